@@ -1,0 +1,3 @@
+from eigenstream.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,69 @@
+"""The ``eigenstream`` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from eigenstream.cli.messages import note
+from eigenstream.extras import MissingExtraError
+
+# Each is a function in the module of the same name. Those modules import the library inside
+# the function, so that --help does not wait for NumPy, Numba and scikit-learn.
+COMMANDS = [
+]  # fmt: skip
+
+BAD_INPUT = 2
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"eigenstream {version('eigenstream')}")
+        raise typer.Exit
+
+
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Find and follow the few directions that matter in a stream of sensor readings."""
+
+
+def build_app() -> typer.Typer:
+    # Plain help, because importing Rich would triple the time that --help takes.
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    try:
+        try:
+            build_app()(args=arguments, prog_name="eigenstream")
+        finally:
+            sys.stdout.flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ValueError, OSError, MissingExtraError) as error:
+        named = isinstance(error, OSError) and error.filename
+        note(f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}")  # type: ignore[union-attr]
+        return BAD_INPUT
+    return 0
