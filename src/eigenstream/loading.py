@@ -1,0 +1,28 @@
+"""Opening a saved model as the class that saved it."""
+
+from typing import Any
+
+import eigenstream
+from eigenstream import modelfile
+
+
+def load(path: modelfile.FilePath) -> Any:
+    """Resume the tracker or monitor that ``save`` wrote to ``path``.
+
+    It continues exactly on the same processor, and to rounding on another. Nothing in the
+    file is executed. A damaged, foreign, newer or oversized file raises
+    ``modelfile.ModelFileError``, a ``ValueError`` that names the file and the cause.
+    """
+    saved = modelfile.read(path)
+    with modelfile.blaming(path):
+        return build(saved)
+
+
+def build(saved: modelfile.SavedModel) -> Any:
+    """The model that ``saved`` describes."""
+    model_class: Any = None
+    if saved.kind in eigenstream.__all__:
+        model_class = getattr(eigenstream, saved.kind)
+    if not hasattr(model_class, "_from_saved"):
+        raise ValueError(f"this release has no model called {saved.kind!r}")
+    return model_class._from_saved(saved)

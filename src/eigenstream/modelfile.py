@@ -1,0 +1,258 @@
+"""Model files: an uncompressed ``.npz`` of numeric arrays and one JSON header, without pickle."""
+
+import json
+import math
+import os
+import shutil
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 32 * 2**30
+MAX_HEADER_BYTES = 256 * 2**20
+
+_HEADER = "eigenstream"
+_STATE = "state."
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+FilePath = str | os.PathLike[str]
+
+
+class ModelFileError(ValueError):
+    """A file cannot be opened as a model."""
+
+
+@dataclass
+class SavedModel:
+    """What a model file holds.
+
+    ``kind`` is the class's name, ``parameters`` its keywords, ``details`` what it learnt that
+    is not a number, and ``arrays`` its finite state. ``metadata`` belongs to the caller.
+    """
+
+    kind: str
+    parameters: dict[str, Any]
+    details: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def embed(self, name: str, inner: "SavedModel") -> None:
+        """Keep another model inside this one."""
+        self.details[name] = [inner.kind, inner.parameters, inner.details]
+        self.arrays.update({f"{name}.{key}": array for key, array in inner.arrays.items()})
+
+    def embedded(self, name: str) -> "SavedModel":
+        """The model that ``embed`` kept under ``name``."""
+        kind, parameters, details = self.details[name]
+        return SavedModel(kind, parameters, details, with_prefix(self.arrays, f"{name}."))
+
+
+def with_prefix(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """The arrays whose names start with ``prefix``, named without it."""
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def check_arrays(arrays: Mapping[str, np.ndarray], like: Mapping[str, np.ndarray]) -> None:
+    """Refuse ``arrays`` unless they have the names, shapes and kinds of number of ``like``."""
+    if arrays.keys() != like.keys():
+        raise ValueError(f"the state has arrays {sorted(arrays)} where {sorted(like)} are needed")
+    for name, needed in like.items():
+        found = np.asarray(arrays[name])
+        if found.shape != needed.shape or not np.can_cast(found.dtype, needed.dtype, "same_kind"):
+            raise ValueError(
+                f"the state's {name!r} is {found.dtype} of shape {found.shape} where "
+                f"{needed.dtype} of shape {needed.shape} is needed"
+            )
+
+
+def write(path: FilePath, saved: SavedModel) -> None:
+    """Replace ``path`` in one step, so that a crash leaves the old file or the new one."""
+    entries: dict[str, Any] = {_STATE + name: array for name, array in saved.arrays.items()}
+    header = {
+        "format": FORMAT_VERSION,
+        "kind": saved.kind,
+        "parameters": saved.parameters,
+        "details": saved.details,
+        "metadata": saved.metadata,
+    }
+    try:
+        text = json.dumps(header, default=lambda value: _encode(value, entries)).encode()
+        entries[_HEADER] = np.frombuffer(text, np.uint8)
+        # Never replace a good file with one that would be refused.
+        _check_sizes(len(text), sum(array.nbytes for array in entries.values()))
+        for name, array in entries.items():
+            _check_numbers(name, array)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The model cannot be saved to {path}: {error}.") from error
+
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            np.savez(file, **entries)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(target.parent)
+
+
+def read(path: FilePath) -> SavedModel:
+    """Read a model file, or raise ``ModelFileError``."""
+    with _opened(path) as (archive, header):
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        entries = {name: _read_array(archive, name) for name in names if name != _HEADER}
+        return SavedModel(
+            header["kind"],
+            _decode(header["parameters"], entries),
+            _decode(header["details"], entries),
+            with_prefix(entries, _STATE),
+            header["metadata"],
+        )
+
+
+def read_metadata(path: FilePath) -> dict[str, Any]:
+    """The ``metadata`` given to ``save``, without reading the state."""
+    with _opened(path) as (_, header):
+        return dict(header["metadata"])
+
+
+@contextmanager
+def blaming(path: FilePath) -> Iterator[None]:
+    """Turn whatever a file's contents provoke into an error that names the file."""
+    try:
+        yield
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ModelFileError(f"{path} cannot be opened as a model: {cause}.") from error
+
+
+@contextmanager
+def _opened(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    foreign = "it is not an eigenstream model file. Give a file written by save() or --model"
+    with open(path, "rb") as file, blaming(path):
+        if not b"PK\x03\x04".startswith(file.read(4)):
+            raise ValueError(foreign)
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if f"{_HEADER}.npy" not in archive.namelist():
+                    raise ValueError(foreign)
+                unpacked = sum(entry.file_size for entry in archive.infolist())
+                _check_sizes(archive.getinfo(f"{_HEADER}.npy").file_size, unpacked)
+                if unpacked > os.fstat(file.fileno()).st_size:
+                    raise ValueError(
+                        f"it would unpack to {unpacked:,} bytes, more than its size, and model "
+                        "files are never compressed. Give the file as it was saved"
+                    )
+                header = json.loads(_read_array(archive, _HEADER).tobytes())
+                if header["format"] != FORMAT_VERSION:
+                    raise ValueError(
+                        f"it has format {header['format']}, from a newer release, and this one "
+                        f"reads format {FORMAT_VERSION}. Upgrade eigenstream"
+                    )
+                yield archive, header
+        except (zipfile.BadZipFile, EOFError) as error:
+            raise ValueError(f"it is truncated or damaged ({error}). Restore a copy") from error
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    entry = archive.getinfo(f"{name}.npy")
+    with archive.open(entry) as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        # NumPy allocates what the shape claims before it reads.
+        if not dtype.hasobject and stream.tell() + math.prod(shape) * dtype.itemsize != (
+            entry.file_size
+        ):
+            raise zipfile.BadZipFile(f"{name!r} does not hold the shape {shape} that it claims")
+        stream.seek(0)
+        array = np.lib.format.read_array(stream, allow_pickle=False)
+    _check_numbers(name, array)
+    return array
+
+
+def _check_sizes(header_bytes: int, total_bytes: int) -> None:
+    for part, size, limit in (
+        ("header", header_bytes, MAX_HEADER_BYTES),
+        ("state", total_bytes, MAX_FILE_BYTES),
+    ):
+        if size > limit:
+            raise ValueError(f"its {part} is too large: {size:,} bytes, and the limit is {limit:,}")
+
+
+def _check_numbers(name: str, array: np.ndarray) -> None:
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name!r} holds {array.dtype}, not numbers")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name!r} holds NaN or infinity")
+
+
+def _encode(value: Any, entries: dict[str, np.ndarray]) -> Any:
+    """What JSON lacks, as a one-key object. Arrays go into ``entries``."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.dtype | type):
+        return {"$dtype": np.dtype(value).name}
+    if isinstance(value, np.random.Generator):
+        return {"$generator": value.bit_generator.state}
+    if isinstance(value, np.random.RandomState):
+        return {"$random_state": value.get_state(legacy=False)}
+    if hasattr(value, "__array__"):
+        name = f"parameter.{len(entries)}"
+        entries[name] = np.asarray(value)
+        return {"$array": name}
+    if isinstance(value, complex):
+        return {"$complex": [value.real, value.imag]}
+    raise TypeError(f"a model file cannot hold {value!r}")
+
+
+def _decode(value: Any, entries: dict[str, np.ndarray]) -> Any:
+    match value:
+        case {"$array": name}:
+            return entries[name]
+        case {"$complex": [real, imaginary]}:
+            return complex(real, imaginary)
+        case {"$dtype": name}:
+            return np.dtype(name)
+        case {"$generator": state}:
+            return np.random.Generator(_bit_generator(_decode(state, entries)))
+        case {"$random_state": encoded}:
+            state = _decode(encoded, entries)
+            generator = np.random.RandomState(_bit_generator(state))
+            generator.set_state(state)
+            return generator
+        case dict():
+            return {key: _decode(item, entries) for key, item in value.items()}
+        case list():
+            return [_decode(item, entries) for item in value]
+    return value
+
+
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+    if state["bit_generator"] not in _BIT_GENERATORS:
+        raise ValueError(f"NumPy has no generator {state['bit_generator']!r}")
+    generator = getattr(np.random, state["bit_generator"])()
+    generator.state = state
+    return generator
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows cannot open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,418 @@
+"""The scikit-learn interface that every tracker shares."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from eigenstream import modelfile
+from eigenstream.trackers import parameters, validation
+from eigenstream.trackers.projection import Projection
+from eigenstream.trackers.validation import Table
+
+
+class Steps(NamedTuple):
+    """What the model made of each of m rows before it learnt that row."""
+
+    #: (m, n): the rows, with their gaps filled when ``missing="fill"``.
+    filled: np.ndarray
+    #: (m, k), or None if they were not asked for.
+    scores: np.ndarray | None
+    #: (m,)
+    residual_energy: np.ndarray
+
+
+class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A subspace learnt from a stream. All input is checked before any of it is learnt.
+
+    A subclass stores its parameters and supplies ``_new_state``, ``_learn``, ``_fill`` and the
+    learnt attributes. Its state has ``arrays()`` and ``restore(arrays)``.
+    """
+
+    n_components: Any
+    forgetting_factor: float
+    center: bool
+    standardize: bool
+    missing: str
+    dtype: Any
+
+    if TYPE_CHECKING:
+
+        @property
+        def components_(self) -> np.ndarray: ...
+        @property
+        def mean_(self) -> np.ndarray: ...
+        @property
+        def scale_(self) -> np.ndarray: ...
+        @property
+        def n_samples_seen_(self) -> int: ...
+
+    #: Parameters that give the state its meaning, so that only ``fit`` can change them.
+    _fixed_parameters: tuple[str, ...] = ("n_components", "center", "standardize", "dtype")
+    _has_new_parameters = False
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Forget everything and learn ``X``, of shape (n_samples, n_features)."""
+        table, names = validation.as_table(X)
+        before = dict(vars(self))
+        try:
+            self._learn_table(table, self._start(table, names))
+            if self.n_samples_seen_ == 0:
+                raise ValueError(
+                    f"X has 0 sample(s) to learn (shape={table.shape}, missing={self.missing!r}) "
+                    "while a minimum of 1 is required. Rows with gaps need missing='fill'."
+                )
+        except BaseException:
+            self.__dict__ = before
+            self._parameters_changed()
+            raise
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn any number of further rows. How the stream is cut changes only rounding."""
+        table, names = validation.as_table(X)
+        self._learn_table(table, self._admit(table, names))
+        return self
+
+    def update(self, x: ArrayLike) -> float:
+        """Learn one sample of shape (n_features,); return its residual energy before learning.
+
+        A sample that is passed over for its gaps gives NaN.
+        """
+        table, names = validation.sample_as_table(x)
+        has_gaps = self._admit(table, names)
+        (rows,) = validation.pieces(table, self.dtype_)
+        if has_gaps and not self._usable(rows)[0]:
+            return float("nan")
+        return self._update(rows[0])
+
+    def fill_and_learn(self, X: ArrayLike, scores: bool = True) -> Steps:
+        """Learn ``X`` as ``partial_fit`` does, and report on each row from the rows before it.
+
+        Returns the filled rows, their scores and their residual energy, which are NaN for a
+        row that is passed over. ``scores=False`` saves the work of ordering the components.
+        """
+        if scores and not isinstance(self.n_components, int | np.integer):
+            raise ValueError(
+                f"With n_components={self.n_components!r} the number of scores changes along "
+                "the stream. Choose a whole number of components, or ask for no scores."
+            )
+        table, names = validation.as_table(X)
+        self._admit(table, names)
+        n_rows = table.shape[0]
+        steps = Steps(
+            np.empty(table.shape, self.dtype_),
+            np.full((n_rows, self.n_components), np.nan, self.dtype_) if scores else None,
+            np.full(n_rows, np.nan, self._real_dtype),
+        )
+        start = 0
+        for piece in validation.pieces(table, self.dtype_):
+            steps.filled[start : start + len(piece)] = piece
+            usable = self._usable(piece)
+            for first, stop in _runs(usable):
+                rows, place = piece[first:stop], slice(start + first, start + stop)
+                if usable[first]:
+                    for whole, part in zip(steps, self._fill_and_learn(rows, scores), strict=True):
+                        if whole is not None:
+                            whole[place] = part
+                elif self.missing == "fill":
+                    steps.filled[place] = self._fill(rows)
+            start += len(piece)
+        return steps
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The scores ``((X - mean_) / scale_) @ components_.conj().T``, of shape (m, k).
+
+        Gaps follow ``missing``: they are refused, filled, or make the row's scores NaN.
+        """
+        rows = self._rows_to_apply(X)
+        projection = self._projection()
+        return self._whitened(self._gather(projection.scores, *rows, (self.n_components_,)))
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """The samples, of shape (m, n_features), that scores of shape (m, k) stand for."""
+        self._apply_new_parameters()
+        projection = self._projection()
+        table, _ = validation.as_table(X)
+        if table.shape[1] != len(projection.components):
+            raise ValueError(
+                f"X has {table.shape[1]} columns but the model has {len(projection.components)} "
+                "components. Pass scores, as transform returns them."
+            )
+        validation.check_values(table, self.dtype_, allow_gaps=self.missing != "raise")
+        return self._gather(
+            lambda scores: projection.reconstruct(self._unwhitened(scores)),
+            table,
+            False,
+            (self.n_features_in_,),
+        )
+
+    def residual_energy(self, X: ArrayLike) -> np.ndarray:
+        """Each row's energy outside a principal subspace, or inside a minor one: shape (m,).
+
+        It is measured after centring and scaling. Gaps are treated as in ``transform``.
+        """
+        rows = self._rows_to_apply(X)
+        return self._gather(self._projection().residual_energy, *rows, (), self._real_dtype)
+
+    @available_if(lambda self: not self._is_minor)
+    def impute(self, X: ArrayLike) -> np.ndarray:
+        """A copy of ``X`` with each NaN filled from the current model, which learns nothing."""
+        table, names = validation.as_table(X)
+        has_gaps = self._check_more(table, names, allow_gaps=True)
+        return self._gather(lambda rows: rows, table, has_gaps, (self.n_features_in_,))
+
+    def save(self, path: modelfile.FilePath, metadata: dict[str, Any] | None = None) -> None:
+        """Write the model atomically to one ``.npz`` file, for ``eigenstream.load``.
+
+        ``metadata`` is any JSON object; ``modelfile.read_metadata`` gives it back.
+        """
+        saved = self._to_saved()
+        saved.metadata = metadata or {}
+        modelfile.write(path, saved)
+
+    @property
+    def n_components_(self) -> int:
+        """The number of rows of ``components_``."""
+        return len(self.components_)
+
+    # What a subclass supplies.
+
+    def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
+        """Check the subclass's own parameters and return a fresh state, leaving self alone."""
+        raise NotImplementedError
+
+    def _learn(self, rows: np.ndarray) -> None:
+        """Learn a checked, non-empty piece. It holds NaN only when ``missing="fill"``."""
+        raise NotImplementedError
+
+    def _fill(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of ``rows`` with NaN filled from the current model."""
+        raise NotImplementedError
+
+    @property
+    def _is_minor(self) -> bool:
+        return False
+
+    def _check_n_components(self, n_features: int) -> None:
+        parameters.check_n_components(self.n_components, n_features)
+
+    def _parameters_changed(self) -> None:
+        """Drop whatever was derived from the parameters or from the state object."""
+
+    def _update(self, row: np.ndarray) -> float:
+        """Learn one checked sample and return its residual energy from before."""
+        rows = row[None]
+        energy = 0.0
+        if self.n_samples_seen_ or not self.center:
+            energy = float(self._projection().residual_energy(self._filled(rows))[0])
+        self._learn(rows)
+        return energy
+
+    def _fill_and_learn(self, rows: np.ndarray, with_scores: bool) -> Steps:
+        """``fill_and_learn`` for a piece that ``_learn`` would take."""
+        filled = rows.copy()
+        scores = np.zeros((len(rows), self.n_components), rows.dtype) if with_scores else None
+        energy = np.empty(len(rows))
+        for index, has_gap in enumerate(np.isnan(rows).any(axis=1).tolist()):
+            if has_gap:
+                filled[index] = self._fill(rows[index, None])[0]
+            if scores is not None and (self.n_samples_seen_ or not self.center):
+                scores[index] = self._projection().scores(filled[index])
+            energy[index] = self._update(rows[index])
+        return Steps(filled, scores, energy)
+
+    def _whitened(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def _unwhitened(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    # The state and the parameters.
+
+    @cached_property
+    def _state(self) -> Any:
+        # Reached only until fitting stores a state under this name.
+        raise NotFittedError(
+            f"This {type(self).__name__} has seen no data. Call fit, partial_fit or update first."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in self.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "raise"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name[0] != "_" and name[-1] != "_" and self.__sklearn_is_fitted__():
+            self._has_new_parameters = True
+            self._parameters_changed()
+
+    def _check_parameters(self, n_features: int) -> None:
+        parameters.check_width(n_features)
+        self._check_n_components(n_features)
+        parameters.check_number("forgetting_factor", self.forgetting_factor, 0, 1, open_low=True)
+        parameters.check_choice("center", self.center, (True, False))
+        parameters.check_choice("standardize", self.standardize, (True, False))
+        parameters.check_choice("missing", self.missing, ("raise", "skip", "fill"))
+
+    def _install(self, state: Any, n_features: int, dtype: np.dtype, names: Any) -> None:
+        self._state = state
+        self._fixed_values = {name: getattr(self, name) for name in self._fixed_parameters}
+        self._has_new_parameters = False
+        self.n_features_in_ = n_features
+        self.dtype_ = dtype
+        if names is None:
+            vars(self).pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self._parameters_changed()
+
+    def _apply_new_parameters(self) -> None:
+        """Move what was learnt into a state built for the parameters as they are now."""
+        old_state = self._state
+        if not self._has_new_parameters:
+            return
+        self._check_parameters(self.n_features_in_)
+        remedy = "Set it back, or call fit to start afresh."
+        for name, old in self._fixed_values.items():
+            new = getattr(self, name)
+            if name == "dtype":
+                old, new = self.dtype_, parameters.model_dtype(new, self.dtype_)
+            if new != old:
+                raise ValueError(
+                    f"{name} cannot change from {old} to {new} in mid-stream. {remedy}"
+                )
+        state = self._new_state(self.n_features_in_, self.dtype_)
+        try:
+            state.restore(old_state.arrays())
+        except ValueError as error:
+            raise ValueError(
+                f"The new parameters of {self!r} do not fit what it learnt: {error}. {remedy}"
+            ) from error
+        self._install(state, self.n_features_in_, self.dtype_, self._feature_names)
+
+    def _to_saved(self) -> modelfile.SavedModel:
+        self._apply_new_parameters()
+        details = {
+            "n_features": self.n_features_in_,
+            "dtype": self.dtype_.name,
+            "feature_names": self._feature_names,
+        }
+        keywords = self.get_params(deep=False)
+        return modelfile.SavedModel(type(self).__name__, keywords, details, self._state.arrays())
+
+    @classmethod
+    def _from_saved(cls, saved: modelfile.SavedModel) -> Self:
+        tracker = cls(**saved.parameters)
+        n_features, names = saved.details["n_features"], saved.details["feature_names"]
+        largest = max((array.size for array in saved.arrays.values()), default=0)
+        if n_features > largest or (names is not None and len(names) != n_features):
+            raise ValueError(f"it claims {n_features} features, which its contents do not have")
+        dtype = parameters.model_dtype(saved.details["dtype"], np.dtype(float))
+        tracker._check_parameters(n_features)
+        state = tracker._new_state(n_features, dtype)
+        state.restore(saved.arrays)
+        tracker._install(state, n_features, dtype, names)
+        return tracker
+
+    @property
+    def _feature_names(self) -> list[str] | None:
+        names = getattr(self, "feature_names_in_", None)
+        return None if names is None else np.asarray(names).tolist()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    @property
+    def _real_dtype(self) -> np.dtype:
+        return np.finfo(self.dtype_).dtype
+
+    # Input. Each check returns whether the table has gaps.
+
+    def _admit(self, table: Table, names: list[str] | None) -> bool:
+        if "_state" in self.__dict__:
+            return self._check_more(table, names, self.missing != "raise")
+        return self._start(table, names)
+
+    def _start(self, table: Table, names: list[str] | None) -> bool:
+        n_features = table.shape[1]
+        self._check_parameters(n_features)
+        dtype = parameters.model_dtype(self.dtype, table.dtype)
+        has_gaps = validation.check_values(table, dtype, self.missing != "raise")
+        self._install(self._new_state(n_features, dtype), n_features, dtype, names)
+        return has_gaps
+
+    def _check_more(self, table: Table, names: list[str] | None, allow_gaps: bool) -> bool:
+        self._apply_new_parameters()
+        if names is not None:
+            validation.check_names(names, self._feature_names)
+        if table.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the same columns as before, "
+                "or call fit to start afresh."
+            )
+        return validation.check_values(table, self.dtype_, allow_gaps)
+
+    def _usable(self, rows: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(rows)
+        return ~(gaps.all(axis=1) if self.missing == "fill" else gaps.any(axis=1))
+
+    def _learn_table(self, table: Table, has_gaps: bool) -> None:
+        for rows in validation.pieces(table, self.dtype_):
+            if has_gaps and not (usable := self._usable(rows)).all():
+                rows = rows[usable]
+            if len(rows):
+                self._learn(rows)
+
+    # Applying the model.
+
+    def _projection(self) -> Projection:
+        return Projection(self.components_, self.mean_, self.scale_, self._is_minor)
+
+    def _rows_to_apply(self, X: ArrayLike) -> tuple[Table, bool]:
+        """The checked table, and whether it needs filling."""
+        table, names = validation.as_table(X)
+        has_gaps = self._check_more(table, names, self.missing != "raise")
+        return table, has_gaps and self.missing == "fill"
+
+    def _filled(self, rows: np.ndarray) -> np.ndarray:
+        has_gap = np.isnan(rows).any(axis=1)
+        if has_gap.any():
+            rows = rows.copy()
+            rows[has_gap] = self._fill(rows[has_gap])
+        return rows
+
+    def _gather(
+        self,
+        compute: Callable[[np.ndarray], np.ndarray],
+        table: Table,
+        fill: bool,
+        row_shape: tuple[int, ...],
+        dtype: np.dtype | None = None,
+    ) -> np.ndarray:
+        result = np.empty((table.shape[0], *row_shape), dtype or self.dtype_)
+        start = 0
+        for rows in validation.pieces(table, self.dtype_):
+            result[start : start + len(rows)] = compute(self._filled(rows) if fill else rows)
+            start += len(rows)
+        return result
+
+
+def _runs(flags: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of equal flags."""
+    return pairwise([0, *(np.flatnonzero(np.diff(flags)) + 1).tolist(), len(flags)])

@@ -1,0 +1,42 @@
+"""Applying a fixed subspace to samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Projection(NamedTuple):
+    """A model at one moment: orthonormal ``components`` (k×n), ``mean`` and ``scale``."""
+
+    components: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    is_minor: bool = False
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The coordinates of each row in the subspace."""
+        return self._standardized(rows) @ self.components.conj().T
+
+    def residual_energy(self, rows: np.ndarray) -> np.ndarray:
+        """The energy of each row outside a principal subspace, or inside a minor one."""
+        deviations = self._standardized(rows)
+        part = deviations @ self.components.conj().T
+        if not self.is_minor:
+            # Subtracting energies instead would lose a small residual to cancellation.
+            part = part @ self.components
+            part -= deviations
+        return np.vecdot(part, part).real
+
+    def reconstruct(self, scores: np.ndarray) -> np.ndarray:
+        """The samples that ``scores`` stand for."""
+        rows = scores @ self.components
+        rows *= self.scale
+        rows += self.mean
+        return rows
+
+    def _standardized(self, rows: np.ndarray) -> np.ndarray:
+        # The subtraction runs in the mean's double precision, so a large offset cancels first.
+        deviations = np.subtract(rows, self.mean, out=np.empty_like(rows))
+        if (self.scale != 1).any():
+            deviations /= self.scale
+        return deviations

@@ -1,0 +1,188 @@
+"""From what users pass to checked, bounded pieces in the one layout that trackers take."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+#: The largest ‖x‖² of a sample. It leaves room for long sums of such samples.
+ENERGY_LIMITS = {
+    np.dtype(np.float32): 1e30,
+    np.dtype(np.complex64): 1e30,
+    np.dtype(np.float64): 1e290,
+    np.dtype(np.complex128): 1e290,
+}
+#: Numbers in a piece. Pieces keep Ctrl-C prompt and stop a memory map being copied whole.
+PIECE_SIZE = 2**19
+
+#: A 2-D numeric array in any layout, or a CSR matrix.
+Table = Any
+
+
+class SampleError(ValueError):
+    """A sample cannot be used. ``row`` and ``column`` count from 0 within the call."""
+
+    def __init__(self, message: str, row: int = 0, column: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+        self.column = column
+
+
+def as_table(X: Any) -> tuple[Table, list[str] | None]:
+    """``X`` as a table, not copied where it is already an array, and its column names."""
+    names = None
+    if type(X) is np.ndarray:
+        table = X
+    elif sparse.issparse(X):
+        table = X.tocsr()
+    elif isinstance(X, np.ma.MaskedArray):
+        table = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    else:
+        # An Arrow table's ``columns`` are its data.
+        labels = "column_names" if hasattr(type(X), "column_names") else "columns"
+        names = _names(getattr(X, labels, None))
+        table = X.to_numpy() if hasattr(X, "iloc") else np.asarray(X)
+    if table.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array of samples by features, got shape {table.shape}. Reshape your "
+            "data with X.reshape(1, -1) for one sample or X.reshape(-1, 1) for one feature."
+        )
+    if table.dtype.kind not in "biufc":
+        table = _as_numbers(X, table)
+    if table.shape[1] == 0:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+        )
+    return table, names
+
+
+def sample_as_table(x: Any) -> tuple[Table, list[str] | None]:
+    """One sample as a table of one row, and its names if it is a labelled series."""
+    if hasattr(x, "to_frame") and hasattr(x, "iloc"):
+        return as_table(x.to_numpy(na_value=np.nan)[None])[0], _names(x.index)
+    sample = np.asanyarray(x)
+    if sample.ndim != 1:
+        raise ValueError(
+            f"update takes one sample of shape (n_features,), got shape {sample.shape}. "
+            "Pass a block of rows to partial_fit."
+        )
+    return as_table(sample[None])
+
+
+def check_names(names: list[str], known: list[str] | None) -> None:
+    """Refuse columns other than those learnt, in the words that scikit-learn uses."""
+    if known is None or names == known:
+        return
+    message = ""
+    for title, odd in (
+        ("unseen at fit time", set(names) - set(known)),
+        ("seen at fit time, yet now missing", set(known) - set(names)),
+    ):
+        if odd:
+            listed = sorted(odd)[:5] + ["..."] * (len(odd) > 5)
+            message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in listed)
+    raise ValueError(
+        "The feature names should match those that were passed during fit.\n"
+        + (message or "Feature names must be in the same order as they were in fit.\n")
+        + "Select the columns with X[model.feature_names_in_]."
+    )
+
+
+def pieces(table: Table, dtype: np.dtype) -> Iterator[np.ndarray]:
+    """The rows in order, in dense, aligned, C-contiguous pieces of ``dtype``."""
+    n_rows, n_features = table.shape
+    step = max(1, PIECE_SIZE // n_features)
+    for start in range(0, n_rows, step):
+        piece = table if n_rows <= step else table[start : start + step]
+        if not isinstance(piece, np.ndarray):
+            piece = piece.toarray()
+        flags = piece.flags
+        if not (piece.dtype == dtype and flags.c_contiguous and flags.aligned):
+            with np.errstate(over="ignore"):  # check_values reports it
+                piece = piece.astype(dtype, order="C")
+        yield piece
+
+
+def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
+    """Refuse values that a model of ``dtype`` cannot take; return whether any is NaN."""
+    if table.dtype.kind == "c" and dtype.kind != "c":
+        raise ValueError(
+            f"X is complex but the model is real ({dtype}). Fit afresh on complex data with "
+            "dtype=None or a complex dtype, or pass X.real."
+        )
+    limit = ENERGY_LIMITS[dtype]
+    has_gaps = False
+    start = 0
+    for piece in pieces(table, dtype):
+        # One sum clears a whole piece: NaN and infinity fail the comparison too.
+        if not np.vdot(piece, piece).real <= limit:
+            has_gaps |= _check_rows(table, start, piece, allow_gaps)
+        start += len(piece)
+    return has_gaps
+
+
+def _check_rows(table: Table, start: int, piece: np.ndarray, allow_gaps: bool) -> bool:
+    gaps = np.isnan(piece)
+    has_gaps = bool(gaps.any())
+    if has_gaps and not allow_gaps:
+        row, column = map(int, np.argwhere(gaps)[0])
+        raise SampleError(
+            f"X contains NaN at row {start + row}, column {column}. "
+            "Set missing='fill' to fill gaps, or missing='skip' to pass over their rows.",
+            start + row,
+            column,
+        )
+    observed = np.where(gaps, 0, piece)
+    limit = ENERGY_LIMITS[piece.dtype]
+    with np.errstate(over="ignore", invalid="ignore"):
+        too_large = ~(np.vecdot(observed, observed).real <= limit)
+    if too_large.any():
+        row = int(too_large.argmax())
+        column = int(np.abs(observed[row]).argmax())
+        row += start
+        value = table[row, column]
+        if np.isinf(value):
+            cause, remedy = "infinity", "Remove it, or make it NaN and set missing='fill'"
+        else:
+            cause = f"{value:.3g}"
+            remedy = f"A sample's energy may be at most {limit:g} in {piece.dtype}: rescale X"
+        raise SampleError(
+            f"X contains {cause} at row {row}, column {column}. {remedy}.", row, column
+        )
+    return has_gaps
+
+
+def _names(labels: Any) -> list[str] | None:
+    if labels is None:
+        return None
+    names = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    return names if set(map(type, names)) <= {str, np.str_} else None
+
+
+def _as_numbers(X: Any, table: np.ndarray) -> np.ndarray:
+    """Convert a table of objects, such as a frame with nullable columns."""
+    if hasattr(X, "iloc"):
+        others = [name for name, dtype in X.dtypes.items() if dtype.kind in "mMSU"]
+        others += [
+            name for name, column in X.items() if column.dtype.kind == "O" and _has_text(column)
+        ]
+        if others:
+            raise ValueError(
+                f"X has columns that are not numbers: {others}. Drop them, make them the index, "
+                "or convert them with pandas.to_numeric(errors='coerce')."
+            )
+        is_complex = any(dtype.kind == "c" for dtype in X.dtypes)
+        return X.to_numpy(dtype=complex if is_complex else float, na_value=np.nan)
+    if table.dtype.kind != "O":
+        raise ValueError(f"X holds {table.dtype}, not numbers. Convert it to floating point.")
+    return check_array(table, dtype=float, ensure_all_finite=False, ensure_min_samples=0)
+
+
+def _has_text(column: Any) -> bool:
+    try:
+        column.to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError):
+        return True
+    return False
