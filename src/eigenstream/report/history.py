@@ -1,0 +1,85 @@
+"""What a report keeps of a stream of any length, in fixed memory."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+MAX_SPANS = 1000
+MAX_EVENTS = 200
+
+#: The lowest score; the score that stood highest against its limit; and that limit.
+Extremes = list[float]
+
+
+@dataclass
+class Timeline:
+    """The extremes of a score over equal spans, which double in length as the stream grows.
+
+    An average would hide a short event; the extremes keep it, however long the span.
+    """
+
+    first: int = 0
+    count: int = 0
+    span: int = 1
+    #: For each span; None where no sample had a score.
+    extremes: list[Extremes | None] = field(default_factory=list)
+    #: The time of each span's first sample.
+    times: list[str | None] = field(default_factory=list)
+
+    def add(
+        self, score: np.ndarray, limit: np.ndarray | None, time_of: Callable[[int], str | None]
+    ) -> None:
+        """Append scores, NaN where there is none. ``time_of`` takes an index into them."""
+        while self.count + len(score) > MAX_SPANS * self.span:
+            self._double()
+        start = 0
+        while start < len(score):
+            filled = self.count % self.span
+            if filled == 0:
+                self.extremes.append(None)
+                self.times.append(time_of(start))
+            stop = min(len(score), start + self.span - filled)
+            found = _extremes(score[start:stop], None if limit is None else limit[start:stop])
+            self.extremes[-1] = _merge(self.extremes[-1], found)
+            self.count += stop - start
+            start = stop
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Each span's middle sample, lowest score, highest score and limit."""
+        rows = np.array([row or [np.nan] * 3 for row in self.extremes]).reshape(-1, 3)
+        middles = self.first + self.span * np.arange(len(rows)) + (self.span - 1) / 2
+        return np.minimum(middles, self.first + self.count - 1), *rows.T
+
+    def _double(self) -> None:
+        pairs = zip(self.extremes[::2], [*self.extremes[1::2], None], strict=False)
+        self.extremes = [_merge(*pair) for pair in pairs]
+        self.times = self.times[::2]
+        self.span *= 2
+
+
+def _extremes(score: np.ndarray, limit: np.ndarray | None) -> Extremes | None:
+    severity = score if limit is None else score / limit
+    known = np.isfinite(severity)
+    if not known.any():
+        return None
+    worst = np.where(known, severity, -np.inf).argmax()
+    its_limit = 1.0 if limit is None else float(limit[worst])
+    return [float(score[known].min()), float(score[worst]), its_limit]
+
+
+def _merge(first: Extremes | None, second: Extremes | None) -> Extremes | None:
+    if first is None or second is None:
+        return first or second
+    _, score, limit = max(first, second, key=lambda row: row[1] / row[2])
+    return [min(first[0], second[0]), score, limit]
+
+
+def strongest(events: list[dict[str, Any]], count: int = MAX_EVENTS) -> list[dict[str, Any]]:
+    """The events that rose furthest above the limit, in order of time. New regimes come first."""
+    kept = heapq.nlargest(
+        count, events, key=lambda event: (event["kind"] != "alarm", event["severity"])
+    )
+    return sorted(kept, key=lambda event: event["start"])

@@ -1,0 +1,29 @@
+"""A model's components, as people read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Loadings:
+    """Weights (k×n) of the named channels, and each component's share of the variance.
+
+    A minor subspace has no shares.
+    """
+
+    names: list[str]
+    weights: np.ndarray
+    shares: np.ndarray | None
+
+    @property
+    def real_weights(self) -> np.ndarray:
+        """The weights, or their magnitudes when they are complex."""
+        return np.abs(self.weights) if np.iscomplexobj(self.weights) else self.weights
+
+    def leading(self, component: int, count: int) -> list[tuple[str, float]]:
+        """The channels that weigh most in a component, without those too light to print."""
+        weights = self.real_weights[component]
+        order = np.argsort(-np.abs(weights), kind="stable")[:count]
+        floor = min(0.005, np.abs(weights).max())
+        return [(self.names[i], float(weights[i])) for i in order if abs(weights[i]) >= floor]

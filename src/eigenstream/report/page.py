@@ -1,0 +1,76 @@
+"""One self-contained HTML page, made of sections. All text given to it is escaped."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    image: Markup
+    caption: str = ""
+    #: Share a line with the next plot, on a screen that is wide enough.
+    half: bool = False
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Named values from -1 to 1, as a cell of a table or a card."""
+
+    items: Sequence[tuple[str, float, str]]  # name, value, and the value as text
+    title: str = ""
+    subtitle: str = ""
+
+
+@dataclass(frozen=True)
+class Cards:
+    title: str
+    cards: Sequence[Bars]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Bars]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    facts: dict[str, str] = field(default_factory=dict)
+    blocks: Sequence[Plot | Cards | Table] = ()
+    notes: Sequence[str] = ()
+
+
+def svg(figure: Figure) -> Markup:
+    """The figure as an element of the page. Matplotlib escapes its text, which stays text."""
+    text = io.StringIO()
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with mpl.rc_context({"svg.fonttype": "none", "svg.image_inline": True}):
+        figure.savefig(text, format="svg", metadata=no_metadata)
+    document = text.getvalue()
+    return Markup(document[document.index("<svg") :])
+
+
+def write_page(path: str | Path, title: str, sections: Sequence[Section], footer: str = "") -> None:
+    """Write the page. It holds no script and loads nothing."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    page = templates.get_template("page.html").render(title=title, sections=sections, footer=footer)
+    Path(path).write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,115 @@
+"""The plots of a tracker or a monitor, each drawn on the axes that it is given."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from eigenstream.report.history import Timeline
+from eigenstream.report.loadings import Loadings
+from eigenstream.report.style import BLUE, GREY, INK, ORANGE, RED, log_axis
+
+_MAX_BARS = 60
+_MAX_MAP_ROWS, _MAX_MAP_COLUMNS = 12, 400
+_SIGNED = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE])
+
+
+def draw_spectrum(axes: Axes, shares: np.ndarray) -> None:
+    """Each component's share of the variance, and their running total."""
+    shares = shares[:_MAX_BARS]
+    numbers = np.arange(1, len(shares) + 1)
+    axes.bar(numbers, shares, color=BLUE, width=0.7, label="each")
+    axes.plot(numbers, shares.cumsum(), color=ORANGE, marker="o", markersize=3, label="together")
+    axes.set(xlabel="component", ylim=(0, 1.03))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_xlim(0.4, len(shares) + 0.6)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(False, axis="x")
+    axes.legend(loc="best")
+
+
+def draw_loadings(axes: Axes, loadings: Loadings) -> None:
+    """A map of the first components' weights; of neighbours too many to draw, the heaviest."""
+    weights = loadings.real_weights[:_MAX_MAP_ROWS]
+    k, n = weights.shape
+    groups = np.array_split(weights, min(n, _MAX_MAP_COLUMNS), axis=1)
+    cells = np.column_stack([group[range(k), np.abs(group).argmax(axis=1)] for group in groups])
+    top = np.abs(cells).max() or 1.0
+    image = axes.imshow(
+        cells,
+        cmap=_SIGNED,
+        vmin=-top,
+        vmax=top,
+        aspect="auto",
+        interpolation="none",
+        extent=(-0.5, n - 0.5, k + 0.5, 0.5),
+    )
+    ticks = range(0, n, -(-n // 14))
+    labels = [_label(loadings.names[tick], 16) for tick in ticks]
+    axes.set_xticks(ticks, labels, rotation=40, ha="right", rotation_mode="anchor", fontsize=7.5)
+    axes.set_yticks(range(1, k + 1))
+    axes.set_ylabel("component")
+    axes.grid(False)
+    axes.figure.colorbar(image, ax=axes, pad=0.02).outline.set_visible(False)  # type: ignore[operator]
+
+
+def draw_timeline(
+    axes: Axes, timeline: Timeline, *, limited: bool, fault: tuple[str, int] | None = None
+) -> None:
+    """A score over time; with ``limited``, its limit and alarms too. ``fault`` labels a start."""
+    samples, low, high, limit = timeline.arrays()
+    last = timeline.first + max(timeline.count - 1, 1)
+    axes.set_xlim(timeline.first, last)
+    if np.any(high > 0):
+        # An exact fit leaves a residual of zero, which a logarithmic axis cannot show.
+        floor = high[high > 0].min() / 100
+        low, high = np.maximum(low, floor), np.maximum(high, floor)
+        if np.nanmax(high) > 10 * np.nanmin(low):
+            axes.set_yscale("log")
+            log_axis(axes.yaxis)
+    if timeline.span > 1:
+        axes.fill_between(samples, low, high, color=BLUE, alpha=0.25, linewidth=0)
+    axes.plot(samples, high, color=BLUE, linewidth=0.9, label="score")
+    if limited:
+        axes.plot(samples, limit, color=INK, linewidth=1, linestyle="--", label="limit")
+        _shade(axes, timeline, high > limit, RED, "alarm")
+        _shade(axes, timeline, np.isnan(high), GREY, "warming up")
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
+    if fault is not None:
+        text, start = fault
+        axes.axvline(start, color=ORANGE)
+        axes.annotate(
+            text,
+            (start, 0),
+            xycoords=("data", "axes fraction"),
+            xytext=(6, 6),
+            textcoords="offset points",
+            color="#9a5a08",
+            fontweight="bold",
+        )
+    _label_time(axes, timeline)
+
+
+def _shade(axes: Axes, timeline: Timeline, marked: np.ndarray, colour: str, label: str) -> None:
+    """Tint the marked spans, under a strip that stays visible for a single one."""
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+    runs = [(timeline.first + a * timeline.span - 0.5, (b - a) * timeline.span) for a, b in edges]
+    if runs:
+        across = {"transform": axes.get_xaxis_transform(), "color": colour}
+        axes.broken_barh(runs, (0, 1), alpha=0.08, linewidth=0, **across)
+        axes.broken_barh(runs, (0.98, 0.02), linewidth=1, label=label, gid=label, **across)
+
+
+def _label_time(axes: Axes, timeline: Timeline) -> None:
+    if not any(timeline.times):
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.set_xlabel("sample")
+        return
+    spans = np.unique(np.linspace(0, len(timeline.times) - 1, 7).astype(int))
+    labels = [_label(timeline.times[span] or "", 26).replace(" ", "\n", 1) for span in spans]
+    axes.set_xticks(timeline.first + timeline.span * spans, labels, fontsize=8)
+
+
+def _label(text: str, length: int) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= length else text[: length - 1] + "…"
