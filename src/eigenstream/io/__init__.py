@@ -1,0 +1,29 @@
+"""Sources of samples (files, standard input, MQTT) and sinks for results."""
+
+from importlib import import_module
+from typing import Any
+
+# Exports load on first use, so that a command's --help does not wait for PyArrow.
+_EXPORTS = {
+    "Account": "account",
+    "Block": "source",
+    "EventPublisher": "mqtt",
+    "InputError": "options",
+    "NpySource": "arrays",
+    "ReadOptions": "options",
+    "Sink": "sinks",
+    "Source": "source",
+    "check_output": "sinks",
+    "open_npy": "arrays",
+    "open_sink": "sinks",
+    "open_source": "opening",
+    "read_positions": "positions",
+}
+
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _EXPORTS:
+        return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,110 @@
+"""Files that hold nothing but numbers: NumPy arrays and recordings."""
+
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from eigenstream.extras import require
+from eigenstream.io.account import counted
+from eigenstream.io.arrow import from_numpy
+from eigenstream.io.columns import Column
+from eigenstream.io.options import InputError, check_width
+from eigenstream.io.source import BLOCK_VALUES, Block, Source
+
+
+def open_npy(path: str | PathLike[str]) -> np.ndarray:
+    """Map an NPY file of numbers, read-only, with shape (n_rows, n_columns)."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(
+            f"{path} is not a whole NPY file of numbers ({error}). Write it with numpy.save."
+        ) from None
+    if array.dtype.kind not in "biufc" or array.ndim not in (1, 2) or not array.size:
+        raise InputError(
+            f"{path} holds {array.dtype} of shape {array.shape}. Save numbers with a row for "
+            "each sample and a column for each sensor."
+        )
+    return array.reshape(len(array), -1)
+
+
+def _numbered(positions: range) -> list[Column]:
+    return [Column(str(position + 1), named=False) for position in positions]
+
+
+class NpySource(Source):
+    """An NPY file, or only its columns from ``column_range[0]`` up to ``column_range[1]``."""
+
+    named = False
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        *context: Any,
+        column_range: tuple[int, int] | None = None,
+        **named_context: Any,
+    ) -> None:
+        self._range = column_range
+        super().__init__(path, *context, **named_context)
+
+    def _open(self) -> None:
+        self._length, width = open_npy(self.name).shape
+        start, stop = self._range or (0, width)
+        if not 0 <= start < stop <= width:
+            raise InputError(
+                f"{self.name} has {counted(width, 'column')}, so no columns {start} to {stop}. "
+                "Choose a range within them."
+            )
+        check_width(self.name, stop - start)
+        self._span = slice(start, stop)
+        self._step = max(BLOCK_VALUES // width, 16)
+        self._choose(_numbered(range(start, stop)))
+
+    def _blocks(self) -> Iterator[Block]:
+        for start in range(0, self._length, self._step):
+            # Pages count as resident while they are mapped, so each block has its own map.
+            rows = np.asarray(open_npy(self.name)[start : start + self._step, self._span])
+            precision = np.dtype(rows.dtype.char if rows.dtype.char in "fFD" else np.float64)
+            if rows.dtype.char == "G":
+                precision = np.dtype(np.complex128)
+            self.progress = (start + len(rows)) / self._length
+            times = (
+                from_numpy(rows[:, self._clocks[0]].real.astype(float)) if self._clocks else None
+            )
+            yield Block(rows.take(self._channels, axis=1).astype(precision, copy=False), times)
+
+
+class AudioSource(Source):
+    """A recording, scaled to ±1, with the seconds since its start as the time."""
+
+    named = False
+
+    def _open(self) -> None:
+        soundfile = require("soundfile", "audio")
+        self._errors = soundfile.SoundFileError
+        try:
+            self._file = self._resources.enter_context(soundfile.SoundFile(self.name))
+        except self._errors as error:
+            raise self._unreadable(error) from None
+        if not self._file.frames:
+            raise self._unreadable("it has no samples")
+        self.sample_rate = self._file.samplerate
+        self._choose(_numbered(range(self._file.channels)))
+        self.time_name = "seconds"
+
+    def _unreadable(self, cause: object) -> InputError:
+        return InputError(f"{self.name} is not a readable recording ({cause}). Export it as WAV.")
+
+    def _blocks(self) -> Iterator[Block]:
+        start, step = 0, max(BLOCK_VALUES // self._file.channels, 1)
+        try:
+            self._file.seek(0)
+            while len(rows := self._file.read(step, always_2d=True)):
+                seconds = np.arange(start, start + len(rows)) / self._file.samplerate
+                start += len(rows)
+                self.progress = start / self._file.frames
+                yield Block(rows.take(self._channels, axis=1), from_numpy(seconds))
+        except self._errors as error:
+            raise self._unreadable(error) from None

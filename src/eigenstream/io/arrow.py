@@ -1,0 +1,44 @@
+"""Moving data between Arrow and NumPy.
+
+``pyarrow.array``, ``pyarrow.scalar`` and ``to_numpy`` import pandas wherever it is installed,
+which would add half a second and tens of megabytes to every command. These functions do not.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+
+def to_matrix(batch: pa.RecordBatch) -> np.ndarray:
+    """Floating-point columns side by side, with NaN for nulls."""
+    if not batch.num_rows:
+        return np.empty((0, batch.num_columns))
+    return np.asarray(batch.to_tensor(null_to_nan=True))
+
+
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    """An array of strings."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    """A string to pass to Arrow's compute functions."""
+    return from_texts([text])[0]
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    """An array of numbers, truth values or strings, with nulls for NaN and infinity."""
+    if values.dtype.kind not in "biuf":
+        return from_texts([str(value) for value in values.tolist()])
+    present = np.isfinite(values)
+    data = _bits(values) if values.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(values))
+    buffers = [None if present.all() else _bits(present), data]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _bits(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

@@ -1,0 +1,241 @@
+"""CSV and its relatives.
+
+Arrow parses each chunk of lines. A chunk with anything odd about its rows is read again cell by
+cell, which knows each row's line number and gives the same values.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from eigenstream.io.ahead import map_ahead
+from eigenstream.io.arrow import text_scalar, to_matrix
+from eigenstream.io.cells import DecimalMarkError
+from eigenstream.io.columns import sample_size
+from eigenstream.io.layout import SPACES, NoDataError, Row, find_separator
+from eigenstream.io.lines import CHUNK_BYTES, Chunk, Lines
+from eigenstream.io.options import InputError
+from eigenstream.io.source import Block
+from eigenstream.io.table import TOTALS, TableSource
+
+_MAX_THREADS = 4
+_TITLE_LINES = 200
+_TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
+
+
+class DelimitedSource(TableSource):
+    """Rows of cells between commas, semicolons, tabs, bars or spaces."""
+
+    def __init__(self, lines: Lines, *context: Any) -> None:
+        self._lines, self.live = lines, lines.live
+        self._expects_text = False
+        super().__init__(lines.name, *context)
+
+    def _open(self) -> None:
+        self._resources.callback(self._lines.close)
+        head, complete = b"", False
+        for chunk in self._lines.head():
+            head, complete = head + chunk.text, chunk.progress == 1
+            # A pipe is judged by the rows that have come, a file by many.
+            if self.live:
+                with suppress(NoDataError):
+                    self._study_head(head, False)
+                    break
+            elif not complete and head.count(b"\n") >= 30:
+                break
+        if not self.columns:
+            self._study_head(head, complete)
+        width = len(self._layout.names)
+        # Arrow's cost for each column of a chunk would outweigh the parsing of a few wide rows.
+        self._lines.chunk_bytes = min(max(CHUNK_BYTES, 2048 * width), 8 * CHUNK_BYTES)
+        if self.live:
+            self.progress, self._lines.too_long = None, self._malformed
+
+    def _study_head(self, start: bytes, complete: bool) -> None:
+        text = self._lines.decode(Chunk(start, 1, 0, None))
+        if "\0" in text[:1000]:
+            raise InputError(
+                f"{self.name} is not text in UTF-8. For UTF-16 pass --encoding utf-16; give a "
+                "Parquet, NPY, xlsx or WAV file its suffix; save other formats as CSV."
+            )
+        lines = list(islice(io.StringIO(text, newline=None), _TITLE_LINES))
+        self._separator = find_separator(lines, self.options.decimal)
+        rows = self._rows(text, 1)
+        head, data_rows = [], 0
+        for row in rows:
+            head.append(row)
+            data_rows += len(row.cells) > 2 or len(head) > _TITLE_LINES
+            if data_rows > sample_size(len(row.cells)) + 10:
+                break
+        if self._separator == SPACES:
+            head = _rejoin_names(head, lines)
+        self._study(head, complete and next(rows, None) is None)
+
+    def _rows(self, text: str, first_line: int) -> Iterator[Row]:
+        lines = io.StringIO(text, newline=None).readlines()
+        if self._separator == SPACES:
+            lines = [" ".join(line.split()) for line in lines]
+        # A live line is answered alone, so there a quote cannot reach into the next.
+        reach, start = 1 if self.live else 100, 0
+        while start < len(lines):
+            line, used = lines[start].rstrip("\n"), 1
+            cells = line.split(self._separator)
+            if '"' in line:
+                reader = csv.reader(
+                    lines[start : start + reach],
+                    delimiter=self._separator,
+                    skipinitialspace=True,
+                    strict=line.count('"') % 2 == 1,
+                )
+                with suppress(csv.Error):  # a quote that never closes is just a character
+                    cells, used = next(reader), reader.line_num
+            yield Row(first_line + start, cells)
+            start += used
+
+    def _blocks(self) -> Iterator[Block]:
+        chunks = self._data_chunks()
+        threads = min(pa.cpu_count(), _MAX_THREADS)
+        parsed = map(self._parse, chunks) if self.live else map_ahead(self._parse, chunks, threads)
+        for chunk, block, texts in parsed:
+            self.progress = chunk.progress
+            self.account.add_texts(texts)
+            yield block or self._read_cells(chunk)
+        self._check_malformed(
+            "Give every row a cell for each column, and quote cells that hold the separator."
+        )
+
+    def _data_chunks(self) -> Iterator[Chunk]:
+        """The chunks, from the first row of data on."""
+        for chunk in self._lines:
+            above = self._layout.first_line - chunk.first_line
+            if above > 0:
+                text = b"".join(chunk.text.splitlines(keepends=True)[above:])
+                chunk = Chunk(
+                    text, self._layout.first_line, chunk.line_count - above, chunk.progress
+                )
+            if chunk.text and not chunk.text.endswith((b"\n", b"\r")) and self._is_cut(chunk):
+                self._malformed(f"line {chunk.first_line:,}, which is cut off")
+                continue
+            if chunk.text:
+                self._last_text = chunk.text
+            yield chunk
+
+    def _is_cut(self, last: Chunk) -> bool:
+        """Whether an unfinished last line ends in fewer decimals than the 20 before it all do."""
+        if last.first_line == self._layout.first_line:
+            return False
+        earlier = self._last_text.rsplit(b"\n", 21)[-21:-1]
+        decimals = {len(_decimals(line)) for line in earlier}
+        is_channel = len(self._layout.names) - 1 in self._channels
+        is_regular = is_channel and len(earlier) == 20 and len(decimals) == 1
+        return is_regular and len(_decimals(last.text)) < decimals.pop()
+
+    def _read_cells(self, chunk: Chunk) -> Block:
+        if not chunk.text:
+            return self._empty_block()
+        return self._block_of(self._rows(self._lines.decode(chunk), chunk.first_line))
+
+    def _parse(self, chunk: Chunk) -> tuple[Chunk, Block | None, Counter[str]]:
+        """Parse a chunk on any thread. The block is None if it must be read cell by cell."""
+        if chunk.text and not _TOTALS.search(_last_lines(chunk.text)):
+            for as_text in (True,) if self._expects_text else (False, True):
+                try:
+                    return chunk, *self._parse_with_arrow(chunk, as_text)
+                except (pa.ArrowInvalid, DecimalMarkError):
+                    continue
+        return chunk, None, Counter()
+
+    def _parse_with_arrow(self, chunk: Chunk, as_text: bool) -> tuple[Block | None, Counter[str]]:
+        reader = self._reader()
+        text = _squeeze(chunk.text) if self._separator == SPACES else chunk.text
+        types = {str(i): pa.string() if as_text else pa.float64() for i in self._channels}
+        types |= {str(i): pa.string() for i in self._clocks}
+        table = arrow_csv.read_csv(
+            pa.py_buffer(text),
+            arrow_csv.ReadOptions(
+                use_threads=False,
+                block_size=len(text) + 1,
+                column_names=list(map(str, range(len(self._layout.names)))),
+            ),
+            arrow_csv.ParseOptions(delimiter=self._separator),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[""],
+                decimal_point=reader.decimal or ".",
+            ),
+        )
+        has_odd_quotes = b'"' in text and (
+            (as_text and b' "' in text) or len(table) != chunk.line_count
+        )
+        if not len(table) or has_odd_quotes or (b"#" in text and _has_comment(text)):
+            return None, Counter()
+        (batch,) = table.combine_chunks().to_batches()
+        count = len(self._channels)
+        channels = batch.select(range(count))
+        if as_text:
+            columns = [reader.column(column) for column in channels.columns]
+            channels = pa.RecordBatch.from_arrays(columns, names=channels.schema.names)
+            self._expects_text = bool(reader.texts)
+        values, times = to_matrix(channels), None
+        if self._clocks:
+            parts = map(pc.ascii_trim_whitespace, batch.select(range(count, len(types))).columns)
+            times = pc.binary_join_element_wise(*parts, text_scalar(" "))
+        if self._has_other_rows(values, times, reader.texts):
+            return None, Counter()
+        return Block(values, times), reader.texts
+
+    def _has_other_rows(self, values: np.ndarray, times: Any, texts: Counter[str]) -> bool:
+        """Whether a row may be blank or a header, and not a sample of gaps."""
+        if texts and not texts.keys().isdisjoint(self._layout.names):
+            return True
+        suspects = np.flatnonzero(np.isnan(values[:, 0]))
+        empty = suspects[np.isnan(values[suspects]).all(axis=1)]
+        if times is None or not len(empty):
+            return bool(len(empty))
+        return not all(any(map(str.isdigit, times[int(row)].as_py())) for row in empty)
+
+
+def _last_lines(text: bytes) -> bytes:
+    """The starts and ends of the last few lines, where a row of totals has its label."""
+    lines = text[-(1 << 16) :].rsplit(b"\n", 8)[-8:]
+    return b"\n".join(line if len(line) < 80 else line[:40] + b"_" + line[-40:] for line in lines)
+
+
+def _has_comment(text: bytes) -> bool:
+    return text.startswith(b"#") or b"\n#" in text
+
+
+def _decimals(line: bytes) -> bytes:
+    found = re.search(rb"\.(\d+(?:[eE][-+]?\d*)?)$", line[-40:].rstrip())
+    return found[1] if found else b""
+
+
+def _squeeze(text: bytes) -> bytes:
+    """Leave one space between cells and none at either end of a line."""
+    codes = np.frombuffer(b"\n" + text.replace(b"\t", b" ") + b"\n", np.uint8)
+    codes = codes[1:][(codes[1:] != 32) | (codes[:-1] > 32)]
+    return codes[:-1][(codes[:-1] != 32) | (codes[1:] > 32)].tobytes()
+
+
+def _rejoin_names(rows: list[Row], lines: list[str]) -> list[Row]:
+    """In aligned columns, a header with too many words is split at wider gaps only."""
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    rejoined = []
+    for row in rows:
+        if len(row.cells) != width and row.line <= len(lines):
+            names = re.split(r"\s{2,}|\t", lines[row.line - 1].strip())
+            if max(width - 1, 2) <= len(names) <= width:
+                row = Row(row.line, names)
+        rejoined.append(row)
+    return rejoined

@@ -1,0 +1,205 @@
+"""Finding a table in the first lines of a file: its separator, its header and its first row."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from eigenstream.io.account import counted, quoted
+from eigenstream.io.cells import Cell, Kind, kind_of, readings
+from eigenstream.io.columns import main_kind
+from eigenstream.io.options import InputError, check_width
+
+#: Stands for any run of spaces and tabs.
+SPACES = " "
+_SEPARATORS = "\t;|,"
+
+
+class Row(NamedTuple):
+    """The cells that start on a line, counted from 1."""
+
+    line: int
+    cells: list[Cell]
+
+
+class Layout(NamedTuple):
+    """A table's names ("" where there is none), its first line of data, and what was assumed."""
+
+    names: list[str]
+    first_line: int
+    notes: list[str]
+
+
+class NoDataError(InputError):
+    """No row of data has been seen."""
+
+
+def find_separator(lines: Sequence[str], decimal: str | None) -> str:
+    """The separator that makes the most numbers of the last few lines."""
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0] if lines else ""):
+        return declared[1]
+    filled = [line for line in lines if line.strip()]
+    tail = [line[:2000] for line in filled[len(filled) // 2 :][-20:]]
+
+    def score(separator: str) -> tuple[int, float]:
+        rows = [next(csv.reader([line], delimiter=separator)) for line in tail]
+        if separator == SPACES:
+            rows = [line.split() for line in tail]
+        kinds = Counter(kind_of(cell) for row in rows if len(row) > 1 for cell in row)
+        share = 1 - kinds[Kind.TEXT] / kinds.total() if kinds else 0.0
+        return kinds[Kind.NUMBER], share
+
+    quotes = any('"' in line for line in tail)
+    present = [
+        separator
+        for separator in _SEPARATORS
+        if 2 * sum(separator in line for line in tail) > len(tail)
+        and (separator != decimal or quotes)
+    ]
+    spaced_numbers, spaced_share = score(SPACES)
+    if not present:
+        return SPACES if spaced_numbers else "\t" if decimal == "," else ","
+    best = max(present, key=score)
+    numbers, share = score(best)
+    return SPACES if spaced_share > share and spaced_numbers >= max(numbers, 1) else best
+
+
+def is_blank(cells: Sequence[Cell]) -> bool:
+    """Whether a row holds nothing at all."""
+    return all(isinstance(cell, str) and not cell.strip() for cell in cells)
+
+
+def is_comment(cells: Sequence[Cell]) -> bool:
+    """Whether a row is a comment or a code fence, as opposed to starting with ``#N/A``."""
+    first = str(cells[0]).lstrip()
+    return first.startswith(("#", "```")) and (kind_of(first) is not Kind.GAP or first == "#")
+
+
+def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> Layout:
+    """Tell titles, names and units from data, by the kinds of cell that the later rows hold."""
+    filled = [row for row in rows if not is_blank(row.cells)]
+    kinds = {row.line: [kind_of(cell) for cell in row.cells] for row in filled}
+    numeric = [r for r in filled if Kind.NUMBER in kinds[r.line] and not is_comment(r.cells)]
+    if not numeric:
+        found = f"starts with {_excerpt(filled[0])}" if filled else "is empty"
+        raise NoDataError(
+            f"{source} has no rows of numbers: it {found}. "
+            "Give a table with a row for each sample and a column for each sensor."
+        )
+    later = numeric[len(numeric) // 2 :]
+    # A cut-off last line must not outvote the one before it.
+    widths = Counter(len(row.cells) for row in numeric[max(len(numeric) // 2 - 1, 0) :])
+    width = max(widths, key=lambda n: (widths[n], n))
+    check_width(source, width)
+    typical = [kinds[row.line] for row in later if len(row.cells) == width]
+    typical = typical or [kinds[row.line] for row in numeric if len(row.cells) == width]
+    profile = [main_kind(column) for column in zip(*typical, strict=True)]
+
+    above: list[Row] = []
+    for row, following in zip(filled, [*filled[1:], None], strict=True):
+        has_names = any(2 * _name_count(earlier) >= width for earlier in above)
+        is_data = not is_comment(row.cells) and _is_data(kinds[row.line], profile, has_names)
+        if is_data and not has_names and header is not False:
+            is_data = not (header or _is_a_scale(row, following))
+        if is_data:
+            return _name_columns(source, above, row, profile, header)
+        above.append(row)
+    raise NoDataError(
+        f"{source} has no rows of numbers below its header. Check that the export is complete."
+    )
+
+
+def _is_data(kinds: list[Kind], profile: list[Kind], has_names: bool) -> bool:
+    if len(kinds) < len(profile) and not has_names:
+        return False
+    pairs = Counter(zip(profile, kinds, strict=False))
+    if pairs[Kind.TIME, Kind.TEXT]:
+        return False
+    words = pairs[Kind.NUMBER, Kind.TEXT]
+    if not has_names and profile[0] is Kind.NUMBER and kinds[0] is Kind.TEXT:
+        return False  # as in "time,400,405,410"
+    return words == 0 or pairs[Kind.NUMBER, Kind.NUMBER] + pairs[Kind.TIME, Kind.TIME] >= words
+
+
+def _is_a_scale(row: Row, following: Row | None) -> bool:
+    """Whether a row of numbers names the columns, as 0, 1, 2 or evenly spaced wavelengths do."""
+
+    def values(cells: list[Cell]) -> list[float]:
+        return [value for cell in cells for value in [*readings(str(cell).strip()).values()][:1]]
+
+    def is_even(numbers: list[float]) -> bool:
+        steps = {round(b - a, 9) for a, b in pairwise(numbers)}
+        return len(steps) == 1 and steps.pop() > 0
+
+    if following is None:
+        return False
+    numbers, below = values(row.cells), values(following.cells)
+    if not is_even(numbers) or (is_even(below) and len(below) > 2):
+        return False
+    counts = [str(cell) for cell in row.cells if cell != ""] == [*map(str, range(len(numbers)))]
+    return len(numbers) > 5 or (counts and (row.cells[0] == "" or any(n % 1 for n in below)))
+
+
+def _names(row: Row) -> list[str]:
+    names = [" ".join(str(cell).split()) for cell in row.cells]
+    if is_comment(row.cells) and names[0] != "#":  # as numpy.savetxt writes a header
+        names[0] = names[0].lstrip("# ")
+    return names
+
+
+def _name_count(row: Row) -> int:
+    return sum(map(bool, _names(row)))
+
+
+def _excerpt(row: Row) -> str:
+    return quoted(" ".join(filter(None, _names(row)[:20])))
+
+
+def _fit_names(row: Row, first: Row, profile: list[Kind]) -> list[str] | None:
+    """The row as one name for each column, if it can be that."""
+    names, width = _names(row), len(profile)
+    if len(names) == width + 1 and names[0] == "#":
+        return names[1:]
+    starts_an_index = profile[0] is not Kind.NUMBER or str(first.cells[0]) in ("0", "1")
+    if len(names) == width - 1 and profile[-1] is Kind.GAP:
+        return [*names, ""]
+    if len(names) == width - 1 and starts_an_index and width > 2:  # R does not name its row names
+        return ["", *names]
+    fits = len(names) >= width and not any(names[width:])
+    return (
+        names[:width] if fits and 2 * _name_count(row) >= width - profile.count(Kind.GAP) else None
+    )
+
+
+def _name_columns(
+    source: str, above: list[Row], first: Row, profile: list[Kind], header: bool | None
+) -> Layout:
+    width = len(profile)
+    fitting = {row.line: names for row in above if (names := _fit_names(row, first, profile))}
+    names, header_line = [""] * width, 0
+    if fitting and header is not False:
+        # Names differ from each other more than groups or units do. A blank line ends a title.
+        starts = [b.line for a, b in pairwise(above) if b.line > a.line + 1]
+        lines = [line for line in fitting if line >= max(starts, default=0)] or list(fitting)
+        header_line = max(lines, key=lambda line: len(set(fitting[line][1:]) - {""}))
+        names = fitting[header_line]
+    elif above and header is not False and not is_comment(above[-1].cells):
+        count = _name_count(above[-1])
+        if count > 1 or width == 2 or header:
+            raise InputError(
+                f"{source}: line {above[-1].line} has {counted(count, 'name')}, but the rows from "
+                f"line {first.line} have {width:,} cells. If commas are both the separator and "
+                "the decimal mark, save with semicolons (one column: pass --decimal ,). If the "
+                "line is a title, pass --no-header."
+            )
+    notes = []
+    if skipped := [row for row in above if row.line != header_line]:
+        notes.append(
+            f"Passed over {counted(len(skipped), 'line')} above the data, from line "
+            f"{skipped[0].line}: {_excerpt(skipped[0])}."
+        )
+    if header is None and 2 * sum(kind_of(name) is Kind.NUMBER for name in names) > width:
+        notes.append(f"Took the numbers on line {header_line} for names; see --no-header.")
+    return Layout(names, first.line, notes)

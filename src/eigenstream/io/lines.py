@@ -1,0 +1,176 @@
+"""Text in bounded chunks of whole lines, from a file or a pipe."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import select
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from threading import Event
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from eigenstream.io.options import MAX_LINE_BYTES, InputError
+from eigenstream.io.source import IDLE_SECONDS
+
+CHUNK_BYTES = 1 << 20
+_HEAD_BYTES = 2 * MAX_LINE_BYTES
+COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+
+
+class Chunk(NamedTuple):
+    """Lines in UTF-8. Only a stream's last line can lack its line end."""
+
+    text: bytes
+    first_line: int
+    line_count: int
+    progress: float | None
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix that names the format: ``.csv`` for ``plant.CSV.gz``."""
+    name = Path(path.name.lower())
+    return (name.with_suffix("") if name.suffix in COMPRESSIONS else name).suffix
+
+
+class Lines:
+    """The lines of a file, or of standard input if ``path`` is "-".
+
+    A pipe yields lines as they arrive, and an empty chunk now and then while none do. A line
+    that is too long is an error in a file; a pipe reports it to ``too_long`` and goes on.
+    """
+
+    def __init__(self, path: str, encoding: str, stop: Event) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.live = path == "-" or not os.path.isfile(path)
+        self.chunk_bytes = CHUNK_BYTES
+        self.too_long: Callable[[str], None] = self._refuse
+        self._path, self._stop = path, stop
+        self._encoding = codecs.lookup(encoding).name
+        self._chunks = self._read()
+        self._seen: list[Chunk] = []
+
+    def head(self) -> Iterator[Chunk]:
+        """The first chunks that are not empty, up to a bound. Iteration yields them again."""
+        yield from self._seen[:]
+        for chunk in self._chunks:
+            if chunk.text:
+                self._seen.append(chunk)
+                yield chunk
+                if len(self._seen) >= 200 or sum(len(c.text) for c in self._seen) > _HEAD_BYTES:
+                    return
+        if self._stop.is_set():
+            raise KeyboardInterrupt
+
+    def __iter__(self) -> Iterator[Chunk]:
+        seen, chunks = self._seen, self._chunks
+        if not self.live:
+            self._seen, self._chunks = [], self._read()
+        while seen:
+            yield seen.pop(0)
+        yield from chunks
+
+    def close(self) -> None:
+        """Close the file."""
+        self._chunks.close()
+
+    def decode(self, chunk: Chunk) -> str:
+        """A chunk as a string. In a pipe, bad bytes spoil only their own cell."""
+        try:
+            return chunk.text.decode(errors="replace" if self.live else "strict")
+        except UnicodeError as error:
+            line = chunk.first_line + chunk.text.count(b"\n", 0, getattr(error, "start", 0))
+            raise self._wrong_encoding(f"{self.name}, line {line:,},") from None
+
+    def _wrong_encoding(self, place: str) -> InputError:
+        return InputError(
+            f"{place} is not {self._encoding} text. Name its encoding, such as --encoding cp1252 "
+            "(Windows) or --encoding utf-16 (Excel's Unicode text), or save it as UTF-8."
+        )
+
+    def _refuse(self, description: str) -> None:
+        raise InputError(f"{self.name}: cannot read {description}. Give each sample its own line.")
+
+    def _read(self) -> Any:
+        line, pending, discarding = 1, b"", False
+        for data, progress in self._pieces():
+            if line == 1 and not pending:
+                data = data.removeprefix(codecs.BOM_UTF8)
+            # A carriage return at the very end may be half of a Windows line end.
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            if not self.live and data.find(b'"', 0, end) >= 0:
+                end = _outside_quotes(data, end, pending.count(b'"'))
+            if not end:
+                pending = b"" if discarding else pending + data
+                if len(pending) > MAX_LINE_BYTES:
+                    self.too_long(f"line {line:,}, which is over {MAX_LINE_BYTES >> 20} MiB long")
+                    pending, discarding = b"", True
+                yield Chunk(b"", line, 0, progress)
+                continue
+            text, pending = b"".join([pending, memoryview(data)[:end]]), data[end:]
+            if discarding:
+                text, discarding = b"\n" + text.partition(b"\n")[2], False
+            count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10)) or text.count(b"\r")
+            yield Chunk(text, line, count, progress)
+            line += count
+        if pending and not (self.live and self._stop.is_set()):
+            yield Chunk(pending, line, 1, None if self.live else 1.0)
+
+    def _pieces(self) -> Iterator[tuple[bytes, float | None]]:
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        is_stdin = self._path == "-"
+        read = self._from_pipe if self.live else self._from_file
+        try:
+            with open(
+                sys.stdin.fileno() if is_stdin else self._path, "rb", closefd=not is_stdin
+            ) as file:
+                for data, progress in read(file):
+                    is_utf8 = self._encoding == "utf-8"
+                    yield (data if is_utf8 else decoder.decode(data).encode()), progress
+        except UnicodeError:
+            raise self._wrong_encoding(self.name) from None
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(
+                f"{self.name} cannot be read: {error}. Check that it is whole and what its "
+                "suffix says."
+            ) from None
+
+    def _from_file(self, file: IO[bytes]) -> Iterator[tuple[bytes, float]]:
+        size = os.fstat(file.fileno()).st_size
+        compression = COMPRESSIONS.get(Path(self._path).suffix.lower())
+        stream = compression.open(file) if compression else file
+        while data := stream.read(self.chunk_bytes):
+            yield data, min(file.tell() / max(size, 1), 1.0)
+
+    def _from_pipe(self, file: IO[bytes]) -> Iterator[tuple[bytes, None]]:
+        def is_ready(seconds: float) -> bool:
+            # Windows can wait only on sockets, so there the read blocks.
+            if os.name == "nt":
+                return seconds > 0
+            return bool(select.select([file], [], [], seconds)[0])
+
+        ended = False
+        while not ended and not self._stop.is_set():
+            data = bytearray()
+            while len(data) < self.chunk_bytes and is_ready(0 if data else IDLE_SECONDS):
+                piece = os.read(file.fileno(), self.chunk_bytes)
+                data += piece
+                if ended := not piece:
+                    break
+            yield bytes(data), None
+
+
+def _outside_quotes(data: bytes, end: int, earlier_quotes: int) -> int:
+    """Move a cut back to before a quoted cell that spans lines, if it falls inside one."""
+    cut, quotes = end, earlier_quotes + data.count(b'"', 0, end)
+    for _ in range(100):
+        if quotes % 2 == 0:
+            return cut or end
+        previous = data.rfind(b"\n", 0, max(cut - 1, 0)) + 1
+        cut, quotes = previous, quotes - data.count(b'"', previous, cut)
+    return end  # a stray quote, such as an inch mark

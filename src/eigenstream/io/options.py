@@ -1,0 +1,76 @@
+"""What a user can say about their input, and the limits on it."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+
+MAX_COLUMNS = 100_000
+MAX_LINE_BYTES = 4 << 20
+
+
+class InputError(ValueError):
+    """Input or an output path cannot be used. The message names the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a source. Everything is optional.
+
+    Parameters
+    ----------
+    columns : sequence of str
+        Use exactly these columns, in this order. Patterns such as ``TI*`` are allowed.
+    exclude : sequence of str
+        Leave these out.
+    expected : sequence of str
+        A model's channels. They are found by name and put in this order.
+    time : str
+        The column to carry through as the time.
+    header : bool
+        Whether a table has a row of names.
+    decimal : {".", ","}
+        The decimal mark.
+    encoding : str
+        The encoding of text.
+    sheet : str
+        The sheet of a workbook.
+    client_id : str
+        The name of the MQTT session.
+    ca_file : path
+        Certificates that vouch for the MQTT broker, in place of the system's.
+    checkpoint : path
+        Where the consumer saves its model. MQTT messages are then acknowledged only by
+        `Source.acknowledge`, and the session is named after this path.
+    """
+
+    columns: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    expected: Sequence[str] | None = None
+    time: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    client_id: str | None = None
+    ca_file: str | PathLike[str] | None = None
+    checkpoint: str | PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal {self.decimal!r} is no decimal mark. Choose '.' or ','.")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise InputError(
+                f"--encoding {self.encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
+            ) from None
+
+
+def check_width(name: str, width: int) -> None:
+    """Refuse a table with more than `MAX_COLUMNS` columns."""
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {width:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            "If its rows are sensors, transpose it."
+        )

@@ -1,0 +1,103 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import repeat
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from eigenstream.io.account import quoted
+from eigenstream.io.ahead import map_ahead
+from eigenstream.io.arrow import text_scalar, to_matrix
+from eigenstream.io.cells import DecimalMarkError, Kind, NumberReader, find_decimal_mark
+from eigenstream.io.columns import describe_columns, sample_size
+from eigenstream.io.options import InputError, check_width
+from eigenstream.io.source import BLOCK_VALUES, Block
+from eigenstream.io.table import CellSource
+
+
+class ParquetSource(CellSource):
+    """A Parquet file, read page by page whatever the size of its row groups."""
+
+    def _open(self) -> None:
+        with self._named_errors():
+            file = pq.ParquetFile(self.name, pre_buffer=False, buffer_size=1 << 16)
+            self._file = self._resources.enter_context(file)
+            self._length = file.metadata.num_rows
+            names = file.schema_arrow.names
+            check_width(self.name, len(names))
+            if not self._length or len(set(names)) < len(names):
+                problem = "two columns of the same name" if self._length else "no rows"
+                raise InputError(f"{self.name} has {problem}. Check the export that wrote it.")
+            head = next(file.iter_batches(sample_size(len(names))))
+        samples = [_cells(column) for column in head.columns]
+        columns = describe_columns(names, samples, complete=len(head) == self._length)
+        for column, field in zip(columns, head.schema, strict=True):
+            if pa.types.is_temporal(field.type):
+                column.kind = Kind.TIME
+            elif pa.types.is_nested(field.type):
+                column.kind, column.obstacle = Kind.TEXT, f"of type {field.type}"
+        self._choose(columns)
+        self._decimal = find_decimal_mark(cell for i in self._channels for cell in samples[i])
+        self._fields = [names[i] for i in self._channels]
+        self._time_fields = [names[i] for i in self._clocks]
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(
+                f"{self.name} cannot be read as Parquet: {error} Check that the file is whole."
+            ) from None
+
+    def _blocks(self) -> Iterator[Block]:
+        rows = max(2 * BLOCK_VALUES // len(self._fields), 256)
+        batches = self._file.iter_batches(rows, columns=self._fields + self._time_fields)
+        done = 0
+        with self._named_errors():
+            for batch in map_ahead(lambda _: next(batches, None), repeat(None), threads=1):
+                if batch is None:
+                    return
+                done += len(batch)
+                self.progress = done / self._length
+                yield self._block_of(batch)
+
+    def _block_of(self, batch: pa.RecordBatch) -> Block:
+        channels = batch.select(self._fields)
+        if set(channels.schema.types) not in ({pa.float32()}, {pa.float64()}):
+            reader = self._reader()
+            columns = [self._floats(channels[name], name, reader) for name in self._fields]
+            channels = pa.RecordBatch.from_arrays(columns, names=self._fields)
+            self.account.add_texts(reader.texts)
+        times = [batch[name] for name in self._time_fields]
+        if len(times) > 1:
+            parts = [part.cast(pa.string()) for part in times]
+            times = [pc.binary_join_element_wise(*parts, text_scalar(" "))]
+        return Block(to_matrix(channels), *times)
+
+    def _floats(self, column: pa.Array, name: str, reader: NumberReader) -> pa.Array:
+        try:
+            if _is_numeric(column.type):
+                return column.cast(pa.float64(), safe=False)
+            return reader.column(column.cast(pa.string()))
+        except DecimalMarkError as error:
+            raise InputError(f"{self.name}, column {quoted(name)}: {error}") from None
+        except pa.ArrowException:
+            raise InputError(
+                f"{self.name}: column {quoted(name)} is of type {column.type}, not numbers. "
+                "Leave it out with --exclude."
+            ) from None
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def _cells(column: pa.Array) -> list[object]:
+    if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+        return []
+    is_numeric = _is_numeric(column.type)
+    return (column.cast(pa.float64(), safe=False) if is_numeric else column).to_pylist()

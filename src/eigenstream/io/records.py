@@ -1,0 +1,164 @@
+"""JSON records, whose fields are matched by name. JSON Lines and MQTT share this."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from eigenstream.io.account import listed, quoted
+from eigenstream.io.arrow import from_texts
+from eigenstream.io.cells import Cell, Kind, kind_of
+from eigenstream.io.columns import describe_columns, sample_size
+from eigenstream.io.layout import Row
+from eigenstream.io.lines import Chunk, Lines
+from eigenstream.io.options import MAX_LINE_BYTES, InputError, check_width
+from eigenstream.io.source import Block
+from eigenstream.io.table import CellSource
+
+Record = dict[str, Cell]
+#: A line's or message's number, and its text.
+Payload = tuple[int, bytes]
+
+_MAX_LATE_FIELDS = 100
+_NESTED = {dict, list}
+_NUMERIC = {float, int, type(None)}
+
+
+def parse_record(payload: bytes) -> Record:
+    """Fields by name: ``a.b`` inside an object, positions from 1 in a list."""
+    if len(payload) > MAX_LINE_BYTES:
+        raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
+    try:
+        value = json.loads(payload.decode())
+        if type(value) is dict and _NESTED.isdisjoint(map(type, value.values())):
+            return value
+        return dict(_fields(value, ""))
+    except (ValueError, RecursionError):
+        raise ValueError(f"{quoted(payload[:80].decode(errors='replace'))} is not JSON") from None
+
+
+def _fields(value: Any, name: str) -> Iterator[tuple[str, Cell]]:
+    if type(value) not in _NESTED:
+        yield name or "1", value
+        return
+    for key, inner in value.items() if type(value) is dict else enumerate(value, 1):
+        yield from _fields(inner, f"{name}.{key}" if name else str(key))
+
+
+class RecordSource(CellSource):
+    """A source of JSON texts. The first of them decide the columns."""
+
+    _unit = "line"
+
+    def _study(self, payloads: Iterable[Payload], complete: bool) -> bool:
+        """Choose the columns, unless no payload holds a number."""
+        records: list[Record] = []
+        for _, payload in payloads:
+            with suppress(ValueError):
+                record = parse_record(payload)
+                if any(kind_of(cell) is Kind.NUMBER for cell in record.values()):
+                    records.append(record)
+                    if len(records) >= sample_size(len(record)):
+                        complete = False
+                        break
+        if not records:
+            return False
+        names = list(dict.fromkeys(chain.from_iterable(records)))
+        if self.live:  # a field that the first messages lack is a gap there
+            names += [name for name in self._wanted_fields(names) if name not in names]
+        check_width(self.name, len(names))
+        samples = [[record.get(name) for record in records] for name in names]
+        self._choose(describe_columns(names, samples, complete))
+        self._known = set(names)
+        self._fields = [names[i] for i in self._channels]
+        self._time_fields = [names[i] for i in self._clocks]
+        return True
+
+    def _wanted_fields(self, present: list[str]) -> list[str]:
+        wanted = self.options.expected or self.options.columns or ()
+        plain = [name for name in wanted if not set(name) & set("*?[")]
+        absent = [name for name in plain if name.casefold() not in map(str.casefold, present)]
+        if len(absent) == len(plain):
+            return []  # not the stream that was meant, which choosing the columns reports
+        if absent:
+            self._notify(f"{self.name}: no {listed(map(quoted, absent))} so far; counted as gaps.")
+        return absent
+
+    def _block_of(self, payloads: Iterable[Payload]) -> Block:
+        rows, times = [], []
+        pick = itemgetter(*self._fields, self._fields[0])  # always a tuple
+        for number, payload in payloads:
+            try:
+                record = parse_record(payload)
+                if record.keys() == self._known:
+                    cells = pick(record)[:-1]
+                else:
+                    cells = self._match_fields(record)
+            except ValueError as error:
+                self._malformed(f"{self._unit} {number:,}: {error}")
+                continue
+            rows.append(Row(number, cells))
+            if self._time_fields:
+                stamps = [record.get(name) for name in self._time_fields]
+                times.append(" ".join([str(stamp) for stamp in stamps if stamp is not None]))
+        return Block(self._values(rows), from_texts(times) if self._time_fields else None)
+
+    def _match_fields(self, record: Record) -> Any:
+        if record.keys().isdisjoint(self._fields):
+            raise ValueError(f"it has none of the fields {listed(map(quoted, self._fields), 3)}")
+        for name in record.keys() - self._known:
+            late = self.account.left_out
+            if name[:200] not in late and len(late) < len(self._known) + _MAX_LATE_FIELDS:
+                late[name[:200]] = "absent from the first records"
+                if self.live:
+                    self._notify(f"{self.name}: left out the new field {quoted(name)}.")
+        return [record.get(name) for name in self._fields]
+
+    def _values(self, rows: list[Row]) -> np.ndarray:
+        values = np.empty((len(rows), len(self._fields)))
+        unusual = []
+        for i, (_, cells) in enumerate(rows):
+            if _NUMERIC.issuperset(map(type, cells)):
+                with suppress(OverflowError):
+                    values[i] = cells
+                    continue
+            unusual.append(i)
+        values[unusual] = self._numbers([rows[i] for i in unusual])
+        return values
+
+
+class JsonLinesSource(RecordSource):
+    """One JSON object or list on each line."""
+
+    def __init__(self, lines: Lines, *context: Any) -> None:
+        self._lines, self.live = lines, lines.live
+        super().__init__(lines.name, *context)
+
+    def _open(self) -> None:
+        self._resources.callback(self._lines.close)
+        for chunk in self._lines.head():
+            if self._study(self._payloads(chunk), complete=chunk.progress == 1):
+                break
+        else:
+            raise InputError(
+                f"{self.name} has no JSON records with numbers. Put each sample on a line of its "
+                'own, like {"time": "12:00", "flow": 1.5, "level": 20}.'
+            )
+        if self.live:
+            self.progress, self._lines.too_long = None, self._malformed
+
+    def _payloads(self, chunk: Chunk) -> Iterator[Payload]:
+        if not self.live:
+            self._lines.decode(chunk)  # names a wrong encoding
+        lines = enumerate(chunk.text.splitlines(), chunk.first_line)
+        return ((number, line) for number, line in lines if line.strip())
+
+    def _blocks(self) -> Iterator[Block]:
+        for chunk in self._lines:
+            self.progress = chunk.progress
+            yield self._block_of(self._payloads(chunk))
+        self._check_malformed("Put one whole JSON record on each line.")

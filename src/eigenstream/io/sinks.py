@@ -1,0 +1,290 @@
+"""Per-row results, as CSV, JSON Lines or Parquet."""
+
+import csv
+import io
+import json
+import os
+import secrets
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenstream.io.account import listed, quoted
+from eigenstream.io.arrow import from_numpy, from_texts, text_scalar
+from eigenstream.io.lines import COMPRESSIONS, format_suffix
+from eigenstream.io.options import MAX_LINE_BYTES, InputError
+
+Location = str | os.PathLike[str]
+
+_FORMULA = r"^\s*[=@\t\r]|^\s*[-+].*[^-+0-9.,:eE ]|^\s*[-+].*[0-9 ][-+]"
+_ROW_GROUP_BYTES = 16 << 20
+
+
+def check_output(path: Location, inputs: Iterable[Location] = ()) -> None:
+    """Refuse, before any work is done, a path that is an input or cannot be written."""
+    if os.fspath(path) == "-":
+        return
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Name a file in it.")
+    if not target.parent.is_dir():
+        raise InputError(f"{path} cannot be written: its folder does not exist. Create it first.")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError(f"{path} may not be written by this user. Choose another place.")
+    if target.is_file() and any(_is_same_file(target, source) for source in inputs):
+        raise InputError(f"{path} is also the input, which would be lost. Choose another name.")
+
+
+def _is_same_file(target: Path, source: Location) -> bool:
+    try:
+        found = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
+    except (OSError, ValueError):  # a URL, or no standard input
+        return False
+    return os.path.samestat(target.stat(), found)
+
+
+class _Target(NamedTuple):
+    file: IO[bytes]
+    live: bool
+    compression: Any
+    #: The first line of a file that is being continued.
+    first_line: bytes | None
+
+    def write(self, data: bytes) -> None:
+        # Each block is compressed on its own, so that the file is whole after every one.
+        self.file.write(self.compression.compress(data) if self.compression else data)
+
+
+class Sink:
+    """Takes results block by block. Get one from `open_sink`."""
+
+    def __init__(self, target: "_Target", names: Sequence[str], time_name: str | None) -> None:
+        self._target, self._names, self._time_name = target, list(names), time_name
+        self._started = False
+
+    def write(
+        self, columns: np.ndarray | Sequence[np.ndarray], times: pa.Array | None = None
+    ) -> None:
+        """Add rows: a matrix of shape (n_rows, n_names), or an array for each name."""
+        arrays = columns.T if isinstance(columns, np.ndarray) else columns
+        fields = []
+        for name, values in zip(self._names, map(np.asarray, arrays), strict=True):
+            parts = {"_real": values.real, "_imag": values.imag} if np.iscomplexobj(values) else {}
+            fields += [
+                (name + end, from_numpy(part)) for end, part in (parts or {"": values}).items()
+            ]
+        rows = len(fields[0][1])
+        if not rows:
+            return
+        if self._time_name is not None:
+            name = self._time_name + ("_time" if self._time_name in self._names else "")
+            fields.insert(0, (name, pa.nulls(rows, pa.string()) if times is None else times))
+        self._add(pa.RecordBatch.from_arrays([a for _, a in fields], [n for n, _ in fields]))
+        self._started = True
+        if self._target.live:
+            self._target.file.flush()
+
+    def finish(self) -> None:
+        """Complete the file, which has its names even if it has no rows."""
+        if not self._target.live:
+            self._add_names()
+
+    def _add_names(self) -> None:
+        if not self._started:
+            names = [*filter(None, [self._time_name]), *self._names]
+            self._add(pa.RecordBatch.from_arrays([from_numpy(np.empty(0))] * len(names), names))
+
+    def _add(self, batch: pa.RecordBatch) -> None:
+        raise NotImplementedError
+
+    def _check_names(self, earlier: list[str], names: list[str]) -> None:
+        if earlier != names:
+            raise InputError(
+                f"{self._target.file.name} has the columns {listed(map(quoted, earlier))}, so these "
+                "results cannot be added to it. Choose another output file."
+            )
+
+    def _write_lines(self, parts: list[pa.Array | pa.Scalar], separator: str, gap: str) -> None:
+        lines = pc.binary_join_element_wise(
+            *parts, text_scalar(separator), null_handling="replace", null_replacement=gap
+        )
+        lines = pc.binary_join_element_wise(lines, text_scalar(""), text_scalar("\n"))
+        _, offsets, text = lines.buffers()
+        if len(lines):
+            self._target.write(text[: np.frombuffer(offsets, np.int32)[len(lines)]])
+
+
+def _is_plain(column: pa.Array) -> bool:
+    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)
+    return any(is_kind(column.type) for is_kind in kinds)
+
+
+class _CsvSink(Sink):
+    separator = ","
+
+    def _add(self, batch: pa.RecordBatch) -> None:
+        if not self._started:
+            names = self._cells(from_texts(batch.schema.names)).to_pylist()
+            header = self.separator.join(names) + "\n"
+            if self._target.first_line is None:
+                self._target.write(header.encode())
+            else:
+                earlier = self._target.first_line.decode("utf-8-sig", "replace")
+                self._check_names(self._split(earlier), self._split(header))
+        self._write_lines([self._cells(column) for column in batch.columns], self.separator, "")
+
+    def _split(self, line: str) -> list[str]:
+        return next(csv.reader(io.StringIO(line, newline=None), delimiter=self.separator), [])
+
+    def _cells(self, column: pa.Array) -> pa.Array:
+        texts = column.cast(pa.string())
+        if _is_plain(column):
+            return texts
+        # An apostrophe keeps a spreadsheet from running text as a formula. Quotes keep one that
+        # splits at semicolons or tabs from finding a formula further on.
+        if pc.any(pc.match_substring_regex(texts, r'^\s*[-+=@]|[",;\t\r\n]')).as_py():
+            marked = pc.utf8_replace_slice(texts, 0, 0, "'")
+            texts = pc.if_else(pc.match_substring_regex(texts, "(?s)" + _FORMULA), marked, texts)
+            texts = pc.replace_substring_regex(texts, r"([;\t\r\n]\s*)([-+=@])", r"\1'\2")
+            texts = pc.replace_substring(texts, '"', '""')
+            texts = pc.replace_substring_regex(texts, r'(?s)^.*[",;\t\r\n].*$', r'"\0"')
+        return texts
+
+
+class _TsvSink(_CsvSink):
+    separator = "\t"
+
+
+class _JsonLinesSink(Sink):
+    def _add(self, batch: pa.RecordBatch) -> None:
+        if not self._started and self._target.first_line is not None:
+            try:
+                earlier = list(json.loads(self._target.first_line))
+            except (ValueError, TypeError):
+                earlier = [self._target.first_line.decode(errors="replace")]
+            self._check_names(earlier, batch.schema.names)
+        parts = []
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            texts = column.cast(pa.string())
+            if not _is_plain(column):
+                texts = from_texts([json.dumps(text) for text in texts.to_pylist()])
+            parts += [text_scalar(f"{', ' if parts else '{'}{json.dumps(name)}: "), texts]
+        self._write_lines([*parts, text_scalar("}")], "", "null")
+
+
+class _ParquetSink(Sink):
+    def __init__(self, target: _Target, names: Sequence[str], time_name: str | None) -> None:
+        super().__init__(target, names, time_name)
+        self._writer: pa.parquet.ParquetWriter | None = None
+        self._batches: list[pa.RecordBatch] = []
+        self._bytes = 0
+
+    def _add(self, batch: pa.RecordBatch) -> None:
+        self._batches.append(batch)
+        self._bytes += batch.nbytes + 500 * batch.num_columns  # small batches are mostly overhead
+        if self._bytes >= _ROW_GROUP_BYTES:
+            self._write_row_group()
+
+    def _write_row_group(self) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        table = pa.Table.from_batches(self._batches)
+        self._writer = self._writer or ParquetWriter(
+            self._target.file, table.schema, use_dictionary=False
+        )
+        self._writer.write_table(table)
+        self._batches, self._bytes = [], 0
+
+    def finish(self) -> None:
+        self._add_names()  # even an empty Parquet file needs its schema
+        if self._batches:
+            self._write_row_group()
+        if self._writer:
+            self._writer.close()
+
+
+_FORMATS = {
+    ".parquet": _ParquetSink,
+    ".pq": _ParquetSink,
+    ".jsonl": _JsonLinesSink,
+    ".ndjson": _JsonLinesSink,
+    ".tsv": _TsvSink,
+}
+_UNWRITTEN = {".xlsx", ".xls", ".npy", ".npz", ".wav", ".json", ".html"}
+
+
+@contextmanager
+def open_sink(
+    path: Location,
+    names: Sequence[str],
+    time_name: str | None = None,
+    inputs: Iterable[Location] = (),
+    live: bool = False,
+    append: bool = False,
+) -> Iterator[Sink]:
+    """Write per-row results in the format that the suffix names, or as CSV; "-" is standard output.
+
+    The file takes the place of an earlier one only when it is complete. With ``live`` it is
+    written in place and flushed after each block, and ``append`` continues an earlier one that
+    has the same columns. A path that is one of ``inputs`` is refused.
+    """
+    check_output(path, inputs)
+    target = Path(path)
+    suffix, pack = format_suffix(target), COMPRESSIONS.get(target.suffix.lower())
+    kind = _FORMATS.get(suffix, _CsvSink)
+    if suffix in _UNWRITTEN:
+        raise InputError(
+            f"{path}: results are not written as {suffix}. Use .csv, .jsonl or .parquet."
+        )
+    continues = append and target.is_file() and target.stat().st_size > 0
+    if kind is _ParquetSink and pack:
+        raise InputError(f"{path}: Parquet is compressed already. Drop the last suffix.")
+    if kind is _ParquetSink and continues:
+        raise InputError(f"{path} exists and cannot be added to. Use .csv, .jsonl or a new name.")
+    with ExitStack() as stack:
+        file: IO[bytes]
+        if os.fspath(path) == "-":
+            sys.stdout.flush()
+            file = sys.stdout.buffer
+            stack.callback(file.flush)
+        elif live or continues or (target.exists() and not target.is_file()):
+            file = stack.enter_context(open(target, "a+b" if continues else "wb"))
+        else:
+            file = stack.enter_context(_replacing(target.resolve()))
+        first_line = _prepare_to_continue(file, pack) if continues else None
+        sink = kind(_Target(file, live, pack, first_line), names, time_name)
+        stack.callback(sink.finish)  # also after an error, so that a live file stays readable
+        yield sink
+
+
+def _prepare_to_continue(file: IO[bytes], compression: Any) -> bytes:
+    """End a line that a crash left unfinished, and return the first line."""
+    file.seek(-1, os.SEEK_END)
+    if not compression and file.read(1) != b"\n":
+        file.write(b"\n")
+    file.seek(0)
+    first_line = (compression.open(file) if compression else file).readline(MAX_LINE_BYTES)
+    file.seek(0, os.SEEK_END)
+    return first_line
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        with open(partial, "xb") as file:
+            if target.exists():
+                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

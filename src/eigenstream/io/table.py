@@ -1,0 +1,113 @@
+"""Tables that people have saved, read cell by cell. Text files and workbooks share this."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from eigenstream.io.account import counted, quoted
+from eigenstream.io.arrow import from_texts
+from eigenstream.io.cells import Cell, DecimalMarkError, Kind, NumberReader, find_decimal_mark
+from eigenstream.io.columns import describe_columns
+from eigenstream.io.layout import Row, find_layout, is_blank, is_comment
+from eigenstream.io.options import InputError
+from eigenstream.io.source import Block, Source
+
+TOTALS = (
+    r"(?i:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min(?:imum)?|max(?:imum)?):?"
+)
+_TOTALS = re.compile(TOTALS)
+
+
+class CellSource(Source):
+    """A source whose numbers may be spelt as text."""
+
+    _decimal: str | None = None
+
+    def _reader(self) -> NumberReader:
+        strict = not (self.live or self.options.decimal)
+        return NumberReader(self.options.decimal or self._decimal, strict)
+
+    def _numbers(self, rows: Sequence[Row]) -> np.ndarray:
+        """The values of rows that hold a cell for each channel."""
+        self._decimal = self._decimal or find_decimal_mark(c for row in rows for c in row.cells)
+        reader = self._reader()
+        values = np.empty((len(rows), len(self.columns)))
+        for numbers, (line, cells) in zip(values, rows, strict=True):
+            for channel, cell in enumerate(cells):
+                try:
+                    numbers[channel] = reader.cell(cell)
+                except DecimalMarkError as error:
+                    if not (self.live and self.account.rows):
+                        place = (
+                            f"{self.name}, line {line:,}, column {quoted(self.columns[channel])}"
+                        )
+                        raise InputError(f"{place}: {error}") from None
+                    numbers[channel] = np.nan  # one message must not end a live run
+                    reader.texts[cell] += 1
+        self.account.add_texts(reader.texts)
+        return values
+
+
+class TableSource(CellSource):
+    """A source with rows of equal length, below an optional header."""
+
+    def _study(self, rows: Sequence[Row], complete: bool) -> None:
+        """Find the layout and choose the columns, from the first rows or, if ``complete``, all."""
+        self._layout = find_layout(self.name, rows, self.options.header)
+        names = self._layout.names
+        self.named = any(names)
+        self.account.notes = self._layout.notes
+        sample = [
+            (cells + [""] * len(names))[: len(names)]
+            for line, cells in rows
+            if line >= self._layout.first_line and not is_blank(cells) and not is_comment(cells)
+        ]
+        sample = [row for row in sample if not any(map(_is_total, row))] or sample
+        cells = list(zip(*sample, strict=True))
+        mark = self.options.decimal or find_decimal_mark(c for row in sample[:20] for c in row)
+        columns = describe_columns(names, cells, complete, mark)
+        self._choose(columns)
+        self._decimal = find_decimal_mark(cell for i in self._channels for cell in cells[i])
+        self._wordless = [i for i, column in enumerate(columns) if column.kind is not Kind.TEXT]
+
+    def _block_of(self, rows: Iterable[Row]) -> Block:
+        """Read rows one by one, setting aside those that are no samples."""
+        kept = [row for row in rows if self._is_sample(row)]
+        values = self._numbers([Row(n, [cells[i] for i in self._channels]) for n, cells in kept])
+        if not self._clocks:
+            return Block(values)
+        times = [" ".join(str(cells[i]).strip() for i in self._clocks) for _, cells in kept]
+        return Block(values, from_texts(times))
+
+    def _is_sample(self, row: Row) -> bool:
+        line, cells = row
+        names, width = self._layout.names, len(self._layout.names)
+        if line < self._layout.first_line or is_blank(cells):
+            return False
+        if self.named and str(cells[0]).strip("\ufeff ") in names and self._repeats_header(row):
+            self.account.events["Repeats of the header passed over: {}."] += 1
+        elif is_comment(cells):
+            self.account.events["Comment lines passed over: {}."] += 1
+        elif any(_is_total(cells[i]) for i in self._wordless if i < len(cells)):
+            self.account.events["Rows of totals or averages passed over: {}."] += 1
+        elif len(cells) < width or not is_blank(cells[width:]):
+            self._malformed(f"line {line:,}, with {counted(len(cells), 'cell')} for {width:,}")
+        else:
+            return True
+        return False
+
+    def _repeats_header(self, row: Row) -> bool:
+        found = [" ".join(str(cell).strip("\ufeff").split()) for cell in row.cells]
+        if sorted(found) != sorted(self._layout.names):
+            return False
+        if found != self._layout.names:
+            raise InputError(
+                f"{self.name}, line {row.line:,}: the header comes again with its columns in "
+                "another order. Read the parts one after the other, with --resume."
+            )
+        return True
+
+
+def _is_total(cell: Cell) -> bool:
+    return isinstance(cell, str) and bool(_TOTALS.fullmatch(cell.strip()))
