@@ -62,15 +62,20 @@ def theorem_1(sizes: Sequence[int] = (16, 64, 256, 1024, 4096)) -> Resources:
     return Resources(*map(np.array, zip(*rows, strict=True)))
 
 
-def theorem_2(runs: int = 200, n_slots: int = 6000, random_state: int = 0) -> Convergence:
+def theorem_2(
+    runs: int = 200, n_slots: int = 6000, random_start: bool = False, random_state: int = 0
+) -> Convergence:
     """With a decaying step, hierarchical tracking converges as fast as centralized Oja.
 
     64 nodes, eigenvalues 1 and 0.01, a step of 3/(t + 150) per sample, and a start at the true
-    vector. "slot-indexed" is hierarchical tracking with that step per *block*, R times too small.
+    vector. "slot-indexed" is hierarchical tracking with that step per *block*, R times too small:
+    it looks best from the true vector, and is far the worst from a ``random_start``.
     """
     rate, offset, period = 3.0, 150.0, Layout.grid(N_NODES).n_layers
     variances = np.r_[1.0, np.full(N_NODES - 1, 0.01)]
-    start = np.tile(np.eye(1, N_NODES), (runs, 1, 1))
+    random = np.random.default_rng(random_state)
+    truth = np.tile(np.eye(1, N_NODES), (runs, 1, 1))
+    start = _random_directions(runs, random) if random_start else truth
     schemes = {
         name: _tracking(name, start, rate, offset)
         for name in ("centralized", "hierarchical", "naive")
@@ -82,7 +87,7 @@ def theorem_2(runs: int = 200, n_slots: int = 6000, random_state: int = 0) -> Co
         return float(np.sum(c**2 * top * rest / (2 * c * (top - rest) - 1)))
 
     limits = limit(rate), limit(rate), period * limit(rate), limit(rate / period)
-    slots, errors = _race(schemes, variances, n_slots, np.random.default_rng(random_state))
+    slots, errors = _race(schemes, variances, n_slots, random)
     return Convergence(slots, errors, dict(zip(schemes, limits, strict=True)))
 
 
@@ -97,8 +102,7 @@ def figure_2(
     random = np.random.default_rng(random_state)
     spectra = [np.linalg.eigvalsh(unit_column_covariance(random))[::-1] for _ in range(covariances)]
     variances = np.repeat(spectra, starts, axis=0)[:, None].clip(0)
-    start = random.standard_normal(variances.shape)
-    start /= np.linalg.norm(start, axis=-1, keepdims=True)
+    start = _random_directions(len(variances), random)
     names = "centralized", "hierarchical", "naive"
     schemes = {name: _tracking(name, start, 0.02) for name in names}
     return Convergence(*_race(schemes, variances, n_slots, random), {})
@@ -111,6 +115,11 @@ def unit_column_covariance(random: np.random.Generator) -> Array:
     while np.abs((norms := np.linalg.norm(covariance, axis=0)) - 1).max() > 1e-12:
         covariance /= np.sqrt(np.outer(norms, norms))
     return covariance
+
+
+def _random_directions(runs: int, random: np.random.Generator) -> Array:
+    directions = random.standard_normal((runs, 1, N_NODES))
+    return directions / np.linalg.norm(directions, axis=-1, keepdims=True)
 
 
 def _tracking(scheme: str, start: Array, rate: float, offset: float | None = None) -> Tracking:

@@ -129,7 +129,8 @@ class Nodes:
         if empty.any():
             start = _energy(scores) / self.k * self.identity
             self.scatter = np.where(empty, start, self.scatter)
-        self.scatter = fade * retention * self.scatter + adjoint(scores) @ scores
+        self.retained = fade * retention
+        self.scatter = self.retained * self.scatter + adjoint(scores) @ scores
         return np.linalg.solve(self._with_ridge(self.scatter, RIDGE), adjoint(scores))
 
     def _with_ridge(self, matrices: Array, share: float) -> Array:

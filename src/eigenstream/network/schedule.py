@@ -21,6 +21,19 @@ class Schedule:
         """``bandwidth``, ``power`` and ``transmissions`` of one sum, counted from the slots."""
         return sum((slot.cost(np.ones_like(slot.senders)) for slot in self.slots), Cost())
 
+    @property
+    def reach(self) -> float:
+        """The largest radius, which the radios must be able to cover."""
+        return max(float(slot.radii.max(initial=0)) for slot in self.slots)
+
+    @property
+    def power_by_node(self) -> NDArray[np.float64]:
+        """What each node spends on one sum, shape (n_nodes,)."""
+        spent = np.zeros(len(self.slots[0].shares))
+        for slot in self.slots:
+            spent[slot.senders] += slot.radii**2
+        return spent
+
 
 def hierarchical_schedule(
     layout: Layout, *, half_duplex: bool = False, pack_bands: bool = False, dead: ArrayLike = ()
@@ -62,13 +75,14 @@ def _broadcast(layout: Layout, alive: Indices, layer: int, pack_bands: bool) -> 
     centres = (coordinates + 0.5) / layout.cells_across(layer)
     senders = _nearest(layout.positions - centres, children, alive)
     senders = senders[np.bincount(cells[senders])[cells[senders]] > 1]
-    senders = senders[np.argsort(cells[senders], kind="stable")]
-    addressees = cells[senders]
-    child_numbers = np.arange(len(senders)) - np.searchsorted(addressees, addressees)
-    pattern = 4 * child_numbers + coordinates[senders] % 2 @ [1, 2]
     groups = _listening(cells, alive)
-    wishes = None if pack_bands else pattern
-    return plan_slot(layout.positions, senders, addressees, groups, children, wishes)
+    if pack_bands:
+        senders, pattern = np.sort(senders), None
+    else:
+        senders = senders[np.argsort(cells[senders], kind="stable")]
+        child_numbers = np.arange(len(senders)) - np.searchsorted(cells[senders], cells[senders])
+        pattern = 4 * child_numbers + coordinates[senders] % 2 @ [1, 2]
+    return plan_slot(layout.positions, senders, cells[senders], groups, children, pattern)
 
 
 def _collect_and_announce(layout: Layout, alive: Indices) -> list[Slot]:

@@ -1,0 +1,35 @@
+"""Components and variances from the scatter matrix's product with a basis (Nyström's method)."""
+
+import math
+
+import numpy as np
+
+from eigenstream.network.node import Array, adjoint
+
+
+class Sketch:
+    """The scatter matrix times a fixed basis, for samples divided by a fixed ``scale``."""
+
+    def __init__(self, basis: Array, scale: Array) -> None:
+        self.columns = adjoint(basis / scale)
+        self.unscaled = np.zeros_like(basis)
+
+    def message(self, block: Array) -> Array:
+        return block @ self.columns
+
+    def learn(self, block: Array, total: Array, retention: float) -> None:
+        self.unscaled *= retention
+        self.unscaled += adjoint(total) @ block
+
+
+def eigenpairs(basis: Array, sketch: Array) -> tuple[Array, Array]:
+    """Eigenvectors (rows) and eigenvalues of a scatter matrix C, from ``sketch`` = basis·C.
+
+    The shift keeps the factorisation safe when C has a rank below k.
+    """
+    size = np.abs(sketch).max() or 1.0
+    shift = 1e-15 * math.sqrt(basis.size) * math.sqrt(basis.shape[1])
+    shifted = sketch / size + shift * basis
+    factor = np.linalg.cholesky(shifted @ adjoint(basis))
+    _, values, rows = np.linalg.svd(np.linalg.inv(factor) @ shifted, full_matrices=False)
+    return rows, size * np.maximum(values**2 - shift, 0)
