@@ -1,0 +1,150 @@
+"""Turn a kernel into a function that Python can call, compiled once and kept on disk."""
+
+import hashlib
+import platform
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from inspect import getmodule
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+from platformdirs import user_cache_path
+
+from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
+from eigenstream.kernels.native.memory import Array, type_of
+from eigenstream.kernels.native.simd import Number, call_llvm
+from eigenstream.kernels.state import State
+
+#: Each is called with a kernel's name before it is compiled, rather than read from the cache.
+on_compile: list[Callable[[str], None]] = []
+
+_ENTRY = "def {name}({parameters}):\n    return enter({parameters})\n"
+_FLUSH_TO_ZERO = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
+
+
+@cache
+def compiled(
+    function: Kernel, state: type[State], dtype: np.dtype[Any], read_only: int = 0
+) -> Callable[..., Any]:
+    """Compile a kernel whose first parameter is a state of the given class.
+
+    Call the result with ``state.address``, then numbers and C-contiguous arrays; any other array
+    raises TypeError. The first ``read_only`` arrays need not be writable. Shapes are not checked.
+    A kernel that takes a matrix releases the GIL.
+    """
+    kinds, result_kind = kinds_of(function)
+    inner = [type_of(kind, dtype.name) for kind in (state, *kinds[1:])]
+    inner = [Array(t.entry, t.ndim, padded=False) if isinstance(t, Array) else t for t in inner]
+    frozen = [i for i, kind in enumerate(inner) if isinstance(kind, Array)][:read_only]
+    outer = [types.int64, *(_outside(t, i in frozen) for i, t in enumerate(inner) if i)]
+    signature = _outside(type_of(result_kind, dtype.name))(*outer)
+
+    name = f"{function.__name__}_{state.__name__}_{dtype.name}"
+    source = _ENTRY.format(name=name, parameters=", ".join(f"a{i}" for i in range(len(outer))))
+    folder = _cache_folder() / f"{name}-{_fingerprint(signature, function, state)}"
+    namespace = {"__name__": __name__, "enter": _entrance(function, inner)}
+    exec(compile(source, folder / "entry.py", "exec"), namespace)
+
+    def build(cache: bool) -> Any:
+        nogil = any(isinstance(kind, Array) and kind.ndim == 2 for kind in inner)
+        return numba.njit(signature, cache=cache, nogil=nogil, _nrt=False)(namespace[name])
+
+    with global_compiler_lock, event.install_listener("numba:compile", _Announcer(name)):
+        register_kernels()
+        try:
+            # Numba watches one source file and shares one index between signatures. So each
+            # entry gets a file of its own, in a folder named after all that it depends on.
+            folder.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError), (folder / "entry.py").open("x") as file:
+                file.write(source)
+            return build(cache=True)
+        except numba.NumbaError:
+            raise
+        except Exception:  # the cache is unwritable or damaged, in any of many ways
+            shutil.rmtree(folder, ignore_errors=True)
+            return build(cache=False)
+
+
+def _outside(kind: types.Type, read_only: bool = False) -> types.Type:
+    """The type in which Python holds a kernel's argument or result."""
+    if isinstance(kind, Array):
+        dtype = np.dtype(kind.data) if kind.entry.is_complex else np.finfo(kind.data).dtype
+        return types.Array(numba.from_dtype(dtype), kind.ndim, "C", readonly=read_only)
+    return types.float64 if isinstance(kind, Number) else kind
+
+
+def _entrance(function: Kernel, inner: list[types.Type]) -> Any:
+    """An intrinsic that converts Python's arguments and calls the kernel."""
+
+    @intrinsic
+    def enter(typing_context: Any, *outer: types.Type) -> Any:
+        callee = typing_context.resolve_value_type(function)
+        call = callee.get_call_type(typing_context, tuple(inner), {})
+
+        def emit(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+            given = zip(cgutils.unpack_tuple(builder, packed[0]), outer, call.args, strict=True)
+            values = [context.cast(builder, *conversion) for conversion in given]
+            restore = _flush_subnormals(builder)
+            result = context.get_function(callee, call)(builder, values)
+            restore()
+            return context.cast(builder, result, call.return_type, _outside(call.return_type))
+
+        return _outside(call.return_type)(types.StarArgTuple.from_types(outer)), emit
+
+    return enter
+
+
+def _flush_subnormals(builder: Any) -> Callable[[], None]:
+    """Long silence fades state into subnormal numbers, which only x86 handles slowly."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return lambda: None
+    word = ir.IntType(32)
+    before, during = cgutils.alloca_once(builder, word), cgutils.alloca_once(builder, word)
+    call_llvm(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), before)
+    builder.store(builder.or_(builder.load(before), word(_FLUSH_TO_ZERO)), during)
+    call_llvm(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), during)
+    return lambda: call_llvm(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), before)
+
+
+def _cache_folder() -> Path:
+    return Path(numba.config.CACHE_DIR or user_cache_path()) / "eigenstream"
+
+
+def _fingerprint(signature: Any, *roots: Any) -> str:
+    """A hash of the compiler, the processor and every module that the kernel may reach."""
+    modules: set[ModuleType] = set()
+    waiting = [sys.modules[__name__], *map(getmodule, roots)]
+    while waiting:
+        module = waiting.pop()
+        if module and module not in modules:
+            modules.add(module)
+            named = (getmodule(value) for value in vars(module).values())
+            waiting += [m for m in named if m and m.__name__.startswith("eigenstream.")]
+    processor = numba.config.CPU_NAME, numba.config.CPU_FEATURES, platform.machine()
+    digest = hashlib.sha256(f"{signature}{numba.__version__}{sys.version}{processor}".encode())
+    for file in sorted(str(module.__file__) for module in modules):
+        digest.update(Path(file).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class _Announcer(event.Listener):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].__name__ == self.name:
+            for callback in on_compile:
+                callback(self.name)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass

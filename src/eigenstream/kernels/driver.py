@@ -1,0 +1,170 @@
+"""The driver: guards, gaps, centring, scaling and variances around any rule."""
+
+from eigenstream.kernels.gaps import Gaps, fill_gaps, mark_gaps
+from eigenstream.kernels.language import (
+    EPSILON,
+    LOUDEST,
+    SILENCE,
+    ByPrecision,
+    Counter,
+    Matrix,
+    Real,
+    RealVector,
+    Vector,
+    is_finite,
+    is_nan,
+    kernel,
+    sqrt,
+)
+from eigenstream.kernels.moments import Moments, normalise, squared_scale
+from eigenstream.kernels.passes import combine, scale
+from eigenstream.kernels.state import State, scratch, setting, stored
+from eigenstream.kernels.upkeep import Upkeep
+from eigenstream.kernels.variances import Variances, observe
+
+ACCEPTED = 0
+NOT_FINITE = -1
+LEAST_RIDGE = ByPrecision(1e-5, 1e-12)
+
+
+class Subspace(State):
+    """What every rule has: n channels, and k rows of a basis."""
+
+    leak: Real = setting()  # 1 − β, which float32 can hold for long memories
+    normalises: bool = setting()
+    fills_gaps: bool = setting()
+    tracks_variances: bool = setting()
+    signal_to_noise_size: Real = setting()  # the ratio of the two subspaces' dimensions
+    basis: Matrix = stored("k", "n")
+    seen: Counter = stored()
+    upkeep: Upkeep = stored()
+    moments: Moments = stored()
+    variances: Variances = stored()
+    gaps: Gaps = stored()
+    sample: Vector = scratch("n")
+    residual: Vector = scratch("n")
+    scores: Vector = scratch("k")
+    residual_energy: Real = scratch()  # the last sample's, before it was learnt
+
+    def update(self, energy: Real) -> Real:
+        """The rule: learn ``sample``, whose energy may be zero, and return its residual energy.
+
+        It may overwrite ``sample``, and leaves in ``scores`` the sample's coordinates in a frame
+        that turns no more than the subspace does.
+        """
+        raise NotImplementedError
+
+
+@kernel
+def subtract(state: Subspace) -> Real:
+    """Set the residual r = x − Uy, and return ‖r‖²."""
+    return combine(state.basis, -1, state.scores, state.sample, state.residual)
+
+
+@kernel
+def fill(state: Subspace) -> Real:
+    """Fill the sample's gaps, trusting the subspace as far as it has explained the past."""
+    noise = state.variances.residual.value * state.signal_to_noise_size + SILENCE
+    ridge = noise / (state.variances.energy.value + SILENCE)
+    return fill_gaps(state.gaps, state.basis, max(ridge, LEAST_RIDGE), state.sample)
+
+
+@kernel
+def admit(state: Subspace, sample: Vector) -> Real:
+    """Copy a sample in and return its energy, or a negative number if it must be refused."""
+    if state.fills_gaps:
+        energy = mark_gaps(state.gaps, sample, state.sample)
+        if state.gaps.count >= len(state.sample):
+            return -1
+    else:
+        energy = scale(1, sample, state.sample)
+    if not is_finite(energy) or energy > LOUDEST:
+        return -1
+    return energy
+
+
+@kernel
+def prepare(state: Subspace, energy: Real) -> Real:
+    """Centre, scale and fill the admitted sample, and return its new energy."""
+    state.moments.shrinkage = 1
+    if state.normalises:
+        energy = normalise(state.moments, state.leak, state.gaps.observed, state.sample)
+    if state.fills_gaps and state.gaps.count > 0:
+        energy = fill(state)
+    return energy
+
+
+@kernel
+def absorb(state: Subspace, energy: Real) -> None:
+    """Run the rule on the prepared sample."""
+    state.seen += 1
+    residual = state.update(energy)
+    state.residual_energy = residual / max(state.moments.shrinkage, EPSILON)
+    # A first sample has no deviation from the mean.
+    if state.tracks_variances and state.moments.shrinkage > 0:
+        if state.fills_gaps:  # filled entries have no residual of their own
+            residual *= len(state.sample) / (len(state.sample) - state.gaps.count)
+        observe(state.variances, state.leak, state.seen, energy, residual, state.scores)
+
+
+@kernel
+def learn(state: Subspace, sample: Vector) -> int:
+    """Learn one sample. One that is not finite, or too large, is refused and changes nothing."""
+    energy = admit(state, sample)
+    if energy < 0:
+        return NOT_FINITE
+    absorb(state, prepare(state, energy))
+    return ACCEPTED
+
+
+@kernel
+def learn_one(state: Subspace, sample: Vector) -> Real:
+    """Learn a sample and return its residual energy, or a negative number if it is refused."""
+    if len(sample) != len(state.sample) or learn(state, sample) != ACCEPTED:
+        return -1
+    return state.residual_energy
+
+
+@kernel
+def write_scale(state: Subspace, out: RealVector) -> None:
+    """Write each channel's scale."""
+    for i in range(len(out)):
+        out[i] = sqrt(squared_scale(state.moments, i, 0))
+
+
+@kernel
+def write_gaps(state: Subspace, row: Vector) -> None:
+    """Replace the NaN in a row by the filled sample's entries, in the data's units."""
+    moments = state.moments
+    for i in range(len(row)):
+        if is_nan(row[i]):
+            value = state.sample[i] / sqrt(max(moments.shrinkage, EPSILON))
+            if moments.standardize:
+                value *= sqrt(squared_scale(moments, i, 0))
+            if moments.center:
+                value += moments.mean[i]
+            row[i] = value
+
+
+@kernel
+def learn_rows(state: Subspace, rows: Matrix, filled: Matrix, energies: RealVector) -> None:
+    """Learn checked rows. ``filled``, a copy of them, and ``energies`` may both be empty."""
+    for t in range(len(rows)):
+        energy = admit(state, rows[t])
+        if energy >= 0:
+            energy = prepare(state, energy)
+            if len(filled) > 0:
+                write_gaps(state, filled[t])
+            absorb(state, energy)
+            if len(energies) > 0:
+                energies[t] = state.residual_energy
+
+
+@kernel
+def fill_rows(state: Subspace, rows: Matrix) -> None:
+    """Fill the gaps of centred and scaled rows in place, without learning."""
+    for t in range(len(rows)):
+        mark_gaps(state.gaps, rows[t], state.sample)
+        fill(state)
+        for i in range(len(state.sample)):
+            rows[t][i] = state.sample[i]

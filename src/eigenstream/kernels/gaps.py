@@ -1,0 +1,72 @@
+"""Fill a sample's gaps from the subspace (Balzano, Nowak and Recht, 2010)."""
+
+from eigenstream.kernels.language import (
+    Matrix,
+    Real,
+    RealVector,
+    Vector,
+    abs2,
+    across,
+    first_rows,
+    is_nan,
+    kernel,
+    lanes,
+    where,
+)
+from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
+from eigenstream.kernels.passes import multiply, project
+from eigenstream.kernels.state import State, scratch, setting
+
+
+class Gaps(State):
+    """Which entries of the sample were observed, and room to fit the others."""
+
+    spans_noise: bool = setting()  # the stored basis is a minor one
+    count: Real = scratch()
+    observed: RealVector = scratch("n")  # 1 or 0
+    work: Vector = scratch("n")
+    gram: Matrix = scratch("k", "k")
+    weights: Vector = scratch("k")
+
+
+@kernel
+def mark_gaps(gaps: Gaps, source: Vector, sample: Vector) -> Real:
+    """Copy a sample with its gaps as zeros, and return its energy."""
+    count = 0.0
+    energy = 0.0
+    for i in lanes(sample):
+        value = source[i]
+        observed = where(is_nan(value), 0, 1)
+        value = where(is_nan(value), 0, value)
+        gaps.observed[i] = observed
+        sample[i] = value
+        count += 1 - observed
+        energy += abs2(value)
+    gaps.count = across(count)
+    return across(energy)
+
+
+@kernel
+def fill_gaps(gaps: Gaps, basis: Matrix, ridge: Real, sample: Vector) -> Real:
+    """Fill the marked zeros so that little energy is noise, and return the sample's energy.
+
+    A principal basis is fitted to the observed entries. With a minor one, the gaps are chosen to
+    cancel the observed entries' projection.
+    """
+    offset = 1 if gaps.spans_noise else 0
+    sign = 1 - 2 * offset
+    for j in range(len(basis)):
+        for i in lanes(sample):
+            gaps.work[i] = (offset + sign * gaps.observed[i]) * basis[j][i]
+        project(first_rows(basis, j + 1), gaps.work, gaps.gram[j])
+    factorise(gaps.gram, ridge)
+    project(basis, sample, gaps.weights)
+    solve_forward(gaps.gram, len(basis), gaps.weights)
+    solve_backward(gaps.gram, gaps.weights)
+    multiply(basis, gaps.weights, gaps.work)
+    energy = 0.0
+    for i in lanes(sample):
+        value = sample[i] + sign * (1 - gaps.observed[i]) * gaps.work[i]
+        sample[i] = value
+        energy += abs2(value)
+    return across(energy)

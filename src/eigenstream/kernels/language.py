@@ -1,0 +1,144 @@
+"""The words that kernels are written in, each defined here as plain Python on one lane.
+
+A kernel is an annotated function that uses only these words, arithmetic, comparisons, ``len``,
+``min``, ``max``, ``for``, ``while``, ``if`` and other kernels. ``simd.py`` gives the words their
+meaning as vector code, and the exporter as C. Literals take the data's precision.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Real = Annotated[float, "Real"]
+Scalar = Annotated[Any, "Scalar"]  # real or complex, as the data is
+Lanes = Annotated[float, "Lanes"]  # a real partial sum in each lane; see `across`
+Counter = Annotated[int, "Counter"]  # 64 bits on every processor
+Fixed = Annotated[int, "Fixed"]  # known when compiling, so loops over it unroll
+Vector = Annotated[NDArray[Any], "Vector"]
+RealVector = Annotated[NDArray[Any], "RealVector"]
+Matrix = Annotated[NDArray[Any], "Matrix"]  # row j holds column j of the formula's matrix
+RealMatrix = Annotated[NDArray[Any], "RealMatrix"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+KERNELS: list[Callable[..., Any]] = []
+
+
+def kernel(function: Function) -> Function:
+    """Mark a function or a state's method as a kernel."""
+    KERNELS.append(function)
+    return function
+
+
+def kind_of(annotation: Any) -> Any:
+    """An annotation's name, such as ``"Real"`` or ``"int"``, or the state class that it is."""
+    if hasattr(annotation, "__metadata__"):
+        return annotation.__metadata__[0]
+    return {int: "int", bool: "bool", None: "None"}.get(annotation, annotation)
+
+
+class ByPrecision(float):
+    """A constant with one value in single precision and another in double."""
+
+    single: float
+
+    def __new__(cls, single: float, double: float) -> Self:
+        constant = super().__new__(cls, double)
+        constant.single = single
+        return constant
+
+    def of(self, dtype: np.dtype[Any]) -> float:
+        """The value that kernels see on data of this type."""
+        return self.single if np.finfo(dtype).bits == 32 else float(self)
+
+
+EPSILON = ByPrecision(2.0**-23, 2.0**-52)
+SILENCE = ByPrecision(1e-28, 1e-280)  # an energy up to this counts as zero
+LOUDEST = ByPrecision(1e30, 1e290)  # the largest energy of a sample: sums of these still fit
+
+
+def lanes(vector: Vector) -> range:
+    """Visit a vector's entries, many at once on a host.
+
+    The loop may run on into zero padding, which its body must leave zero or never sum. Choose
+    between values with ``where``, and finish sums with ``across``.
+    """
+    return range(len(vector))
+
+
+def across(partial_sums: Scalar) -> Scalar:
+    """The total of a sum gathered in a ``lanes`` loop."""
+    return partial_sums
+
+
+def any_lane(condition: bool) -> bool:
+    """Whether a comparison holds in some lane."""
+    return condition
+
+
+def where(condition: bool, if_true: Scalar, if_false: Scalar) -> Scalar:
+    """Choose lane by lane. Both values are computed."""
+    return if_true if condition else if_false
+
+
+def registers(count: Fixed, like: Vector) -> Vector:
+    """A few zeroed local values of a vector's type, which the compiler keeps in registers."""
+    return np.zeros(count, like.dtype)
+
+
+def first_rows(matrix: Matrix, count: int) -> Matrix:
+    """A view of the first rows."""
+    return matrix[:count]
+
+
+def rounded(value: Scalar) -> Scalar:
+    """The value as computed: no optimiser may regroup the arithmetic on either side of it."""
+    return value
+
+
+def is_finite(value: Real) -> bool:
+    """Neither infinite nor NaN, whatever the optimiser assumes."""
+    return math.isfinite(value)
+
+
+def is_nan(value: Scalar) -> bool:
+    """Whether a value marks a gap, whatever the optimiser assumes."""
+    return bool(np.isnan(value))
+
+
+def conj(value: Scalar) -> Scalar:
+    """The complex conjugate."""
+    return value.conjugate()
+
+
+def real(value: Scalar) -> Real:
+    """The real part."""
+    return float(value.real)
+
+
+def abs2(value: Scalar) -> Real:
+    """The squared magnitude."""
+    return real(value * conj(value))
+
+
+def sqrt(value: Real) -> Real:
+    """The square root."""
+    return math.sqrt(value)
+
+
+def log(value: Real) -> Real:
+    """The natural logarithm."""
+    return math.log(value)
+
+
+def exp(value: Real) -> Real:
+    """The exponential."""
+    return math.exp(value)
+
+
+def power(base: Real, exponent: Real) -> Real:
+    """A positive number to a power."""
+    return math.pow(base, exponent)

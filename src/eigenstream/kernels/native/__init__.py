@@ -1,0 +1,1 @@
+"""How Numba compiles the kernel language: numbers, memory, calls and the cache."""

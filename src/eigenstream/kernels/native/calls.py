@@ -1,0 +1,100 @@
+"""Calls from one kernel to another, typed by the callee's annotations."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from inspect import get_annotations, signature
+from typing import Any
+
+from numba.core import compiler, types
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+
+from eigenstream.kernels.language import KERNELS, kind_of
+from eigenstream.kernels.native.memory import LANE, StateType, type_of
+from eigenstream.kernels.native.primitive import Definition, primitive
+from eigenstream.kernels.native.simd import Number
+
+Kernel = Callable[..., Any]
+
+
+@cache
+def kinds_of(function: Kernel) -> tuple[list[Any], Any]:
+    """The kinds of a kernel's parameters (None for ``self``), and of its result."""
+    annotations = get_annotations(function, eval_str=True)
+    names = signature(function).parameters
+    parameters = [kind_of(annotations[name]) if name in annotations else None for name in names]
+    return parameters, kind_of(annotations["return"])
+
+
+def _define_call(function: Kernel, *arguments: types.Type) -> Definition:
+    kinds, result_kind = kinds_of(function)
+    data = next((argument.data for argument in arguments if hasattr(argument, "data")), None)
+    if data is None or len(kinds) != len(arguments):
+        return None
+    # Literals take the annotated type; all else keeps its own, be it real, complex or wide.
+    parameters = [
+        argument
+        if kind == "Fixed" or hasattr(argument, "data") or argument == LANE
+        else type_of(kind, data)
+        for kind, argument in zip(kinds, arguments, strict=True)
+    ]
+    result = type_of(result_kind, data)
+    if isinstance(result, Number) and any(getattr(given, "wide", False) for given in arguments):
+        result = result.but(wide=True)
+    call = result(*parameters)
+    return call, lambda context, builder, *values: _call(context, builder, function, call, values)
+
+
+def _call(context: Any, builder: Any, function: Kernel, call: Any, values: Any) -> Any:
+    # Callees join the caller's library. In libraries of their own, which is Numba's way, each
+    # would be optimised and turned into machine code again at every level above it.
+    library = context.active_code_library
+    compiled = vars(library).setdefault("eigenstream_kernels", {})
+    if (function, call) not in compiled:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.no_rewrites = flags.forceinline = True
+        flags.error_model = "numpy"
+        compiled[function, call] = compiler.compile_extra(
+            context.typing_context,
+            context,
+            function,
+            call.args,
+            call.return_type,
+            flags,
+            {},
+            library,
+        ).fndesc
+    return context.call_internal(builder, compiled[function, call], call, values)
+
+
+@infer_getattr
+class _Methods(AttributeTemplate):
+    key = StateType
+
+    def generic_resolve(self, state: StateType, name: str) -> types.Type | None:
+        method = getattr(state.declared, name, None)
+        return types.BoundFunction(_bound(method), state) if method in _registered else None
+
+
+@cache
+def _bound(method: Kernel) -> type[AbstractTemplate]:
+    class Template(AbstractTemplate):
+        key = method
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            definition = _define_call(method, self.this, *arguments)
+            if definition is None:
+                return None
+            return definition[0].replace(args=definition[0].args[1:], recvr=self.this)
+
+    return Template
+
+
+_registered: list[Kernel] = []
+
+
+def register_kernels() -> None:
+    """Make every kernel that has been imported callable from compiled code."""
+    for function in KERNELS[len(_registered) :]:
+        primitive(function, types.Any, partial(_define_call, function))
+        _registered.append(function)

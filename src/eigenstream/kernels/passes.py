@@ -1,0 +1,194 @@
+"""The passes over vectors and matrices, which hold nearly all the time.
+
+A matrix pass takes several rows at once, so that each entry of the vector is loaded once for them
+all and their sums overlap. A matrix M stands for the formula's Mᵀ: its rows are the columns.
+"""
+
+from eigenstream.kernels.language import (
+    Fixed,
+    Lanes,
+    Matrix,
+    Real,
+    RealVector,
+    Scalar,
+    Vector,
+    abs2,
+    across,
+    conj,
+    kernel,
+    lanes,
+    registers,
+)
+
+GROUP = 5  # rows at once: the most for which a sweep fits a Cortex-M's registers
+
+
+@kernel
+def scale(factor: Scalar, vector: Vector, out: Vector) -> Real:
+    """Set out = factor·vector, and return ‖out‖²."""
+    energy = 0.0
+    for i in lanes(out):
+        value = factor * vector[i]
+        out[i] = value
+        energy += abs2(value)
+    return across(energy)
+
+
+@kernel
+def blend(a: Scalar, first: Vector, b: Scalar, second: Vector, out: Vector) -> None:
+    """Set out = a·first + b·second."""
+    for i in lanes(out):
+        out[i] = a * first[i] + b * second[i]
+
+
+@kernel
+def clear(vector: Vector) -> None:
+    """Set a vector to zero."""
+    for i in lanes(vector):
+        vector[i] = 0
+
+
+@kernel
+def dot(first: Vector, second: Vector) -> Scalar:
+    """Return firstᴴ·second."""
+    total = 0.0
+    for i in lanes(first):
+        total += conj(first[i]) * second[i]
+    return across(total)
+
+
+@kernel
+def project_rows(basis: Matrix, first: int, count: Fixed, vector: Vector, scores: Vector) -> Real:
+    totals = registers(count, vector)
+    for i in lanes(basis[0]):
+        value = vector[i]
+        for j in range(count):
+            totals[j] += conj(basis[first + j][i]) * value
+    energy = 0.0
+    for j in range(count):
+        score = across(totals[j])
+        scores[first + j] = score
+        energy += abs2(score)
+    return energy
+
+
+@kernel
+def project(basis: Matrix, vector: Vector, scores: Vector) -> Real:
+    """Set scores = Uᴴ·vector, and return ‖scores‖²."""
+    grouped = len(basis) - len(basis) % GROUP
+    energy = 0.0
+    for first in range(0, grouped, GROUP):
+        energy += project_rows(basis, first, GROUP, vector, scores)
+    for first in range(grouped, len(basis)):
+        energy += project_rows(basis, first, 1, vector, scores)
+    return energy
+
+
+@kernel
+def combine_rows(
+    basis: Matrix,
+    first: int,
+    count: Fixed,
+    factor: Real,
+    weights: Vector,
+    start: Vector,
+    out: Vector,
+) -> Lanes:
+    shares = registers(count, weights)
+    for j in range(count):
+        shares[j] = factor * weights[first + j]
+    energy = 0.0
+    for i in lanes(basis[0]):
+        value = start[i]
+        for j in range(count):
+            value += shares[j] * basis[first + j][i]
+        out[i] = value
+        energy += abs2(value)
+    return energy
+
+
+@kernel
+def combine(basis: Matrix, factor: Real, weights: Vector, start: Vector, out: Vector) -> Real:
+    """Set out = start + factor·U·weights, and return ‖out‖². U must have a column."""
+    grouped = len(basis) - len(basis) % GROUP
+    energy = 0.0
+    so_far = start
+    for first in range(0, grouped, GROUP):
+        energy = combine_rows(basis, first, GROUP, factor, weights, so_far, out)
+        so_far = out
+    for first in range(grouped, len(basis)):
+        energy = combine_rows(basis, first, 1, factor, weights, so_far, out)
+        so_far = out
+    return across(energy)
+
+
+@kernel
+def multiply(matrix: Matrix, vector: Vector, out: Vector) -> Real:
+    """Set out = M·vector, and return ‖out‖²."""
+    clear(out)
+    return combine(matrix, 1, vector, out, out)
+
+
+@kernel
+def add_outer_rows(
+    matrix: Matrix,
+    first: int,
+    count: Fixed,
+    keep: Real,
+    factor: Scalar,
+    left: Vector,
+    right: Vector,
+) -> None:
+    shares = registers(count, right)
+    for j in range(count):
+        shares[j] = factor * conj(right[first + j])
+    for i in lanes(matrix[0]):
+        value = left[i]
+        for j in range(count):
+            matrix[first + j][i] = keep * matrix[first + j][i] + shares[j] * value
+
+
+@kernel
+def add_outer(matrix: Matrix, keep: Real, factor: Scalar, left: Vector, right: Vector) -> None:
+    """Set M = keep·M + factor·left·rightᴴ."""
+    grouped = len(matrix) - len(matrix) % GROUP
+    for first in range(0, grouped, GROUP):
+        add_outer_rows(matrix, first, GROUP, keep, factor, left, right)
+    for first in range(grouped, len(matrix)):
+        add_outer_rows(matrix, first, 1, keep, factor, left, right)
+
+
+@kernel
+def sweep_rows(
+    basis: Matrix,
+    first: int,
+    count: Fixed,
+    keep: RealVector,
+    push: Vector,
+    pull: Vector,
+    carry: Vector,
+) -> None:
+    keeps = registers(count, keep)
+    pushes = registers(count, push)
+    pulls = registers(count, pull)
+    for j in range(count):
+        keeps[j] = keep[first + j]
+        pushes[j] = push[first + j]
+        pulls[j] = pull[first + j]
+    for i in lanes(basis[0]):
+        carried = carry[i]
+        for j in range(count):
+            old = basis[first + j][i]
+            basis[first + j][i] = keeps[j] * old + pushes[j] * carried
+            carried -= pulls[j] * old
+        carry[i] = carried
+
+
+@kernel
+def sweep(basis: Matrix, keep: RealVector, push: Vector, pull: Vector, carry: Vector) -> None:
+    """For each column in turn, set u, carry = keep·u + push·carry, carry − pull·u."""
+    grouped = len(basis) - len(basis) % GROUP
+    for first in range(0, grouped, GROUP):
+        sweep_rows(basis, first, GROUP, keep, push, pull, carry)
+    for first in range(grouped, len(basis)):
+        sweep_rows(basis, first, 1, keep, push, pull, carry)

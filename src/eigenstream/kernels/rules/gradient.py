@@ -1,0 +1,138 @@
+"""What the gradient rules share: the step, a rotation, and a sweep in place of QR.
+
+With y = Uᴴx, a sample splits into p = Uy inside the subspace and r = x − p outside it. Steps are
+held as γ‖x‖², which has no units and cannot overflow.
+"""
+
+from eigenstream.kernels.driver import Subspace, subtract
+from eigenstream.kernels.language import (
+    EPSILON,
+    SILENCE,
+    ByPrecision,
+    Real,
+    RealVector,
+    Vector,
+    abs2,
+    conj,
+    kernel,
+    lanes,
+    power,
+    sqrt,
+)
+from eigenstream.kernels.passes import add_outer, blend, combine, project, scale
+from eigenstream.kernels.state import scratch, setting, stored
+from eigenstream.kernels.upkeep import maintain, orthogonalise, wear_from
+
+SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
+LARGEST_AUTOMATIC_STEP = 100
+LARGEST_STEP = 1e12  # by here the basis turns all the way to the sample
+
+
+class Gradient(Subspace):
+    """A rule that takes a step for each sample."""
+
+    minor: bool = setting()
+    complement: bool = setting()  # the basis holds the directions that the subspace lacks
+    automatic: bool = setting()
+    rate: Real = setting()  # the rule's own parameter, unless automatic
+    freedom: Real = setting()  # √(k(n − k))
+    coupling: Real = stored()  # the sum of ‖p‖‖r‖
+    noise: Real = stored()  # the sum of residual energies
+    inside: Real = scratch()  # ‖p‖²/‖x‖²
+    outside: Real = scratch()  # ‖r‖²/‖x‖²
+
+
+class Sweeping(Gradient):
+    """A rule that adds γ·v·yᴴ to the basis and orthonormalises it."""
+
+    decay: Real = setting()
+    before: RealVector = scratch("k")
+    keep: RealVector = scratch("k")
+    push: Vector = scratch("k")
+    pull: Vector = scratch("k")
+
+
+@kernel
+def share_out(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
+    """Record the energy in and out of the stored rows' span, and return the residual energy."""
+    unit = 1 / max(energy, SILENCE)
+    state.inside = unit * (rest if state.complement else spanned)
+    state.outside = unit * (spanned if state.complement else rest)
+    residual = spanned if state.minor and not state.complement else rest
+    if state.automatic:
+        coupling = energy * sqrt(state.inside * state.outside)
+        state.coupling += coupling - state.leak * state.coupling
+        state.noise += residual - state.leak * state.noise
+    return residual
+
+
+@kernel
+def split(state: Gradient, energy: Real) -> Real:
+    """Find y and r, and return the residual energy."""
+    spanned = project(state.basis, state.sample, state.scores)
+    return share_out(state, energy, spanned, subtract(state))
+
+
+@kernel
+def automatic_step(state: Gradient, energy: Real) -> Real:
+    """A step that falls like 1/t, to a level that forgetting sets, in any units."""
+    least = energy * EPSILON
+    by_coupling = 1.5 * state.freedom * (energy / (state.coupling + least))
+    by_noise = 16 * (energy / (state.noise + least))
+    return min(by_coupling + by_noise, LARGEST_AUTOMATIC_STEP)
+
+
+@kernel
+def scheduled_step(state: Sweeping, energy: Real) -> Real:
+    """The step for γ = rate/t^decay."""
+    rate = state.rate
+    if state.decay > 0:
+        rate /= power(state.seen, state.decay)
+    return min(rate * energy, LARGEST_STEP)
+
+
+@kernel
+def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
+    """Turn the subspace from p toward r, by the angle of the pair (cosine, sine)."""
+    if min(state.inside, state.outside) / EPSILON <= EPSILON:  # there is no plane to turn in
+        return
+    spanned = sqrt(energy * (state.outside if state.complement else state.inside))
+    rest = sqrt(energy * (state.inside if state.complement else state.outside))
+    unit = 1 / sqrt(cosine * cosine + sine * sine)
+    cosine *= unit
+    sine *= -unit if state.complement else unit
+    along = (cosine - 1) / spanned
+    toward = sine / rest
+    growth = abs(cosine - toward * spanned)
+    if growth < 2 and -along * rest < 4:
+        blend(along, state.sample, toward - along, state.residual, state.residual)
+    else:  # the step would magnify the rounding error in r, or in p = x − r
+        cleaned = sqrt(orthogonalise(state.upkeep, state.basis, state.residual))
+        if cleaned <= 0.5 * rest:  # r was nothing but that error
+            return
+        scale(sine / cleaned, state.residual, state.residual)
+        combine(state.basis, along, state.scores, state.residual, state.residual)
+        growth = 2
+    add_outer(state.basis, 1, 1 / spanned, state.residual, state.scores)
+    maintain(state.upkeep, state.basis, wear_from(growth, len(state.basis)))
+
+
+@kernel
+def plan_sweep(state: Sweeping, rate: Real, stretch: Real) -> Real:
+    """Find the sweep that is Gram–Schmidt on U + rate·v·yᴴ, and return its Gram determinant.
+
+    The Gram matrix is I + rate·stretch·yyᴴ, so its leading determinants are running sums.
+    """
+    gain = rate * stretch
+    determinant = 1.0
+    for j in range(len(state.scores)):
+        state.before[j] = determinant
+        determinant += gain * abs2(state.scores[j])
+    for j in lanes(state.scores):
+        score = state.scores[j]
+        before = max(state.before[j], EPSILON)
+        keep = sqrt(before / (before + gain * abs2(score)))
+        state.keep[j] = keep
+        state.push[j] = rate * conj(score) * (keep / before)
+        state.pull[j] = stretch * score
+    return determinant

@@ -1,0 +1,20 @@
+"""HFRANS, whose Householder reflection is a rotation away from the sample."""
+
+from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
+from eigenstream.kernels.rules.gradient import Gradient, automatic_step, rotate, split
+
+
+class Hfrans(Gradient):
+    """``rate`` is γ, between 0 and 2."""
+
+    @kernel
+    def update(self, energy: Real) -> Real:
+        residual = split(self, energy)
+        if energy > SILENCE:
+            rate = self.rate
+            if self.automatic:
+                step = automatic_step(self, energy)
+                rate = step / (1 + step)
+            cosine = self.outside + (1 - rate) * self.inside
+            rotate(self, energy, cosine, -rate * sqrt(self.inside * self.outside))
+        return residual

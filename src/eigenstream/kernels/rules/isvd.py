@@ -1,0 +1,113 @@
+"""Incremental SVD in O(nk + k³): the singular vectors are kept as U = BW.
+
+Only the small W turns with them. The tall basis B takes a rank-one change.
+"""
+
+from eigenstream.kernels.driver import Subspace, subtract
+from eigenstream.kernels.language import (
+    SILENCE,
+    Matrix,
+    Real,
+    RealVector,
+    Vector,
+    kernel,
+    lanes,
+    real,
+    rounded,
+    sqrt,
+)
+from eigenstream.kernels.passes import add_outer, blend, combine, multiply, project, scale
+from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
+from eigenstream.kernels.state import scratch, setting, stored
+from eigenstream.kernels.sums import Total, add_at, add_to
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain, orthogonalise
+
+
+class Isvd(Subspace):
+    """``basis`` is B."""
+
+    pimc: bool = setting()
+    head_start: Real = setting()  # the most that PIMC's sum of energies starts from
+    rotation: Matrix = stored("k", "k")  # W
+    rotation_upkeep: Upkeep = stored()
+    energies: RealVector = stored("k")  # the squared singular values, descending
+    energies_carry: RealVector = stored("k")
+    discarded: Total = stored()  # the energy that truncation has dropped
+    scatter: Real = stored()  # PIMC's sum of the samples' energies
+    problem: Secular = stored()
+    vector: Vector = scratch("k + 1")
+    dropped: Vector = scratch("k")
+    turned: Matrix = scratch("k", "k")
+
+    @kernel
+    def update(self, energy: Real) -> Real:
+        outside = decompose(self)
+        leak = pimc_leak(self, energy) if self.pimc else self.leak
+        include(self, leak, energy, outside)
+        return outside
+
+
+@kernel
+def pimc_leak(state: Isvd, energy: Real) -> Real:
+    """The 1 − β that scales the singular values to hold all the energy seen."""
+    if state.scatter <= SILENCE:
+        state.scatter = min(energy, state.head_start)
+    state.scatter += energy - state.leak * state.scatter
+    held = 0.0
+    for j in range(len(state.energies)):
+        held += state.energies[j]
+    return 1 - state.scatter / held if held > state.scatter * 1e-12 + SILENCE else 0
+
+
+@kernel
+def decompose(state: Isvd) -> Real:
+    """Find the sample's residual, and y = Uᴴx in ``problem.update``. Return ‖r‖²."""
+    project(state.basis, state.sample, state.scores)
+    project(state.rotation, state.scores, state.problem.update)
+    return subtract(state)
+
+
+@kernel
+def include(state: Isvd, leak: Real, energy: Real, outside: Real) -> None:
+    """Add the decomposed sample to the factorisation, and drop the weakest direction."""
+    k = len(state.basis)
+    problem = state.problem
+    for j in lanes(state.energies):
+        add_at(state.energies, state.energies_carry, j, -leak * state.energies[j])
+    add_to(state.discarded, -leak * state.discarded.value)
+    if energy <= SILENCE:
+        return
+
+    total = state.energies[0] + energy
+    unit = 1 / total
+    for j in range(k):
+        problem.poles[j] = unit * state.energies[j]
+    problem.update[k] = sqrt(outside)
+    solve_secular(problem, scale(sqrt(unit), problem.update, problem.update))
+    for j in range(k):
+        rise = rounded(problem.origins[j] - problem.poles[j]) + problem.offsets[j]
+        add_at(state.energies, state.energies_carry, j, total * rise)
+    add_to(state.discarded, total * (problem.origins[k] + problem.offsets[k]))
+
+    # A reflection takes the dropped eigenvector to the last axis, where r stands.
+    unit = eigenvector(problem, k, state.vector)
+    reflect = 1 / (1 + unit * real(state.vector[k]))
+    multiply(state.rotation, state.vector, state.dropped)
+    sine = sqrt(scale(unit, state.dropped, state.dropped))
+    for j in range(k):
+        unit = eigenvector(problem, j, state.vector)
+        turned = state.turned[j]
+        multiply(state.rotation, state.vector, turned)
+        blend(unit, turned, -unit * reflect * state.vector[k], state.dropped, turned)
+    for j in range(k):
+        scale(1, state.turned[j], state.rotation[j])
+    maintain(state.rotation_upkeep, state.rotation, 4 * ROUTINE_WEAR)
+
+    if sine * sine * energy > 4 * outside:  # the turn would magnify the rounding error in r
+        cleaned = orthogonalise(state.upkeep, state.basis, state.residual)
+        outside = cleaned if cleaned > 0.25 * outside else 0
+    if outside > SILENCE:
+        length = sqrt(outside)
+        combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
+        add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)
+        maintain(state.upkeep, state.basis, ROUTINE_WEAR)

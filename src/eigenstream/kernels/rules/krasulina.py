@@ -1,0 +1,44 @@
+"""Krasulina's rule: U ← Ω(U + γ·r·yᴴ), with −γ for a minor subspace."""
+
+from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
+from eigenstream.kernels.passes import sweep
+from eigenstream.kernels.rules.gradient import (
+    Sweeping,
+    automatic_step,
+    plan_sweep,
+    rotate,
+    scheduled_step,
+    split,
+)
+from eigenstream.kernels.upkeep import maintain, orthogonalise, wear_from
+
+
+class Krasulina(Sweeping):
+    """Oja's rule without its turn inside the subspace."""
+
+    @kernel
+    def update(self, energy: Real) -> Real:
+        residual = split(self, energy)
+        if energy <= SILENCE:
+            return residual
+        if self.automatic:
+            step = automatic_step(self, energy)
+            step /= 1 + step * (self.outside if self.minor else self.inside)
+        else:
+            step = scheduled_step(self, energy)
+        if self.minor:
+            step = -step
+        if self.complement:
+            rotate(self, energy, 1, step * sqrt(self.inside * self.outside))
+            return residual
+        growth = abs(1 - step * self.inside)
+        if growth > 2:  # the step would magnify the rounding error in r
+            cleaned = orthogonalise(self.upkeep, self.basis, self.residual) / energy
+            if cleaned <= 0.25 * self.outside:  # r was nothing but that error
+                return residual
+            self.outside = cleaned
+            growth = 2
+        plan_sweep(self, step / energy, step * self.outside)
+        sweep(self.basis, self.keep, self.push, self.pull, self.residual)
+        maintain(self.upkeep, self.basis, wear_from(growth, len(self.basis)))
+        return residual

@@ -1,0 +1,61 @@
+"""Oja's rule: U ← Ω(U + γ·x·yᴴ), with −γ for a minor subspace."""
+
+from eigenstream.kernels.driver import subtract
+from eigenstream.kernels.language import SILENCE, ByPrecision, Matrix, Real, Vector, kernel, sqrt
+from eigenstream.kernels.passes import multiply, project, scale, sweep
+from eigenstream.kernels.rules.gradient import (
+    SINGULAR,
+    Sweeping,
+    automatic_step,
+    plan_sweep,
+    rotate,
+    scheduled_step,
+    share_out,
+)
+from eigenstream.kernels.state import scratch, setting, stored
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain, wear_from
+
+CANCELS = ByPrecision(3e-3, 1e-5)  # the share of ‖x‖² under which ‖x‖² − ‖y‖² has few digits left
+
+
+class Oja(Sweeping):
+    """The rows also turn inside the subspace. ``rotation`` holds them in a frame that does not."""
+
+    keeps_covariance: bool = setting()
+    rotation: Matrix = stored("k", "k", when="keeps_covariance")
+    rotation_upkeep: Upkeep = stored()
+    steady_scores: Vector = scratch("k", when="keeps_covariance")
+
+    @kernel
+    def update(self, energy: Real) -> Real:
+        spanned = project(self.basis, self.sample, self.scores)
+        rest = energy - spanned
+        if self.complement or rest < energy * CANCELS:
+            rest = subtract(self)
+        residual = share_out(self, energy, spanned, rest)
+        if energy <= SILENCE:
+            return residual
+        step = automatic_step(self, energy) if self.automatic else scheduled_step(self, energy)
+        if self.minor:
+            step = -step / (1 + step) if self.automatic else -step
+        if self.complement:
+            rotate(self, energy, 1 + step * self.inside, step * sqrt(self.inside * self.outside))
+            return residual
+        determinant = plan_sweep(self, step / energy, 2 + step)
+        if determinant > SINGULAR:
+            sweep(self.basis, self.keep, self.push, self.pull, self.sample)
+            wear = wear_from(1 / sqrt(determinant), len(self.basis)) if self.minor else ROUTINE_WEAR
+            maintain(self.upkeep, self.basis, wear)
+            if self.keeps_covariance:
+                follow_rows(self, (2 + step) / (1 + sqrt(determinant)))
+        return residual
+
+
+@kernel
+def follow_rows(state: Oja, factor: Real) -> None:
+    """Apply the part of the sweep that stays inside the subspace to the rotation."""
+    multiply(state.rotation, state.scores, state.steady_scores)
+    scale(1, state.steady_scores, state.scores)
+    scale(factor, state.scores, state.steady_scores)
+    sweep(state.rotation, state.keep, state.push, state.pull, state.steady_scores)
+    maintain(state.rotation_upkeep, state.rotation, ROUTINE_WEAR)

@@ -1,0 +1,26 @@
+"""OPAST: PAST, with the basis made orthonormal after each step."""
+
+from eigenstream.kernels.driver import subtract
+from eigenstream.kernels.language import Real, kernel
+from eigenstream.kernels.passes import project, scale
+from eigenstream.kernels.rules.recursive import (
+    Approximation,
+    remember,
+    turn_orthonormally,
+    update_inverse,
+    weigh_scores,
+)
+
+
+class Opast(Approximation):
+    """P is updated as in PAST."""
+
+    @kernel
+    def update(self, energy: Real) -> Real:
+        memory = remember(self, energy)
+        project(self.basis, self.sample, self.scores)
+        share = 1 / (memory + weigh_scores(self))
+        outside = subtract(self)
+        update_inverse(self, memory, share)
+        turn_orthonormally(self, outside, scale(share, self.gain, self.gain))
+        return outside

@@ -1,0 +1,103 @@
+"""What the recursive least-squares rules share: fading, and P, the scores' inverse scatter."""
+
+from eigenstream.kernels.driver import Subspace
+from eigenstream.kernels.language import (
+    SILENCE,
+    ByPrecision,
+    Matrix,
+    Real,
+    Vector,
+    abs2,
+    conj,
+    kernel,
+    real,
+    sqrt,
+)
+from eigenstream.kernels.passes import add_outer, clear, combine, dot, multiply
+from eigenstream.kernels.state import scratch, setting, stored
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain
+
+WORST_CONDITION = ByPrecision(0.1 * 2.0**23, 0.1 * 2.0**52)  # beyond it, P is mostly rounding
+
+
+class Recursive(Subspace):
+    """A rule that solves a weighted least-squares problem, one sample at a time."""
+
+    fades: bool = setting()  # early samples, projected on a poor basis, count for less
+    age: Real = stored()
+    scatter: Real = stored()  # the weighted sum of the samples' energies
+
+
+class Approximation(Recursive):
+    """A rule with one k×k matrix P."""
+
+    inverse: Matrix = stored("k", "k")
+    asymmetry: Real = stored()  # P is made Hermitian again when this reaches 1
+    gain: Vector = scratch("k")
+
+
+@kernel
+def remember(state: Recursive, energy: Real) -> Real:
+    """Count a sample's energy, and return β, the weight that it leaves to the past."""
+    memory = 1 - state.leak
+    if state.fades and energy > SILENCE:
+        state.age += 1
+        memory *= abs2(state.age / (state.age + 1))
+    state.scatter = max(memory * state.scatter + energy, SILENCE)
+    return memory
+
+
+@kernel
+def restart(state: Approximation) -> None:
+    """Set P as if the past energy had been spread evenly over the subspace."""
+    for j in range(len(state.inverse)):
+        clear(state.inverse[j])
+        state.inverse[j][j] = len(state.inverse) / state.scatter
+
+
+@kernel
+def weigh_scores(state: Approximation) -> Real:
+    """Set the gain to h = Py and return Re yᴴh, restarting a P that has stopped making sense.
+
+    That happens when silence, or data of low rank, inflates it in the unexcited directions.
+    """
+    trace = 0.0
+    for j in range(len(state.inverse)):
+        trace += real(state.inverse[j][j])
+    sound = trace > 0 and trace <= WORST_CONDITION / state.scatter
+    leverage = 0.0
+    for _ in range(2):
+        if not sound:
+            restart(state)
+        multiply(state.inverse, state.scores, state.gain)
+        leverage = real(dot(state.scores, state.gain))
+        if leverage >= 0:
+            break
+        sound = False
+    return leverage
+
+
+@kernel
+def update_inverse(state: Approximation, memory: Real, share: Real) -> None:
+    """Set P = (P − share·hhᴴ)/β. Rounding errors that are not Hermitian would grow like 1/βᵗ."""
+    inverse = state.inverse
+    growth = 1 / memory
+    add_outer(inverse, growth, -growth * share, state.gain, state.gain)
+    state.asymmetry += growth - 0.98
+    if state.asymmetry >= 1:
+        state.asymmetry = 0
+        for j in range(len(inverse)):
+            for i in range(j + 1):
+                middle = 0.5 * (inverse[j][i] + conj(inverse[i][j]))
+                inverse[j][i] = middle
+                inverse[i][j] = conj(middle)
+
+
+@kernel
+def turn_orthonormally(state: Approximation, outside: Real, gain_energy: Real) -> Real:
+    """Set U to the orthonormal basis nearest to U + r·gᴴ, and return √(1 + ‖r‖²‖g‖²)."""
+    stretch = sqrt(1 + outside * gain_energy)
+    combine(state.basis, -outside / (1 + stretch), state.gain, state.residual, state.residual)
+    add_outer(state.basis, 1, 1 / stretch, state.residual, state.gain)
+    maintain(state.upkeep, state.basis, ROUTINE_WEAR)
+    return stretch

@@ -1,0 +1,139 @@
+"""State, declared once by name: Python storage, model files and C structs derive from it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from inspect import get_annotations
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from eigenstream.kernels.language import kind_of
+
+VECTOR_BYTES = 64  # rows are padded and aligned to this
+ARRAY_KINDS = ("Vector", "RealVector", "Matrix", "RealMatrix")
+
+
+@dataclass
+class Field:
+    """One named part of a state: a number, an array or another state."""
+
+    role: str  # "stored", "scratch" or "setting"
+    shape: tuple[str, ...] = ()  # expressions in the state's sizes, such as "k + 1"
+    when: str | None = None  # the setting without which an array stays empty
+    name: str = ""
+    kind: Any = None
+    word: int = 0  # its place in the header, in 8-byte words
+
+    def __get__(self, state: "State | None", owner: type) -> Any:
+        if state is None:
+            return self
+        value = state.values[self.name]
+        return value if self.shape or isinstance(value, State) else value.item()
+
+    def __set__(self, state: "State", value: Any) -> None:
+        state.values[self.name][...] = value
+
+
+def stored(*shape: str, when: str | None = None) -> Any:
+    """Declare something learnt, which starts at zero and is saved; or a nested state."""
+    return Field("stored", shape, when)
+
+
+def scratch(*shape: str, when: str | None = None) -> Any:
+    """Declare working space, which holds nothing from one sample to the next."""
+    return Field("scratch", shape, when)
+
+
+def setting() -> Any:
+    """Declare a number that kernels only read, and that is a constant in C."""
+    return Field("setting")
+
+
+class State:
+    """The memory that a kernel works on. Subclasses declare its fields.
+
+    Kernels get the address of a header, which holds the numbers themselves and, for an array,
+    its address, row count, row length and row stride. ``settings`` gives the sizes and settings
+    by name, to nested states too; those left out are zero.
+    """
+
+    fields: ClassVar[dict[str, Field]] = {}
+    n_words: ClassVar[int] = 0
+    derived: Any = None  # the owner's cache of whatever it works out from the fields
+
+    def __init_subclass__(cls) -> None:
+        cls.fields = dict(cls.fields)
+        for name, annotation in get_annotations(cls).items():
+            field = vars(cls).get(name)
+            if isinstance(field, Field):
+                field.name, field.kind, field.word = name, kind_of(annotation), cls.n_words
+                cls.fields[name] = field
+                cls.n_words += 4 if field.kind in ARRAY_KINDS else 1
+
+    def __init__(self, dtype: DTypeLike, **settings: float) -> None:
+        self.dtype = np.dtype(dtype)
+        self.settings = settings
+        self._header = np.zeros(self.n_words, np.int64)
+        self.address: int = self._header.ctypes.data
+        self.values = {name: self._allocate(field) for name, field in self.fields.items()}
+
+    def _allocate(self, field: Field) -> Any:
+        words = self._header[field.word :]
+        real = np.finfo(self.dtype).dtype
+        if isinstance(field.kind, type):
+            nested = field.kind(self.dtype, **self.settings)
+            words[0] = nested.address
+            return nested
+        if field.kind not in ARRAY_KINDS:
+            number = words[:1].view({"Real": real, "bool": bool}.get(field.kind, np.int64))[:1]
+            if field.role == "setting":
+                number[0] = self.settings.get(field.name, 0)
+            return number.reshape(())
+        used = field.when is None or self.settings.get(field.when)
+        shape = [eval(size, {}, self.settings) if used else 0 for size in field.shape]
+        rows, length = shape if len(shape) == 2 else (1, *shape)
+        dtype = real if field.kind.startswith("Real") else self.dtype
+        padded = _aligned_zeros(rows, length, dtype)
+        words[:4] = padded.ctypes.data, rows, length, padded.shape[1]
+        return padded[:, :length] if len(shape) == 2 else padded[0, :length]
+
+    def _stored(self, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+        for name, value in self.values.items():
+            if isinstance(value, State):
+                yield from value._stored(f"{prefix}{name}.")
+            elif self.fields[name].role == "stored" and value.size:
+                yield prefix + name, value
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Unpadded copies of all that was learnt."""
+        return {name: value.copy() for name, value in self._stored()}
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Take back what ``arrays`` gave."""
+        own = dict(self._stored())
+        for name in own.keys() | arrays.keys():
+            expected, found = (
+                f"{side[name].dtype} of shape {side[name].shape}" if name in side else "absent"
+                for side in (own, arrays)
+            )
+            if expected != found:
+                raise ValueError(f"The state's {name!r} is {found}, but should be {expected}.")
+        for name, value in own.items():
+            value[...] = arrays[name]
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.dtype, self.settings, self.arrays()
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        dtype, settings, arrays = saved
+        State.__init__(self, dtype, **settings)
+        self.restore(arrays)
+
+
+def _aligned_zeros(rows: int, length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    row_bytes = -(-length * dtype.itemsize // VECTOR_BYTES) * VECTOR_BYTES
+    memory = np.zeros(rows * row_bytes + VECTOR_BYTES, np.uint8)
+    start = -memory.ctypes.data % VECTOR_BYTES
+    aligned = memory[start : start + rows * row_bytes]
+    return aligned.view(dtype).reshape(rows, row_bytes // dtype.itemsize)

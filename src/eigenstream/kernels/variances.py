@@ -1,0 +1,99 @@
+"""What a model reports besides its subspace: the variance along it and off it."""
+
+from eigenstream.kernels.language import (
+    SILENCE,
+    Counter,
+    Matrix,
+    Real,
+    Scalar,
+    Vector,
+    abs2,
+    conj,
+    kernel,
+    lanes,
+    real,
+    sqrt,
+)
+from eigenstream.kernels.passes import add_outer, blend, clear, dot, multiply
+from eigenstream.kernels.state import State, scratch, setting, stored
+from eigenstream.kernels.sums import Total, add_to
+from eigenstream.kernels.upkeep import Upkeep, maintain
+
+
+class Variances(State):
+    """Weighted means of the samples' energy, their residual energy and their scores' products."""
+
+    ramp: Real = setting()  # sample t counts (t/(t + ramp))², since a young basis scores badly
+    keeps_covariance: bool = setting()
+    weight: Total = stored()
+    energy: Total = stored()
+    residual: Total = stored()
+    # Recent products are summed apart, or they would be lost to rounding against the rest.
+    settled: Matrix = stored("k", "k", when="keeps_covariance")
+    recent: Matrix = stored("k", "k", when="keeps_covariance")
+    recent_weight: Real = stored()
+    next_refresh: Counter = stored()
+    # The covariance's eigenvectors, followed by small turns: components take their signs from it.
+    axes: Matrix = stored("k", "k", when="keeps_covariance")
+    images: Matrix = scratch("k", "k", when="keeps_covariance")
+    upkeep: Upkeep = stored()
+
+
+@kernel
+def turn_pair(matrix: Matrix, p: int, q: int, cosine: Real, sine: Scalar) -> None:
+    for i in lanes(matrix[p]):
+        first = matrix[p][i]
+        second = matrix[q][i]
+        matrix[p][i] = cosine * first - conj(sine) * second
+        matrix[q][i] = cosine * second + sine * first
+
+
+@kernel
+def align_axes(covariance: Matrix, axes: Matrix, images: Matrix) -> None:
+    """One sweep of Jacobi rotations, none of which can flip an axis."""
+    for p in range(len(axes)):
+        multiply(covariance, axes[p], images[p])
+    for p in range(len(axes)):
+        for q in range(p):
+            first = abs(real(dot(axes[p], images[p])))
+            second = abs(real(dot(axes[q], images[q])))
+            unit = 1 / (first + second + SILENCE)
+            coupling = dot(axes[p], images[q]) * unit
+            half_gap = 0.5 * (second - first) * unit
+            if 0.01 * half_gap * half_gap < abs2(coupling) < 1:
+                spread = sqrt(half_gap * half_gap + abs2(coupling))
+                tangent = coupling / (half_gap + (spread if half_gap >= 0 else -spread))
+                cosine = 1 / sqrt(1 + abs2(tangent))
+                turn_pair(axes, p, q, cosine, cosine * tangent)
+                turn_pair(images, p, q, cosine, cosine * tangent)
+
+
+@kernel
+def refresh(variances: Variances, count: Counter) -> None:
+    """Move the recent products into the settled mean, and let the axes catch up."""
+    share = 1 / variances.weight.value
+    keep = max(1 - share * variances.recent_weight, 0)
+    for j in range(len(variances.recent)):
+        blend(keep, variances.settled[j], share, variances.recent[j], variances.settled[j])
+        clear(variances.recent[j])
+    variances.recent_weight = 0
+    align_axes(variances.settled, variances.axes, variances.images)
+    maintain(variances.upkeep, variances.axes, 1)
+    variances.next_refresh = count + min(count // 2 + 1, 64 * len(variances.axes))
+
+
+@kernel
+def observe(
+    variances: Variances, leak: Real, count: Counter, energy: Real, residual: Real, scores: Vector
+) -> None:
+    """Take in the sample numbered ``count``, from 1."""
+    importance = abs2(count / (count + variances.ramp))
+    add_to(variances.weight, importance - leak * variances.weight.value)
+    share = importance / variances.weight.value
+    add_to(variances.energy, share * (energy - variances.energy.value))
+    add_to(variances.residual, share * (residual - variances.residual.value))
+    if variances.keeps_covariance:
+        add_outer(variances.recent, 1 - leak, importance, scores, scores)
+        variances.recent_weight += importance - leak * variances.recent_weight
+        if count >= variances.next_refresh:
+            refresh(variances, count)

@@ -1,0 +1,134 @@
+"""The trackers that fit the samples by recursive least squares."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from eigenstream.kernels.language import EPSILON, SILENCE
+from eigenstream.kernels.rules import fapi, opast, past, pastd, petrels
+from eigenstream.trackers import frames
+from eigenstream.trackers.parameters import MAX_BASIS_SIZE
+from eigenstream.trackers.per_sample import PerSampleTracker, number_or_none
+
+
+class LeastSquaresTracker(PerSampleTracker):
+    """A tracker that keeps the scatter of its scores, or its inverse."""
+
+    def _seed_rule(self, state: Any, weight: float, variances: ndarray, rest: float) -> None:
+        state.age = state.seen
+        state.scatter = weight * (variances.sum() + rest)
+        least = 100 * len(variances) * EPSILON.of(state.dtype) * state.scatter
+        self._set_scatter(state, np.maximum(weight * variances, least + SILENCE.of(state.dtype)))
+
+    def _set_scatter(self, state: Any, diagonal: ndarray) -> None:
+        state.inverse = np.diag(1 / diagonal)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class InverseTracker(LeastSquaresTracker):
+    """A tracker whose inverse scatter P starts at δ·I."""
+
+    delta: float | str = "auto"
+
+    def _settings(self, n_features: int) -> dict[str, float]:
+        return {"fades": number_or_none("delta", self.delta, 1e-30, 1e30) is None}
+
+    def _begin(self, state: Any) -> None:
+        # Left at zero, P is set by the rule's guard at the first sample.
+        if not state.fades:
+            self._set_scatter(state, np.full(self.n_components, 1 / float(self.delta)))
+
+
+class PAST(InverseTracker):
+    """Projection approximation subspace tracking: the fastest rule, at 3nk products a sample.
+
+    Yang (1995). ``basis_`` is only roughly orthonormal. Unlike the printed recursion, P is kept
+    Hermitian, and restarted when silence or data of low rank has inflated it.
+
+    Parameters
+    ----------
+    delta : float or "auto"
+        P starts at δ·I, in the inverse units of ‖x‖². ``"auto"`` takes δ from the first sample,
+        and weighs sample t by t², since early ones were projected on a poor basis.
+    """
+
+    _rule = past.Past
+
+
+class OPAST(InverseTracker):
+    """PAST with an orthonormal basis, at 4nk products a sample.
+
+    Abed-Meraim, Chkeif and Hua (2000).
+
+    Parameters
+    ----------
+    delta : float or "auto"
+        As in ``PAST``.
+    """
+
+    _rule = opast.Opast
+
+
+class FAPI(InverseTracker):
+    """Fast approximated power iteration: orthonormal, and quicker to converge than OPAST.
+
+    Badeau, David and Richard (2005). It costs 4nk + 5k² products a sample.
+
+    Parameters
+    ----------
+    delta : float or "auto"
+        As in ``PAST``.
+    """
+
+    _rule = fapi.Fapi
+
+
+class PASTd(LeastSquaresTracker):
+    """PAST with deflation, in O(nk) a sample: the rows of ``basis_`` tend to the eigenvectors.
+
+    Yang (1995). They are only roughly orthonormal. From a random start, that is without ``init``,
+    sample t is weighed by t², since early ones were projected on a poor basis.
+    """
+
+    _rule = pastd.Pastd
+
+    def _settings(self, n_features: int) -> dict[str, float]:
+        return {"fades": self.init is None}
+
+    def _set_scatter(self, state: Any, diagonal: ndarray) -> None:
+        state.energies = diagonal
+
+
+class PETRELS(InverseTracker):
+    """Least squares for each channel on its own, made for streams with gaps. O(nk²) a sample.
+
+    Chi, Eldar and Calderbank (2012). It keeps a k×k matrix for each channel, in square-root form.
+    The printed basis grows without bound; here it is orthonormalised from time to time, which
+    changes no subspace.
+
+    Parameters
+    ----------
+    delta : float or "auto"
+        As in ``PAST``.
+    """
+
+    _rule = petrels.Petrels
+
+    def _settings(self, n_features: int) -> dict[str, float]:
+        if n_features * self.n_components**2 > MAX_BASIS_SIZE:
+            raise ValueError(
+                f"PETRELS keeps n·k² numbers, and the limit is {MAX_BASIS_SIZE:,}. Choose "
+                f"n_components up to {math.isqrt(MAX_BASIS_SIZE // n_features)}, or use GROUSE."
+            )
+        settings = super()._settings(n_features)
+        return settings | {"slack": 1.01 if settings["fades"] else 1e3}
+
+    def _set_scatter(self, state: Any, diagonal: ndarray) -> None:
+        state.roots = np.diag(diagonal**-0.5).reshape(-1, 1)
+        state.traces = np.sum(1 / diagonal)
+
+    def _frame(self) -> ndarray:
+        return frames.orthonormal(self._state.basis)

@@ -1,0 +1,292 @@
+"""The base of the trackers that run a compiled rule on each sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike
+
+from eigenstream.kernels import driver
+from eigenstream.kernels.compiling import compiled
+from eigenstream.kernels.language import EPSILON
+from eigenstream.trackers import frames
+from eigenstream.trackers.base import Steps, Tracker
+from eigenstream.trackers.parameters import check_number
+
+_FILLING = Lock()  # filling only reads the model, but borrows its working space
+_SHORTCUT = ("_step", "_step_dtype", "_address")  # what `update` needs to skip the checks
+
+
+@dataclass(eq=False, repr=False)
+class _Size:
+    n_components: int = 2
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PerSampleTracker(_Size, Tracker):
+    """A tracker whose rule is a kernel, and which can therefore be exported as C.
+
+    Parameters
+    ----------
+    n_components : int
+        k, the size of the subspace sought, be it a principal or a minor one.
+    forgetting_factor : float in (0, 1]
+        The weight left to the past at each sample. It governs the mean, the scale, the variances
+        and every ``"auto"`` step: 1 converges, and less follows drift.
+    center, standardize : bool
+        Subtract each channel's running mean; divide by its running standard deviation.
+    missing : {"raise", "skip", "fill"}
+        What to do with a row that holds NaN.
+    dtype : data type or None
+        The model's precision. None follows the first input, and integers become float64.
+    init : array of shape (k, n), or None
+        Rows that span the subspace to start from, such as any PCA's ``components_``.
+    random_state : int, generator or None
+        Seeds the start when there is no ``init``.
+    """
+
+    forgetting_factor: float = 1.0
+    center: bool = True
+    standardize: bool = False
+    missing: str = "raise"
+    dtype: Any = None
+    init: ArrayLike | None = None
+    random_state: Any = None
+
+    _rule: ClassVar[type[driver.Subspace]]
+    _step: ClassVar[Callable[[int, ndarray], float]]
+    _step_dtype = None  # set while `update` may go straight to `_step`
+
+    def update(self, x: ArrayLike) -> float:
+        """Learn one sample of shape (n_features,); return its residual energy before learning.
+
+        This is fastest with a contiguous array of the model's dtype. A sample that is passed
+        over for its gaps gives NaN.
+        """
+        if type(x) is ndarray and x.dtype is self._step_dtype:
+            try:
+                energy = self._step(self._address, x)
+                if energy >= 0:
+                    return energy
+            except TypeError:  # not one contiguous row
+                pass
+        return Tracker.update(self, x)
+
+    def start_from(self, model: Any) -> Self:
+        """Start afresh from all that a fitted ``StreamingPCA`` has learnt.
+
+        Unlike ``init``, this also takes over the mean, the scale, the variances and the weight
+        of the past. A minor subspace is what the model's first n − k components leave.
+        """
+        n = model.n_features_in_
+        self._check_parameters(n)
+        for name in ("center", "standardize"):
+            if getattr(self, name) != getattr(model, name):
+                raise ValueError(f"The model has {name}={getattr(model, name)}. Choose the same.")
+        size = n - self.n_components if self._is_minor else self.n_components
+        if size > model.n_components_:
+            raise ValueError(
+                f"n_components={self.n_components} needs {size} principal components, but the "
+                f"model has {model.n_components_}. Fit it with more."
+            )
+        dtype = np.dtype(self.dtype or model.dtype_)
+        if dtype.kind != model.dtype_.kind:
+            raise ValueError(f"A {dtype} tracker cannot start from a {model.dtype_} model.")
+        state = self._new_state(n, dtype)
+        signal = model.components_[:size]
+        state.basis = frames.complement(signal) if state.gaps.spans_noise else signal
+        variances = model.explained_variance_.astype(float)
+        rest = variances[size:].sum() + model.noise_variance_ * (n - len(variances))
+        state.seen = model.n_samples_seen_
+        self._seed_statistics(state, model, variances[:size], rest)
+        self._seed_rule(state, model.weight_, variances[:size], rest)
+        self._install(state, n, dtype, getattr(model, "feature_names_in_", None))
+        return self
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of samples learnt."""
+        return int(self._state.seen)
+
+    @property
+    def basis_(self) -> ndarray:
+        """The raw iterate, of shape (k, n): row j is column j of the paper's U."""
+        return np.array(self._state.basis)
+
+    @property
+    def components_(self) -> ndarray:
+        """Orthonormal rows, of shape (k, n), with the span of ``basis_``."""
+        return self._axes()[0].astype(self.dtype_)
+
+    @property
+    def explained_variance_(self) -> ndarray:
+        """The variance along each principal component, descending."""
+        variances = self._axes()[1]
+        if variances is None:
+            raise AttributeError("A minor subspace has only a noise_variance_.")
+        return variances.astype(self._real_dtype)
+
+    @property
+    def explained_variance_ratio_(self) -> ndarray:
+        """Each principal component's share of the total variance."""
+        variances = self.explained_variance_.astype(float)
+        # The margin keeps rounding from carrying the sum past 1.
+        explained = variances.sum() * (1 + len(variances) * EPSILON.of(self.dtype_))
+        total = max(self._state.variances.energy.value, explained)
+        return (variances / (total or 1)).astype(self._real_dtype)
+
+    @property
+    def noise_variance_(self) -> float:
+        """The mean variance in the directions outside a principal subspace, or in a minor one."""
+        size = self._noise_size(self.n_features_in_)
+        return max(self._residual_variance(), 0.0) / size if size else 0.0
+
+    @property
+    def mean_(self) -> ndarray:
+        """Each channel's mean, in double precision; zero without ``center``."""
+        moments = self._state.moments
+        mean = np.zeros(self.n_features_in_, np.promote_types(self.dtype_, float))
+        return mean + moments.mean + moments.mean_carry if moments.center else mean
+
+    @property
+    def scale_(self) -> ndarray:
+        """Each channel's standard deviation; 1 if it is constant, or without ``standardize``."""
+        scale = np.ones(self.n_features_in_, self._real_dtype)
+        if self._state.moments.standardize:
+            self._call(driver.write_scale, 0, scale)
+        return scale.astype(float)
+
+    # What a method supplies, besides `_rule`.
+
+    def _settings(self, n_features: int) -> dict[str, float]:
+        """Check the method's own parameters, and give the settings that they stand for."""
+        return {}
+
+    def _begin(self, state: Any) -> None:
+        """Set those parts of a new state that do not start at zero."""
+
+    def _seed_rule(self, state: Any, weight: float, variances: ndarray, rest: float) -> None:
+        """Make the rule act as after ``weight`` samples with these variances, and ``rest`` more."""
+        raise NotImplementedError
+
+    def _frame(self) -> ndarray:
+        """The rows to which the rule's scores refer."""
+        return self._state.basis
+
+    def _find_axes(self) -> tuple[ndarray, ndarray | None]:
+        """The components and their variances."""
+        if self._is_minor:
+            return frames.orthonormal(self.basis_), None
+        tracked = self._state.variances
+        weight = tracked.weight.value or 1.0
+        covariance = max(1 - tracked.recent_weight / weight, 0) * frames.double(tracked.settled)
+        covariance += frames.double(tracked.recent) / weight
+        return frames.principal_axes(self._frame(), covariance.T, tracked.axes)
+
+    def _residual_variance(self) -> float:
+        return float(self._state.variances.residual.value)
+
+    # The state.
+
+    def _noise_size(self, n_features: int) -> int:
+        return int(self.n_components if self._is_minor else n_features - self.n_components)
+
+    def _new_state(self, n_features: int, dtype: np.dtype) -> driver.Subspace:
+        noise_size = self._noise_size(n_features)
+        settings = {
+            "n": n_features,
+            "k": int(self.n_components),
+            "leak": 1 - self.forgetting_factor,
+            "center": self.center,
+            "standardize": self.standardize,
+            "normalises": self.center or self.standardize,
+            "fills_gaps": self.missing == "fill",
+            "spans_noise": self._is_minor,
+            "signal_to_noise_size": (n_features - noise_size) / max(noise_size, 1),
+            "tracks_variances": True,
+            "keeps_covariance": not self._is_minor,
+            "ramp": 20 * min(noise_size, n_features - noise_size),
+        }
+        state = self._rule(dtype, **settings | self._settings(n_features))
+        if self.init is None:
+            state.basis = frames.random(state.basis.shape, dtype, self.random_state)
+        else:
+            rows = frames.checked(self.init, (self.n_components, n_features), dtype)
+            state.basis = frames.complement(rows) if state.settings.get("complement") else rows
+        np.fill_diagonal(state.variances.axes, 1)
+        self._begin(state)
+        return state
+
+    def _seed_statistics(self, state: Any, model: Any, variances: ndarray, rest: float) -> None:
+        moments, tracked = state.moments, state.variances
+        moments.weight.value = moments.weights = model.weight_
+        if state.normalises:
+            moments.mean = model.mean_
+            moments.mean_carry = model.mean_ - moments.mean
+        if self.standardize:
+            moments.variance = model.var_
+        tracked.weight.value = max(model.weight_ - self.center, 0)
+        tracked.energy.value = variances.sum() + rest
+        tracked.residual.value = rest
+        if tracked.keeps_covariance:
+            tracked.settled = np.diag(variances)
+
+    def _axes(self) -> tuple[ndarray, ndarray | None]:
+        state = self._state
+        if state.derived is None or state.derived[0] != state.seen:
+            state.derived = state.seen, self._find_axes()
+        return state.derived[1]
+
+    # Calls to the kernels.
+
+    def _call(self, function: Any, read_only: int, *arrays: ndarray) -> Any:
+        state = self._state
+        return compiled(function, self._rule, state.dtype, read_only)(state.address, *arrays)
+
+    def _learn(self, rows: ndarray) -> None:
+        nothing = np.empty((0, 0), self.dtype_), np.empty(0, self._real_dtype)
+        self._call(driver.learn_rows, 1, rows, *nothing)
+
+    def _update(self, row: ndarray) -> float:
+        step = compiled(driver.learn_one, self._rule, self.dtype_, 1)
+        self._address = self._state.address
+        vars(self).update(_step=step, _step_dtype=np.dtype(self.dtype_.name))
+        energy: float = step(self._address, row)
+        return energy if energy >= 0 else float("nan")
+
+    def _fill_and_learn(self, rows: ndarray, with_scores: bool) -> Steps:
+        if with_scores:
+            return super()._fill_and_learn(rows, with_scores)
+        filled, energies = rows.copy(), np.full(len(rows), np.nan, self._real_dtype)
+        self._call(driver.learn_rows, 1, rows, filled, energies)
+        return Steps(filled, None, energies)
+
+    def _fill(self, rows: ndarray) -> ndarray:
+        mean, scale = self.mean_, self.scale_
+        normalised = ((rows - mean) / scale).astype(self.dtype_, order="C")
+        with _FILLING:
+            self._call(driver.fill_rows, 0, normalised)
+        return np.where(np.isnan(rows), normalised * scale + mean, rows).astype(self.dtype_)
+
+    def _parameters_changed(self) -> None:
+        for name in _SHORTCUT:
+            vars(self).pop(name, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key not in _SHORTCUT}
+
+
+def number_or_none(
+    name: str, value: Any, low: float, high: float, open_low: bool = True
+) -> float | None:
+    """Check a parameter that is a number below ``high`` or ``"auto"``, which gives None."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    try:
+        check_number(name, value, low, high, open_low, open_high=True)
+    except ValueError as error:
+        raise ValueError(f"{str(error).removesuffix('.')}, or 'auto'.") from None
+    return float(value)
