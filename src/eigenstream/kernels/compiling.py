@@ -22,6 +22,7 @@ from platformdirs import user_cache_path
 
 from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
+from eigenstream.kernels.native.pipeline import hide_callees
 from eigenstream.kernels.native.simd import Number, call_llvm
 from eigenstream.kernels.state import State
 
@@ -57,7 +58,8 @@ def compiled(
 
     def build(cache: bool) -> Any:
         nogil = any(isinstance(kind, Array) and kind.ndim == 2 for kind in inner)
-        return numba.njit(signature, cache=cache, nogil=nogil, _nrt=False)(namespace[name])
+        jit = numba.njit(signature, cache=cache, nogil=nogil, _nrt=False, no_cfunc_wrapper=True)
+        return jit(namespace[name])
 
     with global_compiler_lock, event.install_listener("numba:compile", _Announcer(name)):
         register_kernels()
@@ -97,6 +99,7 @@ def _entrance(function: Kernel, inner: list[types.Type]) -> Any:
             restore = _flush_subnormals(builder)
             result = context.get_function(callee, call)(builder, values)
             restore()
+            hide_callees(context)
             return context.cast(builder, result, call.return_type, _outside(call.return_type))
 
         return _outside(call.return_type)(types.StarArgTuple.from_types(outer)), emit

@@ -5,11 +5,12 @@ from functools import cache, partial
 from inspect import get_annotations, signature
 from typing import Any
 
-from numba.core import compiler, types
+from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 
 from eigenstream.kernels.language import KERNELS, kind_of
 from eigenstream.kernels.native.memory import LANE, StateType, type_of
+from eigenstream.kernels.native.pipeline import compile_into_caller
 from eigenstream.kernels.native.primitive import Definition, primitive
 from eigenstream.kernels.native.simd import Number
 
@@ -45,26 +46,9 @@ def _define_call(function: Kernel, *arguments: types.Type) -> Definition:
 
 
 def _call(context: Any, builder: Any, function: Kernel, call: Any, values: Any) -> Any:
-    # Callees join the caller's library. In libraries of their own, which is Numba's way, each
-    # would be optimised and turned into machine code again at every level above it.
-    library = context.active_code_library
-    compiled = vars(library).setdefault("eigenstream_kernels", {})
-    if (function, call) not in compiled:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.no_rewrites = flags.forceinline = True
-        flags.error_model = "numpy"
-        compiled[function, call] = compiler.compile_extra(
-            context.typing_context,
-            context,
-            function,
-            call.args,
-            call.return_type,
-            flags,
-            {},
-            library,
-        ).fndesc
-    return context.call_internal(builder, compiled[function, call], call, values)
+    return context.call_internal(
+        builder, compile_into_caller(context, function, call), call, values
+    )
 
 
 @infer_getattr

@@ -127,7 +127,7 @@ def solve_secular(problem: Secular, energy: Real) -> None:
 
 @kernel
 def eigenvector(problem: Secular, j: int, out: Vector) -> Real:
-    """Find eigenvector j with a positive entry j, and return the factor that makes it a unit one."""
+    """Find eigenvector j, with a positive entry j, and return the inverse of its length."""
     origin = problem.origins[j]
     offset = problem.offsets[j]
     phase = -conj(problem.update[j]) / sqrt(abs2(problem.update[j]))

@@ -1,0 +1,89 @@
+"""Compile the kernels that an entry point reaches as one program.
+
+Numba's own way gives each function a library, which is optimised and turned into machine code
+again at every level above it: several times slower to compile, and no faster to run.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import compiler, lowering, typed_passes, untyped_passes
+from numba.core.compiler_machinery import PassManager, register_pass
+
+
+class _Lower(lowering.Lower):  # type: ignore[misc]
+    def post_block(self, block: Any) -> None:
+        # Kernels choose their own lanes and groups, and their loops are short. LLVM's remainder
+        # loops would only cost time. Loops of a fixed count still unroll.
+        branch = self.builder.block.terminator
+        if branch is not None and branch.opname == "br":
+            module = self.module
+            hints = [
+                ["llvm.loop.unroll.runtime.disable"],
+                ["llvm.loop.isvectorized", ir.IntType(32)(1)],
+            ]
+            loop = module.add_metadata(
+                [f"{len(module.metadata)}", *map(module.add_metadata, hints)]
+            )
+            loop.operands = (loop, *loop.operands[1:])  # a loop's node must begin with itself
+            branch.set_metadata("llvm.loop", loop)
+        super().post_block(block)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "eigenstream_lowering"
+    lowering_class = _Lower
+
+
+class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("eigenstream")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            typed_passes.AnnotateTypes,
+            _Lowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
+def _callees(context: Any) -> dict[Any, Any]:
+    """The kernels in the library being compiled, with the outermost last."""
+    callees: dict[Any, Any] = vars(context.active_code_library).setdefault("callees", {})
+    return callees
+
+
+def compile_into_caller(context: Any, function: Any, call: Any) -> Any:
+    """Add a kernel to the library being compiled, and return its descriptor."""
+    callees = _callees(context)
+    if (function, call) not in callees:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model = "numpy"
+        callees[function, call] = compiler.compile_extra(
+            context.typing_context,
+            context,
+            function,
+            call.args,
+            call.return_type,
+            flags,
+            locals={},
+            library=context.active_code_library,
+            pipeline_class=_Compiler,
+        ).fndesc
+    return callees[function, call]
+
+
+def hide_callees(context: Any) -> None:
+    """Make the inner kernels private, so that LLVM inlines and drops them as it sees fit."""
+    for callee in list(_callees(context).values())[:-1]:
+        context.active_code_library.get_function(callee.mangled_name).linkage = "internal"
