@@ -29,3 +29,16 @@ def run(capsys, tmp_path, monkeypatch):
         return Result(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def pipe(run, monkeypatch, tmp_path):
+    """Like `run`, with the given text on standard input."""
+
+    def pipe(text, *arguments):
+        (tmp_path / "piped").write_text(text)
+        with open(tmp_path / "piped") as file:
+            monkeypatch.setattr("sys.stdin", file)
+            return run(*arguments)
+
+    return pipe

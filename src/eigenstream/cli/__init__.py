@@ -13,6 +13,10 @@ from eigenstream.extras import MissingExtraError
 # Each is a function in the module of the same name. Those modules import the library inside
 # the function, so that --help does not wait for NumPy, Numba and scikit-learn.
 COMMANDS = [
+    "demo",
+    "track",
+    "monitor",
+    "network",
 ]  # fmt: skip
 
 BAD_INPUT = 2

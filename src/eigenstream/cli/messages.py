@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -18,9 +18,9 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def print_json(result: dict[str, Any]) -> None:
+def print_json(result: dict[str, Any], file: TextIO | None = None) -> None:
     """Print one line of strict JSON."""
-    print(json.dumps(plain(result), allow_nan=False), flush=True)
+    print(json.dumps(plain(result), allow_nan=False), file=file, flush=True)
 
 
 def plain(value: Any) -> Any:

@@ -25,6 +25,6 @@ TENNESSEE_EASTMAN = Record(
     _FOLDER / "tennessee_eastman.csv.gz",
     "Tennessee Eastman process: Downs and Vogel (1993), simulated by Russell, Chiang and "
     "Braatz (2000), from BibMon (Apache-2.0).",
-    fault="Fault 4: a step in the reactor's coolant inlet temperature",
+    fault="fault 4, a step in the reactor's coolant inlet temperature",
     fault_start=660,
 )

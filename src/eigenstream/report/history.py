@@ -77,8 +77,33 @@ def _merge(first: Extremes | None, second: Extremes | None) -> Extremes | None:
     return [min(first[0], second[0]), score, limit]
 
 
-def strongest(events: list[dict[str, Any]], count: int = MAX_EVENTS) -> list[dict[str, Any]]:
-    """The events that rose furthest above the limit, in order of time. New regimes come first."""
+@dataclass
+class History:
+    """A stream's timeline and events. Saved with the model, they let a report span restarts."""
+
+    timeline: Timeline = field(default_factory=Timeline)
+    #: The strongest events that have closed, and the one in progress, as `monitor` prints them.
+    events: list[dict[str, Any]] = field(default_factory=list)
+    open_event: dict[str, Any] | None = None
+
+    def add_events(self, events: list[dict[str, Any]]) -> None:
+        if events:
+            self.events = strongest(self.events + events, MAX_EVENTS)
+
+    @property
+    def all_events(self) -> list[dict[str, Any]]:
+        return self.events if self.open_event is None else [*self.events, self.open_event]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "timeline": vars(self.timeline)}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "History":
+        return cls(Timeline(**saved["timeline"]), saved["events"], saved["open_event"])
+
+
+def strongest(events: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
+    """New regimes, and then the alarms that rose furthest above the limit, in order of time."""
     kept = heapq.nlargest(
         count, events, key=lambda event: (event["kind"] != "alarm", event["severity"])
     )

@@ -79,7 +79,7 @@ def run(request: NetworkRequest) -> Trial:
         )
 
     results = {}
-    for scheme in _schemes(request, *samples.shape, faults):
+    for scheme in _schemes(request, len(samples), layout.n_nodes, faults):
         results[scheme] = trial(scheme)
         if faults and scheme in ("hierarchical", "naive"):
             results[f"{scheme} with faults"] = trial(scheme, faults)

@@ -1,0 +1,42 @@
+"""Some rows of a stream."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigenstream.windows import Windower
+
+_MAX_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Batch:
+    values: np.ndarray
+    #: An Arrow array with a time for each row, or None.
+    times: Any
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        return Batch(self.values[rows], None if self.times is None else self.times[rows])
+
+    def time_of(self, row: int) -> str | None:
+        time = None if self.times is None else self.times[row]
+        return str(time) if time is not None and time.is_valid else None
+
+    def samples(self, windower: Windower | None) -> "Iterator[Batch]":
+        """The rows themselves, or the windows that they complete, each with its last row's time."""
+        if windower is None:
+            if len(self):
+                yield self
+            return
+        # Overlapping windows are many times the size of their rows.
+        step = max(1, _MAX_CELLS * windower.hop // (windower.window * self.values.shape[1]))
+        for start in range(0, len(self), step):
+            rows = self[start : start + step]
+            windows = windower.push(rows.values)
+            if len(windows):
+                yield Batch(windows, None if rows.times is None else rows.times.take(windower.ends))

@@ -1,0 +1,31 @@
+"""What a finished run has to show."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from eigenstream.io import Account
+from eigenstream.report.history import History
+from eigenstream.report.loadings import Loadings
+
+
+@dataclass(frozen=True)
+class Outcome:
+    #: The sources, in words.
+    name: str
+    model: Any
+    #: The names of a sample's entries.
+    names: list[str]
+    account: Account
+    history: History
+
+    @property
+    def loadings(self) -> Loadings:
+        # A monitor's components span more than the channels, so it sums them up as loadings_.
+        model = self.model
+        weights = model.loadings_ if hasattr(model, "loadings_") else model.components_
+        return Loadings(self.names, weights, getattr(model, "explained_variance_ratio_", None))
+
+    @property
+    def n_events(self) -> int:
+        """A monitor's events, with the one in progress."""
+        return int(self.model.n_events_) + (self.history.open_event is not None)

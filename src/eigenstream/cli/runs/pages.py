@@ -1,0 +1,62 @@
+"""The report of a run. It is a module apart because importing Matplotlib takes time."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from eigenstream.cli.runs.outcome import Outcome
+from eigenstream.report.blocks import component_blocks, event_block, timeline_block
+from eigenstream.report.page import Section, write_page
+
+
+def write(path: Path, title: str, sections: list[Section], credit: str = "") -> None:
+    write_page(path, title, sections, f"Made by eigenstream {version('eigenstream')}. {credit}")
+
+
+def tracking_section(outcome: Outcome, notes: Sequence[str]) -> Section:
+    tracker, loadings = outcome.model, outcome.loadings
+    facts = _sizes(outcome) | {"Components": f"{len(loadings.weights):,}"}
+    if loadings.shares is None:
+        title, energy = "Minor components", "Energy along the minor components"
+    else:
+        title, energy = "Principal components", "Energy that the components leave unexplained"
+        facts["Variance explained"] = f"{loadings.shares.sum():.1%}"
+    facts["Gaps"] = f"{outcome.account.as_dict()['gaps']:,}"
+    units = "standardised channels" if tracker.standardize else "the channels in their own units"
+    return Section(
+        title,
+        f"Learnt in one pass by {type(tracker).__name__}, from {units}.",
+        facts,
+        [
+            *component_blocks(loadings),
+            timeline_block(energy, outcome.history.timeline, limited=False),
+        ],
+        notes,
+    )
+
+
+def watch_section(outcome: Outcome, fault: tuple[str, int] | None = None) -> Section:
+    monitor, history, notes = outcome.model, outcome.history, outcome.account.summary()
+    if not monitor.ready:
+        text = f"The warm-up of {monitor.warmup:,} samples has not finished: nothing was scored."
+        return Section("Alarms", text, _sizes(outcome), notes=notes)
+    facts = _sizes(outcome) | {
+        "Components": f"{monitor.n_components_:,}",
+        "Events": f"{outcome.n_events:,}",
+        "Samples in alarm": f"{monitor.n_alarms_:,}",
+    }
+    return Section(
+        "Alarms",
+        "Each sample is scored against what was normal before it.",
+        facts,
+        [
+            timeline_block("Score and limit", history.timeline, limited=True, fault=fault),
+            event_block(history.all_events, outcome.n_events),
+            *component_blocks(outcome.loadings),
+        ],
+        notes,
+    )
+
+
+def _sizes(outcome: Outcome) -> dict[str, str]:
+    return {"Samples": f"{outcome.model.n_samples_seen_:,}", "Channels": f"{len(outcome.names):,}"}

@@ -1,0 +1,249 @@
+"""The run loop: from the sources, through windows, to a model, with checkpoints on the way."""
+
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import Any
+
+import typer
+
+from eigenstream.cli.messages import note
+from eigenstream.cli.runs.batch import Batch
+from eigenstream.cli.runs.bookmark import Bookmark, opening
+from eigenstream.cli.runs.checkpoint import Checkpoint, open_checkpoint
+from eigenstream.cli.runs.locations import checked_locations, is_topic, read_options
+from eigenstream.cli.runs.request import Request
+from eigenstream.cli.runs.terminal import Stop, progress_bar, stop_on_signals
+from eigenstream.io import Account, Source, open_sink, open_source
+from eigenstream.windows import Windower
+
+
+@contextmanager
+def open_stream(request: Request) -> Iterator["Stream"]:
+    locations = checked_locations(request)
+    with ExitStack() as resources:
+        stop = resources.enter_context(stop_on_signals())
+        checkpoint = resources.enter_context(open_checkpoint(request))
+        yield Stream(request, locations, checkpoint, stop, resources)
+
+
+class Stream:
+    """The sources of a run, as one stream of samples that starts where the checkpoint ends."""
+
+    def __init__(
+        self,
+        request: Request,
+        locations: list[str],
+        checkpoint: Checkpoint,
+        stop: Stop,
+        resources: ExitStack,
+    ) -> None:
+        self.request = request
+        self.locations = locations
+        self.checkpoint = checkpoint
+        self.position = checkpoint.position
+        self.resources = resources
+        self._stop = stop
+        self._growing_tables: list[str] = []
+        self._unmatched = list(self.position.bookmarks)
+        self._choose_windows()
+
+        #: The source being read, and how many of its rows came before the batch in hand.
+        self.source: Source = resources.enter_context(self._open(locations[0]))
+        self.rows_before = 0
+        self._first = self.source
+        self.account = Account()
+        self.live = self.source.live
+        self.time_name = self.source.time_name
+        self.name = self.source.name
+        if len(locations) > 1:
+            self.name = f"{len(locations):,} files from {self.name}"
+        self.position.columns = self.columns = self.source.columns
+        windower = self.position.windower
+        #: The names of a sample's entries.
+        self.names = self.columns if windower is None else windower.names(self.columns)
+
+    def run(self, model: Any, learn: Callable[[Batch], None]) -> None:
+        """Hand ``learn`` each sample that ``model`` has not seen, and leave the model saved."""
+        with progress_bar("Learning", not self.request.rows_to_stdout) as show:
+            for index, source in enumerate(self._sources()):
+                self.source = source
+                for _ in self._learn_source(model, learn):
+                    share = None if self.live else (index + source.progress) / len(self.locations)
+                    show(share, self.account.rows + self.rows_before)
+                self.account.merge(source.account)
+        if _has_learnt(model):
+            self._measure_tables()
+            self.checkpoint.save(model)
+            self.source.acknowledge()
+            if self._stop.is_set() and not self.live and self.checkpoint.path is not None:
+                note(f"Stopped, and saved {self.checkpoint.path}. Add --resume to carry on.")
+        elif not self._stop.is_set():
+            raise ValueError(self._why_empty())
+        if not (self.live and _has_learnt(model)):
+            self._leave_if_stopped()
+
+    def second_pass(self) -> Iterator[Batch]:
+        """Every sample of the files again, from their first."""
+        used = self.position.windower
+        windower = None if used is None else Windower(used.window, used.hop)
+        rows = 0
+        with progress_bar("Scoring", not self.request.rows_to_stdout) as show:
+            for index, source in enumerate(self._sources()):
+                for batch in self._batches(source):
+                    yield from batch.samples(windower)
+                    rows += len(batch)
+                    show((index + source.progress) / len(self.locations), rows)
+        self._leave_if_stopped()
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Let the first signal interrupt work that has no batches to stop between."""
+        self._stop.is_patient = False
+        yield
+        self._stop.is_patient = True
+
+    def open_table(self, path: str, names: list[str]) -> Any:
+        """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
+        # Without a model to resume, a file starts again from its first row; a live source cannot.
+        resumed = self.request.resume and (self.live or self.checkpoint.resumed is not None)
+        if path != "-" and not self.live:
+            self._growing_tables.append(os.path.realpath(path))
+            self._drop_rows_after_checkpoint(self._growing_tables[-1])
+        in_place = self.live or self.checkpoint.path is not None
+        return self.resources.enter_context(
+            open_sink(path, names, time_name=self.time_name, live=in_place, append=resumed)
+        )
+
+    def _learn_source(self, model: Any, learn: Callable[[Batch], None]) -> Iterator[None]:
+        """Learn the current source, yielding after each batch."""
+        source, checkpoint = self.source, self.checkpoint
+        bookmark, batches = self._find_place()
+        self.rows_before = 0 if bookmark is None else bookmark.rows
+        unsaved = False
+        try:
+            for batch in batches:
+                for samples in batch.samples(self.position.windower):
+                    learn(samples)
+                if bookmark is not None:
+                    bookmark.advance(batch)
+                self.rows_before += len(batch)
+                unsaved |= len(batch) > 0
+                wanted = checkpoint.is_due or source.needs_checkpoint
+                if wanted and (unsaved or source.needs_checkpoint) and _has_learnt(model):
+                    self._measure_tables()
+                    if checkpoint.try_to_save(model):
+                        source.acknowledge()
+                        unsaved = False
+                yield
+        except Exception:
+            # A file can be read again and a broker sends again, but a pipe's rows are gone.
+            if source.live and not is_topic(self.locations[0]) and _has_learnt(model):
+                checkpoint.try_to_save(model)
+            raise
+
+    def _find_place(self) -> tuple[Bookmark | None, Iterator[Batch]]:
+        """The current source's bookmark, and the batches that follow it."""
+        source = self.source
+        batches = self._batches(source)
+        if source.live or self.checkpoint.path is None:
+            return None, batches
+        fresh = Bookmark.start(source.name)
+        if self.checkpoint.resumed is not None and (first := next(filter(len, batches), None)):
+            batches = chain([first], batches)
+            mark = opening(first)
+            similar = [known for known in self._unmatched if known.opening == mark]
+            for known in sorted(similar, key=lambda known: (known.path != fresh.path, -known.rows)):
+                rest = known.skip(batches)
+                if self._stop.is_set():
+                    return None, iter(())
+                if rest is not None:
+                    note(f"{source.name}: passing over the {known.rows:,} rows already learnt.")
+                    self._unmatched.remove(known)
+                    known.path = fresh.path
+                    return known, chain([rest], batches)
+                batches = self._batches(source)
+            for known in similar:
+                if known.path == fresh.path:
+                    raise ValueError(
+                        f"{source.name} starts as it did, but no longer holds the {known.rows:,} "
+                        f"rows that {self.checkpoint.path} learnt from it. If its rows are all "
+                        "new, give it another name. If it was edited, start again with --overwrite."
+                    )
+            note(f"{source.name} is new to {self.checkpoint.path}: learning all of it.")
+        self.position.bookmarks.append(fresh)
+        return fresh, batches
+
+    def _open(self, location: str) -> Source:
+        options = read_options(self.request, expected=self.position.columns)
+        return open_source(location, options, notify=note, stop=self._stop)
+
+    def _sources(self) -> Iterator[Source]:
+        yield self._first
+        for location in self.locations[1:]:
+            if self._stop.is_set():
+                return
+            with self._open(location) as source:
+                if (source.time_name is None) != (self.time_name is None):
+                    raise ValueError(
+                        f"Only one of {self._first.name} and {source.name} has a time column. "
+                        "Give files of one kind, or leave that column out with --exclude."
+                    )
+                yield source
+
+    def _batches(self, source: Source) -> Iterator[Batch]:
+        return (Batch(block.values, block.times) for block in source)
+
+    def _choose_windows(self) -> None:
+        window, hop, saved = self.request.window, self.request.hop, self.position.windower
+        if saved is not None:
+            if window not in (None, saved.window) or hop not in (None, saved.hop):
+                raise ValueError(
+                    f"{self.checkpoint.path} was learnt with --window {saved.window} --hop "
+                    f"{saved.hop}. Leave both out to carry on, or start again with --overwrite."
+                )
+        elif window is not None:
+            if self.position.columns is not None:
+                raise ValueError(
+                    f"{self.checkpoint.path} was learnt without --window. Leave it out to carry "
+                    "on, or start again with --overwrite."
+                )
+            self.position.windower = Windower(window, hop)
+        elif hop is not None:
+            raise ValueError("--hop is the step between windows, so it needs --window.")
+
+    def _measure_tables(self) -> None:
+        if self.checkpoint.path is not None:
+            sizes = {path: os.path.getsize(path) for path in self._growing_tables}
+            self.position.outputs = {path: _ending(path, size) for path, size in sizes.items()}
+
+    def _drop_rows_after_checkpoint(self, path: str) -> None:
+        """After a crash a table is ahead of the model, and those rows are about to come again."""
+        saved = self.position.outputs.get(path)
+        if saved is not None and os.path.isfile(path) and _ending(path, saved[0]) == saved:
+            os.truncate(path, saved[0])
+
+    def _leave_if_stopped(self) -> None:
+        if self._stop.is_set():
+            raise typer.Exit(self._stop.status)
+
+    def _why_empty(self) -> str:
+        rows, windower = self.account.rows, self.position.windower
+        if windower is not None and 0 < rows < windower.window:
+            return f"{self.name} has only {rows:,} rows. Choose a --window of at most that."
+        if rows:
+            return f"Every row of {self.name} has gaps. Leave out empty columns with --exclude."
+        return f"{self.name} has no rows to learn."
+
+
+def _has_learnt(model: Any) -> bool:
+    return getattr(model, "n_samples_seen_", 0) > 0
+
+
+def _ending(path: str, size: int) -> list[int]:
+    """``size``, and a checksum of the bytes that lead up to it."""
+    with open(path, "rb") as file:
+        start = file.seek(max(0, size - 4096))
+        return [size, zlib.crc32(file.read(size - start))]

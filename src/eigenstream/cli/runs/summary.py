@@ -1,0 +1,153 @@
+"""The end of a run, in words, as JSON and as a page."""
+
+import sys
+from typing import Any, TextIO
+
+import numpy as np
+
+from eigenstream.cli.messages import note, print_json, printable
+from eigenstream.cli.runs.models import is_minor
+from eigenstream.cli.runs.outcome import Outcome
+from eigenstream.cli.runs.request import MonitorRequest, Request, TrackRequest
+from eigenstream.report.history import strongest
+
+_MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
+
+
+def present_tracking(outcome: Outcome, request: TrackRequest) -> None:
+    tracker = outcome.model
+    if request.json:
+        print_json(_tracking_json(outcome))
+    else:
+        _print(tracking_lines(outcome), sys.stderr if request.rows_to_stdout else sys.stdout)
+    remarks = outcome.account.summary() + _scale_advice(tracker, outcome.names)
+    _print(remarks, sys.stderr)
+    if request.report:
+        from eigenstream.cli.runs import pages
+
+        pages.write(request.report, outcome.name, [pages.tracking_section(outcome, remarks)])
+    _name_files(request)
+
+
+def present_watch(outcome: Outcome, request: MonitorRequest) -> None:
+    if request.json:
+        print_json(_watch_json(outcome))
+    _print(watch_lines(outcome) + outcome.account.summary(), sys.stderr)
+    if request.report:
+        from eigenstream.cli.runs import pages
+
+        pages.write(request.report, outcome.name, [pages.watch_section(outcome)])
+    _name_files(request)
+
+
+def tracking_lines(outcome: Outcome) -> list[str]:
+    loadings = outcome.loadings
+    shares, k = loadings.shares, len(loadings.weights)
+    lines = [
+        f"{outcome.name}: {outcome.model.n_samples_seen_:,} samples of {len(outcome.names):,} "
+        f"channels, learnt by {type(outcome.model).__name__}.",
+        "",
+        "Minor component  Leading columns"
+        if shares is None
+        else "Component  Variance  Together  Leading columns",
+    ]
+    for index in range(min(k, _MAX_COMPONENTS_PRINTED)):
+        leading = ", ".join(f"{name} {weight:+.2f}" for name, weight in loadings.leading(index, 4))
+        start = f"{index + 1:>15}"
+        if shares is not None:
+            start = f"{index + 1:>9}  {shares[index]:>8.1%}  {shares[: index + 1].sum():>8.1%}"
+        lines.append(f"{start}  {leading}")
+    if k > _MAX_COMPONENTS_PRINTED:
+        total = "" if shares is None else f", together {shares.sum():.1%}"
+        lines.append(f"... {k:,} components in all{total}. --json lists them.")
+    return [*lines, ""]
+
+
+def watch_lines(outcome: Outcome) -> list[str]:
+    monitor = outcome.model
+    seen = f"{outcome.name}: {monitor.n_samples_seen_:,} samples"
+    if not monitor.ready:
+        return [
+            f"{seen}, too few to finish the warm-up of {monitor.warmup:,}, so none was scored. "
+            "Give more, or shorten it with --warmup."
+        ]
+    total = outcome.n_events
+    lines = [f"{seen}, {monitor.n_alarms_:,} in alarm, {total:,} event{'s' * (total != 1)}."]
+    if total > _MAX_EVENTS_PRINTED:
+        lines[0] += " The strongest:"
+    for event in strongest(outcome.history.all_events, _MAX_EVENTS_PRINTED):
+        start = event["start_time"] or f"sample {event['start']:,}"
+        end = event["end_time"] or f"{event['end']:,}"
+        lines.append(
+            f"  {event['kind'].replace('_', ' ')} from {start} to {end}"
+            f"{' (still open)' * event['open']}, {event['severity']:.3g} times the limit: "
+            f"{', '.join(event['channels'][:3])}"
+        )
+    return lines
+
+
+def _tracking_json(outcome: Outcome) -> dict[str, Any]:
+    tracker = outcome.model
+    minor = is_minor(tracker)
+    return {
+        "method": type(tracker).__name__,
+        "subspace": "minor" if minor else "principal",
+        "n_samples": tracker.n_samples_seen_,
+        "columns": outcome.names,
+        "explained_variance": None if minor else tracker.explained_variance_,
+        "explained_variance_ratio": None if minor else tracker.explained_variance_ratio_,
+        "noise_variance": tracker.noise_variance_,
+        "components": tracker.components_,
+        "mean": tracker.mean_,
+        "scale": tracker.scale_,
+        **outcome.account.as_dict(),
+    }
+
+
+def _watch_json(outcome: Outcome) -> dict[str, Any]:
+    monitor = outcome.model
+    return {
+        "kind": "summary",
+        "n_samples": monitor.n_samples_seen_,
+        "columns": outcome.names,
+        "ready": monitor.ready,
+        "n_alarms": monitor.n_alarms_,
+        "n_events": outcome.n_events,
+        "n_regimes": monitor.n_regimes_,
+        **outcome.account.as_dict(),
+    }
+
+
+def _scale_advice(tracker: Any, names: list[str]) -> list[str]:
+    """Point to --standardize when a few columns hold nearly all the variance."""
+    if tracker.standardize or len(names) < 2:
+        return []
+    if hasattr(tracker, "var_"):
+        variances = tracker.var_
+        shares = variances / (variances.sum() or 1)
+    elif is_minor(tracker):
+        return []
+    else:
+        # What the components hold of each column: a lower bound.
+        shares = tracker.explained_variance_ratio_ @ np.abs(tracker.components_) ** 2
+    order = np.argsort(-shares)[: min(3, max(1, len(names) // 4))]
+    together = shares[order].cumsum()
+    enough = np.flatnonzero(together >= 0.9)
+    if not len(enough):
+        return []
+    few = ", ".join(names[index] for index in order[: enough[0] + 1])
+    return [
+        f"{together[enough[0]]:.1%} of the variance is in {few} alone. If the columns have "
+        "different units, add --standardize."
+    ]
+
+
+def _name_files(request: Request) -> None:
+    written = [str(path) for path in request.outputs().values() if path not in (None, "-")]
+    if written:
+        note(f"Wrote {', '.join(written)}.")
+
+
+def _print(lines: list[str], file: TextIO) -> None:
+    for line in lines:
+        print(printable(line), file=file, flush=True)

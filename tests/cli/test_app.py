@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from eigenstream.cli import COMMANDS
+from eigenstream.cli.messages import plain
+from tests.cli.streams import command, readings, write_csv
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from eigenstream.cli import COMMANDS, main\n"
+        "assert not any(main([*name, '--help']) for name in [[], *zip(COMMANDS)])\n"
+        "sys.exit(sorted({'numpy', 'pyarrow', 'numba', 'rich'} & set(sys.modules)) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert all(f"Usage: eigenstream {name}" in done.stdout for name in COMMANDS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("track absent.csv", "absent.csv does not exist"),
+        ("track a.csv absent.csv", "absent.csv: No such file"),
+        ("track *.parquet", "No file matches"),
+        ("track a.csv -", "only source"),
+        ("track a.csv -k 7", "-k 7 exceeds the 6 channels"),
+        ("track a.csv -k 1.5", "-k 1.5"),
+        ("track a.csv -k nan", "-k nan"),
+        ("track a.csv --method svd", "Choose from: streamingpca"),
+        ("track a.csv --minor", "oja, krasulina, hfrans"),
+        ("track a.csv --half-life 0", "--half-life 0"),
+        ("track a.csv --set alpha=1", "keyword of StreamingPCA"),
+        ("track a.csv --hop 2", "needs --window"),
+        ("track a.csv --window 21", "only 20 rows"),
+        ("track a.csv --window 2 --filled f.csv", "--filled needs"),
+        ("track a.csv --columns flw", "flw"),
+        ("track a.csv --output a.csv", "a.csv"),
+        ("track a.csv --model a.csv --overwrite", "a.csv"),
+        ("track a.csv --output x.csv --filled ./x.csv", "both write"),
+        ("track a.csv --output - --json", "both write"),
+        ("track a.csv --output m.npz", "--model?"),
+        ("track a.csv --report no/r.html", "no"),
+        ("track a.csv --resume", "need --model"),
+        ("track a.csv --scheduler tcp://127.0.0.1:1", "--engine dask"),
+        ("track a.csv --engine dask --method past", "--method does not go"),
+        ("monitor a.csv --threshold -1", "threshold"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_nothing(run, tmp_path, arguments, cause):
+    write_csv("a.csv", readings(20))
+    before = (tmp_path / "a.csv").read_bytes()
+    status, out, err = run(*arguments.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.csv": before}
+
+
+def test_a_reader_that_leaves_early_is_no_error(tmp_path):
+    np.save(tmp_path / "a.npy", readings(20_000))
+    with command("track", tmp_path / "a.npy", "--output", "-") as process:
+        assert process.stdout.readline().startswith("pc1,")
+        process.stdout.close()
+        assert process.stderr.read() == ""
+
+
+def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    screen, terminal = os.openpty()
+    with open(terminal, "w") as stderr, monkeypatch.context() as patch:
+        patch.setattr("sys.stderr", stderr)
+        assert run("track", write_csv("a.csv", readings(1234)), "--json").json
+        shown = os.read(screen, 1 << 16).decode()
+    os.close(screen)
+    assert "100%" in shown
+    assert "1,234 rows" in shown
+
+
+def test_a_first_run_says_once_that_it_is_compiling(tmp_path):
+    path = write_csv(tmp_path / "a.csv", readings(20))
+    empty_cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    with command("track", path, "--method", "past", env=empty_cache) as process:
+        assert process.communicate()[1].count("Compiling") == 1
+
+
+def test_json_has_only_what_every_parser_reads():
+    values = {"a": np.array([1 + 2j]), "b": (np.float32(0.5), np.nan, -np.inf), "c": np.int64(3)}
+    assert plain(values) == {"a": [[1, 2]], "b": [0.5, None, None], "c": 3}

@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import eigenstream
+from eigenstream.datasets import TENNESSEE_EASTMAN
+from tests.cli.streams import command, csv_text, faulty, readings, time_of, write_csv
+
+
+def worst(events):
+    return max(events, key=lambda event: event["severity"])
+
+
+def test_a_fault_is_told_with_its_time_and_channel(run):
+    X = faulty(1500, 1000, 1030)
+    options = ["--output", "s.csv", "--json"]
+    *events, summary = run("monitor", write_csv("a.csv", X), *options).json
+    event = worst(events)
+    assert (event["start"], event["channels"][0], event["open"]) == (1000, "speed", False)
+    for key in ("start", "end", "peak"):
+        assert event[f"{key}_time"] == time_of(event[key])
+    expected, table = eigenstream.Monitor().process(X), pd.read_csv("s.csv")
+    for name in ("score", "limit", "alarm", "t2", "q"):
+        np.testing.assert_allclose(table[name], getattr(expected, name))
+    assert (summary["n_events"], summary["n_alarms"]) == (len(events), expected.alarm.sum())
+
+
+def test_a_fault_that_lasts_to_the_end_is_told_as_open(run):
+    event = run("monitor", write_csv("a.csv", faulty(900, 850, 900))).json[-1]
+    assert (event["start"], event["end_time"], event["open"]) == (850, time_of(899), True)
+
+
+def test_blame_for_a_window_goes_to_its_signal(run):
+    write_csv("a.csv", faulty(3000, 2400, 2440))
+    event = worst(run("monitor", "a.csv", "--window", 2).json)
+    assert (event["start_time"], event["channels"][0]) == (time_of(2401), "speed")
+
+
+def test_too_short_a_stream_is_not_called_healthy(run):
+    status, out, err = run("monitor", write_csv("a.csv", readings(50)), "--report", "r.html")
+    assert (status, out) == (0, "")
+    assert "none was scored" in err
+
+
+def test_options_reach_the_monitor(run):
+    options = "--threshold 4 --warmup 100 --smoothing 3 --memory 900 --relearn-after 0 -k 2"
+    run("monitor", write_csv("a.csv", readings(200)), "--model", "m.npz", *options.split())
+    expected = {"threshold": 4, "warmup": 100, "smoothing": 3, "memory": 900, "relearn_after": None}
+    assert expected.items() <= eigenstream.load("m.npz").get_params().items()
+
+
+def test_a_live_fault_is_told_at_its_first_sample_and_again_when_over():
+    lines = csv_text(faulty(900, 600, 610)).splitlines(keepends=True)
+    with command("monitor", "-", "--threshold", 6) as process:
+        process.stdin.writelines(lines[:602])
+        opened = json.loads(process.stdout.readline())
+        process.stdin.writelines(["not,a,row\n", *lines[602:]])
+        closed = json.loads(process.stdout.readline())
+        assert "1 malformed" in process.communicate()[1]
+    assert (opened["open"], closed["open"]) == (True, False)
+    assert opened["start_time"] == closed["start_time"] == time_of(600)
+
+
+def test_the_demo_finds_the_labelled_fault(run, tmp_path):
+    status, out, _ = run("demo")
+    assert (status, "3,169 samples of 108 channels" in out) == (0, True)
+    assert (tmp_path / "eigenstream-demo/plant.png").read_bytes().startswith(b"\x89PNG")
+    page = (tmp_path / "eigenstream-demo/report.html").read_text()
+    assert all(text in page for text in ("Fault 4", "reactor coolant valve", "Petrobras"))
+    event = worst(run("monitor", TENNESSEE_EASTMAN.path).json)
+    assert event["start"] == pytest.approx(TENNESSEE_EASTMAN.fault_start, abs=3)
+    assert event["channels"][0] == "reactor coolant valve"

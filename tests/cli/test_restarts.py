@@ -1,0 +1,213 @@
+import io
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import eigenstream
+from eigenstream.cli.runs.batch import Batch
+from eigenstream.cli.runs.bookmark import Bookmark
+from tests.cli.streams import NAMES, command, csv_text, faulty, readings, write_csv
+
+RESUME = ["--model", "m.npz", "--resume"]
+
+
+def seen(path="m.npz"):
+    return eigenstream.load(path).n_samples_seen_
+
+
+@pytest.mark.parametrize("options", ["", "--method past --half-life 99", "--window 7 --hop 4"])
+def test_a_file_that_grew_and_changed_its_column_order_resumes(run, options):
+    X = readings(500)
+    X[3::50, 2] = np.nan
+    (whole,) = run("track", write_csv("whole.csv", X), "--json", *options.split()).json
+    run("track", write_csv("a.csv", X[:233]), *RESUME, *options.split())
+    write_csv("renamed.csv", X[:, ::-1], NAMES[::-1])
+    for _ in ("grown", "unchanged"):
+        (resumed,) = run("track", "renamed.csv", *RESUME, "--json").json
+        assert (resumed["n_samples"], resumed["gaps"]) == (whole["n_samples"], 10)
+        np.testing.assert_allclose(resumed["components"], whole["components"], atol=1e-9)
+
+
+def test_a_new_file_under_the_old_name_is_learnt_whole(run):
+    X = readings(300)
+    run("track", write_csv("a.csv", X[:100]), *RESUME)
+    assert "is new to m.npz" in run("track", write_csv("a.csv", X[100:], first=100), *RESUME).err
+    assert seen() == 300
+
+
+def test_an_edited_file_is_refused_but_a_finished_last_line_is_not(run):
+    X = readings(100)
+    Path("a.csv").write_text(csv_text(X[:50])[:-3])
+    run("track", "a.csv", *RESUME)
+    assert run("track", write_csv("a.csv", X), *RESUME).status == 0
+    X[20, 0] += 1
+    status, _, err = run("track", write_csv("a.csv", X), *RESUME)
+    assert (status, "no longer holds the 100 rows" in err, seen()) == (2, True, 100)
+
+
+@given(st.integers(1, 40), st.lists(st.integers(0, 40)), st.sampled_from(["f4", "f8", "c16"]))
+def test_a_bookmark_is_found_however_the_rows_are_cut(rows, cuts, dtype):
+    X = readings(40).astype(dtype)
+    bookmark = Bookmark("a")
+    bookmark.advance(Batch(X[:rows], None))
+    batches = (Batch(np.asfortranarray(part), None) for part in np.split(X, sorted(cuts)))
+    rest = [bookmark.skip(batches), *batches]
+    np.testing.assert_array_equal(np.concatenate([batch.values for batch in rest]), X[rows:])
+
+
+def test_a_monitor_resumed_inside_an_event_tells_the_same_story(run):
+    X = faulty(1200, 700, 740)
+    whole = run("monitor", write_csv("a.csv", X), "--output", "whole.csv", "--report", "whole.html")
+    events = []
+    for rows in (150, 720, 1200):
+        write_csv("a.csv", X[:rows])
+        events += run("monitor", "a.csv", *RESUME, "--output", "s.csv", "--report", "r.html").json
+    assert [e for e in events if not e["open"]] == [e for e in whole.json if not e["open"]]
+    assert Path("s.csv").read_text() == Path("whole.csv").read_text()
+    assert Path("r.html").read_text() == Path("whole.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("track a.csv", "m.npz exists"),
+        ("track a.csv --resume --overwrite", "Choose one"),
+        ("track a.csv --resume -k 3", "n_components=2"),
+        ("track a.csv --resume --method past", "method=StreamingPCA"),
+        ("track a.csv --resume --window 4", "without --window"),
+        ("track narrow.csv --resume", "amps"),
+        ("track absent.csv --overwrite", "absent.csv"),
+        ("track a.csv --overwrite --window 99", "only 20 rows"),
+        ("monitor a.csv --resume", "holds a tracker"),
+    ],
+)
+def test_a_model_is_not_replaced_by_accident(run, arguments, cause):
+    write_csv("narrow.csv", readings(20)[:, :5], NAMES[:5])
+    run("track", write_csv("a.csv", readings(20)), "-k", 2, "--model", "m.npz")
+    before = Path("m.npz").read_bytes()
+    status, _, err = run(*arguments.split(), "--model", "m.npz")
+    assert (status, cause in err) == (2, True), err
+    assert Path("m.npz").read_bytes() == before
+
+
+def test_a_model_from_python_resumes_by_column_name(run):
+    X = readings(100)
+    eigenstream.StreamingPCA(2).fit(pd.DataFrame(X[:60], columns=NAMES)).save("m.npz")
+    (result,) = run("track", write_csv("a.csv", X[60:, ::-1], NAMES[::-1]), *RESUME, "--json").json
+    np.testing.assert_allclose(result["mean"], X.mean(axis=0))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_mid_file_saves_and_the_run_resumes(run, monkeypatch, number):
+    np.save("a.npy", readings(100_000))
+    (whole,) = run("track", "a.npy", "--json").json
+    learn = eigenstream.StreamingPCA.partial_fit
+
+    def learn_and_signal(self, X):
+        if len(X):
+            signal.raise_signal(number)
+        return learn(self, X)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(eigenstream.StreamingPCA, "partial_fit", learn_and_signal)
+        assert run("track", "a.npy", *RESUME, "--output", "s.csv").status == 128 + number
+    assert 0 < seen() < 100_000
+    assert not Path("s.csv").exists()
+    (resumed,) = run("track", "a.npy", *RESUME, "--json").json
+    assert resumed["n_samples"] == 100_000
+    np.testing.assert_allclose(resumed["components"], whole["components"], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "number"), [("track", signal.SIGINT), ("monitor", signal.SIGTERM)]
+)
+def test_a_signal_ends_a_waiting_live_run_with_every_row_saved(run, name, number):
+    with command(name, "-", *RESUME, "--output", "-") as process:
+        process.stdin.write(csv_text(readings(30)))
+        assert all(process.stdout.readline() for _ in range(31))
+        assert "Another run is using" in run(name, write_csv("a.csv", readings(9)), *RESUME).err
+        process.send_signal(number)
+        assert process.wait(30) == 0
+    assert seen() == 30
+
+
+def test_an_idle_live_run_checkpoints_and_survives_kill_9(pipe):
+    X = readings(50)
+    with command("track", "-", *RESUME, "--checkpoint-every", 0.3) as process:
+        process.stdin.write(csv_text(X[:30]))
+        deadline = time.monotonic() + 60
+        while not (Path("m.npz").exists() and seen() == 30):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        process.kill()
+    (result,) = pipe(csv_text(X[30:]), "track", "-", *RESUME, "--json").json
+    np.testing.assert_allclose(result["mean"], X.mean(axis=0))
+
+
+def test_kill_9_during_a_save_loses_no_row_and_repeats_none(run):
+    np.save("a.npy", faulty(100_000, 60_000, 60_050))
+    options = ["monitor", "a.npy", "--output", "s.csv", *RESUME]
+    script = (
+        "import os, sys; from eigenstream.cli import main\n"
+        "replace = os.replace\n"
+        "def die_at_second_save(draft, path):\n"
+        "    if str(path).endswith('m.npz') and os.path.exists(path): os.kill(os.getpid(), 9)\n"
+        "    replace(draft, path)\n"
+        "os.replace = die_at_second_save\n"
+        "main([*sys.argv[1:], '--checkpoint-every', '0'])"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", script, *options], capture_output=True).returncode
+        == -9
+    )
+    assert 0 < seen() < len(pd.read_csv("s.csv"))
+    run(*options)
+    run("monitor", "a.npy", "--output", "whole.csv")
+    assert Path("s.csv").read_bytes() == Path("whole.csv").read_bytes()
+
+
+def test_a_full_disk_keeps_the_old_model_and_does_not_stop_the_watch(run, pipe, tmp_path):
+    X = faulty(900, 700, 720)
+    run("monitor", write_csv("a.csv", X[:600]), *RESUME)
+    write_csv("a.csv", X)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        status, out, err = run("monitor", "a.csv", *RESUME, "--checkpoint-every", 0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, '"start": 700' in out, seen()) == (2, True, 600)
+    assert "Could not save m.npz" in err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "m.npz"]
+
+
+def test_rows_from_a_pipe_are_saved_when_an_output_fails(pipe):
+    status, _, err = pipe(csv_text(readings(30)), "track", "-", *RESUME, "--output", "/dev/full")
+    assert (status, "No space" in err) == (2, True)
+    assert seen() > 0
+
+
+@pytest.mark.parametrize("name", ["track", "monitor"])
+def test_memory_is_flat_over_ten_million_samples(tmp_path, name):
+    text = io.BytesIO()
+    np.savetxt(text, readings(100_000)[:, :3] * 10, fmt="%d", delimiter=",")
+    options = ["--model", tmp_path / "m.npz", "--checkpoint-every", 0.5]
+    with command(name, "-", *options, text=False, bufsize=0, stdout=subprocess.DEVNULL) as process:
+        sizes = []
+        for _ in range(100):
+            process.stdin.write(text.getvalue())
+            sizes.append(psutil.Process(process.pid).memory_info().rss)
+        process.communicate()
+    assert seen(tmp_path / "m.npz") == 10_000_000
+    # Keeping a single float32 for each sample would add 32 MB.
+    assert max(sizes[20:]) - max(sizes[:20]) < 15e6

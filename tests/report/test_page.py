@@ -1,0 +1,91 @@
+import json
+import os
+import re
+import subprocess
+from dataclasses import asdict
+from html.parser import HTMLParser
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eigenstream.cli import main
+from eigenstream.report import history
+from eigenstream.report.history import History, Timeline
+from tests.cli.streams import faulty, write_csv
+from tests.programs import needs
+
+
+@given(st.integers(1, 5000), st.lists(st.integers(0, 5000), max_size=5))
+def test_a_timeline_holds_each_spans_extremes_however_it_is_cut(n, cuts):
+    score, limit = np.random.default_rng(n).uniform(1, 2, (2, n))
+    score[: n // 3] = np.nan
+    timeline = Timeline()
+    for rows in np.split(np.arange(n), sorted(cuts)):
+        timeline.add(score[rows], limit[rows], lambda row, rows=rows: str(rows[row]))
+        timeline = Timeline(**json.loads(json.dumps(asdict(timeline), allow_nan=False)))
+    starts = range(0, n, timeline.span)
+    assert len(starts) <= history.MAX_SPANS
+    assert timeline.times == [str(start) for start in starts]
+    for start, found in zip(starts, timeline.extremes, strict=True):
+        rows = range(max(start, n // 3), min(n, start + timeline.span))
+        worst = max(rows, key=lambda row: score[row] / limit[row], default=None)
+        assert found == (None if worst is None else [min(score[rows]), score[worst], limit[worst]])
+
+
+def test_the_strongest_events_and_new_regimes_are_kept_in_order():
+    kept = History()
+    for start in range(1000):
+        kind = "new_regime" if start == 3 else "alarm"
+        kept.add_events([{"kind": kind, "start": start, "severity": start}])
+    assert [event["start"] for event in kept.events] == [3, *range(801, 1000)]
+
+
+def test_a_long_stream_makes_a_small_page_that_shows_one_bad_sample(tmp_path):
+    np.save(tmp_path / "a.npy", faulty(1_000_000, 765_432, 765_433))
+    report = tmp_path / "r.html"
+    assert main(["monitor", str(tmp_path / "a.npy"), "--report", str(report)]) == 0
+    page = report.read_text()
+    assert len(page) < 500_000
+    assert "<td>765,432</td>" in page
+    assert 'id="alarm"' in page
+
+
+class Contents(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+@needs("chromium", "chromium")
+def test_a_browser_shows_names_as_text_and_has_nothing_to_fetch(tmp_path):
+    names = [
+        "$a_$",
+        "温度",
+        "</svg><script>document.body.remove()</script>",
+        "<u>&lt;",
+        "{{7*7}}",
+        "' on='",
+    ]
+    path = write_csv(tmp_path / "<u>.csv", faulty(800, 600, 620), names)
+    assert main(["monitor", str(path), "--report", str(tmp_path / "r.html")]) == 0
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    line = [f"--{flag}" for flag in [*flags.split(), f"user-data-dir={tmp_path / 'profile'}"]]
+    shown = subprocess.run(
+        ["chromium", *line, (tmp_path / "r.html").as_uri()], capture_output=True, timeout=120
+    )
+    page = Contents(shown.stdout.decode())
+    assert set(names) <= set(page.text)
+    assert "svg" in page.tags
+    assert not page.tags & {"script", "u", "link", "iframe"}
+    links = [value for name, value in page.attributes if re.search("href|src", name)]
+    assert all(link.startswith(("#", "data:")) for link in links)
