@@ -123,7 +123,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                         if whole is not None:
                             whole[place] = part
                 elif self.missing == "fill":
-                    steps.filled[place] = self._fill(rows)
+                    steps.filled[place] = self._forecast(None)
             start += len(piece)
         return steps
 
@@ -164,10 +164,23 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @available_if(lambda self: not self._is_minor)
     def impute(self, X: ArrayLike) -> np.ndarray:
-        """A copy of ``X`` with each NaN filled from the current model, which learns nothing."""
+        """A copy of ``X`` with each NaN filled from the current model, which learns nothing.
+
+        Rows are filled one by one from their other entries. StreamingPCA takes ``X`` for the
+        stream's continuation where a row has none, and forecasts that row from the one before.
+        """
         table, names = validation.as_table(X)
         has_gaps = self._check_more(table, names, allow_gaps=True)
-        return self._gather(lambda rows: rows, table, has_gaps, (self.n_features_in_,))
+        filled = self._gather(lambda rows: rows, table, False, (self.n_features_in_,))
+        if has_gaps:
+            start = 0
+            for rows in validation.pieces(filled, self.dtype_):
+                blank = start + np.flatnonzero(np.isnan(rows).all(axis=1))
+                rows[:] = self._filled(rows)
+                for index in blank:
+                    filled[index] = self._forecast(filled[index - 1] if index else None)
+                start += len(rows)
+        return filled
 
     def save(self, path: modelfile.FilePath, metadata: dict[str, Any] | None = None) -> None:
         """Write the model atomically to one ``.npz`` file, for ``eigenstream.load``.
@@ -228,6 +241,10 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 scores[index] = self._projection().scores(filled[index])
             energy[index] = self._update(rows[index])
         return Steps(filled, scores, energy)
+
+    def _forecast(self, previous: np.ndarray | None) -> np.ndarray:
+        """The fill for a row with no readings that follows ``previous``, or the last row learnt."""
+        return self.mean_
 
     def _whitened(self, scores: np.ndarray) -> np.ndarray:
         return scores

@@ -1,0 +1,1 @@
+"""Engines for several processes: ``cluster.mpi`` splits channels, ``cluster.dask`` samples."""

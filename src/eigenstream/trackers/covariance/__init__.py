@@ -1,0 +1,1 @@
+"""The arithmetic of StreamingPCA: weighted moments gathered in blocks, on BLAS."""

@@ -1,0 +1,63 @@
+"""The whole scatter matrix, for streams narrow enough that it is the cheapest summary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ExactScatter:
+    """Σ w·dᴴd over the centred rows d, as an n×n matrix. A row costs n² operations."""
+
+    matrix: np.ndarray
+
+    #: Rows that ``added`` needs free at the top of its work array.
+    headroom = 0
+
+    @property
+    def rank(self) -> int:
+        """The most components that this summary can give."""
+        return len(self.matrix)
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        """Each channel's sum of squares."""
+        return self.matrix.diagonal().real
+
+    def added(
+        self,
+        work: np.ndarray,
+        decay: float,
+        weight: float,
+        scale_of: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> "ExactScatter":
+        """This scatter times ``decay``, plus that of the rows of ``work``."""
+        matrix = gram_of_columns(work)
+        matrix += self.matrix if decay == 1 else decay * self.matrix
+        return ExactScatter(matrix)
+
+    def merged(
+        self,
+        other: "ExactScatter",
+        decay: float,
+        shift: np.ndarray,
+        scale_of: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> "ExactScatter":
+        """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
+        return ExactScatter(decay * self.matrix + other.matrix + np.outer(shift.conj(), shift))
+
+    def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The leading eigenvalues of the scaled scatter, and their directions as rows."""
+        values, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
+        directions = vectors[:, ::-1][:, :count].conj().T
+        return np.maximum(values[::-1][:count], 0), np.ascontiguousarray(directions)
+
+
+def gram_of_columns(rows: np.ndarray) -> np.ndarray:
+    """``rowsᴴ @ rows``, in the form for which NumPy computes one triangle only."""
+    if rows.dtype.kind != "c":
+        return rows.T @ rows
+    parts = rows.view(np.float64)
+    gram = parts.T @ parts
+    return gram[::2, ::2] + gram[1::2, 1::2] + 1j * (gram[::2, 1::2] - gram[1::2, ::2])

@@ -1,0 +1,74 @@
+"""Filling gaps with their expected value, given the rest of the row and a Gaussian model."""
+
+import numpy as np
+
+from eigenstream.trackers.covariance.exact import ExactScatter
+from eigenstream.trackers.covariance.moments import Moments, channel_scale
+
+#: Readings further out than this many deviations, or times the row's median, count as that far.
+_OUTLIER = 8.0
+#: Numbers in one batch of small systems.
+_BATCH = 2**21
+
+
+class Filler:
+    """Regresses a row's missing channels on its observed ones, whatever their units."""
+
+    def __init__(self, moments: Moments) -> None:
+        n_features = len(moments.mean)
+        self._mean = moments.mean
+        self._scale = channel_scale(moments.variance, moments.mean)
+        norms = self._scale * np.sqrt(max(moments.weight, 1))
+        # Correlations from few samples are mostly chance, and the ridge shrinks them.
+        effective_samples = max(moments.weight, 1) ** 2 / max(moments.squared_weight, 1)
+        ridge = 0.5 * n_features / effective_samples + 1e-9
+        if isinstance(moments.scatter, ExactScatter):
+            correlation = moments.scatter.matrix / norms / norms[:, None]
+            self._precision = np.linalg.inv(correlation + ridge * np.eye(n_features))
+            self._estimate = self._from_precision
+        else:
+            self._loadings = moments.scatter.factor / norms
+            explained = (np.abs(self._loadings) ** 2).sum(axis=0)
+            self._weighted = self._loadings.conj().T / (np.abs(1 - explained) + ridge)[:, None]
+            self._estimate = self._from_factors
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of ``rows`` with NaN filled."""
+        gaps = np.isnan(rows)
+        deviations = np.where(gaps, 0, (rows - self._mean) / self._scale)
+        _clip_outliers(deviations, gaps)
+        estimates = self._estimate(deviations, gaps) * self._scale + self._mean
+        return np.where(gaps, estimates.astype(rows.dtype), rows)
+
+    def _from_precision(self, deviations: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        # Each system is as small as the row's number of gaps; equal sizes are solved together.
+        pulls = deviations @ self._precision
+        counts = gaps.sum(axis=1)
+        for count in set(counts.tolist()) - {0, gaps.shape[1]}:
+            alike = np.flatnonzero(counts == count)
+            step = max(1, _BATCH // count**2)
+            for start in range(0, len(alike), step):
+                batch = alike[start : start + step]
+                columns = np.nonzero(gaps[batch])[1].reshape(-1, count)
+                systems = self._precision[columns[:, None, :], columns[:, :, None]]
+                cells = batch[:, None], columns
+                deviations[cells] = -np.linalg.solve(systems, pulls[cells][..., None])[..., 0]
+        return deviations
+
+    def _from_factors(self, deviations: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        # Factor analysis: each system is as small as the sketch's rank.
+        complete = np.eye(len(self._loadings)) + self._loadings @ self._weighted
+        factors = deviations @ self._weighted
+        for index in np.flatnonzero(gaps.any(axis=1)):
+            absent = np.flatnonzero(gaps[index])
+            system = complete - self._loadings[:, absent] @ self._weighted[absent]
+            factors[index] = np.linalg.solve(system.T, factors[index])
+        return factors @ self._loadings
+
+
+def _clip_outliers(deviations: np.ndarray, gaps: np.ndarray) -> None:
+    """Stop a spike in one channel from spreading to the channels filled from it."""
+    sizes = np.abs(deviations)
+    for index in np.flatnonzero(sizes.max(axis=1) > _OUTLIER):
+        limit = _OUTLIER * max(1.0, np.median(sizes[index, ~gaps[index]]))
+        deviations[index] *= limit / np.maximum(sizes[index], limit)

@@ -1,0 +1,121 @@
+"""The weighted mean and scatter of a stream, pooled block by block (Chan, Golub and LeVeque)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+#: A spread below this share of the mean is the mean's own rounding error.
+_ROUNDING = 1e-13
+
+
+class Settings(NamedTuple):
+    """What the arithmetic needs of StreamingPCA's parameters."""
+
+    n_features: int
+    #: The components to compute, which is all of them where the number is not fixed.
+    n_components: int
+    forgetting_factor: float
+    center: bool
+    standardize: bool
+    is_complex: bool
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type in which everything accumulates."""
+        return np.dtype(np.complex128 if self.is_complex else np.float64)
+
+
+def channel_scale(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Each channel's standard deviation, or 1 where the channel is constant."""
+    deviation = np.sqrt(variance)
+    return np.where(deviation > np.maximum(_ROUNDING * np.abs(mean), 1e-140), deviation, 1.0)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A summary of ``count`` samples. It never changes, so that reading has no side effect."""
+
+    settings: Settings
+    count: int
+    #: The sum of the samples' weights, and of their squares.
+    weight: float
+    squared_weight: float
+    #: Zero without centring.
+    mean: np.ndarray
+    #: An ExactScatter or a SketchedScatter.
+    scatter: Any
+
+    @property
+    def variance(self) -> np.ndarray:
+        """Each channel's weighted mean squared deviation."""
+        return self.scatter.diagonal / max(self.weight, 1)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """What each channel is divided by."""
+        if self.settings.standardize:
+            return channel_scale(self.variance, self.mean)
+        return np.ones(len(self.mean))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """What turns scatter into unbiased variance: N − 1 without forgetting."""
+        if not self.settings.center or self.count < 2:
+            return max(self.weight, 1)
+        return max(self.weight - self.squared_weight / self.weight, 1e-16)
+
+    def after(self, rows: np.ndarray) -> "Moments":
+        """The moments once ``rows`` have followed."""
+        if len(rows) == 0:
+            return self
+        settings = self.settings
+        rows = rows.astype(settings.dtype, copy=False)
+        forgets = settings.forgetting_factor < 1
+        weights = np.ones(len(rows))
+        if forgets:
+            weights = settings.forgetting_factor ** np.arange(len(rows) - 1.0, -1, -1)
+        weight = float(weights.sum())
+        mean = self.mean
+        if settings.center:
+            mean = (weights @ rows.view(np.float64)).view(rows.dtype) / weight
+            # A constant channel must come out exactly constant.
+            mean = np.where(np.abs(mean - rows[-1]) <= _ROUNDING * np.abs(mean), rows[-1], mean)
+        block = Moments(settings, len(rows), weight, float(weights @ weights), mean, None)
+        pooled, decay, shift = self._pooled(block)
+
+        top = self.scatter.headroom
+        work = np.empty((top + len(rows) + 1, len(mean)), rows.dtype)
+        np.subtract(rows, mean, out=work[top:-1])
+        if forgets:
+            work[top:-1] *= np.sqrt(weights)[:, None]
+        work[-1] = shift
+        return replace(pooled, scatter=self.scatter.added(work, decay, weight, pooled._scale_of()))
+
+    def merged(self, later: "Moments") -> "Moments":
+        """The moments of this stream followed by another, which must not be empty."""
+        pooled, decay, shift = self._pooled(later)
+        scatter = self.scatter.merged(later.scatter, decay, shift, pooled._scale_of())
+        return replace(pooled, scatter=scatter)
+
+    def _pooled(self, later: "Moments") -> tuple["Moments", float, np.ndarray]:
+        """All but the scatter; the past's decay; and the row that the means' difference adds."""
+        decay = self.settings.forgetting_factor**later.count
+        past = decay * self.weight
+        weight = past + later.weight
+        difference = later.mean - self.mean
+        pooled = Moments(
+            self.settings,
+            self.count + later.count,
+            weight,
+            decay**2 * self.squared_weight + later.squared_weight,
+            later.mean - difference * (past / weight),
+            None,
+        )
+        return pooled, decay, difference * np.sqrt(past * later.weight / weight)
+
+    def _scale_of(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        if not self.settings.standardize:
+            return None
+        return lambda diagonal: channel_scale(diagonal / self.weight, self.mean)

@@ -1,0 +1,143 @@
+"""A blocked incremental SVD, for streams too wide for their scatter matrix.
+
+The past is r rows F. With a new block B below them, M = [F; B] is cut back to r rows as QᴴM,
+where the orthonormal columns of Q span M's leading left singular vectors. Any orthonormal Q only
+discards energy, so the sketch never overstates a variance. Because the past is a good guess, one
+step of subspace iteration, Q = orth(MFᴴ), usually finds Q: 4nr operations a row, and no
+eigenproblem. A block that loses more energy than the one before gets further steps.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+#: Random directions with which a further step searches what was discarded.
+_PROBES = 8
+_FURTHER_STEPS = 2
+#: A loss matters when it is this share of the energy of the weakest component sought.
+_TOLERANCE = 0.01
+
+
+def rank_for(n_components: int) -> int:
+    """The rows kept for ``n_components``. The spare ones catch directions on their way up."""
+    return n_components + max(12, n_components // 4)
+
+
+@dataclass(frozen=True)
+class SketchedScatter:
+    """A scatter matrix as ``factorᴴ @ factor`` of low rank, with its exact diagonal."""
+
+    factor: np.ndarray
+    diagonal: np.ndarray
+    #: The components sought; the rest of the factor's rows are spare.
+    n_components: int
+    #: The energy that the last block lost, per unit of weight.
+    usual_loss: float = 0.0
+
+    @property
+    def rank(self) -> int:
+        """The most components that this summary can give."""
+        return len(self.factor)
+
+    @property
+    def headroom(self) -> int:
+        """Rows that ``added`` needs free at the top of its work array."""
+        return len(self.factor)
+
+    def added(
+        self,
+        work: np.ndarray,
+        decay: float,
+        weight: float,
+        scale_of: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> "SketchedScatter":
+        """This scatter times ``decay``, plus that of the rows of ``work``, which it overwrites.
+
+        ``weight`` is that of the new rows. ``scale_of`` gives the channels' scales from the
+        diagonal, so that what is discarded is judged in standardized units.
+        """
+        rank = self.rank
+        squares = _column_energies(work[rank:])
+        diagonal = decay * self.diagonal + squares
+        np.multiply(self.factor, np.sqrt(decay), out=work[:rank])
+        if scale_of is not None:
+            scale = scale_of(diagonal)
+            work *= 1 / scale
+            squares = squares / scale / scale
+        total = _row_energies(work[:rank]).sum() + squares.sum()
+        if len(work) <= 3 * rank:
+            factor, usual_loss = _leading_rows(work, rank), self.usual_loss
+        else:
+            factor = self._iterated(work, total - self.usual_loss * weight)
+            usual_loss = max(total - _row_energies(factor).sum(), 0) / weight
+        if scale_of is not None:
+            factor *= scale
+        return SketchedScatter(factor, diagonal, self.n_components, usual_loss)
+
+    def merged(
+        self,
+        other: "SketchedScatter",
+        decay: float,
+        shift: np.ndarray,
+        scale_of: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> "SketchedScatter":
+        """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
+        diagonal = decay * self.diagonal + other.diagonal + np.abs(shift) ** 2
+        scale = 1.0 if scale_of is None else scale_of(diagonal)
+        rows = np.vstack([np.sqrt(decay) * self.factor, other.factor, shift]) / scale
+        factor = _leading_rows(rows, self.rank) * scale
+        return SketchedScatter(factor, diagonal, self.n_components, other.usual_loss)
+
+    def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The leading eigenvalues of the scaled scatter, and their directions as rows."""
+        factor = self.factor / scale
+        rows = _leading_rows(factor, count)
+        values = _row_energies(rows)
+        if values[-1] > 0 and (np.diff(values) <= 0).all():
+            rows /= np.sqrt(values)[:, None]
+            if np.abs(rows @ _adjoint(rows) - np.eye(count)).max() < 1e-12:
+                return values, rows
+        # The Gram matrix cannot resolve weak or empty directions; the slower SVD can.
+        _, singular_values, rows = np.linalg.svd(factor, full_matrices=False)
+        return singular_values[:count] ** 2, rows[:count]
+
+    def _iterated(self, work: np.ndarray, energy_expected: float) -> np.ndarray:
+        rank = self.rank
+        random = np.random.default_rng(0)
+        images = work @ _adjoint(work[:rank])
+        energies = images.diagonal().real
+        empty = energies <= 1e-26 * energies.max()
+        if empty.any():
+            images[rank:, empty] = random.standard_normal((len(work) - rank, empty.sum()))
+        left = np.linalg.qr(images).Q
+        factor = _adjoint(left) @ work
+        for _ in range(_FURTHER_STEPS):
+            energies = np.sort(_row_energies(factor))[::-1]
+            if energies.sum() >= energy_expected - _TOLERANCE * energies[self.n_components - 1]:
+                break
+            if len(factor) == rank:
+                probes = random.standard_normal((len(work), _PROBES))
+                probes = probes - left @ (_adjoint(left) @ probes)
+                factor = np.vstack([factor, _adjoint(np.linalg.qr(probes).Q) @ work])
+            factor = _adjoint(np.linalg.qr(work @ _adjoint(factor)).Q) @ work
+        return factor if len(factor) == rank else _leading_rows(factor, rank)
+
+
+def _leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
+    """The ``count`` orthogonal combinations of ``rows`` that hold the most energy."""
+    vectors = np.linalg.eigh(rows @ _adjoint(rows)).eigenvectors
+    return _adjoint(np.ascontiguousarray(vectors[:, ::-1][:, :count])) @ rows
+
+
+def _adjoint(matrix: np.ndarray) -> np.ndarray:
+    return (matrix.conj() if matrix.dtype.kind == "c" else matrix).T
+
+
+def _row_energies(rows: np.ndarray) -> np.ndarray:
+    return np.vecdot(rows, rows).real
+
+
+def _column_energies(rows: np.ndarray) -> np.ndarray:
+    parts = rows.view(np.float64)
+    return np.einsum("ij,ij->j", parts, parts).reshape(rows.shape[1], -1).sum(axis=1)

@@ -1,0 +1,336 @@
+"""StreamingPCA's state: moments, and a buffer that makes the cutting of the stream irrelevant.
+
+Everything that is not done for every row happens at sample counts that the stream alone
+decides: folding the buffer into the moments, refreshing the signs' reference, and refreshing the
+model that fills gaps.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eigenstream.modelfile import check_arrays
+from eigenstream.trackers.covariance.exact import ExactScatter
+from eigenstream.trackers.covariance.moments import Moments, Settings
+from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
+from eigenstream.trackers.covariance.snapshot import Snapshot
+from eigenstream.trackers.parameters import MAX_COMPONENTS
+
+#: Up to this width the exact scatter costs less than a sketch's fixed overhead.
+ALWAYS_EXACT = 512
+#: The most rows by which the model behind causal fills and scores may lag.
+MAX_LAG = 512
+
+
+def _empty_scatter(settings: Settings) -> ExactScatter | SketchedScatter:
+    n_features, rank = settings.n_features, rank_for(settings.n_components)
+    if n_features <= min(max(ALWAYS_EXACT, 8 * rank), MAX_COMPONENTS):
+        return ExactScatter(np.zeros((n_features, n_features), settings.dtype))
+    factor = np.zeros((min(rank, n_features), n_features), settings.dtype)
+    return SketchedScatter(factor, np.zeros(n_features), settings.n_components)
+
+
+class Stream:
+    """All that StreamingPCA has learnt."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        n_features, dtype = settings.n_features, settings.dtype
+        #: Earlier components, whose signs later ones follow.
+        self._reference = np.zeros((0, n_features), dtype)
+        self._next_reference = 0
+        #: Channels that have had a reading.
+        self._seen = np.zeros(n_features, bool)
+        #: For forecasts: the last row, and the weighted sums of squared steps and of weights.
+        self._last = np.zeros(n_features, dtype)
+        self._squared_steps = np.zeros(n_features)
+        self._step_weight = 0.0
+        mean = np.zeros(n_features, dtype)
+        self._start_from(Moments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
+        self._schedule_reference()
+
+    @property
+    def count(self) -> int:
+        """The samples learnt."""
+        return self._folded.count + self._n_pending
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the whole scatter matrix is kept."""
+        return isinstance(self._folded.scatter, ExactScatter)
+
+    def now(self) -> Snapshot:
+        """The model of all the samples so far."""
+        return self._snapshot(self.count)
+
+    def learn(self, rows: np.ndarray) -> None:
+        """Learn rows without gaps."""
+        if len(rows) and not self._seen.all():
+            self._meet_channels(rows[:1], np.zeros(rows[:1].shape, bool))
+        self._append(rows)
+
+    def _append(self, rows: np.ndarray) -> None:
+        while len(rows):
+            room = self._room()
+            part, rows = rows[:room], rows[room:]
+            if len(part) == self.block_size:
+                self._fold(self._folded.after(part))
+            else:
+                self._buffer[self._n_pending : self._n_pending + len(part)] = part
+                self._n_pending += len(part)
+                if self._n_pending == self.block_size:
+                    self._fold(self.now().moments)
+            if self.count >= self._next_reference:
+                self._refresh_reference()
+
+    def fill_and_learn(
+        self, rows: np.ndarray, with_models: bool
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """Learn rows that may have gaps; yield runs of filled rows and the snapshot before each.
+
+        Without ``with_models`` the snapshot is None for a run that needs no filling.
+        """
+        while len(rows):
+            lag = self._lag()
+            part = rows[: min(lag - self.count % lag, self._room())]
+            gaps = np.isnan(part)
+            part = part[: self._meet_channels(part, gaps)]
+            rows = rows[len(part) :]
+            has_gaps = gaps[: len(part)].any()
+            snapshot = None
+            if has_gaps or with_models:
+                snapshot = self._recent()
+                if has_gaps:
+                    part = snapshot.fill(part)
+            self._follow_steps(part)
+            self._append(part)
+            yield part, snapshot
+
+    def forecast(self, previous: np.ndarray | None) -> np.ndarray:
+        """The expected row after ``previous``, or after the last one learnt.
+
+        Each channel falls back towards its mean as far as its autocorrelation suggests.
+        """
+        moments = self._recent().moments
+        mean, variance = moments.mean, moments.variance
+        if self._step_weight == 0:
+            return mean
+        independent = 2 * self._step_weight * variance
+        persistence = 1 - np.minimum(self._squared_steps, independent) / (independent + 1e-300)
+        return mean + persistence * ((self._last if previous is None else previous) - mean)
+
+    def merge(self, later: "Stream") -> None:
+        """Continue this stream with another."""
+        if later.count == 0:
+            return
+        first, second = self.now().moments, later.now().moments
+        if self.is_exact != later.is_exact:
+            first, second = self._as_sketch(first), self._as_sketch(second)
+        # A channel that one side never saw has no mean there to differ from the other's.
+        first = replace(first, mean=np.where(self._seen, first.mean, second.mean))
+        second = replace(second, mean=np.where(later._seen, second.mean, first.mean))
+        reference = self.now().eigen[1] if self.count else later._reference
+        decay = self.settings.forgetting_factor**later.count
+        self._seen = self._seen | later._seen
+        self._last = later._last
+        self._squared_steps = decay * self._squared_steps + later._squared_steps
+        self._step_weight = decay * self._step_weight + later._step_weight
+        self._reference = reference
+        self._start_from(first.merged(second))
+        self._schedule_reference()
+
+    def adopt(self, moments: Moments, components: np.ndarray) -> None:
+        """Start from moments gathered elsewhere, keeping the signs of ``components``."""
+        self._start_from(moments)
+        self._reference = components
+        self._seen[:] = True
+        self._schedule_reference()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The state by name. These names are part of the model file's format."""
+        moments, scatter = self._folded, self._folded.scatter
+        values = {
+            "count": np.int64(moments.count),
+            "weight": moments.weight,
+            "squared_weight": moments.squared_weight,
+            "mean": moments.mean,
+            "pending": self._buffer[: self._n_pending],
+            "forgetting_factor": self.settings.forgetting_factor,
+            "reference": self._reference,
+            "next_reference": np.int64(self._next_reference),
+            "seen": self._seen,
+            "last": self._last,
+            "squared_steps": self._squared_steps,
+            "step_weight": self._step_weight,
+        }
+        if self.is_exact:
+            values["scatter"] = scatter.matrix
+        else:
+            values.update(factor=scatter.factor, diagonal=scatter.diagonal, loss=scatter.usual_loss)
+        return {name: np.asarray(value) for name, value in values.items()}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Copy in what ``arrays`` gave, whichever kind of scatter that state kept."""
+        settings = self.settings
+        self._check(arrays)
+        copies = {name: np.array(array, order="C") for name, array in arrays.items()}
+        scatter: ExactScatter | SketchedScatter
+        if "scatter" in copies:
+            scatter = ExactScatter(copies["scatter"])
+        else:
+            factor, diagonal, loss = copies["factor"], copies["diagonal"], float(copies["loss"])
+            scatter = SketchedScatter(factor, diagonal, settings.n_components, loss)
+        if scatter.rank < settings.n_components:
+            raise ValueError(f"only {scatter.rank} components of these wide samples were kept")
+        weights = float(copies["weight"]), float(copies["squared_weight"])
+        self._start_from(Moments(settings, int(copies["count"]), *weights, copies["mean"], scatter))
+        self._reference, self._next_reference = copies["reference"], int(copies["next_reference"])
+        self._seen, self._last = copies["seen"], copies["last"]
+        self._squared_steps = copies["squared_steps"]
+        self._step_weight = float(copies["step_weight"])
+
+        pending = copies["pending"]
+        earlier = settings._replace(forgetting_factor=float(copies["forgetting_factor"]))
+        if earlier == settings and len(pending) < self.block_size:
+            self._buffer[: len(pending)] = pending
+            self._n_pending = len(pending)
+        else:
+            # Waiting rows keep the forgetting under which they arrived.
+            moments = replace(self._folded, settings=earlier).after(pending)
+            self._fold(replace(moments, settings=settings))
+            self._schedule_reference()
+
+    def __getstate__(self) -> tuple[Settings, dict[str, np.ndarray]]:
+        return self.settings, self.arrays()
+
+    def __setstate__(self, state: tuple[Settings, dict[str, np.ndarray]]) -> None:
+        self.settings = state[0]
+        self.restore(state[1])
+
+    def _check(self, arrays: dict[str, np.ndarray]) -> None:
+        n_features, dtype = self.settings.n_features, self.settings.dtype
+
+        def table(name: str) -> tuple[tuple[int, ...], Any]:
+            return (*np.shape(arrays.get(name, [0]))[:1], n_features), dtype
+
+        layout = {
+            **dict.fromkeys(("count", "next_reference"), ((), np.int64)),
+            **dict.fromkeys(("weight", "squared_weight", "step_weight"), ((), float)),
+            **dict.fromkeys(("mean", "last"), ((n_features,), dtype)),
+            "forgetting_factor": ((), float),
+            "pending": table("pending"),
+            "reference": table("reference"),
+            "seen": ((n_features,), bool),
+            "squared_steps": ((n_features,), float),
+        }
+        if "scatter" in arrays:
+            layout["scatter"] = (n_features, n_features), dtype
+        else:
+            layout.update(factor=table("factor"), diagonal=((n_features,), float), loss=((), float))
+        like = {
+            name: np.broadcast_to(np.zeros((), kind), shape)
+            for name, (shape, kind) in layout.items()
+        }
+        check_arrays(arrays, like)
+
+    def _start_from(self, moments: Moments) -> None:
+        n_features = self.settings.n_features
+        if isinstance(moments.scatter, ExactScatter):
+            self.block_size = max(1024, min(4096, 2**16 // n_features))
+        else:
+            self.block_size = max(moments.scatter.rank, min(512, 3_000_000 // n_features))
+        self._buffer = np.empty((self.block_size, n_features), self.settings.dtype)
+        self._fold(moments)
+
+    def _fold(self, moments: Moments) -> None:
+        self._folded, self._n_pending = moments, 0
+        self._snapshots: dict[int, Snapshot] = {}
+
+    def _room(self) -> int:
+        """The rows until the buffer is full or the reference is due."""
+        return min(self.block_size - self._n_pending, max(1, self._next_reference - self.count))
+
+    def _snapshot(self, count: int) -> Snapshot:
+        snapshot = self._snapshots.get(count)
+        if snapshot is None:
+            moments = self._folded.after(self._buffer[: count - self._folded.count])
+            snapshot = Snapshot(moments, self._reference)
+            in_use = self._recent_count(), self.count
+            kept = {key: value for key, value in self._snapshots.items() if key in in_use}
+            self._snapshots = {**kept, count: snapshot}
+        return snapshot
+
+    def _recent(self) -> Snapshot:
+        """The model that fills and scores the next row."""
+        return self._snapshot(self._recent_count())
+
+    def _recent_count(self) -> int:
+        return max(self.count - self.count % self._lag(), self._folded.count)
+
+    @property
+    def _memory(self) -> float:
+        forgetting = 1 - self.settings.forgetting_factor
+        return 1 / forgetting if forgetting else np.inf
+
+    def _lag(self) -> int:
+        """The rows between refreshes of the causal model: at most an eighth of what it holds."""
+        most = int(min(self.count / 8, self._memory / 8, MAX_LAG))
+        return 1 << max(most.bit_length() - 1, 0)
+
+    def _schedule_reference(self) -> None:
+        """Wait until three quarters of the weight is new, or a refresh is worth its cost."""
+        width = self.settings.n_features
+        if self.is_exact:
+            first, shortest = max(8, width // 4), max(64, 4 * width)
+        else:
+            first, shortest = 32, self.block_size
+        interval = min(3 * self.count, max(shortest, np.log(4) * self._memory))
+        self._next_reference = self.count + max(first, int(interval))
+
+    def _refresh_reference(self) -> None:
+        now = self.now()
+        self._reference = now.eigen[1]
+        # A sketch is more accurate for folding whole blocks, so it keeps its first rows waiting.
+        if self.is_exact or self.count >= self.block_size:
+            self._fold(now.moments)
+        self._snapshots = {self.count: now}
+        self._schedule_reference()
+
+    def _meet_channels(self, rows: np.ndarray, gaps: np.ndarray) -> int:
+        """Take in channels first read in the first row; count the rows until the next such.
+
+        Such a channel's past, which was filled with zeros, becomes its first reading. Otherwise
+        its offset would look like an enormous step.
+        """
+        if self._seen.all():
+            return len(rows)
+        new = ~(self._seen | gaps[0])
+        if new.any():
+            self._last = np.where(new, rows[0], self._last)
+            if self.settings.center:
+                self._buffer[: self._n_pending, new] = rows[0, new]
+                self._folded = replace(self._folded, mean=np.where(new, rows[0], self._folded.mean))
+                self._snapshots = {}
+            self._seen = self._seen | new
+        later = np.flatnonzero(~gaps[:, ~self._seen].all(axis=1))
+        return int(later[0]) if len(later) else len(rows)
+
+    def _follow_steps(self, rows: np.ndarray) -> None:
+        factor = self.settings.forgetting_factor
+        weights = factor ** np.arange(len(rows) - 1.0, -1, -1)
+        steps = np.diff(rows, axis=0, prepend=self._last[None])
+        decay = factor ** len(rows)
+        self._squared_steps = decay * self._squared_steps + weights @ np.abs(steps) ** 2
+        self._step_weight = decay * self._step_weight + float(weights.sum())
+        self._last = rows[-1].astype(self.settings.dtype)
+
+    def _as_sketch(self, moments: Moments) -> Moments:
+        if isinstance(moments.scatter, SketchedScatter):
+            return moments
+        n_components = self.settings.n_components
+        values, directions = moments.scatter.eigen(moments.scale, rank_for(n_components))
+        factor = np.sqrt(values)[:, None] * directions * moments.scale
+        scatter = SketchedScatter(factor, moments.scatter.diagonal, n_components)
+        return replace(moments, scatter=scatter)

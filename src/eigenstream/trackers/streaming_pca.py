@@ -1,0 +1,314 @@
+"""The estimator to pick when unsure."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eigenstream.trackers import parameters, validation
+from eigenstream.trackers.base import Steps, Tracker
+from eigenstream.trackers.covariance.moments import Moments, Settings
+from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
+from eigenstream.trackers.covariance.snapshot import Snapshot
+from eigenstream.trackers.covariance.stream import Stream
+from eigenstream.trackers.projection import Projection
+
+
+class StreamingPCA(Tracker):
+    """Principal components of a stream in fixed memory: a replacement for IncrementalPCA.
+
+    Up to 512 features, or 8 per component kept, it holds the exact weighted covariance and
+    equals batch PCA, at O(n²) a sample. Wider streams get a blocked incremental SVD with a few
+    spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
+    All sums are in double precision, and nothing is compiled.
+
+    Reading an attribute after new rows costs an eigendecomposition, and so does each ``update``.
+    For results row by row use ``fill_and_learn``, whose model lags by at most an eighth of the
+    samples that it remembers, and by at most 512.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        How many components; or, between 0 and 1, the share of the variance to explain; or None
+        for all, which is as many as there are features or samples. The last two need the exact
+        covariance, and so at most 10,000 features.
+    whiten : bool
+        Give scores unit variance. A component with no variance is left unscaled.
+    forgetting_factor : float in (0, 1]
+        The weight left to the past at each sample.
+    center, standardize : bool
+        Subtract each channel's mean; divide by its standard deviation.
+    missing : "raise", "skip" or "fill"
+        What to do with rows that hold NaN. "fill" gives each gap its expected value from the
+        rest of its row and the covariance so far.
+    dtype : None, float32, float64, complex64 or complex128
+        The type of the input and of the results. None follows the first input.
+
+    Examples
+    --------
+    >>> pca = StreamingPCA(n_components=1).partial_fit([[0, 0], [3, 4]]).partial_fit([[6, 8]])
+    >>> pca.components_, pca.explained_variance_
+    (array([[0.6, 0.8]]), array([25.]))
+    """
+
+    _fixed_parameters = ("center", "dtype")
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        whiten: bool = False,
+        forgetting_factor: float = 1.0,
+        center: bool = True,
+        standardize: bool = False,
+        missing: str = "raise",
+        dtype: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.forgetting_factor = forgetting_factor
+        self.center = center
+        self.standardize = standardize
+        self.missing = missing
+        self.dtype = dtype
+
+    @property
+    def components_(self) -> np.ndarray:
+        """Orthonormal rows in order of variance: shape (k, n)."""
+        return self._projection().components
+
+    @property
+    def n_components_(self) -> int:
+        """The number of components, k."""
+        return self._count(self._now)
+
+    @property
+    def explained_variance_(self) -> np.ndarray:
+        """The unbiased variance along each component: shape (k,)."""
+        return self._variances(self._now)
+
+    @property
+    def explained_variance_ratio_(self) -> np.ndarray:
+        """Each component's share of the total variance: shape (k,)."""
+        now = self._now
+        # The margin keeps rounding from lifting the sum of all the shares above 1.
+        total = max(now.total, now.eigen[0].sum()) * (1 + 2e-15)
+        return now.eigen[0][: self._count(now)] / (total or 1)
+
+    @property
+    def singular_values_(self) -> np.ndarray:
+        """The singular values of the centred, scaled and weighted samples: shape (k,)."""
+        return np.sqrt(self._now.eigen[0][: self.n_components_])
+
+    @property
+    def noise_variance_(self) -> float:
+        """The mean variance of the n − k other directions, or 0 if there are none."""
+        now = self._now
+        others = self.n_features_in_ - self._count(now)
+        rest = now.total / now.moments.degrees_of_freedom - self._variances(now).sum()
+        return max(float(rest), 0.0) / others if others else 0.0
+
+    @property
+    def mean_(self) -> np.ndarray:
+        """Each channel's weighted mean, or zeros without ``center``: shape (n,)."""
+        return self._now.moments.mean.copy()
+
+    @property
+    def var_(self) -> np.ndarray:
+        """Each channel's weighted mean squared deviation from ``mean_``, unscaled: shape (n,)."""
+        return self._now.moments.variance
+
+    @property
+    def scale_(self) -> np.ndarray:
+        """The root of ``var_``; 1 without ``standardize`` and for a constant channel."""
+        return self._now.scale.copy()
+
+    @property
+    def weight_(self) -> float:
+        """The sum of the samples' weights, which is their number without forgetting."""
+        return self._now.moments.weight
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of samples learnt."""
+        return self._state.count
+
+    @property
+    def batch_size_(self) -> int:
+        """The number of rows that are buffered and learnt together."""
+        return self._state.block_size
+
+    def get_covariance(self) -> np.ndarray:
+        """The covariance of the scaled samples under probabilistic PCA: shape (n, n)."""
+        return self._spectral_matrix(self.explained_variance_, self.noise_variance_)
+
+    def get_precision(self) -> np.ndarray:
+        """The pseudo-inverse of ``get_covariance()``: shape (n, n)."""
+        variances = np.append(self.explained_variance_, self.noise_variance_)
+        inverses = 1 / np.where(_has_variance(variances), variances, np.inf)
+        return self._spectral_matrix(inverses[:-1], inverses[-1])
+
+    def merge(self, other: "StreamingPCA") -> Self:
+        """Learn what ``other`` learnt, as if its samples had followed this model's.
+
+        With the exact covariance the result equals one model's of both streams, means and
+        forgetting included. ``other`` is left as it was.
+        """
+        if not isinstance(other, StreamingPCA):
+            raise ValueError(f"merge takes another StreamingPCA, not a {type(other).__name__}.")
+        if not other.__sklearn_is_fitted__():
+            return self
+        other._apply_new_parameters()
+        for name in ("n_components", "forgetting_factor", "center", "standardize"):
+            if getattr(self, name) != getattr(other, name):
+                raise ValueError(
+                    f"Models with {name}={getattr(self, name)} and {name}={getattr(other, name)} "
+                    "cannot merge. Fit both with the same parameters."
+                )
+        self._admit(np.empty((0, other.n_features_in_), other.dtype_), other._feature_names)
+        self._state.merge(other._state)
+        return self
+
+    def adopt(
+        self,
+        components: ArrayLike,
+        scatter: ArrayLike,
+        mean: ArrayLike,
+        channel_scatter: ArrayLike,
+        weight: float,
+        n_samples: int,
+        names: list[str] | None = None,
+    ) -> Self:
+        """Start afresh from a summary computed elsewhere, without forming an n×n matrix.
+
+        ``components`` (k×n) are orthonormal rows, in standardized units with ``standardize``,
+        and ``scatter`` (k) the weighted sums of their squared scores. ``channel_scatter`` (n)
+        holds the weighted sums of squared deviations from ``mean`` (n), and ``weight`` is the
+        sum of the weights of the ``n_samples`` samples.
+        """
+        rows, _ = validation.as_table(components)
+        count, n_features = rows.shape
+        shapes = np.shape(scatter), np.shape(mean), np.shape(channel_scatter)
+        if count != self.n_components or shapes != ((count,), (n_features,), (n_features,)):
+            raise ValueError(
+                f"A summary with components of shape {rows.shape} and vectors of shapes {shapes} "
+                f"does not fit n_components={self.n_components}. Give (k, n), (k,), (n,), (n,)."
+            )
+        self._start(rows[:0], names)
+        settings = self._state.settings
+        rows = rows.astype(settings.dtype)
+        factor = np.zeros((min(rank_for(count), n_features), n_features), settings.dtype)
+        forgetting = settings.forgetting_factor
+        moments = Moments(
+            settings,
+            int(n_samples),
+            float(weight),
+            weight * (1 + forgetting**n_samples) / (1 + forgetting),
+            np.array(mean, settings.dtype),
+            SketchedScatter(factor, np.array(channel_scatter, float), count),
+        )
+        factor[:count] = np.sqrt(np.maximum(scatter, 0))[:, None] * rows * moments.scale
+        self._state.adopt(moments, rows)
+        return self
+
+    def _check_n_components(self, n_features: int) -> None:
+        wanted = self.n_components
+        if wanted is not None and (isinstance(wanted, Integral) or not isinstance(wanted, Real)):
+            parameters.check_n_components(wanted, n_features)
+        elif wanted is not None and not 0 < float(wanted) < 1:
+            raise ValueError(
+                f"n_components={wanted!r} is not valid. Choose a whole number, a share of the "
+                "variance between 0 and 1, or None for all."
+            )
+        elif n_features > parameters.MAX_COMPONENTS:
+            raise ValueError(
+                f"n_components={wanted!r} needs the whole covariance, which is limited to "
+                f"{parameters.MAX_COMPONENTS:,} features, and X has {n_features:,}. "
+                "Choose a whole number of components."
+            )
+
+    def _new_state(self, n_features: int, dtype: np.dtype) -> Stream:
+        parameters.check_choice("whiten", self.whiten, (True, False))
+        count = int(self.n_components) if isinstance(self.n_components, Integral) else n_features
+        flags = bool(self.center), bool(self.standardize), dtype.kind == "c"
+        return Stream(Settings(n_features, count, float(self.forgetting_factor), *flags))
+
+    def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
+        is_ready = isinstance(table, np.ndarray) and table.dtype == self.dtype_
+        if is_ready and not has_gaps and table.flags.c_contiguous and table.flags.aligned:
+            # The stream takes bounded blocks itself; cutting the table twice would add copies.
+            self._learn(table)
+        else:
+            super()._learn_table(table, has_gaps)
+
+    def _learn(self, rows: np.ndarray) -> None:
+        if self.missing == "fill":
+            for _ in self._state.fill_and_learn(rows, with_models=False):
+                pass
+        else:
+            self._state.learn(rows)
+
+    def _fill_and_learn(self, rows: np.ndarray, with_scores: bool) -> Steps:
+        filled, scores, energies = [], [], []
+        for part, before in self._state.fill_and_learn(rows, with_models=True):
+            projection = self._projection_of(before)
+            filled.append(part)
+            energies.append(projection.residual_energy(part))
+            if with_scores:
+                scores.append(projection.scores(part) / self._score_scale(before))
+        all_scores = np.concatenate(scores) if with_scores else None
+        return Steps(np.concatenate(filled), all_scores, np.concatenate(energies))
+
+    def _fill(self, rows: np.ndarray) -> np.ndarray:
+        return self._now.fill(rows)
+
+    def _forecast(self, previous: np.ndarray | None) -> np.ndarray:
+        return self._state.forecast(previous)
+
+    def _projection(self) -> Projection:
+        return self._projection_of(self._now)
+
+    def _whitened(self, scores: np.ndarray) -> np.ndarray:
+        if self.whiten:
+            scores /= self._score_scale(self._now)
+        return scores
+
+    def _unwhitened(self, scores: np.ndarray) -> np.ndarray:
+        return scores * self._score_scale(self._now) if self.whiten else scores
+
+    @property
+    def _now(self) -> Snapshot:
+        self._apply_new_parameters()
+        return self._state.now()
+
+    def _count(self, snapshot: Snapshot) -> int:
+        if isinstance(self.n_components, Integral):
+            return int(self.n_components)
+        most = max(1, min(self.n_features_in_, snapshot.moments.count))
+        if self.n_components is None:
+            return most
+        explained = np.cumsum(snapshot.eigen[0])
+        return min(most, int(np.searchsorted(explained, self.n_components * snapshot.total)) + 1)
+
+    def _variances(self, snapshot: Snapshot) -> np.ndarray:
+        return snapshot.eigen[0][: self._count(snapshot)] / snapshot.moments.degrees_of_freedom
+
+    def _score_scale(self, snapshot: Snapshot) -> np.ndarray | float:
+        if not self.whiten:
+            return 1.0
+        variances = self._variances(snapshot)
+        return np.sqrt(np.where(_has_variance(variances), variances, 1))
+
+    def _projection_of(self, snapshot: Snapshot) -> Projection:
+        components = snapshot.eigen[1][: self._count(snapshot)].astype(self.dtype_)
+        return Projection(components, snapshot.moments.mean, snapshot.scale)
+
+    def _spectral_matrix(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
+        rows = self._now.eigen[1][: len(along)]
+        return (rows.conj().T * (along - elsewhere)) @ rows + elsewhere * np.eye(rows.shape[1])
+
+
+def _has_variance(variances: np.ndarray) -> np.ndarray:
+    """Which variances are more than the rounding error of the largest."""
+    return variances > 1e-14 * variances.max()
