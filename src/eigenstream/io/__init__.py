@@ -14,6 +14,7 @@ _EXPORTS = {
     "Sink": "sinks",
     "Source": "source",
     "check_output": "sinks",
+    "check_table_format": "sinks",
     "open_npy": "arrays",
     "open_sink": "sinks",
     "open_source": "opening",

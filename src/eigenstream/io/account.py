@@ -106,7 +106,7 @@ class Account:
     @property
     def gaps_by_column(self) -> dict[str, int]:
         """The number of gaps in each channel that has any."""
-        return {name: int(n) for name, n in zip(self._columns, self._gaps, strict=True) if n}
+        return {self._columns[i]: int(self._gaps[i]) for i in np.flatnonzero(self._gaps)}
 
     def as_dict(self) -> dict[str, Any]:
         """The account in a form that JSON can hold."""

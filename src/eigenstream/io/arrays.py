@@ -10,8 +10,10 @@ from eigenstream.extras import require
 from eigenstream.io.account import counted
 from eigenstream.io.arrow import from_numpy
 from eigenstream.io.columns import Column
-from eigenstream.io.options import InputError, check_width
+from eigenstream.io.options import MAX_NPY_COLUMNS, InputError, check_width
 from eigenstream.io.source import BLOCK_VALUES, Block, Source
+
+_PRECISIONS = {"f": np.float32, "F": np.complex64, "D": np.complex128, "G": np.complex128}
 
 
 def open_npy(path: str | PathLike[str]) -> np.ndarray:
@@ -57,23 +59,26 @@ class NpySource(Source):
                 f"{self.name} has {counted(width, 'column')}, so no columns {start} to {stop}. "
                 "Choose a range within them."
             )
-        check_width(self.name, stop - start)
+        check_width(self.name, stop - start, MAX_NPY_COLUMNS)
         self._span = slice(start, stop)
-        self._step = max(BLOCK_VALUES // width, 16)
-        self._choose(_numbered(range(start, stop)))
+        self._step = max(2 * BLOCK_VALUES // width, 1)
+        names, options = list(map(str, range(start + 1, stop + 1))), self.options
+        has_wishes = options.columns or options.exclude or options.time
+        self._takes_all = not has_wishes and len(options.expected or names) == len(names)
+        if self._takes_all:  # spares a million columns a look at each
+            self.columns, self._clocks = list(options.expected or names), []
+        else:
+            self._choose(_numbered(range(start, stop)))
 
     def _blocks(self) -> Iterator[Block]:
+        channels = slice(None) if self._takes_all else np.array(self._channels)
         for start in range(0, self._length, self._step):
             # Pages count as resident while they are mapped, so each block has its own map.
             rows = np.asarray(open_npy(self.name)[start : start + self._step, self._span])
-            precision = np.dtype(rows.dtype.char if rows.dtype.char in "fFD" else np.float64)
-            if rows.dtype.char == "G":
-                precision = np.dtype(np.complex128)
             self.progress = (start + len(rows)) / self._length
-            times = (
-                from_numpy(rows[:, self._clocks[0]].real.astype(float)) if self._clocks else None
-            )
-            yield Block(rows.take(self._channels, axis=1).astype(precision, copy=False), times)
+            times = [from_numpy(rows[:, i].real.astype(np.float64)) for i in self._clocks]
+            precision = _PRECISIONS.get(rows.dtype.char, np.float64)
+            yield Block(rows[:, channels].astype(precision), *times)
 
 
 class AudioSource(Source):

@@ -38,7 +38,7 @@ class Address(NamedTuple):
 
 
 def parse_address(url: str) -> Address:
-    """Split ``mqtt[s]://[user@]host[:port]/topic``. No error repeats the URL, in case of secrets."""
+    """Split ``mqtt[s]://[user@]host[:port]/topic``. Errors never repeat a URL that is wrong."""
     if re.search(r"://[^/]*:.*@", url):
         raise InputError(
             "The URL holds a password, which other users can see in the list of processes. "

@@ -21,6 +21,7 @@ Cell = Any
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
+_is_plain = re.compile(_PLAIN).fullmatch
 _SPELLINGS = {
     ".": re.compile(rf"{_PLAIN}|[-+]?[1-9]\d{{0,2}}(?:[, '’]\d{{3}})+(?:\.\d+)?", re.ASCII),
     ",": re.compile(
@@ -67,7 +68,7 @@ def kind_of(cell: Cell) -> Kind:
             return Kind.GAP
         return Kind.NUMBER if type(cell) in (int, float) else Kind.TEXT
     text = cell.strip()
-    if readings(text):
+    if _is_plain(text) or readings(text):
         return Kind.NUMBER
     if _GAP.fullmatch(text):
         return Kind.GAP
@@ -77,6 +78,8 @@ def kind_of(cell: Cell) -> Kind:
 
 def readings(text: str) -> dict[str, float]:
     """The value of ``text`` under each decimal mark with which it is a number."""
+    if text[-4:-3] != "." and "." in text and _is_plain(text):  # the common case, quickly
+        return {".": float(text)}
     if not text.isascii():  # full-width digits, no-break spaces and the typographic minus
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if not text[-1:].isdigit():

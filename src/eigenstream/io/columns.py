@@ -12,7 +12,7 @@ import numpy as np
 
 from eigenstream.io.account import counted, listed, quoted
 from eigenstream.io.cells import Cell, Kind, kind_of, readings
-from eigenstream.io.options import InputError, ReadOptions, check_width
+from eigenstream.io.options import InputError, ReadOptions
 
 _TIME_WORD = r"(time ?stamp|date ?time|time|date|epoch|elapsed|unix ?time|zeit|datum|temps|fecha)"
 _TIME_UNIT = r"(s|sec|secs|seconds|ms|millis|us|µs|micros|ns|min|minutes|h|hours|utc|local|unix)"
@@ -56,7 +56,7 @@ class Choice(NamedTuple):
 
 def sample_size(width: int) -> int:
     """How many rows to judge the columns by."""
-    return min(max(10_000 // max(width, 1), 20), 1000)
+    return min(max(10_000 // max(width, 1), 8), 1000)
 
 
 def main_kind(kinds: Sequence[Kind]) -> Kind:
@@ -74,9 +74,10 @@ def describe_columns(
     """Profile each column from its first cells, which are all its cells if ``complete``."""
     columns = []
     uses: Counter[str] = Counter()
+    prefix = "column " if any(names) else ""
     for position, (name, cells) in enumerate(zip(names, samples, strict=True), 1):
         kinds = [kind_of(cell) for cell in cells]
-        label = name or str(position)
+        label = name or f"{prefix}{position}"
         while uses[label]:
             uses[label] += 1
             label = f"{label} ({uses[label]})"
@@ -84,7 +85,8 @@ def describe_columns(
         column = Column(label, main_kind(kinds), named=bool(name))
         if column.kind is Kind.NUMBER:
             numeric = [cell for cell, kind in zip(cells, kinds, strict=True) if kind is Kind.NUMBER]
-            column.numbers = np.array([_rough_value(cell, decimal) for cell in numeric])
+            numbers = np.array([_rough_value(cell, decimal) for cell in numeric])
+            column.numbers = numbers[abs(numbers) < 1e300]
         elif column.kind is Kind.TEXT:
             column.obstacle = f"text, such as {quoted(cells[kinds.index(Kind.TEXT)])}"
         elif column.kind is Kind.GAP and complete:
@@ -95,6 +97,8 @@ def describe_columns(
 
 
 def _rough_value(cell: Cell, decimal: str | None) -> float:
+    if type(cell) is float:
+        return cell
     values = readings(str(cell).strip())
     return values.get(decimal or ".", next(iter(values.values()), np.nan))
 
@@ -116,15 +120,13 @@ def _reason_against(column: Column, is_first: bool) -> str | None:
         return "empty" if not column.named or _REMARK_NAME.fullmatch(words) else None
     if not len(numbers):
         return None
-    whole = bool((numbers == np.round(numbers)).all())
+    whole = numbers[0] % 1 == 0 and bool((numbers == np.round(numbers)).all())
     if whole and (_LABEL_NAME.fullmatch(words) or _CALENDAR_NAME.fullmatch(words)):
         return "a label" if _LABEL_NAME.fullmatch(words) else "part of a date"
-    with np.errstate(all="ignore"):
-        steps = np.diff(numbers)
-        counts = len(steps) >= 4 and whole and (steps == 1).all()
-        if counts or (whole and _COUNTER_NAME.fullmatch(words)):
-            return _COUNTER
-        return _TIME if _looks_like_a_clock(column, steps, is_first) else None
+    steps = numbers[1:] - numbers[:-1]
+    if whole and (_COUNTER_NAME.fullmatch(words) or (len(steps) >= 4 and (steps == 1).all())):
+        return _COUNTER
+    return _TIME if _looks_like_a_clock(column, steps, is_first) else None
 
 
 def _looks_like_a_clock(column: Column, steps: np.ndarray, is_first: bool) -> bool:
@@ -179,7 +181,6 @@ class _Finder:
 
 def choose_columns(source: str, columns: list[Column], options: ReadOptions, named: bool) -> Choice:
     """Apply the user's wishes, a model's channels and the columns' own looks."""
-    check_width(source, len(columns))
     finder = _Finder(source, [column.name for column in columns])
     reasons = {i: why for i, c in enumerate(columns) if (why := _reason_against(c, i == 0))}
     given_time = finder.all([options.time], "--time")[:1] if options.time else []
@@ -194,7 +195,8 @@ def choose_columns(source: str, columns: list[Column], options: ReadOptions, nam
     if options.expected is not None:
         names = list(options.expected)
         found = [finder.one(name) for name in names]
-        if named or (None not in found and not barred.keys() & set(found)):
+        # Unnamed columns go by their order, unless the model has only some of their numbers.
+        if named or (len(channels) != len(names) and set(found) <= set(channels)):
             channels = _match_model(finder, names, found, barred)
         elif len(channels) != len(names):
             raise InputError(

@@ -20,7 +20,7 @@ from pyarrow import csv as arrow_csv
 
 from eigenstream.io.ahead import map_ahead
 from eigenstream.io.arrow import text_scalar, to_matrix
-from eigenstream.io.cells import DecimalMarkError
+from eigenstream.io.cells import DecimalMarkError, Kind, kind_of
 from eigenstream.io.columns import sample_size
 from eigenstream.io.layout import SPACES, NoDataError, Row, find_separator
 from eigenstream.io.lines import CHUNK_BYTES, Chunk, Lines
@@ -70,12 +70,14 @@ class DelimitedSource(TableSource):
             )
         lines = list(islice(io.StringIO(text, newline=None), _TITLE_LINES))
         self._separator = find_separator(lines, self.options.decimal)
+        self._may_group_with_points = self._separator == ";"
         rows = self._rows(text, 1)
         head, data_rows = [], 0
         for row in rows:
             head.append(row)
-            data_rows += len(row.cells) > 2 or len(head) > _TITLE_LINES
-            if data_rows > sample_size(len(row.cells)) + 10:
+            is_title = sum(kind_of(cell) is Kind.NUMBER for cell in row.cells[:50]) < 2
+            data_rows += not is_title or len(head) > _TITLE_LINES
+            if data_rows > sample_size(len(row.cells)) + 4:
                 break
         if self._separator == SPACES:
             head = _rejoin_names(head, lines)

@@ -40,16 +40,16 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     """The separator that makes the most numbers of the last few lines."""
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0] if lines else ""):
         return declared[1]
-    filled = [line for line in lines if line.strip()]
+    filled = [line for line in lines if line.strip() and not is_comment([line[:9]])]
     tail = [line[:2000] for line in filled[len(filled) // 2 :][-20:]]
 
-    def score(separator: str) -> tuple[int, float]:
+    def score(separator: str) -> tuple[float, int]:
         rows = [next(csv.reader([line], delimiter=separator)) for line in tail]
         if separator == SPACES:
             rows = [line.split() for line in tail]
         kinds = Counter(kind_of(cell) for row in rows if len(row) > 1 for cell in row)
-        share = 1 - kinds[Kind.TEXT] / kinds.total() if kinds else 0.0
-        return kinds[Kind.NUMBER], share
+        share = 1 - kinds[Kind.TEXT] / kinds.total() if kinds[Kind.NUMBER] else 0.0
+        return share, kinds[Kind.NUMBER]
 
     quotes = any('"' in line for line in tail)
     present = [
@@ -58,11 +58,11 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
         if 2 * sum(separator in line for line in tail) > len(tail)
         and (separator != decimal or quotes)
     ]
-    spaced_numbers, spaced_share = score(SPACES)
+    spaced_share, spaced_numbers = score(SPACES)
     if not present:
         return SPACES if spaced_numbers else "\t" if decimal == "," else ","
     best = max(present, key=score)
-    numbers, share = score(best)
+    share, numbers = score(best)
     return SPACES if spaced_share > share and spaced_numbers >= max(numbers, 1) else best
 
 
@@ -101,6 +101,7 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> Layout
     for row, following in zip(filled, [*filled[1:], None], strict=True):
         has_names = any(2 * _name_count(earlier) >= width for earlier in above)
         is_data = not is_comment(row.cells) and _is_data(kinds[row.line], profile, has_names)
+        is_data = is_data and not {"", "-"}.issuperset(map(str, row.cells))  # no units
         if is_data and not has_names and header is not False:
             is_data = not (header or _is_a_scale(row, following))
         if is_data:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 
 MAX_COLUMNS = 100_000
+MAX_NPY_COLUMNS = 10_000_000
 MAX_LINE_BYTES = 4 << 20
 
 
@@ -67,10 +68,10 @@ class ReadOptions:
             ) from None
 
 
-def check_width(name: str, width: int) -> None:
-    """Refuse a table with more than `MAX_COLUMNS` columns."""
-    if width > MAX_COLUMNS:
+def check_width(name: str, width: int, limit: int = MAX_COLUMNS) -> None:
+    """Refuse a table with too many columns."""
+    if width > limit:
         raise InputError(
-            f"{name} has {width:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            f"{name} has {width:,} columns, over the limit of {limit:,}. "
             "If its rows are sensors, transpose it."
         )

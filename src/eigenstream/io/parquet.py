@@ -1,5 +1,6 @@
 """Parquet files."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import repeat
@@ -14,6 +15,7 @@ from eigenstream.io.arrow import text_scalar, to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, NumberReader, find_decimal_mark
 from eigenstream.io.columns import describe_columns, sample_size
 from eigenstream.io.options import InputError, check_width
+from eigenstream.io.row_groups import read_batches, read_head
 from eigenstream.io.source import BLOCK_VALUES, Block
 from eigenstream.io.table import CellSource
 
@@ -31,10 +33,10 @@ class ParquetSource(CellSource):
             if not self._length or len(set(names)) < len(names):
                 problem = "two columns of the same name" if self._length else "no rows"
                 raise InputError(f"{self.name} has {problem}. Check the export that wrote it.")
-            head = next(file.iter_batches(sample_size(len(names))))
-        samples = [_cells(column) for column in head.columns]
-        columns = describe_columns(names, samples, complete=len(head) == self._length)
-        for column, field in zip(columns, head.schema, strict=True):
+            head = read_head(file, sample_size(len(names)))
+        samples = [_cells(column) for column in head]
+        columns = describe_columns(names, samples, complete=len(head[0]) == self._length)
+        for column, field in zip(columns, head, strict=True):
             if pa.types.is_temporal(field.type):
                 column.kind = Kind.TIME
             elif pa.types.is_nested(field.type):
@@ -49,13 +51,18 @@ class ParquetSource(CellSource):
         try:
             yield
         except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                raise InputError(
+                    f"{self.name} has row groups so large that they are unpacked in the temporary "
+                    "folder, which is full. Set TMPDIR to a folder with more room."
+                ) from None
             raise InputError(
                 f"{self.name} cannot be read as Parquet: {error} Check that the file is whole."
             ) from None
 
     def _blocks(self) -> Iterator[Block]:
-        rows = max(2 * BLOCK_VALUES // len(self._fields), 256)
-        batches = self._file.iter_batches(rows, columns=self._fields + self._time_fields)
+        rows = max(2 * BLOCK_VALUES // len(self._fields), 128)
+        batches = read_batches(self._file, self._fields + self._time_fields, rows)
         done = 0
         with self._named_errors():
             for batch in map_ahead(lambda _: next(batches, None), repeat(None), threads=1):

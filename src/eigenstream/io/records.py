@@ -1,7 +1,7 @@
 """JSON records, whose fields are matched by name. JSON Lines and MQTT share this."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
@@ -28,15 +28,19 @@ _NESTED = {dict, list}
 _NUMERIC = {float, int, type(None)}
 
 
-def parse_record(payload: bytes) -> Record:
-    """Fields by name: ``a.b`` inside an object, positions from 1 in a list."""
+def parse_records(payload: bytes) -> list[Record]:
+    """The one or several samples in a JSON text.
+
+    A field inside an object is named like ``a.b``, and one in a list by its position from 1.
+    """
     if len(payload) > MAX_LINE_BYTES:
         raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
     try:
         value = json.loads(payload.decode())
         if type(value) is dict and _NESTED.isdisjoint(map(type, value.values())):
-            return value
-        return dict(_fields(value, ""))
+            return [value]
+        is_batch = type(value) is list and value and _NESTED.issuperset(map(type, value))
+        return [dict(_fields(item, "")) for item in (value if is_batch else [value])]
     except (ValueError, RecursionError):
         raise ValueError(f"{quoted(payload[:80].decode(errors='replace'))} is not JSON") from None
 
@@ -57,14 +61,12 @@ class RecordSource(CellSource):
     def _study(self, payloads: Iterable[Payload], complete: bool) -> bool:
         """Choose the columns, unless no payload holds a number."""
         records: list[Record] = []
-        for _, payload in payloads:
-            with suppress(ValueError):
-                record = parse_record(payload)
-                if any(kind_of(cell) is Kind.NUMBER for cell in record.values()):
-                    records.append(record)
-                    if len(records) >= sample_size(len(record)):
-                        complete = False
-                        break
+        for _, record in self._records(payloads, lambda description: None):
+            if any(kind_of(cell) is Kind.NUMBER for cell in record.values()):
+                records.append(record)
+                if len(records) >= sample_size(len(record)):
+                    complete = False
+                    break
         if not records:
             return False
         names = list(dict.fromkeys(chain.from_iterable(records)))
@@ -88,19 +90,28 @@ class RecordSource(CellSource):
             self._notify(f"{self.name}: no {listed(map(quoted, absent))} so far; counted as gaps.")
         return absent
 
+    def _records(
+        self, payloads: Iterable[Payload], malformed: Callable[[str], None]
+    ) -> Iterator[tuple[int, Record]]:
+        for number, payload in payloads:
+            try:
+                for record in parse_records(payload):
+                    yield number, record
+            except ValueError as error:
+                malformed(f"{self._unit} {number:,}: {error}")
+
     def _block_of(self, payloads: Iterable[Payload]) -> Block:
         rows, times = [], []
         pick = itemgetter(*self._fields, self._fields[0])  # always a tuple
-        for number, payload in payloads:
-            try:
-                record = parse_record(payload)
-                if record.keys() == self._known:
-                    cells = pick(record)[:-1]
-                else:
-                    cells = self._match_fields(record)
-            except ValueError as error:
-                self._malformed(f"{self._unit} {number:,}: {error}")
+        for number, record in self._records(payloads, self._malformed):
+            if record.keys() == self._known:
+                cells = pick(record)[:-1]
+            elif record.keys().isdisjoint(self._fields):
+                fields = listed(map(quoted, self._fields), 3)
+                self._malformed(f"{self._unit} {number:,}: it has none of the fields {fields}")
                 continue
+            else:
+                cells = self._match_fields(record)
             rows.append(Row(number, cells))
             if self._time_fields:
                 stamps = [record.get(name) for name in self._time_fields]
@@ -108,8 +119,6 @@ class RecordSource(CellSource):
         return Block(self._values(rows), from_texts(times) if self._time_fields else None)
 
     def _match_fields(self, record: Record) -> Any:
-        if record.keys().isdisjoint(self._fields):
-            raise ValueError(f"it has none of the fields {listed(map(quoted, self._fields), 3)}")
         for name in record.keys() - self._known:
             late = self.account.left_out
             if name[:200] not in late and len(late) < len(self._known) + _MAX_LATE_FIELDS:

@@ -76,10 +76,11 @@ class Sink:
         arrays = columns.T if isinstance(columns, np.ndarray) else columns
         fields = []
         for name, values in zip(self._names, map(np.asarray, arrays), strict=True):
-            parts = {"_real": values.real, "_imag": values.imag} if np.iscomplexobj(values) else {}
-            fields += [
-                (name + end, from_numpy(part)) for end, part in (parts or {"": values}).items()
-            ]
+            if np.iscomplexobj(values):
+                fields.append((f"{name}_real", from_numpy(values.real)))
+                fields.append((f"{name}_imag", from_numpy(values.imag)))
+            else:
+                fields.append((name, from_numpy(values)))
         rows = len(fields[0][1])
         if not rows:
             return
@@ -220,6 +221,17 @@ _FORMATS = {
 _UNWRITTEN = {".xlsx", ".xls", ".npy", ".npz", ".wav", ".json", ".html"}
 
 
+def check_table_format(path: Location) -> None:
+    """Refuse, before any work is done, a suffix that promises a format that is not written."""
+    target = Path(path)
+    suffix = format_suffix(target)
+    is_packed_twice = _FORMATS.get(suffix) is _ParquetSink and target.suffix.lower() != suffix
+    if suffix in _UNWRITTEN or is_packed_twice:
+        raise InputError(
+            f"{path}: results are not written in this format. Use .csv, .jsonl or .parquet."
+        )
+
+
 @contextmanager
 def open_sink(
     path: Location,
@@ -236,16 +248,11 @@ def open_sink(
     has the same columns. A path that is one of ``inputs`` is refused.
     """
     check_output(path, inputs)
+    check_table_format(path)
     target = Path(path)
     suffix, pack = format_suffix(target), COMPRESSIONS.get(target.suffix.lower())
     kind = _FORMATS.get(suffix, _CsvSink)
-    if suffix in _UNWRITTEN:
-        raise InputError(
-            f"{path}: results are not written as {suffix}. Use .csv, .jsonl or .parquet."
-        )
     continues = append and target.is_file() and target.stat().st_size > 0
-    if kind is _ParquetSink and pack:
-        raise InputError(f"{path}: Parquet is compressed already. Drop the last suffix.")
     if kind is _ParquetSink and continues:
         raise InputError(f"{path} exists and cannot be added to. Use .csv, .jsonl or a new name.")
     with ExitStack() as stack:

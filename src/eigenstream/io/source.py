@@ -116,7 +116,10 @@ class Source:
         choice = choose_columns(self.name, columns, self.options, self.named)
         self._channels, self._clocks = choice.channels, choice.clocks
         self.columns = choice.names
-        self.time_name = " ".join(columns[i].name for i in choice.clocks) or None
+        self.time_name = None
+        if choice.clocks:
+            names = [columns[i].name for i in choice.clocks if columns[i].named]
+            self.time_name = " ".join(names) or "time"
         self.account.left_out = choice.left_out
         self.account.set_columns(self.columns)
 

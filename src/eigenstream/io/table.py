@@ -7,7 +7,14 @@ import numpy as np
 
 from eigenstream.io.account import counted, quoted
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.cells import Cell, DecimalMarkError, Kind, NumberReader, find_decimal_mark
+from eigenstream.io.cells import (
+    Cell,
+    DecimalMarkError,
+    Kind,
+    NumberReader,
+    find_decimal_mark,
+    readings,
+)
 from eigenstream.io.columns import describe_columns
 from eigenstream.io.layout import Row, find_layout, is_blank, is_comment
 from eigenstream.io.options import InputError
@@ -52,6 +59,8 @@ class CellSource(Source):
 class TableSource(CellSource):
     """A source with rows of equal length, below an optional header."""
 
+    _may_group_with_points = False
+
     def _study(self, rows: Sequence[Row], complete: bool) -> None:
         """Find the layout and choose the columns, from the first rows or, if ``complete``, all."""
         self._layout = find_layout(self.name, rows, self.options.header)
@@ -65,11 +74,23 @@ class TableSource(CellSource):
         ]
         sample = [row for row in sample if not any(map(_is_total, row))] or sample
         cells = list(zip(*sample, strict=True))
-        mark = self.options.decimal or find_decimal_mark(c for row in sample[:20] for c in row)
+        mark = self.options.decimal or find_decimal_mark(c for row in sample[:8] for c in row[:99])
         columns = describe_columns(names, cells, complete, mark)
         self._choose(columns)
         self._decimal = find_decimal_mark(cell for i in self._channels for cell in cells[i])
+        if not (self._decimal or self.options.decimal) and self._may_group_with_points:
+            for i in self._channels:
+                self._check_points(columns[i].name, cells[i])
         self._wordless = [i for i, column in enumerate(columns) if column.kind is not Kind.TEXT]
+
+    def _check_points(self, name: str, cells: Sequence[Cell]) -> None:
+        """Refuse a column like 987, 1.234 when no cell shows what a point means."""
+        dotted = [cell for cell in cells if "." in cell and readings(cell.strip())]
+        if dotted and any(re.fullmatch(r"\s*-?\d{2,3}\s*", cell) for cell in cells):
+            raise InputError(
+                f"{self.name}, column {quoted(name)}: {quoted(dotted[0])} may have a decimal "
+                "point or a thousands separator. Say which with --decimal . or --decimal ,"
+            )
 
     def _block_of(self, rows: Iterable[Row]) -> Block:
         """Read rows one by one, setting aside those that are no samples."""

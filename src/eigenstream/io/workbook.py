@@ -59,7 +59,7 @@ class WorkbookSource(TableSource):
             )
         candidates = sheets if wanted is None else [wanted]
         for name in candidates:
-            self._sheet = book.get_sheet_by_name(name)
+            self._sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             head = list(islice(self._rows(), sample_size(self._sheet.width) + 30))
             try:
                 self._study(head, complete=len(head) >= self._sheet.total_height + 1)

@@ -1,0 +1,118 @@
+"""Whole commands: their time and peak memory on large files, and how quickly they start."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from benchmarks.publish import publish, table
+from eigenstream.metrics import subspace_error
+
+CHANNELS, RANK = 100, 5
+ROWS_PER_MEGABYTE = 1_200
+# A child inherits its parent's peak memory, so a small process starts each command.
+LAUNCHER = (
+    "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); sys.exit(code)"
+)
+PYARROW = {
+    "CSV": "import sys, pyarrow.csv as c; print(len(c.read_csv(sys.argv[1])))",
+    "Parquet": "import sys, pyarrow.parquet as p; print(len(p.ParquetFile(sys.argv[1]).read()))",
+}
+READER = (
+    "import sys; from eigenstream.io import open_source; "
+    "print(sum(len(block.values) for block in open_source(sys.argv[1])))"
+)
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run(*arguments: object, repeats: int = 1) -> Run:
+    """The quickest of several runs of Python with these arguments."""
+    command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    runs = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        done = subprocess.run(command, capture_output=True, text=True)
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        peak = int(done.stderr.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
+        runs.append(Run(seconds, peak / 1e6, done.stdout))
+    return min(runs)
+
+
+def write_files(folder: Path, rows: int, basis: np.ndarray) -> dict[str, Path]:
+    """The same readings in both formats, with PyArrow's default settings."""
+    rng = np.random.default_rng(rows)
+    X = 10 * basis.T @ rng.normal(size=(RANK, rows))
+    readings = {f"tag{i}": (50 + x + rng.normal(size=rows)).round(4) for i, x in enumerate(X)}
+    data = pa.table({"time": np.datetime64("2024-01-01T00:00:00") + np.arange(rows), **readings})
+    paths = {"CSV": folder / f"{rows}.csv", "Parquet": folder / f"{rows}.parquet"}
+    pyarrow.csv.write_csv(data, paths["CSV"])
+    pyarrow.parquet.write_table(data, paths["Parquet"])
+    return paths
+
+
+def measure(kind: str, path: Path, rows: int, basis: np.ndarray) -> list[str]:
+    arrow, reader = (run("-c", program, path, repeats=2) for program in (PYARROW[kind], READER))
+    track = run("-m", "eigenstream", "track", path, "-k", RANK, "--json", repeats=2)
+    monitor = run("-m", "eigenstream", "monitor", path)
+    result = json.loads(track.output)
+    assert int(arrow.output) == int(reader.output) == result["n_samples"] == rows
+    assert subspace_error(basis, np.array(result["components"])) < 0.01
+
+    def cell(timed: Run) -> str:
+        ratio = "" if timed is arrow else f" ({timed.seconds / arrow.seconds:.1f}×)"
+        return f"{timed.seconds:.2f} s{ratio}, {timed.megabytes:,.0f} MB"
+
+    name = f"{kind}, {path.stat().st_size / 1e6:,.0f} MB"
+    return [name, *map(cell, (arrow, reader, track, monitor))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=1000, help="size of the larger CSV file")
+    parser.add_argument("--data", help="not used: the readings are made up")
+    largest = parser.parse_args().megabytes * ROWS_PER_MEGABYTE
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(CHANNELS, RANK)))[0].T
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        small = write_files(Path(folder), 1000, basis)["CSV"]
+        start_up = {
+            "--help": run("-m", "eigenstream", "--help", repeats=5),
+            # The first run of each compiles its kernels.
+            "track": run("-m", "eigenstream", "track", small, "-k", RANK, repeats=2),
+            "monitor": run("-m", "eigenstream", "monitor", small, repeats=2),
+        }
+        for rows in (largest // 10, largest):
+            paths = write_files(Path(folder), rows, basis)
+            lines += [measure(kind, path, rows, basis) for kind, path in paths.items()]
+    times = ", ".join(f"`{name}` {timed.seconds:.2f} s" for name, timed in start_up.items())
+    publish(
+        "performance.md",
+        "commands",
+        "## Whole commands\n\n`python -m benchmarks.commands`: time from start to exit, as a "
+        f"multiple of PyArrow's, and peak resident memory. The files have {CHANNELS} channels "
+        "and a time column, and are in the page cache. PyArrow only reads the table, on every "
+        "core; `open_source` only reads it in blocks. `track` must find the planted subspace.\n\n"
+        + table(["File", "PyArrow", "`open_source`", f"`track -k {RANK}`", "`monitor`"], lines)
+        + f"\n\nStart-up, with 1,000 rows where a file is needed: {times}.",
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+from types import SimpleNamespace
+
+import numpy as np
+
+from eigenstream.io import ReadOptions, open_source
+
+
+def read(path, content=None, **options):
+    """Everything that a source gives, after writing ``content`` to it."""
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    with open_source(path, ReadOptions(**options)) as source:
+        blocks = list(source)
+    return SimpleNamespace(
+        values=np.vstack([block.values for block in blocks]),
+        times=source.time_name and [t for block in blocks for t in block.times.to_pylist()],
+        columns=source.columns,
+        source=source,
+        **source.account.as_dict(),
+    )

@@ -1,0 +1,81 @@
+import os
+import sys
+from threading import Event, Thread
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from eigenstream.io import ReadOptions, open_source
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    reading, writing = os.pipe()
+    with open(reading) as stdin, open(writing, "wb", buffering=0) as writer:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield writer
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [b"time,a,b\n10:00,1.5,Bad\n", b"10:01,3,4\n", b'\xff"\n', b"10:02,5,", b"6\n"],
+        [
+            b'{"time": "10:00", "a": 1.5, "b": "Bad"}\n',
+            b'{"b": 4, "a": 3, "time": "10:01"}\n',
+            b'\xff"\n',
+            b'{"time": "10:02", "a": 5,',
+            b'"b": 6}\n',
+        ],
+    ],
+)
+def test_each_line_is_answered_as_it_arrives(pipe, lines):
+    said, answers = [], []
+    pipe.write(lines[0])
+    with open_source("-", notify=said.append) as source:
+        assert (source.live, source.progress, source.columns) == (True, None, ["a", "b"])
+        blocks = iter(source)
+        for line in [b"", *lines[1:]]:
+            pipe.write(line)
+            answers.append(next(blocks))
+        pipe.close()
+        assert not any(len(block.values) for block in blocks)
+    assert [len(block.values) for block in answers] == [1, 1, 0, 0, 1]
+    assert_array_equal(np.vstack([b.values for b in answers]), [[1.5, np.nan], [3, 4], [5, 6]])
+    assert answers[-1].times.to_pylist() == ["10:02"]
+    assert source.account.malformed == len(said) == 1
+
+
+def test_an_idle_pipe_wakes_its_consumer_and_can_be_stopped(pipe):
+    stop = Event()
+    pipe.write(b"1.5,2.5\n3.5,4")
+    with open_source("-", stop=stop) as source:
+        blocks = iter(source)
+        assert [len(next(blocks).values) for _ in range(2)] == [1, 0]
+        stop.set()
+        assert list(blocks) == []  # the unfinished line is no sample
+    with pytest.raises(KeyboardInterrupt):
+        open_source("-", stop=stop)
+
+
+def test_bulk_comes_in_blocks_and_an_endless_line_is_skipped(pipe):
+    def feed():
+        pipe.writelines([b"a,b\n" + b"1.5,2\n" * 50_000, b"7" * (7 << 20), b"\n3,4\n"])
+        pipe.close()
+
+    Thread(target=feed).start()
+    with open_source("-") as source:
+        blocks = [block.values for block in source if len(block.values)]
+    assert len(blocks) < 100
+    assert_array_equal(np.vstack(blocks), [[1.5, 2]] * 50_000 + [[3, 4]])
+    assert source.account.malformed == 1
+
+
+def test_a_resumed_model_accepts_a_first_record_with_a_gap(pipe):
+    pipe.write(b'{"b": 2}\n')
+    with open_source("-", ReadOptions(expected=["a", "b"])) as source:
+        blocks = iter(source)
+        assert_array_equal(next(blocks).values, [[np.nan, 2]])
+        pipe.write(b'{"b": 4, "a": 3}\n')
+        assert_array_equal(next(blocks).values, [[3, 4]])
