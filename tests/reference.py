@@ -29,6 +29,7 @@ def krasulina(U, X, learning_rate, decay=0.0, subspace="principal"):
 
 
 def grouse(U, X, alpha):
+    U = U.copy()
     for x in X:
         y = U.conj().T @ x
         p = U @ y
@@ -36,18 +37,19 @@ def grouse(U, X, alpha):
         p_norm, r_norm = norm(p), norm(r)
         angle = np.arctan((1 - alpha) * r_norm / p_norm)
         direction = (np.cos(angle) - 1) / p_norm * p + np.sin(angle) / r_norm * r
-        U = U + np.outer(direction, y.conj() / norm(y))
+        U += np.outer(direction, y.conj() / norm(y))
     return U
 
 
 def hfrans(U, X, learning_rate):
+    U = U.copy()
     for x in X:
         y = U.conj().T @ x
         x2, y2 = np.vdot(x, x).real, np.vdot(y, y).real
         tau = ((1 - learning_rate * (2 - learning_rate) * y2 / x2) ** -0.5 - 1) / y2
         u = (1 + tau * y2) * x - tau * x2 / learning_rate * (U @ y)
         u /= norm(u)
-        U = U - np.outer(2 * u, u.conj() @ U)
+        U -= np.outer(2 * u, u.conj() @ U)
     return U
 
 
@@ -72,18 +74,20 @@ def isvd(U, X, forgetting_factor=1.0, pimc=False):
 
 
 def past(U, X, delta, forgetting_factor=1.0):
+    U = U.copy()
     P = delta * np.eye(U.shape[1], dtype=U.dtype)
     for x in X:
         y = U.conj().T @ x
         h = P @ y
         g = h / (forgetting_factor + np.vdot(y, h))
-        P = P - np.outer(g, h.conj())
+        P -= np.outer(g, h.conj())
         P = (P + P.conj().T) * (0.5 / forgetting_factor)
-        U = U + np.outer(x - U @ y, g.conj())
+        U += np.outer(x - U @ y, g.conj())
     return U
 
 
 def opast(U, X, delta, forgetting_factor=1.0):
+    U = U.copy()
     P = delta * np.eye(U.shape[1], dtype=U.dtype)
     for x in X:
         y = U.conj().T @ x
@@ -94,11 +98,12 @@ def opast(U, X, delta, forgetting_factor=1.0):
         P = (P + P.conj().T) * 0.5
         q2 = np.vdot(q, q).real
         tau = ((1 + np.vdot(e, e).real * q2) ** -0.5 - 1) / q2
-        U = U + np.outer(tau * (U @ q) + (1 + tau * q2) * e, q.conj())
+        U += np.outer(tau * (U @ q) + (1 + tau * q2) * e, q.conj())
     return U
 
 
 def fapi(U, X, delta, forgetting_factor=1.0):
+    U = U.copy()
     P = delta * np.eye(U.shape[1], dtype=U.dtype)
     for x in X:
         y = U.conj().T @ x
@@ -111,7 +116,7 @@ def fapi(U, X, delta, forgetting_factor=1.0):
         h = P.conj().T @ y
         e = tau / eta * (P @ g - np.vdot(h, g) * g)
         P = (P - np.outer(g, h.conj()) + np.outer(e, g.conj())) / forgetting_factor
-        U = U + np.outer(eta * x - U @ y, g.conj())
+        U += np.outer(eta * x - U @ y, g.conj())
     return U
 
 
@@ -130,6 +135,7 @@ def pastd(U, X, forgetting_factor=1.0):
 
 
 def petrels(U, X, delta, forgetting_factor=1.0):
+    U = U.copy()
     P = delta * np.tile(np.eye(U.shape[1], dtype=U.dtype), (len(U), 1, 1))
     for x in X:
         w = np.linalg.solve(U.conj().T @ U, U.conj().T @ x)
@@ -138,11 +144,11 @@ def petrels(U, X, delta, forgetting_factor=1.0):
         g = h / (1 + h @ w.conj())[:, None]
         P = P - g[:, :, None] * h.conj()[:, None, :]
         P = (P + P.conj().transpose(0, 2, 1)) * 0.5
-        U = U + (x - U @ w)[:, None] * g.conj()
+        U += (x - U @ w)[:, None] * g.conj()
     return U
 
 
-#: Each method's recursion, its parameters in the paper (or the like), and its variants.
+#: Each method's recursion, and its parameters in the paper (or the like).
 PAPER = {
     "oja": (oja, {"learning_rate": 1.0}),
     "krasulina": (krasulina, {"learning_rate": 0.1}),

@@ -20,14 +20,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
+from eigenstream.kernels import on_compile
 from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
 from eigenstream.kernels.native.pipeline import hide_callees
 from eigenstream.kernels.native.simd import Number, call_llvm
 from eigenstream.kernels.state import State
-
-#: Each is called with a kernel's name before it is compiled, rather than read from the cache.
-on_compile: list[Callable[[str], None]] = []
 
 _ENTRY = "def {name}({parameters}):\n    return enter({parameters})\n"
 _FLUSH_TO_ZERO = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
