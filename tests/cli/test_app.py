@@ -5,8 +5,10 @@ import sys
 import numpy as np
 import pytest
 
+from eigenstream import StreamingPCA
 from eigenstream.cli import COMMANDS
 from eigenstream.cli.messages import plain
+from eigenstream.kernels import on_compile
 from tests.cli.streams import command, readings, write_csv
 
 
@@ -44,6 +46,7 @@ def test_help_loads_no_heavy_library():
         ("track a.csv --output x.csv --filled ./x.csv", "both write"),
         ("track a.csv --output - --json", "both write"),
         ("track a.csv --output m.npz", "--model?"),
+        ("track a.csv --output s.xlsx --model m.npz", "not written in this format"),
         ("track a.csv --report no/r.html", "no"),
         ("track a.csv --resume", "need --model"),
         ("track a.csv --scheduler tcp://127.0.0.1:1", "--engine dask"),
@@ -80,11 +83,17 @@ def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
     assert "1,234 rows" in shown
 
 
-def test_a_first_run_says_once_that_it_is_compiling(tmp_path):
-    path = write_csv(tmp_path / "a.csv", readings(20))
-    empty_cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    with command("track", path, "--method", "past", env=empty_cache) as process:
-        assert process.communicate()[1].count("Compiling") == 1
+def test_a_run_that_compiles_says_so_once(run, monkeypatch):
+    learn = StreamingPCA.partial_fit
+
+    def compile_and_learn(self, X):
+        for callback in on_compile:
+            callback("kernel")
+        return learn(self, X)
+
+    assert "Compiling" not in run("track", write_csv("a.csv", readings(20))).err
+    monkeypatch.setattr(StreamingPCA, "partial_fit", compile_and_learn)
+    assert run("track", "a.csv").err.count("Compiling") == 1
 
 
 def test_json_has_only_what_every_parser_reads():

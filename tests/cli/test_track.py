@@ -130,12 +130,11 @@ def test_complex_samples(run):
 
 def test_a_live_row_is_scored_before_it_is_learnt(pipe):
     X = readings(60)
-    _, out, _ = pipe(csv_text(X), "track", "-", "-k", 2, "--output", "-", "--report", "r.html")
-    before = PCA(2).fit(X[:-1])
-    last = pd.read_csv(io.StringIO(out)).iloc[-1]
-    np.testing.assert_allclose(
-        abs(last[["pc1", "pc2"]].astype(float)), abs(before.transform(X[-1:]))[0]
-    )
+    options = ["-k", 2, "--method", "past", "--output", "-", "--report", "r.html"]
+    last = pd.read_csv(io.StringIO(pipe(csv_text(X), "track", "-", *options).out)).iloc[-1]
+    before = eigenstream.PAST(2, random_state=0).fit(X[:-1])
+    expected = [*before.transform(X[-1:])[0], *before.residual_energy(X[-1:])]
+    np.testing.assert_allclose(last[["pc1", "pc2", "residual_energy"]].tolist(), expected)
 
 
 def test_an_absurd_value_is_located_in_a_file_and_survived_live(run, pipe):

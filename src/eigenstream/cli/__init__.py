@@ -1,14 +1,16 @@
 """The ``eigenstream`` command."""
 
+import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 import typer
 
 from eigenstream.cli.messages import note
 from eigenstream.extras import MissingExtraError
+from eigenstream.kernels import on_compile
 
 # Each is a function in the module of the same name. Those modules import the library inside
 # the function, so that --help does not wait for NumPy, Numba and scikit-learn.
@@ -55,6 +57,9 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names outside its encoding
+    on_compile.append(announce := _first_compile_notice())
     try:
         try:
             build_app()(args=arguments, prog_name="eigenstream")
@@ -67,7 +72,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (ValueError, OSError, MissingExtraError) as error:
-        named = isinstance(error, OSError) and error.filename
-        note(f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}")  # type: ignore[union-attr]
+        note(f"Error: {_cause(error)}")
         return BAD_INPUT
+    finally:
+        on_compile.remove(announce)
     return 0
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
+
+
+def _first_compile_notice() -> Callable[[str], None]:
+    kernels = []
+
+    def announce(kernel: str) -> None:
+        if not kernels:
+            note("Compiling for this machine, which takes some seconds. Later runs reuse it.")
+        kernels.append(kernel)
+
+    return announce

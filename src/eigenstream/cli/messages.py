@@ -1,6 +1,7 @@
 """What commands say: results on standard output, everything else on standard error."""
 
 import json
+import math
 import re
 import sys
 from typing import Any, TextIO
@@ -26,6 +27,8 @@ def print_json(result: dict[str, Any], file: TextIO | None = None) -> None:
 def plain(value: Any) -> Any:
     """Turn arrays into lists, complex numbers into pairs, and NaN and infinity into None."""
     if hasattr(value, "tolist"):
+        if value.dtype.kind == "f" and (abs(value) < math.inf).all():
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
@@ -34,5 +37,5 @@ def plain(value: Any) -> Any:
     if isinstance(value, complex):
         return [plain(value.real), plain(value.imag)]
     if isinstance(value, float):
-        return value if abs(value) < float("inf") else None
+        return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else str(value)

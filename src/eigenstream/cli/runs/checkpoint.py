@@ -104,6 +104,9 @@ class Checkpoint:
                 self.position = Position.from_json(self._metadata["position"])
         elif hasattr(self.resumed, "feature_names_in_"):
             self.position.columns = list(self.resumed.feature_names_in_)
+        timeline = self.position.history.timeline
+        if timeline.count == 0:
+            timeline.first = int(self.resumed.n_samples_seen_)
 
 
 @contextmanager

@@ -51,8 +51,7 @@ def fit_with_dask(request: TrackRequest, stream: Stream) -> Any:
     for account, bookmark in summaries:
         stream.account.merge(account)
         stream.position.bookmarks.append(bookmark)
-    if stream.source.named:
-        tracker.feature_names_in_ = np.array(stream.names, dtype=object)
+    stream.name_features(tracker)
     return tracker
 
 

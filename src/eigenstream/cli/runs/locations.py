@@ -7,7 +7,7 @@ from pathlib import Path
 
 from eigenstream.cli.options import names
 from eigenstream.cli.runs.request import Request
-from eigenstream.io import ReadOptions, check_output
+from eigenstream.io import ReadOptions, check_output, check_table_format
 
 
 def is_topic(location: str) -> bool:
@@ -36,6 +36,8 @@ def checked_locations(request: Request) -> list[str]:
             raise ValueError(f"{option} {path} names a model file. Did you mean --model?")
         if isinstance(path, Path) and str(path) == "-":
             raise ValueError(f"{option} cannot go to standard output. Give the name of a file.")
+        if isinstance(path, str):
+            check_table_format(path)
         if path != "-":
             check_output(path, inputs=locations)
     return locations

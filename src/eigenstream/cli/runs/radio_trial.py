@@ -54,7 +54,7 @@ def run(request: NetworkRequest) -> Trial:
         layout, unit = _place(request, None)
         names, account = [str(node + 1) for node in range(layout.n_nodes)], None
     check_count(k, "-k", layout.n_nodes, ", the number of nodes")
-    faults = Faults(request.loss, _deaths(request.dead, names), request.bits)
+    faults = Faults(request.loss, _deaths(request.dead, names), request.bits, request.attempts)
     if request.samples:
         truth = _central_pca(samples, request, forgetting_factor)
     else:

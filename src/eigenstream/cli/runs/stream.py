@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import typer
 
 from eigenstream.cli.messages import note
@@ -74,16 +75,17 @@ class Stream:
                     share = None if self.live else (index + source.progress) / len(self.locations)
                     show(share, self.account.rows + self.rows_before)
                 self.account.merge(source.account)
-        if _has_learnt(model):
+        stopped = self._stop.is_set()
+        if not (stopped or _has_learnt(model)):
+            raise ValueError(self._why_empty())
+        if self._is_worth_saving(model):
             self._measure_tables()
             self.checkpoint.save(model)
             self.source.acknowledge()
-            if self._stop.is_set() and not self.live and self.checkpoint.path is not None:
+            if stopped and not self.live and self.checkpoint.path is not None:
                 note(f"Stopped, and saved {self.checkpoint.path}. Add --resume to carry on.")
-        elif not self._stop.is_set():
-            raise ValueError(self._why_empty())
-        if not (self.live and _has_learnt(model)):
-            self._leave_if_stopped()
+        if stopped and not (self.live and _has_learnt(model)):
+            raise typer.Exit(self._stop.status)
 
     def second_pass(self) -> Iterator[Batch]:
         """Every sample of the files again, from their first."""
@@ -96,7 +98,8 @@ class Stream:
                     yield from batch.samples(windower)
                     rows += len(batch)
                     show((index + source.progress) / len(self.locations), rows)
-        self._leave_if_stopped()
+        if self._stop.is_set():
+            raise typer.Exit(self._stop.status)
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -104,6 +107,11 @@ class Stream:
         self._stop.is_patient = False
         yield
         self._stop.is_patient = True
+
+    def name_features(self, tracker: Any) -> None:
+        """Give a tracker the columns' names, as a DataFrame would have."""
+        if self.source.named:
+            tracker.feature_names_in_ = np.array(self.names, dtype=object)
 
     def open_table(self, path: str, names: list[str]) -> Any:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
@@ -125,14 +133,17 @@ class Stream:
         unsaved = False
         try:
             for batch in batches:
+                if len(batch) and not _is_started(model):
+                    # The model can then be saved before the first window is complete.
+                    learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
                 for samples in batch.samples(self.position.windower):
                     learn(samples)
                 if bookmark is not None:
                     bookmark.advance(batch)
                 self.rows_before += len(batch)
                 unsaved |= len(batch) > 0
-                wanted = checkpoint.is_due or source.needs_checkpoint
-                if wanted and (unsaved or source.needs_checkpoint) and _has_learnt(model):
+                wanted = (unsaved and checkpoint.is_due) or source.needs_checkpoint
+                if wanted and self._is_worth_saving(model):
                     self._measure_tables()
                     if checkpoint.try_to_save(model):
                         source.acknowledge()
@@ -225,9 +236,9 @@ class Stream:
         if saved is not None and os.path.isfile(path) and _ending(path, saved[0]) == saved:
             os.truncate(path, saved[0])
 
-    def _leave_if_stopped(self) -> None:
-        if self._stop.is_set():
-            raise typer.Exit(self._stop.status)
+    def _is_worth_saving(self, model: Any) -> bool:
+        """A broker waits for a save even of rows that have not yet made a sample."""
+        return _has_learnt(model) or (self.live and _is_started(model))
 
     def _why_empty(self) -> str:
         rows, windower = self.account.rows, self.position.windower
@@ -236,6 +247,10 @@ class Stream:
         if rows:
             return f"Every row of {self.name} has gaps. Leave out empty columns with --exclude."
         return f"{self.name} has no rows to learn."
+
+
+def _is_started(model: Any) -> bool:
+    return hasattr(model, "n_features_in_")
 
 
 def _has_learnt(model: Any) -> bool:

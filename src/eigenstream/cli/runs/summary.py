@@ -20,7 +20,9 @@ def present_tracking(outcome: Outcome, request: TrackRequest) -> None:
         print_json(_tracking_json(outcome))
     else:
         _print(tracking_lines(outcome), sys.stderr if request.rows_to_stdout else sys.stdout)
-    remarks = outcome.account.summary() + _scale_advice(tracker, outcome.names)
+    remarks = (
+        outcome.account.summary() + _gap_policy(outcome) + _scale_advice(tracker, outcome.names)
+    )
     _print(remarks, sys.stderr)
     if request.report:
         from eigenstream.cli.runs import pages
@@ -100,6 +102,7 @@ def _tracking_json(outcome: Outcome) -> dict[str, Any]:
         "components": tracker.components_,
         "mean": tracker.mean_,
         "scale": tracker.scale_,
+        "missing": tracker.missing,
         **outcome.account.as_dict(),
     }
 
@@ -116,6 +119,14 @@ def _watch_json(outcome: Outcome) -> dict[str, Any]:
         "n_regimes": monitor.n_regimes_,
         **outcome.account.as_dict(),
     }
+
+
+def _gap_policy(outcome: Outcome) -> list[str]:
+    if not outcome.account.gaps_by_column:
+        return []
+    if outcome.model.missing == "skip":
+        return ["Samples with gaps were skipped."]
+    return ["The gaps were filled from the rest of their samples; wholly empty ones were skipped."]
 
 
 def _scale_advice(tracker: Any, names: list[str]) -> list[str]:

@@ -79,8 +79,9 @@ class _Learner:
         tracker = self._tracker
         if not hasattr(tracker, "n_features_in_"):
             tracker.partial_fit(batch.values[:0])
-            if self._stream.source.named:
-                tracker.feature_names_in_ = np.array(self._stream.names, dtype=object)
+            self._stream.name_features(tracker)
+        if not len(batch):
+            return
         # Going row by row is slower, and --filled alone needs it only where there are gaps.
         by_row = self._scores or self._keeps_timeline
         if not (by_row or (self._filled and np.isnan(batch.values).any())):

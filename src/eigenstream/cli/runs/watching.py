@@ -66,12 +66,12 @@ class _Watcher:
         first = getattr(monitor, "n_samples_seen_", 0)
         was_ready, was_open = monitor.ready, history.open_event
         readings = monitor.process(batch.values, names=None if first else stream.names)
+        if not len(batch):
+            return
         closed = [self._describe(event, batch, first, is_open=False) for event in readings.events]
         ongoing = monitor.open_event
         history.open_event = ongoing and self._describe(ongoing, batch, first, is_open=True)
         history.add_events(closed)
-        if history.timeline.count == 0:
-            history.timeline.first = first
         history.timeline.add(readings.score, readings.limit, batch.time_of)
 
         if self._table is not None:

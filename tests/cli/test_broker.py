@@ -1,0 +1,74 @@
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import eigenstream
+from tests.cli.streams import NAMES, command, faulty, readings, time_of
+from tests.mosquitto import Mosquitto, wait_until
+from tests.programs import needs
+
+pytestmark = needs("mosquitto", "mosquitto")
+
+
+@pytest.fixture
+def broker(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Mosquitto(tmp_path) as broker:
+        yield broker
+
+
+def messages(X):
+    rows = (dict(zip(NAMES, values, strict=True)) for values in X.tolist())
+    return [json.dumps({"time": time_of(number), **row}) for number, row in enumerate(rows)]
+
+
+def wait_for_samples(count):
+    wait_until(
+        lambda: Path("m.npz").exists() and eigenstream.load("m.npz").n_samples_seen_ >= count, 90
+    )
+
+
+def test_a_monitor_killed_in_mid_stream_misses_nothing_and_publishes_its_events(broker):
+    X = faulty(900, 700, 720)
+    payloads, heard = messages(X), []
+    line = ["monitor", f"{broker.url}/pump", "--publish", f"{broker.url}/alarms"]
+    line += ["--model", "m.npz", "--resume", "--checkpoint-every"]
+    with broker.client() as listener:
+        listener.on_message = lambda client, data, message: heard.append(
+            json.loads(message.payload)
+        )
+        listener.subscribe("alarms", 1)
+        with command(*line, 1000, "--output", "-") as process:
+            broker.wait_for_subscriber("pump")
+            broker.publish("pump", payloads[:300])
+            assert all(process.stdout.readline() for _ in range(301))
+            process.kill()
+        broker.publish("pump", ["{broken", *payloads[300:]])
+        with command(*line, 0.1) as process:
+            wait_for_samples(900)
+            process.send_signal(signal.SIGTERM)
+            out, err = process.communicate()
+        printed = [json.loads(event) for event in out.splitlines()]
+        wait_until(lambda: len(heard) >= len(printed))
+    assert (process.returncode, heard[-len(printed) :]) == (0, printed)
+    assert "1 malformed" in err
+    assert eigenstream.load("m.npz").n_samples_seen_ == 900
+    expected = [(event.start, event.end) for event in eigenstream.Monitor().process(X).events]
+    assert [(e["start"], e["end"]) for e in printed if not e["open"]] == expected != []
+
+
+def test_track_learns_a_topic_in_windows(broker):
+    X = readings(600)
+    options = ["--window", 300, "--columns", "flow", "-k", 1, "--json"]
+    with command(
+        "track", f"{broker.url}/pump", *options, "--model", "m.npz", "--checkpoint-every", 0.1
+    ) as process:
+        broker.wait_for_subscriber("pump")
+        broker.publish("pump", messages(X))
+        wait_for_samples(2)
+        process.send_signal(signal.SIGINT)
+        result = json.loads(process.communicate()[0])
+    np.testing.assert_allclose(result["mean"], X[:, 0].reshape(2, 300).mean(axis=0))
