@@ -168,6 +168,11 @@ def test_quoted_line_ends_survive_chunking(path):
     assert_array_equal(table.values, [[1.5, 2]] * 2000)
 
 
+def test_a_quote_that_never_closes_costs_only_its_cell(path):
+    table = read(path, 'a,b\n1.5,2\n3,"4\n5,6\n7,8\n')
+    assert_array_equal(table.values, [[1.5, 2], [3, np.nan], [5, 6], [7, 8]])
+
+
 def test_a_last_number_that_is_cut_short_is_not_used(path):
     text = "a,b\n" + "1.125,2.375\n" * 30
     assert read(path, text + "1.125,2.3").notes == [

@@ -125,7 +125,8 @@ class DelimitedSource(TableSource):
                 chunk = Chunk(
                     text, self._layout.first_line, chunk.line_count - above, chunk.progress
                 )
-            if chunk.text and not chunk.text.endswith((b"\n", b"\r")) and self._is_cut(chunk):
+            is_unfinished = chunk.line_count == 1 and not chunk.text.endswith((b"\n", b"\r"))
+            if is_unfinished and self._is_cut(chunk):
                 self._malformed(f"line {chunk.first_line:,}, which is cut off")
                 continue
             if chunk.text:

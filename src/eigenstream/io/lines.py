@@ -119,7 +119,7 @@ class Lines:
             yield Chunk(text, line, count, progress)
             line += count
         if pending and not (self.live and self._stop.is_set()):
-            yield Chunk(pending, line, 1, None if self.live else 1.0)
+            yield Chunk(pending, line, len(pending.splitlines()), None if self.live else 1.0)
 
     def _pieces(self) -> Iterator[tuple[bytes, float | None]]:
         decoder = codecs.getincrementaldecoder(self._encoding)()

@@ -18,7 +18,8 @@ _READER_BYTES = 16 << 10
 
 def read_head(file: pq.ParquetFile, rows: int) -> list[pa.Array]:
     """The first rows of every column."""
-    names, columns = file.schema_arrow.names, {}
+    names = file.schema_arrow.names
+    columns: dict[str, pa.Array] = {}
     for bundle in _bundles(names, file.metadata.row_group(0).num_rows):
         batch = next(file.iter_batches(rows, columns=bundle, use_threads=False))
         columns |= {name: batch[name] for name in bundle}

@@ -108,8 +108,8 @@ class Sink:
     def _check_names(self, earlier: list[str], names: list[str]) -> None:
         if earlier != names:
             raise InputError(
-                f"{self._target.file.name} has the columns {listed(map(quoted, earlier))}, so these "
-                "results cannot be added to it. Choose another output file."
+                f"{self._target.file.name} has the columns {listed(map(quoted, earlier))}, so "
+                "these results cannot be added to it. Choose another output file."
             )
 
     def _write_lines(self, parts: list[pa.Array | pa.Scalar], separator: str, gap: str) -> None:
@@ -171,7 +171,7 @@ class _JsonLinesSink(Sink):
             except (ValueError, TypeError):
                 earlier = [self._target.first_line.decode(errors="replace")]
             self._check_names(earlier, batch.schema.names)
-        parts = []
+        parts: list[pa.Array | pa.Scalar] = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             texts = column.cast(pa.string())
             if not _is_plain(column):

@@ -17,7 +17,14 @@ from typing import Any
 import numpy as np
 
 from eigenstream.io.account import quoted
-from eigenstream.io.broker import BACK_OFF_SECONDS, Address, connect, make_client, paho
+from eigenstream.io.broker import (
+    ANSWER_SECONDS,
+    BACK_OFF_SECONDS,
+    Address,
+    connect,
+    make_client,
+    paho,
+)
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.source import IDLE_SECONDS, Notify
 
@@ -109,11 +116,18 @@ class Subscription:
         elif self.is_stalling:
             self._window = count if count == self._last_stall else self._window
             self._last_stall = count
-        if not self._batch:
-            held, self._held = self._held, []
-            for packet_id in held:
-                if self._client.ack(packet_id, 1):
-                    break
+        connection = self._client.socket()
+        if self._held and not self._batch and not self._client.want_write():
+            # PUBACK packets (MQTT 5, section 3.4), in one write: paho makes a call for each.
+            packets = np.array(self._held) | 0x4002_0000
+            self._held = []
+            connection.settimeout(ANSWER_SECONDS)
+            try:
+                connection.sendall(packets.astype(">u4").tobytes())
+            except OSError:
+                with suppress(OSError):  # the next read finds it closed, and reconnects
+                    connection.shutdown(socket.SHUT_RDWR)
+            connection.setblocking(False)
 
     def close(self) -> None:
         """Disconnect. A named session stays with the broker and collects messages."""
