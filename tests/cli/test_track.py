@@ -130,9 +130,9 @@ def test_complex_samples(run):
 
 def test_a_live_row_is_scored_before_it_is_learnt(pipe):
     X = readings(60)
-    options = ["-k", 2, "--method", "past", "--output", "-", "--report", "r.html"]
+    options = ["-k", 2, "--method", "isvd", "--output", "-", "--report", "r.html"]
     last = pd.read_csv(io.StringIO(pipe(csv_text(X), "track", "-", *options).out)).iloc[-1]
-    before = eigenstream.PAST(2, random_state=0).fit(X[:-1])
+    before = eigenstream.ISVD(2, random_state=0).fit(X[:-1])
     expected = [*before.transform(X[-1:])[0], *before.residual_energy(X[-1:])]
     np.testing.assert_allclose(last[["pc1", "pc2", "residual_energy"]].tolist(), expected)
 

@@ -86,7 +86,7 @@ def _cause(error: Exception) -> str:
 
 
 def _first_compile_notice() -> Callable[[str], None]:
-    kernels = []
+    kernels: list[str] = []
 
     def announce(kernel: str) -> None:
         if not kernels:

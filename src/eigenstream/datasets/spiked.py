@@ -62,7 +62,7 @@ def make_spiked(
     start = _gaussian(rng, n_features, n_components, np.result_type(dtype, np.float64))
     basis = np.linalg.qr(start)[0].T
     mixing = (np.sqrt(variances)[:, None] * basis).astype(dtype)
-    X = np.empty((n_samples, n_features), dtype)
+    X: np.ndarray = np.empty((n_samples, n_features), dtype)
     step = max(1, _CELLS_PER_PIECE // n_features)
     for first in range(0, n_samples, step):
         piece = X[first : first + step]

@@ -1,5 +1,7 @@
 """The plots of a tracker or a monitor, each drawn on the axes that it is given."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -50,7 +52,7 @@ def draw_loadings(axes: Axes, loadings: Loadings) -> None:
     axes.set_yticks(range(1, k + 1))
     axes.set_ylabel("component")
     axes.grid(False)
-    axes.figure.colorbar(image, ax=axes, pad=0.02).outline.set_visible(False)  # type: ignore[operator]
+    axes.figure.colorbar(image, ax=axes, pad=0.02).outline.set_visible(False)
 
 
 def draw_timeline(
@@ -95,7 +97,7 @@ def _shade(axes: Axes, timeline: Timeline, marked: np.ndarray, colour: str, labe
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
     runs = [(timeline.first + a * timeline.span - 0.5, (b - a) * timeline.span) for a, b in edges]
     if runs:
-        across = {"transform": axes.get_xaxis_transform(), "color": colour}
+        across: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "color": colour}
         axes.broken_barh(runs, (0, 1), alpha=0.08, linewidth=0, **across)
         axes.broken_barh(runs, (0.98, 0.02), linewidth=1, label=label, gid=label, **across)
 

@@ -20,7 +20,7 @@ _STYLE: Any = {
     "axes.edgecolor": "#c5ccd6",
     "axes.grid": True,
     "axes.labelcolor": GREY,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",

@@ -23,7 +23,7 @@ def check(request: TrackRequest) -> None:
         raise ValueError("--scheduler is the address of a Dask cluster: add --engine dask.")
     if request.engine is Engine.local:
         return
-    serial = {
+    serial: dict[str, object] = {
         "--method": request.method and request.method.lower() != DEFAULT_METHOD,
         "--minor": request.minor,
         "--resume": request.resume,
