@@ -31,11 +31,24 @@ fault_free = cache(partial(squared_error, None))
     [{}, {"half_duplex": True}, {"n": 1024, "k": 1, "runs": 1}, {"k": 1, "learning_rate": 0.01}],
     ids=["64 nodes", "half-duplex", "1024 nodes", "Oja"],
 )
-def test_a_fifth_of_the_packets_may_be_lost(settings):
-    assert squared_error(Faults(loss=0.2), **settings) < 1.5 * fault_free(**settings)
+def test_a_fifth_of_the_packets_may_be_lost_for_good(settings):
+    assert squared_error(Faults(loss=0.2, attempts=1), **settings) < 1.5 * fault_free(**settings)
 
 
-@pytest.mark.parametrize("faults", [Faults(loss=0.05), Faults(bits=6), Faults(dead={0: 900})])
+@pytest.mark.parametrize("half_duplex", [False, True])
+def test_repeats_protect_local_components_in_strong_noise(half_duplex):
+    layout, random = Layout.grid(64), np.random.default_rng(0)
+    bumps = np.exp(-np.square(layout.positions - [[[0.2, 0.2]], [[0.7, 0.6]]]).sum(-1) / 0.02)
+    X = 2 * random.standard_normal((3000, 2)) @ bumps + random.standard_normal((3000, 64))
+    settings = {"n_components": 2, "half_duplex": half_duplex, "truth": bumps, "random_state": 0}
+    clean, lossy = (simulate(X, layout, faults=f, **settings) for f in (None, Faults(loss=0.2)))
+    assert lossy.errors[-1] ** 2 < 1.5 * clean.errors[-1] ** 2
+    assert 1.2 < lossy.power / clean.power < 4
+
+
+@pytest.mark.parametrize(
+    "faults", [Faults(loss=0.05, attempts=1), Faults(bits=6), Faults(dead={0: 900})]
+)
 def test_mild_faults_cost_nothing(faults):
     assert squared_error(faults) == pytest.approx(fault_free(), rel=0.1)
 
@@ -57,18 +70,21 @@ def test_a_few_survivors_carry_on():
     assert result.errors[-1] < 0.05
 
 
-def test_packets_are_lost_at_the_stated_rate_and_repeats_are_counted():
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_packets_are_lost_at_the_stated_rate_and_repeats_are_counted(attempts):
     plan = partial(hierarchical_schedule, Layout.grid(4))
-    consensus = FaultyConsensus(plan, Faults(loss=0.2), np.random.default_rng(0))
+    consensus = FaultyConsensus(plan, Faults(loss=0.2, attempts=attempts), np.random.default_rng(0))
     nodes, ones = Nodes(np.ones((4, 1, 1))), np.ones((4, 1, 1))
     for _ in range(1000):
         consensus.exchange(nodes, ones, 0)
     # The first block is acknowledged: a broadcast repeats until all three receivers have it.
-    attempts = sum(1 - (1 - 0.2**tries) ** 3 for tries in range(30))
-    assert consensus.cost.transmissions / 1000 == pytest.approx(4 * 3 * attempts, rel=0.03)
-    nodes.blocks = 2
+    repeated = [1 - (1 - 0.2**tries) ** 3 for tries in range(30)]
+    assert consensus.cost.transmissions / 1000 == pytest.approx(4 * 3 * sum(repeated), rel=0.03)
+    nodes.blocks, before = 2, consensus.cost.transmissions
     totals = [consensus.exchange(nodes, ones, 0)[0] for _ in range(1000)]
-    assert np.mean(totals) == pytest.approx(1 + 3 * 0.8, rel=0.01)
+    assert np.mean(totals) == pytest.approx(1 + 3 * (1 - 0.2**attempts), rel=0.01)
+    sent = (consensus.cost.transmissions - before) / 1000
+    assert sent == pytest.approx(4 * 3 * sum(repeated[:attempts]), rel=0.03)
 
 
 def test_quantised_numbers_fit_their_bits():

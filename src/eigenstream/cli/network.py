@@ -51,6 +51,9 @@ class NetworkRequest:
     loss: Annotated[
         float, Option(metavar="SHARE", help="The chance of missing a packet, such as 0.2.")
     ] = 0.0
+    attempts: Annotated[
+        int, Option(metavar="N", min=1, help="Send a packet that is missed up to this many times.")
+    ] = 3
     dead: Annotated[
         list[str] | None,
         Option(metavar="NODE[@SLOT]", help="Nodes that die, by name or by number from 1."),

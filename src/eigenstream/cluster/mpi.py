@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from eigenstream.cluster.pipeline import Learner, Pipeline
+from eigenstream.cluster.pipeline import Learner, Pipeline, Share
 from eigenstream.cluster.ranks import Ranks
 from eigenstream.cluster.sketch import Sketch, eigenpairs
+from eigenstream.cluster.tiles import Tiles
 from eigenstream.io.options import ReadOptions
 from eigenstream.network import checks
 from eigenstream.network.node import SILENCE, Array, adjoint
@@ -110,13 +111,14 @@ class MPITracker:
             if self._stream is None or not self._stream.n_rows:
                 raise ValueError("There is no model yet. Call partial_fit with some samples first.")
             learner, channels = self._stream.snapshot()
-            parts = [(c.centring.mean, c.scatter, c.scale) for c in channels]
-            mean, scatter, scale = map(np.concatenate, zip(*parts, strict=True))
-            sketch = None if replay is None else self._replay(replay, learner.basis, scale)
+            means = np.array([[c.centring.mean] for c in channels])
+            spreads = np.array([[c.scatter, c.scale] for c in channels])
+            pieces = [learner.basis, means, spreads]
+            if replay is not None:
+                pieces.append(self._replay(self._stream, replay, learner.basis, spreads[:, 1:]))
             energy = sum(self._ranks.share(learner.energy))
-            pieces = [learner.basis, mean[None], np.array([scatter, scale])]
-            pieces += [] if sketch is None else [sketch]
-            whole = [self._ranks.gather_columns(piece, self._widths) for piece in pieces]
+            join = self._stream.share.tiles.join
+            whole = [self._ranks.gather_columns(join(piece), self._widths) for piece in pieces]
         if self._ranks.rank:
             return None
 
@@ -138,7 +140,7 @@ class MPITracker:
             center=self.center,
             standardize=self.standardize,
         )
-        return model.from_summary(
+        return model.adopt(
             components, energies, mean, scatter, channels[0].weight, self._stream.n_rows
         )
 
@@ -176,15 +178,10 @@ class MPITracker:
 
         first = sum(widths[: self._ranks.rank])
         start = _random_columns(k, first, width, self.random_state) if init is None else init
-        self._settings = (
-            (block_size, width),
-            self._dtype,
-            first,
-            self.forgetting_factor,
-            self.center,
-        )
-        learner = Learner(start.astype(self._dtype))
-        return Pipeline(self._ranks, learner, *self._settings, self.standardize)
+        tiles = Tiles(width, block_size)
+        share = Share(first, tiles, self._dtype, block_size, self.forgetting_factor, self.center)
+        learner = Learner(tiles.split(start.astype(self._dtype)))
+        return Pipeline(self._ranks, learner, share, self.standardize)
 
     def _rows(self, X: ArrayLike) -> Array:
         rows = checks.as_rows(X, "X", self._widths[self._ranks.rank])
@@ -194,14 +191,15 @@ class MPITracker:
             )
         return rows
 
-    def _replay(self, replay: Iterable[ArrayLike], basis: Array, scale: Array) -> Array:
-        assert self._stream is not None
-        again = Pipeline(self._ranks, Sketch(basis, scale), *self._settings, False)
+    def _replay(
+        self, first: Pipeline, replay: Iterable[ArrayLike], basis: Array, scale: Array
+    ) -> Array:
+        again = Pipeline(self._ranks, Sketch(basis, scale), first.share, standardize=False)
         for rows in replay:
             again.push(self._rows(rows))
-        if again.n_rows != self._stream.n_rows:
+        if again.n_rows != first.n_rows:
             raise ValueError(
-                f"replay has {again.n_rows} samples and the tracker learnt {self._stream.n_rows}. "
+                f"replay has {again.n_rows} samples and the tracker learnt {first.n_rows}. "
                 "Give the same samples again."
             )
         return again.snapshot()[0].unscaled / scale

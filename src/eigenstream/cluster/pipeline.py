@@ -1,16 +1,16 @@
 """One rank's columns on their way through a rule: each block is summed while the next arrives."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 
 import numpy as np
 
 from eigenstream.cluster.ranks import Ranks
 from eigenstream.cluster.sketch import Sketch
+from eigenstream.cluster.tiles import Tiles
 from eigenstream.network.checks import check_readings
-from eigenstream.network.node import Array, Centring, Nodes
-
-#: Columns are prepared in tiles of this many numbers, which stay in the processor's cache.
-TILE_SIZE = 1 << 16
+from eigenstream.network.node import LARGEST_READING, Array, Centring, Nodes
+from eigenstream.trackers.covariance.moments import channel_scale
 
 
 class Channels:
@@ -25,8 +25,9 @@ class Channels:
     @property
     def scale(self) -> Array:
         """The deviation when standardizing, and otherwise, or for a constant channel, 1."""
-        varies = self.standardize & (self.scatter > 0)
-        return np.sqrt(np.where(varies, self.scatter / self.weight, 1))
+        if not self.standardize:
+            return np.ones_like(self.scatter)
+        return channel_scale(self.scatter / self.weight, self.centring.mean)
 
     def prepare(self, tile: Array, retention: float) -> None:
         if self.center:
@@ -50,68 +51,72 @@ class Learner(Nodes):
         self.energy = self.retained.item() * self.energy + np.vdot(block, block).real
 
 
+@dataclass(frozen=True)
+class Share:
+    """A rank's part of the stream, and how it is read."""
+
+    first_column: int
+    tiles: Tiles
+    dtype: np.dtype
+    block_size: int
+    forgetting_factor: float
+    center: bool
+
+
 class Pipeline:
     """Gathers rows into blocks, and keeps one block's sum under way while it fills the next."""
 
     def __init__(
-        self,
-        ranks: Ranks,
-        rule: Learner | Sketch,
-        shape: tuple[int, int],
-        dtype: np.dtype,
-        first_column: int,
-        forgetting_factor: float,
-        center: bool,
-        standardize: bool,
+        self, ranks: Ranks, rule: Learner | Sketch, share: Share, standardize: bool
     ) -> None:
-        self.ranks, self.rule = ranks, rule
-        self.first_column, self.forgetting_factor = first_column, forgetting_factor
-        block_size, width = shape
-        step = max(1, TILE_SIZE // block_size)
-        self.tiles = [slice(at, min(at + step, width)) for at in range(0, max(1, width), step)]
-        self.channels = [Channels(t.stop - t.start, dtype, center, standardize) for t in self.tiles]
-        self.arriving, self.summing = np.empty(shape, dtype), np.empty(shape, dtype)
+        self.ranks, self.rule, self.share = ranks, rule, share
+        tiles, dtype = share.tiles, share.dtype
+        self.channels = [
+            Channels(tiles.tile_width, dtype, share.center, standardize) for _ in range(tiles.count)
+        ]
+        self.arriving, self.summing = (tiles.zeros(share.block_size, dtype) for _ in range(2))
+        self.retention = share.forgetting_factor**share.block_size
         self.n_rows = 0
         self.under_way = False
 
     def push(self, rows: Array) -> None:
         """Take in any number of rows."""
-        block_size = len(self.arriving)
-        retention = self.forgetting_factor**block_size
+        block_size, step = self.arriving.shape[1:]
         while len(rows):
             filled = self.n_rows % block_size
             piece, rows = rows[: block_size - filled], rows[block_size - filled :]
             full = filled + len(piece) == block_size
-            for tile, channels in zip(self.tiles, self.channels, strict=True):
-                copy = self.arriving[filled : filled + len(piece), tile]
-                copy[...] = piece[:, tile]
-                check_readings(copy, "The data", self.n_rows, self.first_column + tile.start)
+            for i, (tile, channels) in enumerate(zip(self.arriving, self.channels, strict=True)):
+                part, copy = piece[:, i * step : (i + 1) * step], tile[filled : filled + len(piece)]
+                copy[:, : part.shape[1]] = part
+                if not np.vdot(copy, copy).real < LARGEST_READING**2:
+                    check_readings(
+                        part, "The data", self.n_rows, self.share.first_column + i * step
+                    )
                 if full:
-                    channels.prepare(self.arriving[:, tile], retention)
+                    channels.prepare(tile, self.retention)
                 self.ranks.poll()
             self.n_rows += len(piece)
             if full:
                 self.drain()
                 self.arriving, self.summing = self.summing, self.arriving
-                self.ranks.start_sum(self.rule.message(self.summing), tag=block_size)
+                self.ranks.start_sum(self.rule.message(self.summing).sum(axis=0), tag=block_size)
                 self.under_way = True
 
     def drain(self) -> None:
         """Learn the block whose sum is under way."""
         if self.under_way:
             self.under_way = False
-            retention = self.forgetting_factor ** len(self.summing)
-            self.rule.learn(self.summing, self.ranks.finish_sum(), retention)
+            self.rule.learn(self.summing, self.ranks.finish_sum(), self.retention)
 
     def snapshot(self) -> tuple:
         """Copies of the rule and the channels that have also learnt the unfinished block."""
         self.drain()
         rule, channels = deepcopy((self.rule, self.channels))
-        block = self.arriving[: self.n_rows % len(self.arriving)].copy()
-        if len(block):
-            retention = self.forgetting_factor ** len(block)
-            for tile, tile_channels in zip(self.tiles, channels, strict=True):
-                tile_channels.prepare(block[:, tile], retention)
-            self.ranks.start_sum(rule.message(block), tag=len(block))
+        if rows := self.n_rows % self.share.block_size:
+            block, retention = self.arriving[:, :rows].copy(), self.share.forgetting_factor**rows
+            for tile, tile_channels in zip(block, channels, strict=True):
+                tile_channels.prepare(tile, retention)
+            self.ranks.start_sum(rule.message(block).sum(axis=0), tag=rows)
             rule.learn(block, self.ranks.finish_sum(), retention)
         return rule, channels

@@ -70,13 +70,13 @@ class Ranks:
         self._meet()
         return self.comm.allgather(value)
 
-    def gather_columns(self, columns: Array, widths: list[int]) -> Array | None:
-        """Every rank's ``columns`` side by side, on rank 0."""
-        whole = np.empty((len(columns), sum(widths)), columns.dtype) if self.rank == 0 else None
+    def gather_columns(self, columns: Array, widths: list[int]) -> Array:
+        """Every rank's ``columns`` side by side, on rank 0; no columns elsewhere."""
+        whole = np.empty((len(columns), 0 if self.rank else sum(widths)), columns.dtype)
         columns = np.ascontiguousarray(columns)
         self._meet()
         for i, row in enumerate(columns):
-            self.comm.Gatherv(row, None if whole is None else [whole[i], widths])
+            self.comm.Gatherv(row, None if self.rank else [whole[i], widths])
         return whole
 
     def close(self) -> None:

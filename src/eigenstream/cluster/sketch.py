@@ -27,9 +27,9 @@ def eigenpairs(basis: Array, sketch: Array) -> tuple[Array, Array]:
 
     The shift keeps the factorisation safe when C has a rank below k.
     """
-    size = np.abs(sketch).max() or 1.0
-    shift = 1e-15 * math.sqrt(basis.size) * math.sqrt(basis.shape[1])
-    shifted = sketch / size + shift * basis
+    size = np.abs(sketch).max()
+    shift = 1e-15 * basis.shape[1] * math.sqrt(len(basis))
+    shifted = sketch / (size or 1) + shift * basis
     factor = np.linalg.cholesky(shifted @ adjoint(basis))
     _, values, rows = np.linalg.svd(np.linalg.inv(factor) @ shifted, full_matrices=False)
     return rows, size * np.maximum(values**2 - shift, 0)

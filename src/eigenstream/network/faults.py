@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
+from eigenstream.network.checks import check_count
 from eigenstream.network.consensus import Consensus, is_acknowledged
 from eigenstream.network.node import Array, Nodes
 from eigenstream.network.radio import Cost, Slot
@@ -31,15 +32,20 @@ class Faults:
     bits : int or None
         Round each real number in a packet to this many bits, from 6 to 32, after scaling Q and Γ
         each by its largest magnitude.
+    attempts : int
+        How often a packet is sent at most, while a receiver lacks it. Repeats add to the cost.
+        Once is enough where each component is spread over all the nodes and the noise is weak.
     """
 
     loss: float = 0.0
     dead: Mapping[int, int] = field(default_factory=dict)
     bits: int | None = None
+    attempts: int = 3
 
     def __post_init__(self) -> None:
         if not 0 <= self.loss <= 0.9:
             raise ValueError(f"loss={self.loss} must be from 0 to 0.9: write 20% as 0.2.")
+        check_count(self.attempts, "attempts", 100)
         if self.bits is not None and self.bits not in range(6, 33):
             raise ValueError(
                 f"bits={self.bits} must be a whole number from 6 to 32: "
@@ -99,28 +105,28 @@ class FaultyConsensus(Consensus):
 
         if acknowledged:
             for radio_slot in self.schedule.slots:
-                self.spent += self._repeat_until_heard(radio_slot) * scalars
+                self._send(radio_slot, alive, scalars, attempts=np.inf)
             return messages[alive].sum(axis=0), None
 
         counts = np.ones(len(block))
         for radio_slot in self.schedule.slots:
-            self.spent += radio_slot.cost(alive[radio_slot.senders]) * scalars
-            messages, counts = self._transmit(radio_slot, messages, counts, alive, rows)
+            arrives = self._send(radio_slot, alive, scalars, self.faults.attempts)
+            messages, counts = self._receive(radio_slot, arrives, messages, counts, rows)
         quorum = min((len(block) - len(self.mourned)) / 2, QUORUM_PER_COMPONENT * nodes.k)
         return messages, (alive & (counts >= quorum))[:, None, None]
 
-    def _transmit(
-        self, slot: Slot, messages: Array, counts: Array, alive: Array, rows: int
+    def _receive(
+        self, slot: Slot, arrives: Array, messages: Array, counts: Array, rows: int
     ) -> tuple[Array, Array]:
         transmissions, receivers = slot.links
-        arrives = self.random.random(len(receivers)) >= self.faults.loss
-        arrives &= alive[slot.senders][transmissions]
         packets = messages[slot.senders]
         if self.faults.bits:
             parts = np.split(packets, [rows], axis=1)
             packets = np.concatenate([quantise(part, self.faults.bits) for part in parts], axis=1)
         starts = np.searchsorted(receivers, np.arange(len(counts) + 1))
-        air = csr_array((arrives * 1.0, transmissions, starts), shape=(len(counts), len(packets)))
+        air = scipy.sparse.csr_array(
+            (arrives * 1.0, transmissions, starts), shape=(len(counts), len(packets))
+        )
         heard = (air @ packets.reshape(-1, messages[0].size)).reshape(messages.shape)
         heard_counts = air @ counts[slot.senders]
         if slot.replaces:
@@ -131,13 +137,15 @@ class FaultyConsensus(Consensus):
         heard += messages
         return heard, heard_counts + counts
 
-    def _repeat_until_heard(self, slot: Slot) -> Cost:
+    def _send(self, slot: Slot, alive: Array, scalars: int, attempts: float) -> Array:
+        """Repeat each packet while a receiver lacks it; say which of the slot's links got it."""
         transmissions, receivers = slot.links
-        attempts = np.zeros(len(slot.senders), int)
-        np.maximum.at(
-            attempts, transmissions, self.random.geometric(1 - self.faults.loss, len(receivers))
-        )
-        return slot.cost(attempts)
+        sending = alive[slot.senders]
+        needed = self.random.geometric(1 - self.faults.loss, len(receivers)) * alive[receivers]
+        times = np.ones(len(sending), int)
+        np.maximum.at(times, transmissions, needed)
+        self.spent += slot.cost(np.minimum(times, attempts) * sending) * scalars
+        return (needed <= attempts) & sending[transmissions]
 
 
 def quantise(matrices: Array, bits: int) -> Array:

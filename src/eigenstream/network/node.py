@@ -1,7 +1,7 @@
 """What a node computes. The simulation and the MPI engine both run this code.
 
 Arrays have one column per node, so that one call does the work of many nodes that hear the same
-sums. Leading axes stand for holders that hear different sums, or for independent runs.
+sums. Leading axes stand for nodes that hear different sums, for tiles, or for independent runs.
 """
 
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Centring:
         # Measured from the first row, a constant channel comes out as exactly zero.
         first = block[0].copy()
         block -= first
-        offset = block.mean(axis=0)
+        offset = np.full(rows, 1 / rows) @ block
         jump = first + offset - self.mean
         self.mean += jump * (rows / self.weight)
         block -= offset - np.sqrt(past / self.weight) * jump
@@ -73,10 +73,12 @@ class Nodes:
         self.basis = basis
         self.step = step
         self.sends_gram = sends_gram
-        *holders, self.k, _ = basis.shape
+        self.k = basis.shape[-2]
         self.identity = np.eye(self.k)
-        self.scatter = np.zeros((*holders, self.k, self.k), basis.dtype)
-        self.iterations = np.zeros((*holders, 1, 1))
+        self.scatter = np.zeros((self.k, self.k), basis.dtype)
+        self.iterations = np.zeros((1, 1))
+        #: The weight that the last block left to the past in Z.
+        self.retained = np.ones((1, 1))
         self.blocks = 0
 
     def scalars(self, rows: int) -> int:
@@ -102,7 +104,7 @@ class Nodes:
         self.blocks += 1
         rows = block.shape[-2]
         scores, gram = total[..., :rows, :], total[..., rows:, :]
-        change = self.identity
+        change: Array = self.identity
         if self.sends_gram and heard is None:
             factor = np.linalg.cholesky(self._with_ridge(gram, 1e-15))
             change = np.linalg.inv(factor)

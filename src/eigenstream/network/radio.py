@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # its parts load on first use, and MPI ranks use none
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from eigenstream.network.layout import TOLERANCE
 
@@ -97,7 +97,7 @@ def plan_slot(
         [np.abs(points[to] - points[by]).max() for by, to in zip(senders, audiences, strict=True)]
     )
     listeners = np.flatnonzero(groups >= 0)
-    tree, listening_groups = KDTree(positions[listeners]), groups[listeners]
+    tree, listening_groups = scipy.spatial.KDTree(positions[listeners]), groups[listeners]
 
     # For each group, as bit masks: the bands that reach it, and those that it listens to.
     audible = [0] * (groups.max() + 1)

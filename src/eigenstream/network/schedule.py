@@ -81,7 +81,8 @@ def _broadcast(layout: Layout, alive: Indices, layer: int, pack_bands: bool) -> 
     else:
         senders = senders[np.argsort(cells[senders], kind="stable")]
         child_numbers = np.arange(len(senders)) - np.searchsorted(cells[senders], cells[senders])
-        pattern = 4 * child_numbers + coordinates[senders] % 2 @ [1, 2]
+        column, row = coordinates[senders].T % 2
+        pattern = 4 * child_numbers + 2 * row + column
     return plan_slot(layout.positions, senders, cells[senders], groups, children, pattern)
 
 

@@ -1,6 +1,6 @@
 """Run a scheme on a stream, and report what it learnt and what the radio spent."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 
 import numpy as np
@@ -157,14 +157,13 @@ def simulate(
 
     basis = tracking.basis.copy()
     basis[:, faults.dead_at(tracking.slot)] = 0
-    sent = consensus.cost
-    per_slot = (total / len(samples) for total in (sent.bandwidth, sent.power, sent.transmissions))
-    return Simulation(basis, *per_slot, tracking.period, np.array(slots, int), np.array(errors))
+    bandwidth, power, transmissions = (total / len(samples) for total in astuple(consensus.cost))
+    return Simulation(basis, bandwidth, power, transmissions, tracking.period, slots, errors)
 
 
 def _run(
     tracking: Tracking, samples: Array, truth: Array | None, faults: Faults
-) -> tuple[list[int], list[float]]:
+) -> tuple[Array, Array]:
     starts = range(0, len(samples), tracking.period)
     # Spread for both a linear and a logarithmic axis.
     spread = np.r_[np.linspace(1, len(starts), 100), np.geomspace(1, len(starts), 100)]
@@ -177,7 +176,7 @@ def _run(
             living = (np.delete(rows, dead, axis=1) for rows in (truth, tracking.basis))
             slots.append(tracking.slot + tracking.delay)
             errors.append(subspace_error(*living))
-    return slots, errors
+    return np.array(slots, int), np.array(errors)
 
 
 def _orthonormal(rows: Array) -> Array:

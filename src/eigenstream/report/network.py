@@ -30,7 +30,8 @@ def draw_trial(
     dead: Sequence[int] = (),
 ) -> None:
     """The cells and each scheme's error, over its costs. A label starts with a scheme's name."""
-    top, bottom = figure.subfigures(2, 1, height_ratios=[2.1, 1])
+    rows = figure.add_gridspec(2, 1, height_ratios=[2.1, 1])
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     cells, errors = top.subplots(1, 2, width_ratios=[1, 1.35])
     draw_cells(cells, layout, schedule, dead)
     for label, result in results.items():
@@ -60,14 +61,16 @@ def draw_cells(axes: Axes, layout: Layout, schedule: Schedule, dead: Sequence[in
         lines = [line for at in edges for line in ([(at, 0), (at, 1)], [(0, at), (1, at)])]
         height = layer / layout.n_layers
         style = {"linewidths": 0.2 + 1.6 * height**3, "alpha": 0.25 + 0.6 * height}
-        axes.add_collection(LineCollection(lines, colors=GREY, **style))  # type: ignore[arg-type]
+        axes.add_collection(LineCollection(lines, colors=GREY, **style))
+    x, y = layout.positions.T
     size = float(np.clip(1500 / layout.n_nodes, 0.6, 16))
-    axes.scatter(*layout.positions.T, s=size, color=INK, linewidths=0, zorder=3)
+    axes.scatter(x, y, s=size, color=INK, linewidths=0, zorder=3)
     last_first = reversed(list(enumerate(schedule.slots, 1))[1:])
     for (number, slot), colour in zip(last_first, (BLUE, GREEN, ORANGE, PURPLE), strict=False):
         height = number / len(schedule.slots)
         axes.scatter(
-            *layout.positions[slot.senders].T,
+            x[slot.senders],
+            y[slot.senders],
             s=3 * size + 220 * height**4,
             facecolors="none",
             edgecolors=colour,
@@ -76,7 +79,7 @@ def draw_cells(axes: Axes, layout: Layout, schedule: Schedule, dead: Sequence[in
             label=f"sends in slot {number}",
         )
     if len(dead):
-        axes.scatter(*layout.positions[list(dead)].T, marker="x", color=RED, zorder=5, label="dies")
+        axes.scatter(x[list(dead)], y[list(dead)], marker="x", color=RED, zorder=5, label="dies")
     axes.set(title="Cells and relays", aspect="equal", xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
     axes.set_axis_off()
     if axes.get_legend_handles_labels()[0]:
