@@ -42,6 +42,11 @@ def test_what_is_taken_for_a_sensor(path, name, cells, reason):
     assert (name in table.columns) == (reason is None)
 
 
+def test_unix_times_in_any_column(path):
+    rows = "".join(f"{x},{1_700_000_000 + i * i}\n" for i, x in enumerate(NOISE))
+    assert read(path, "a,created\n" + rows).source.time_name == "created"
+
+
 def test_date_and_time_of_day_are_joined(path):
     table = read(path, "Date,Time,a\n1/2/2024,10:00,1.5\n")
     assert (table.source.time_name, table.times) == ("Date Time", ["1/2/2024 10:00"])

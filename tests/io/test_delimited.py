@@ -122,6 +122,23 @@ def test_numbers_as_names(path, header):
     assert table.rows == 2
 
 
+@pytest.mark.parametrize(
+    ("above", "names"),
+    [
+        ("Model,TBS\nRecord Length,2500\nInterval,1e-5\nCH1,CH2\n", ["CH1", "CH2"]),
+        ("TOA5,1234\nBatt,Temp\nVolts,C\n", ["Batt", "Temp"]),
+        ("101,205\n", ["101", "205"]),
+    ],
+)
+def test_headers_of_instruments(path, above, names):
+    table = read(path, above + "2.5,0.5\n1.5,0.75\n" * 6)
+    assert (table.columns, table.rows) == (names, 12)
+
+
+def test_a_bad_first_cell_is_a_gap(path):
+    assert read(path, "a,b\nabout 2,1.5\n3,2.5\n1,0.5\n").text_cells == {"about 2": 1}
+
+
 def test_the_header_can_be_declared(path):
     assert read(path, "7,3\n1,2\n", header=True).columns == ["7", "3"]
     assert read(path, "0,1\n1.5,2\n", header=False).rows == 2
@@ -166,6 +183,18 @@ def test_a_sensor_that_starts_late_is_kept(path):
 def test_quoted_line_ends_survive_chunking(path):
     table = read(path, "a,note,b\n" + '1.5,"x\n3,y,4\nz",2\n' * 2000)
     assert_array_equal(table.values, [[1.5, 2]] * 2000)
+
+
+def test_odd_lines_in_a_large_file_keep_their_numbers(path):
+    rows = [f"{i % 9}.5,{i % 7}" for i in range(60_000)]
+    rows[20_000], rows[40_000], rows[50_000] = "1", ",", "nan,nan"
+    table = read(path, "a,b\n" + "\n".join(rows))
+    expected = [row.split(",") for row in rows if len(row) > 1]
+    assert_array_equal(table.values, np.array(expected, float))
+    assert table.notes == [
+        "Empty rows passed over: 1.",
+        "Skipped 1 malformed record: line 20,002, with 1 cell for 2.",
+    ]
 
 
 def test_a_quote_that_never_closes_costs_only_its_cell(path):

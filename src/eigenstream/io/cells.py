@@ -116,6 +116,8 @@ class NumberReader:
         if type(cell) is float:
             return cell
         text = "" if cell is None else str(cell).strip()
+        if self.decimal != "," and _is_plain(text):
+            return float(text)
         values = readings(text)
         if self.decimal is None and "," in text and values:
             raise DecimalMarkError(

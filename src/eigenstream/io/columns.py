@@ -133,10 +133,12 @@ def _looks_like_a_clock(column: Column, steps: np.ndarray, is_first: bool) -> bo
     hinted = bool(_TIME_HINT.search(_words(column.name)))
     if not len(steps) and column.name == "t":  # one live record; T is a temperature
         return True
-    if not (hinted or is_first) or (steps < 0).any() or (len(steps) and not steps.any()):
-        return False
     start = column.numbers[0]
     is_unix_time = any(1e9 <= start / unit < 4e9 for unit in (1, 1e3, 1e6, 1e9))
+    if not (hinted or is_first):
+        return is_unix_time and len(steps) >= 4 and bool((steps > 0).all())
+    if (steps < 0).any() or (len(steps) and not steps.any()):
+        return False
     if is_unix_time or len(steps) < 4:
         return is_unix_time and (hinted or not column.named or len(steps) >= 4)
     step = np.median(steps)

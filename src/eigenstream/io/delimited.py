@@ -23,7 +23,7 @@ from eigenstream.io.arrow import text_scalar, to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, kind_of
 from eigenstream.io.columns import sample_size
 from eigenstream.io.layout import SPACES, NoDataError, Row, find_separator
-from eigenstream.io.lines import CHUNK_BYTES, Chunk, Lines
+from eigenstream.io.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
 from eigenstream.io.options import InputError
 from eigenstream.io.source import Block
 from eigenstream.io.table import TOTALS, TableSource
@@ -31,6 +31,7 @@ from eigenstream.io.table import TOTALS, TableSource
 _MAX_THREADS = 4
 _TITLE_LINES = 200
 _TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
+_BLANK_ROW = re.compile(rb'[\r\n][ \t,;|"]+(?![^\r\n])')
 
 
 class DelimitedSource(TableSource):
@@ -110,8 +111,7 @@ class DelimitedSource(TableSource):
         parsed = map(self._parse, chunks) if self.live else map_ahead(self._parse, chunks, threads)
         for chunk, block, texts in parsed:
             self.progress = chunk.progress
-            self.account.add_texts(texts)
-            yield block or self._read_cells(chunk)
+            yield from self._finish(chunk, block, texts)
         self._check_malformed(
             "Give every row a cell for each column, and quote cells that hold the separator."
         )
@@ -143,10 +143,16 @@ class DelimitedSource(TableSource):
         is_regular = is_channel and len(earlier) == 20 and len(decimals) == 1
         return is_regular and len(_decimals(last.text)) < decimals.pop()
 
-    def _read_cells(self, chunk: Chunk) -> Block:
-        if not chunk.text:
-            return self._empty_block()
-        return self._block_of(self._rows(self._lines.decode(chunk), chunk.first_line))
+    def _finish(self, chunk: Chunk, block: Block | None, texts: Counter[str]) -> Iterator[Block]:
+        """The chunk's samples. Only the lines near an odd one are read cell by cell."""
+        self.account.add_texts(texts)
+        if block or not chunk.text:
+            yield block or self._empty_block()
+        elif len(parts := split_chunk(chunk)) > 1:
+            for part in parts:
+                yield from self._finish(*self._parse(part))
+        else:
+            yield self._block_of(self._rows(self._lines.decode(chunk), chunk.first_line))
 
     def _parse(self, chunk: Chunk) -> tuple[Chunk, Block | None, Counter[str]]:
         """Parse a chunk on any thread. The block is None if it must be read cell by cell."""
@@ -178,10 +184,11 @@ class DelimitedSource(TableSource):
                 decimal_point=reader.decimal or ".",
             ),
         )
-        has_odd_quotes = b'"' in text and (
-            (as_text and b' "' in text) or len(table) != chunk.line_count
-        )
-        if not len(table) or has_odd_quotes or (b"#" in text and _has_comment(text)):
+        has_quotes = b'"' in text
+        # Arrow passes over blank lines, and runs a quote that never closes over many.
+        lost_lines = len(table) != chunk.line_count and (has_quotes or len(self._layout.names) == 1)
+        padded_quotes = has_quotes and as_text and b' "' in text
+        if not len(table) or lost_lines or padded_quotes or (b"#" in text and _has_comment(text)):
             return None, Counter()
         (batch,) = table.combine_chunks().to_batches()
         count = len(self._channels)
@@ -194,19 +201,14 @@ class DelimitedSource(TableSource):
         if self._clocks:
             parts = map(pc.ascii_trim_whitespace, batch.select(range(count, len(types))).columns)
             times = pc.binary_join_element_wise(*parts, text_scalar(" "))
-        if self._has_other_rows(values, times, reader.texts):
+        is_header = reader.texts and not reader.texts.keys().isdisjoint(self._layout.names)
+        if is_header or (_has_row_of_gaps(values) and _BLANK_ROW.search(b"\n" + text)):
             return None, Counter()
         return Block(values, times), reader.texts
 
-    def _has_other_rows(self, values: np.ndarray, times: Any, texts: Counter[str]) -> bool:
-        """Whether a row may be blank or a header, and not a sample of gaps."""
-        if texts and not texts.keys().isdisjoint(self._layout.names):
-            return True
-        suspects = np.flatnonzero(np.isnan(values[:, 0]))
-        empty = suspects[np.isnan(values[suspects]).all(axis=1)]
-        if times is None or not len(empty):
-            return bool(len(empty))
-        return not all(any(map(str.isdigit, times[int(row)].as_py())) for row in empty)
+
+def _has_row_of_gaps(values: np.ndarray) -> bool:
+    return bool(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any())
 
 
 def _last_lines(text: bytes) -> bytes:

@@ -102,8 +102,12 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> Layout
         has_names = any(2 * _name_count(earlier) >= width for earlier in above)
         is_data = not is_comment(row.cells) and _is_data(kinds[row.line], profile, has_names)
         is_data = is_data and not {"", "-"}.issuperset(map(str, row.cells))  # no units
+        if profile[0] is Kind.NUMBER and kinds[row.line][0] is Kind.TEXT:
+            # "time,400,405" is a header and "Interval,5" a setting; a lone bad cell is neither.
+            is_alone = following is None or kinds[following.line][0] is not Kind.TEXT
+            is_data = is_data and has_names and is_alone
         if is_data and not has_names and header is not False:
-            is_data = not (header or _is_a_scale(row, following))
+            is_data = not (header or _is_a_scale(row, following) or _are_tags(row, later))
         if is_data:
             return _name_columns(source, above, row, profile, header)
         above.append(row)
@@ -119,8 +123,6 @@ def _is_data(kinds: list[Kind], profile: list[Kind], has_names: bool) -> bool:
     if pairs[Kind.TIME, Kind.TEXT]:
         return False
     words = pairs[Kind.NUMBER, Kind.TEXT]
-    if not has_names and profile[0] is Kind.NUMBER and kinds[0] is Kind.TEXT:
-        return False  # as in "time,400,405,410"
     return words == 0 or pairs[Kind.NUMBER, Kind.NUMBER] + pairs[Kind.TIME, Kind.TIME] >= words
 
 
@@ -143,11 +145,24 @@ def _is_a_scale(row: Row, following: Row | None) -> bool:
     return len(numbers) > 5 or (counts and (row.cells[0] == "" or any(n % 1 for n in below)))
 
 
+def _are_tags(row: Row, later: list[Row]) -> bool:
+    """Whether a row is distinct whole numbers, above rows that have hardly any."""
+    names = [str(cell).strip() for cell in row.cells]
+    if len(later) < 5 or len(set(names)) < max(len(names), 2) or not all(map(str.isdigit, names)):
+        return False
+    cells = [str(cell) for below in later[:20] for cell in below.cells]
+    return sum("." in cell or "," in cell for cell in cells) > 0.9 * len(cells)
+
+
 def _names(row: Row) -> list[str]:
     names = [" ".join(str(cell).split()) for cell in row.cells]
     if is_comment(row.cells) and names[0] != "#":  # as numpy.savetxt writes a header
         names[0] = names[0].lstrip("# ")
     return names
+
+
+def _is_a_setting(row: Row) -> bool:
+    return 0 < 2 * sum(kind_of(cell) is Kind.NUMBER for cell in row.cells) <= len(row.cells)
 
 
 def _name_count(row: Row) -> int:
@@ -181,8 +196,10 @@ def _name_columns(
     fitting = {row.line: names for row in above if (names := _fit_names(row, first, profile))}
     names, header_line = [""] * width, 0
     if fitting and header is not False:
-        # Names differ from each other more than groups or units do. A blank line ends a title.
+        # Names differ from each other more than groups or units do. They follow any blank line
+        # and any setting, such as "Interval,5".
         starts = [b.line for a, b in pairwise(above) if b.line > a.line + 1]
+        starts += [row.line + 1 for row in above if _is_a_setting(row)]
         lines = [line for line in fitting if line >= max(starts, default=0)] or list(fitting)
         header_line = max(lines, key=lambda line: len(set(fitting[line][1:]) - {""}))
         names = fitting[header_line]

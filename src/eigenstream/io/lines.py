@@ -19,6 +19,7 @@ from eigenstream.io.options import MAX_LINE_BYTES, InputError
 from eigenstream.io.source import IDLE_SECONDS
 
 CHUNK_BYTES = 1 << 20
+_SMALL_CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 2 * MAX_LINE_BYTES
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
@@ -115,7 +116,7 @@ class Lines:
             text, pending = b"".join([pending, memoryview(data)[:end]]), data[end:]
             if discarding:
                 text, discarding = b"\n" + text.partition(b"\n")[2], False
-            count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10)) or text.count(b"\r")
+            count = _count_lines(text)
             yield Chunk(text, line, count, progress)
             line += count
         if pending and not (self.live and self._stop.is_set()):
@@ -163,6 +164,25 @@ class Lines:
                 if ended := not piece:
                     break
             yield bytes(data), None
+
+
+def _count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10)) or text.count(b"\r")
+
+
+def split_chunk(chunk: Chunk) -> list[Chunk]:
+    """A large chunk as about sixteen, or a small one as it is."""
+    text, line, parts = chunk.text, chunk.first_line, []
+    step = max(len(text) // 16, _SMALL_CHUNK_BYTES)
+    start = 0
+    while start < len(text):
+        end = text.find(b"\n", start + step) + 1 or len(text)
+        part = text[start:end]
+        if end < len(text):
+            part = part[: _outside_quotes(part, len(part), 0)]
+        parts.append(Chunk(part, line, len(part.splitlines()), chunk.progress))
+        start, line = start + len(part), line + parts[-1].line_count
+    return parts
 
 
 def _outside_quotes(data: bytes, end: int, earlier_quotes: int) -> int:

@@ -1,6 +1,7 @@
 """Per-row results, as CSV, JSON Lines or Parquet."""
 
 import csv
+import gzip
 import io
 import json
 import os
@@ -59,7 +60,11 @@ class _Target(NamedTuple):
 
     def write(self, data: bytes) -> None:
         # Each block is compressed on its own, so that the file is whole after every one.
-        self.file.write(self.compression.compress(data) if self.compression else data)
+        if self.compression is gzip:
+            data = gzip.compress(data, compresslevel=1)  # digits gain little from more effort
+        elif self.compression:
+            data = self.compression.compress(data)
+        self.file.write(data)
 
 
 class Sink:
@@ -175,9 +180,15 @@ class _JsonLinesSink(Sink):
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             texts = column.cast(pa.string())
             if not _is_plain(column):
-                texts = from_texts([json.dumps(text) for text in texts.to_pylist()])
+                texts = _json_strings(texts)
             parts += [text_scalar(f"{', ' if parts else '{'}{json.dumps(name)}: "), texts]
         self._write_lines([*parts, text_scalar("}")], "", "null")
+
+
+def _json_strings(texts: pa.Array) -> pa.Array:
+    if pc.any(pc.match_substring_regex(texts, r'["\\\x00-\x1f]')).as_py():
+        return from_texts([json.dumps(text) for text in texts.to_pylist()])
+    return pc.binary_join_element_wise(text_scalar('"'), texts, text_scalar('"'), text_scalar(""))
 
 
 class _ParquetSink(Sink):

@@ -104,7 +104,11 @@ class TableSource(CellSource):
     def _is_sample(self, row: Row) -> bool:
         line, cells = row
         names, width = self._layout.names, len(self._layout.names)
-        if line < self._layout.first_line or is_blank(cells):
+        if line < self._layout.first_line:
+            return False
+        if is_blank(cells):
+            if len(cells) == width:  # it may have been meant as a sample of gaps
+                self.account.events["Empty rows passed over: {}."] += 1
             return False
         if self.named and str(cells[0]).strip("\ufeff ") in names and self._repeats_header(row):
             self.account.events["Repeats of the header passed over: {}."] += 1
