@@ -1,0 +1,251 @@
+"""The anomaly monitor's loop: judge a sample, then decide what to learn from it.
+
+Three tests share one model. *Sudden* takes each sample's score alone, *sustained* averages the
+scores, and *shift* averages the whitened sample itself, which finds small lasting offsets.
+"""
+
+from eigenstream.kernels.language import (
+    Counter,
+    Matrix,
+    Real,
+    RealMatrix,
+    RealVector,
+    Vector,
+    across,
+    exp,
+    kernel,
+    lanes,
+)
+from eigenstream.kernels.monitor_channels import (
+    Channels,
+    advance,
+    clip,
+    learn_channels,
+    read,
+    recentre,
+    standardise,
+)
+from eigenstream.kernels.monitor_events import Episode, record_alarm
+from eigenstream.kernels.monitor_limits import Limit, excess, forget_limit, learn_limit, log_score
+from eigenstream.kernels.monitor_subspace import (
+    Gaussian,
+    complete,
+    forget_subspace,
+    learn_noise,
+    learn_subspace,
+    whiten,
+)
+from eigenstream.kernels.passes import clear, dot, scale
+from eigenstream.kernels.state import State, scratch, setting, stored
+
+# What a sample did to the event.
+NOTHING_CLOSED = 0
+EVENT_CLOSED = 1
+NEW_REGIME = 2
+
+SUDDEN_MARGIN = 2.0  # standard deviations added for one sample alone, as real tails are heavy
+LARGEST_PUSH = 4.0  # the most standard deviations that one sample adds to a shift
+ALARM_WEIGHT = 0.6  # how much an alarm counts toward the limits, beside a normal sample
+
+
+class Detector(State):
+    """All that a monitor knows. Spans of time are counted in samples."""
+
+    warmup: Real = setting()
+    threshold: Real = setting()
+    smoothing: Real = setting()
+    memory: Real = setting()
+    relearn_after: int = setting()  # 0 for never
+    chance: Real = setting()  # 2/n, the variance of the log score on white Gaussian noise
+
+    channels: Channels = stored()
+    model: Gaussian = stored()
+    sudden: Limit = stored()
+    sustained: Limit = stored()
+    shift: Limit = stored()
+    event: Episode = stored()
+    smoothed: Real = stored()  # the average log score
+    offsets: RealVector = stored("n")  # the average whitened sample
+    offset_variances: RealVector = stored("n")
+    age: Real = stored()  # samples learnt in this regime
+    pause: Real = stored()  # samples until learning resumes
+    outliers: int = stored()  # samples in a row past the sudden limit, up to 2
+    seen: Counter = stored()
+
+    innovations: Vector = scratch("n")
+    next_offsets: RealVector = scratch("n")
+    offset_scores: RealVector = scratch("n")
+    gaps: Real = scratch()
+    is_warming: bool = scratch()
+    is_outlier: bool = scratch()
+    is_lasting: bool = scratch()  # the sustained or the shift test is past its limit
+    score: Real = scratch()
+    limit: Real = scratch()
+
+
+@kernel
+def shift_score(state: Detector, weight: Real) -> Real:
+    """Move the offsets, and return their mean square in their usual sizes."""
+    total = 0.0
+    least_variance = 0.25 / state.smoothing  # that of averaged white noise
+    for i in lanes(state.offsets):
+        observed = state.channels.observed[i]
+        push = clip(state.model.whitened[i], LARGEST_PUSH) - state.offsets[i]
+        offset = state.offsets[i] + weight * observed * push
+        score = observed * offset * offset / max(state.offset_variances[i], least_variance)
+        state.next_offsets[i] = offset
+        state.offset_scores[i] = score
+        total += score
+    return (across(total) + state.gaps) / len(state.offsets)
+
+
+@kernel
+def judge(state: Detector, sample: Vector) -> None:
+    """Score a sample and set its limit. Nothing that is stored changes."""
+    state.gaps = read(state.channels, sample)
+    if standardise(state.channels, state.outliers == 1, state.innovations) > 0:
+        complete(state.model, state.channels.trust, state.innovations)
+    # A filled gap adds nothing to the energy, so it counts as the 1 that it would on average.
+    n = len(state.innovations)
+    value = log_score((whiten(state.model, state.innovations) + state.gaps) / n)
+
+    chance = state.chance
+    calibration = state.age - 0.5 * state.warmup
+    is_calibrated = calibration > 0.05 * state.warmup
+    sudden = excess(state.sudden, value, state.threshold + SUDDEN_MARGIN, chance)
+    state.is_outlier = is_calibrated and sudden > 0
+    if is_calibrated:
+        value = min(value, state.sudden.bound - state.sudden.deviation)
+
+    # A lone outlier stays out of the averages, so its alarm ends with it.
+    weight = 0 if state.is_outlier and state.outliers == 0 else 1 / state.smoothing
+    smoothed = state.smoothed + weight * (value - state.smoothed)
+    sustained = excess(
+        state.sustained, smoothed, state.threshold, chance / (2 * state.smoothing - 1)
+    )
+    # Slow averages give few independent values, so their young limit is held wider.
+    caution = 1 + 5 * state.smoothing / max(calibration, 1)
+    offset = log_score(shift_score(state, 0.5 * weight))
+    shift = excess(state.shift, offset, caution * state.threshold, chance)
+
+    state.is_warming = state.age < state.warmup
+    state.is_lasting = not state.is_warming and max(sustained, shift) > 0
+    state.limit = exp(state.sustained.bound)
+    state.score = state.limit * exp(max(sudden, max(sustained, shift)))
+
+
+@kernel
+def learn_limits(state: Detector, weight: Real) -> None:
+    """Move the three limits toward the latest scores."""
+    learn_limit(state.sudden, weight, True)
+    learn_limit(state.sustained, weight, not state.is_warming)
+    learn_limit(state.shift, weight, not state.is_warming)
+
+
+@kernel
+def learn_normal(state: Detector) -> None:
+    """Learn the judged sample. In a warm-up, each part starts once those before it have settled."""
+    state.age += 1
+    leak = 1 / state.memory
+    size = 10 * len(state.innovations)
+    share = size / max(dot(state.innovations, state.innovations), size)
+    if state.age > 0.55 * state.warmup:
+        usual = state.sudden.mean + 3 * state.sudden.deviation
+        share = min(share, exp(usual - state.sudden.value))
+
+    settled = state.age - 0.25 * state.warmup
+    if settled >= 1:
+        learn_noise(state.model, max(2 / (settled + 1), leak), share, state.gaps)
+        weight = max(1 / settled, leak)
+        for i in lanes(state.offsets):
+            surprise = state.offsets[i] * state.offsets[i] - state.offset_variances[i]
+            state.offset_variances[i] += weight * state.channels.observed[i] * surprise
+    calibration = state.age - 0.5 * state.warmup
+    if calibration >= 1:
+        learn_limits(state, max(1 / calibration, leak))
+    if state.channels.weight > state.warmup / 16:
+        learn_subspace(state.model, leak, share, state.innovations)
+    learn_channels(state.channels, state.memory, state.warmup, state.is_warming)
+
+
+@kernel
+def add_blame(state: Detector) -> None:
+    """Share out an alarm among the channels that were observed."""
+    whitened = state.model.whitened
+    for i in lanes(whitened):
+        part = state.channels.observed[i] * whitened[i] * whitened[i] + state.offset_scores[i]
+        state.event.blame[i] += part
+
+
+@kernel
+def start_regime(state: Detector) -> None:
+    """Forget what was normal, and warm up again."""
+    recentre(state.channels)
+    forget_subspace(state.model)
+    forget_limit(state.sudden)
+    forget_limit(state.sustained)
+    forget_limit(state.shift)
+    clear(state.offsets)
+    state.smoothed = 0
+    state.age = 0
+    state.pause = 0
+
+
+@kernel
+def monitor_sample(state: Detector, sample: Vector) -> int:
+    """Judge a sample, learn it if it is normal, and tell whether it closed the event."""
+    judge(state, sample)
+    event = state.event
+    is_alarm = not state.is_warming and state.score > state.limit
+    state.smoothed = state.sustained.value
+    scale(1, state.next_offsets, state.offsets)
+    state.outliers = min(state.outliers + 1, 2) if state.is_outlier else 0
+    state.pause = state.smoothing if state.is_lasting else max(state.pause - 1, 0)
+
+    status = NOTHING_CLOSED
+    if is_alarm:
+        record_alarm(event, state.seen, state.score, state.limit)
+        add_blame(state)
+        if state.relearn_after > 0 and event.end - event.start + 1 >= state.relearn_after:
+            status = NEW_REGIME
+    elif event.is_open and state.seen - event.end >= state.smoothing:
+        status = EVENT_CLOSED
+
+    if status == NEW_REGIME:
+        start_regime(state)
+    elif state.pause > 0 or (is_alarm and state.outliers > 1):
+        # Limits that saw only what passed them would tighten for ever.
+        if is_alarm and event.end - event.start < state.warmup:
+            learn_limits(state, ALARM_WEIGHT / state.memory)
+    elif state.gaps < len(state.innovations):
+        learn_normal(state)
+    advance(state.channels, state.innovations)
+    state.seen += 1
+    if status != NOTHING_CLOSED:
+        event.is_open = False
+    return status
+
+
+@kernel
+def write_reading(state: Detector, out: RealVector) -> None:
+    """Write the judged sample's score, limit, T² and Q, unless the monitor is warming up."""
+    if not state.is_warming:
+        out[0] = state.score
+        out[1] = state.limit
+        out[2] = state.model.inside
+        out[3] = state.model.outside
+
+
+@kernel
+def monitor_rows(state: Detector, rows: Matrix, readings: RealMatrix, learns: bool) -> int:
+    """Go through rows until one closes an event, and return the status of the last."""
+    for t in range(len(rows)):
+        status = NOTHING_CLOSED
+        if learns:
+            status = monitor_sample(state, rows[t])
+        else:
+            judge(state, rows[t])
+        write_reading(state, readings[t])
+        if status != NOTHING_CLOSED:
+            return status
+    return NOTHING_CLOSED
