@@ -1,0 +1,188 @@
+"""A tracker as a library: which kernels are public, and what the self-test expects of them."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+import eigenstream
+from eigenstream.export import precision
+from eigenstream.export.library import Library, SelfTest, check_size
+from eigenstream.export.names import check_name
+from eigenstream.export.translator.unit import Entry
+from eigenstream.kernels import driver, readout
+from eigenstream.kernels.language import LOUDEST, SILENCE
+from eigenstream.trackers.per_sample import PerSampleTracker
+from eigenstream.trackers.streaming_pca import StreamingPCA
+
+DEFAULT_METHOD = "past"
+QUIETEST = 1e6 * SILENCE.single  # the least mean energy whose residuals float32 can still see
+N_TEST_SAMPLES = 24
+TOLERANCE = 1e-3  # of a test sample's energy
+
+_SAMPLE = {"sample": ("n",)}
+_STATUSES = {driver.ACCEPTED: "OK", driver.NOT_FINITE: "NOT_FINITE"}
+_ENTRIES = [
+    Entry("update", readout.update, _SAMPLE, _STATUSES),
+    Entry("basis", readout.write_basis, {"rows": ("k", "n")}),
+    Entry("residual_energy", readout.residual_energy, _SAMPLE),
+]
+_SCORE_ENTRIES = [
+    Entry("project", readout.write_scores, _SAMPLE | {"scores": ("k",)}),
+    Entry("reconstruct", readout.write_sample, _SAMPLE | {"scores": ("k",)}),
+]
+
+
+def methods() -> dict[str, Any]:
+    """The trackers that can be exported, by the name that ``method`` takes."""
+    classes = {key: getattr(eigenstream, name) for key, name in eigenstream.METHODS.items()}
+    return {key: kind for key, kind in classes.items() if issubclass(kind, PerSampleTracker)}
+
+
+def method_class(method: str) -> Any:
+    if method.lower() not in methods():
+        raise ValueError(
+            f"The method {method!r} cannot run as C. Choose from: {', '.join(methods())}."
+        )
+    return methods()[method.lower()]
+
+
+def warm_start(model: StreamingPCA, tracker: Any) -> Any:
+    """Let a new tracker go on from a ``StreamingPCA``, with its subspace or what that leaves."""
+    if not getattr(model, "n_samples_seen_", 0):
+        raise ValueError("This StreamingPCA has seen no data. Fit it, or export a fresh tracker.")
+    n, k = model.n_features_in_, model.n_components_
+    if tracker._is_minor and k == n:
+        raise ValueError(f"The model keeps all {n} components, which leaves no minor subspace.")
+    inherited = {
+        name: getattr(model, name) for name in ("center", "standardize", "forgetting_factor")
+    }
+    tracker.set_params(n_components=n - k if tracker._is_minor else k, **inherited)
+    return tracker.set_params(random_state=0).start_from(model)
+
+
+def tracker_library(model: Any, name: str, method: str | None, n_features: int | None) -> Library:
+    check_name(name)
+    tracker = _in_single_precision(_per_sample(model, method, n_features))
+    state = precision.in_single_precision(
+        tracker._state, tracks_variances=False, keeps_covariance=False
+    )
+    is_complement = bool(state.settings.get("complement"))
+    self_test = _self_test(tracker, name)
+    return Library(
+        name,
+        _description(tracker, is_complement),
+        state,
+        _ENTRIES if is_complement else _ENTRIES + _SCORE_ENTRIES,
+        {"n": "N_FEATURES", "k": "N_ROWS" if is_complement else "N_COMPONENTS"},
+        self_test,
+        {"N_COMPONENTS" if is_complement else "N_ROWS": int(tracker.n_components)},
+        [str(channel) for channel in getattr(tracker, "feature_names_in_", ())],
+    )
+
+
+def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
+    """A per-sample tracker that has a state, and is not the caller's object."""
+    if not isinstance(model, PerSampleTracker | StreamingPCA):
+        raise ValueError(
+            f"A {type(model).__name__} cannot be exported. Give a Monitor, a StreamingPCA or one "
+            f"of these trackers: {', '.join(kind.__name__ for kind in methods().values())}."
+        )
+    dtype = np.dtype(getattr(model, "dtype_", None) or model.dtype or np.float32)
+    if dtype.kind == "c":
+        raise ValueError(f"The model is {dtype}. Only a model of real data can be exported.")
+    n = getattr(model, "n_features_in_", n_features)
+    if n_features not in (None, n):
+        raise ValueError(f"The model has {n} channels, not {n_features}. Leave the number out.")
+    if isinstance(model, StreamingPCA):
+        return warm_start(model, method_class(method or DEFAULT_METHOD)())
+    if method is not None and method_class(method) is not type(model):
+        raise ValueError(
+            f"The model is a {type(model).__name__}, and cannot become {method}. Leave the method "
+            "out, or train a StreamingPCA, which can start any method."
+        )
+    if n is None:
+        raise ValueError(f"This {type(model).__name__} has seen no data. Give n_features.")
+    model._check_parameters(n)
+    check_size(n * min(model.n_components, max(n - model.n_components, 1)))
+    tracker = copy.deepcopy(model)
+    if not hasattr(tracker, "n_features_in_"):
+        tracker._install(tracker._new_state(n, dtype), n, dtype, None)
+    elif tracker._has_new_parameters:
+        tracker._apply_new_parameters()
+    return tracker
+
+
+def _in_single_precision(tracker: Any) -> Any:
+    """The tracker as C will run it: in float32, and refusing gaps."""
+    state, n = tracker._state, tracker.n_features_in_
+    check_size(sum(array.size for array in state.arrays().values()))
+    offset = float(np.square(tracker.mean_).sum())
+    energy = state.variances.energy.value
+    loudness = offset + (float(np.square(tracker.scale_).sum()) if tracker.standardize else energy)
+    quietest = float(np.square(tracker.scale_).min()) if tracker.standardize else energy
+    if loudness > LOUDEST.single or SILENCE.of(state.dtype) < quietest < QUIETEST:
+        found = loudness if loudness > LOUDEST.single else quietest
+        raise ValueError(
+            f"The C library works in float32, where a sample's energy must lie between {QUIETEST:g} "
+            f"and {LOUDEST.single:g}, but this model's is about {found:.3g}. {precision.REMEDY}"
+        )
+    precision.check_range("settings", {key: np.asarray(x) for key, x in state.settings.items()})
+    single = clone(tracker).set_params(dtype=np.float32, missing="raise")
+    fresh = single._new_state(n, np.dtype(np.float32))
+    precision.carry_over(state, fresh)
+    single._install(fresh, n, fresh.dtype, getattr(tracker, "feature_names_in_", None))
+    return single
+
+
+def _description(tracker: Any, is_complement: bool) -> list[str]:
+    size = f"{tracker.n_components} {'minor ' * tracker._is_minor}components"
+    left_out = ("n_components", "dtype", "missing", "init", "random_state")
+    parameters = tracker.get_params().items()
+    lines = [
+        f"{type(tracker).__name__}, {tracker.n_features_in_} channels, {size}, float32, "
+        f"after {tracker.n_samples_seen_} samples.",
+        ", ".join(f"{key}={value}" for key, value in parameters if key not in left_out) + ".",
+    ]
+    if is_complement:
+        lines.append("The basis holds the directions that the minor subspace lacks.")
+    return lines
+
+
+def _self_test(tracker: Any, name: str) -> SelfTest:
+    """Samples from a new subspace, made louder until they move the model however old it is."""
+    tracker = copy.deepcopy(tracker)
+    vars(tracker).pop("feature_names_in_", None)
+    n, rank = tracker.n_features_in_, min(len(tracker._state.basis), 3)
+    random = np.random.default_rng(0)
+    shape = random.standard_normal((N_TEST_SAMPLES, rank)) @ random.standard_normal((rank, n))
+    shape += 0.3 * random.standard_normal(shape.shape)
+    shape *= np.sqrt((tracker._state.variances.energy.value or 1) / np.mean(shape**2) / n)
+    found = None
+    for gain in 10.0 ** np.arange(6):
+        samples = (tracker.mean_ + gain * shape * tracker.scale_).astype(np.float32)
+        if found and np.square(samples, dtype=float).sum(axis=1).max() > LOUDEST.single:
+            break
+        found = samples, *_replay(copy.deepcopy(tracker), samples)
+        if np.abs(found[1] - tracker.residual_energy(samples)).max() > 50 * found[2].max():
+            break
+    assert found
+    steps = [
+        f"const float found = {name}_residual_energy(state, sample);",
+        f"if ({name}_update(state, sample) != {name.upper()}_OK) {{",
+        "    return -1;",
+        "}",
+    ]
+    return SelfTest(*found, steps)
+
+
+def _replay(tracker: Any, samples: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each sample's residual energy before it is learnt, and the tolerance for that."""
+    expected, tolerances = [], []
+    for sample in samples[:, None]:
+        expected.append(tracker.residual_energy(sample)[0])
+        tolerances.append(TOLERANCE * np.square((sample - tracker.mean_) / tracker.scale_).sum())
+        tracker.partial_fit(sample)
+    return np.array(expected), np.array(tolerances)

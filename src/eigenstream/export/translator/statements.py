@@ -1,0 +1,259 @@
+"""Statements, with one handler for each kind of node."""
+
+import ast
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from eigenstream.export.translator import terms
+from eigenstream.export.translator.body import Statement, leaves
+from eigenstream.export.translator.expressions import (
+    ARITHMETIC,
+    Expressions,
+    arithmetic,
+    negation,
+    unknown,
+)
+from eigenstream.export.translator.source import Refused, TranslationError, definition
+from eigenstream.export.translator.terms import C_TYPES, Array, Struct, Term, Value, Variable
+from eigenstream.export.translator.words import c_name, length
+from eigenstream.kernels import language
+
+if TYPE_CHECKING:
+    from eigenstream.export.translator.program import Program
+
+_NOTHING = Term("", "None")
+_KINDS = {c_type: kind for kind, c_type in C_TYPES.items()}
+
+
+class Widened(Exception):
+    """A local needs a wider type than its first value had, so the kernel is translated again."""
+
+
+def _stores(node: ast.AST) -> Counter[str]:
+    names = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+
+
+class Statements(Expressions):
+    """Translates one kernel's body, for one set of argument types and shapes."""
+
+    def __init__(self, program: "Program", kernel: Any, result: str, kinds: dict[str, str]) -> None:
+        super().__init__(program, kernel)
+        self.source, self.tree = definition(kernel)
+        self.result = result
+        self.kinds = kinds  # of the locals that were found to need widening
+        self.stores = _stores(self.tree) + Counter(argument.arg for argument in self.tree.args.args)
+        self.variables: dict[str, Variable] = {}
+        self.counters: set[str] = set()  # of the loops that enclose this point
+
+    def bind(self, name: str, value: Value) -> Variable:
+        """Let a name stand for a C variable that holds ``value``."""
+        if isinstance(value, Term):
+            kind = self.kinds.get(name, value.kind)
+            variable = self.variables.setdefault(name, Variable(c_name(name), C_TYPES[kind]))
+            if variable.declarator != "{}":
+                raise Refused(f"{name} changes its type")
+            kind = _KINDS[variable.c_type]
+            if terms.widest(kind, value.kind) != kind:
+                self.kinds[name] = value.kind
+                raise Widened
+            term = Term(variable.name, kind, uses=frozenset({variable}))
+            known = self.stores[name] == 1 and kind == value.kind
+            self.scope[name] = replace(term, value=value.value, most=value.most) if known else term
+            return variable
+        c_type = self.program.type_name(value.state) if isinstance(value, Struct) else "float"
+        variable = self.variables.setdefault(name, Variable(c_name(name), c_type, "*{}"))
+        if (variable.c_type, variable.declarator) != (c_type, "*{}"):
+            raise Refused(f"{name} changes its type")
+        uses = frozenset({variable})
+        if isinstance(value, Struct):
+            self.scope[name] = Struct(variable.name, value.state, variable, uses)
+        else:
+            self.scope[name] = Array(variable.name, value.shape, variable, uses)
+        return variable
+
+    def block(self, nodes: list[ast.stmt]) -> list[Statement]:
+        block: list[Statement] = []
+        for node in nodes:
+            try:
+                handler = getattr(self, f"_{type(node).__name__}", None)
+                if handler is None:
+                    raise unknown(node)
+                lines = handler(node)
+            except Refused as reason:
+                path = self.kernel.__code__.co_filename
+                raise TranslationError(f"{path}, line {node.lineno}: {reason}.") from None
+            if lines:
+                first = lines[0]
+                first.above = self.source.comments_above(node) + first.above
+                first.beside = first.beside or self.source.trailing.get(node.lineno, "")
+            block += lines
+            if leaves(block):
+                break
+        return block
+
+    def _Expr(self, node: ast.Expr) -> list[Statement]:
+        if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
+            return []
+        call = self.value(node.value)
+        if not isinstance(node.value, ast.Call) or not isinstance(call, Term):
+            raise unknown(node)
+        return [Statement("{};", call)] if call.writes else []
+
+    def _Assign(self, node: ast.Assign) -> list[Statement]:
+        if len(node.targets) > 1:
+            raise unknown(node)
+        target, source = node.targets[0], node.value
+        if not isinstance(target, ast.Name):
+            return self._store(target, "=", self.number(source))
+        if isinstance(source, ast.Call) and self.global_of(source.func) is language.registers:
+            return self._registers(target.id, source)
+        return self._assign(target.id, self.value(source))
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> list[Statement]:
+        if node.value is None:
+            raise unknown(node)
+        return self._Assign(ast.Assign([node.target], node.value))
+
+    def _AugAssign(self, node: ast.AugAssign) -> list[Statement]:
+        before, amount = self.number(node.target), self.number(node.value)
+        after = arithmetic(node.op, before, amount)
+        symbol = ARITHMETIC.get(type(node.op))
+        if not isinstance(node.target, ast.Name):
+            terms.convert(after, before.kind)
+            if symbol is None:
+                return self._store(node.target, "=", after)
+            return self._store(node.target, symbol + "=", amount)
+        [line] = self._assign(node.target.id, after)
+        if symbol:
+            line.pattern = f"{before.text} {symbol}= {{}};"
+            line.term = terms.convert(amount, before.kind)
+        return [line]
+
+    def _assign(self, name: str, value: Value) -> list[Statement]:
+        if name in self.counters:
+            raise Refused(f"{name} counts a loop, and must not be changed")
+        if isinstance(value, Array):
+            sizes = [size.value for size in value.shape]
+            before = getattr(self.scope.get(name), "shape", value.shape)
+            if None in sizes or sizes != [size.value for size in before]:
+                raise Refused(f"{name} must keep one constant shape")
+        elif isinstance(value, Term) and value.kind == "None":
+            raise Refused("this call gives no value")
+        variable = self.bind(name, value)
+        if isinstance(value, Term):
+            term = terms.convert(value, _KINDS[variable.c_type])
+        else:
+            variable.point_into(value.owner)
+            term = value.pointer()
+        return [Statement(f"{variable.name} = {{}};", term, variable)]
+
+    def _store(self, target: ast.expr, symbol: str, value: Term) -> list[Statement]:
+        if not isinstance(target, ast.Attribute | ast.Subscript):
+            raise unknown(target)
+        place, parent = self.number(target), self.value(target.value)
+        if not place.reads or isinstance(parent, Term):
+            raise Refused(f"{ast.unparse(target)} is a setting, which kernels only read")
+        parent.owner.mark_written()
+        if isinstance(target, ast.Subscript):  # refuses an index that the value's call may change
+            terms.compose("", "None", 0, self.number(target.slice), value)
+        value = terms.convert(value, place.kind)
+        text = f"{place.text} {symbol} {value.text}"
+        return [Statement("{};", terms.compose(text, "None", 0, place, value, ordered=True))]
+
+    def _registers(self, name: str, call: ast.Call) -> list[Statement]:
+        count = self.number(call.args[0])
+        if not count.value or self.stores[name] > 1:
+            raise Refused("registers needs a constant count, and a name of its own")
+        variable = self.variables[name] = Variable(c_name(name), "float", f"{{}}[{count.value}]")
+        self.scope[name] = Array(variable.name, (count,), variable, frozenset({variable}))
+        return [Statement(f"{variable.name} = {{}};", Term("{0.0f}", "None"), variable)]
+
+    def _Return(self, node: ast.Return) -> list[Statement]:
+        if (node.value is None) != (self.result == "None"):
+            raise Refused(f"this kernel is annotated to return {self.result}")
+        if node.value is None:
+            return [Statement("return;", _NOTHING, leaves=True)]
+        value = terms.convert(self.number(node.value), self.result)
+        return [Statement("return {};", value, leaves=True)]
+
+    def _Break(self, node: ast.Break) -> list[Statement]:
+        return [Statement("break;", _NOTHING, leaves=True)]
+
+    def _Continue(self, node: ast.Continue) -> list[Statement]:
+        return [Statement("continue;", _NOTHING, leaves=True)]
+
+    def _Pass(self, node: ast.Pass) -> list[Statement]:
+        return []
+
+    def _While(self, node: ast.While) -> list[Statement]:
+        raise Refused("a while loop has no bound: use for with break")
+
+    def _If(self, node: ast.If) -> list[Statement]:
+        test = self.condition(node.test)
+        if test.value is not None:
+            return self.block(node.body if test.value else node.orelse)
+        before, branches, scopes = self.scope, [], []
+        for nodes in (node.body, node.orelse):
+            self.scope = dict(before)
+            branches.append(self.block(nodes))
+            if not leaves(branches[-1]):
+                scopes.append(self.scope)
+        if scopes:
+            self.scope = {name: scopes[0][name] for name in scopes[0] if name in scopes[-1]}
+        if not branches[0]:
+            test, branches = negation(test), branches[::-1]
+        return [Statement("if ({})", test, None, *branches, leaves=not scopes)]
+
+    def _For(self, node: ast.For) -> list[Statement]:
+        if node.orelse or not isinstance(node.target, ast.Name):
+            raise unknown(node)
+        name = node.target.id
+        start, stop, step = self._range(node.iter)
+        known = start.value is not None and stop.value is not None
+        turns = range(start.value, stop.value, step.value) if known else None
+        if turns is not None and not turns:
+            return []
+        if name in self.scope:
+            raise Refused(f"{name} is in use: give the loop a counter of its own")
+        scope, variables = dict(self.scope), dict(self.variables)
+        self.counters.add(name)
+        jumps = any(isinstance(inner, ast.Break | ast.Continue) for inner in ast.walk(node))
+        if turns and stop.fixed and not jumps:
+            lines = []
+            for turn in turns:
+                self.scope[name] = terms.literal(turn)
+                lines += self.block(node.body)
+        else:
+            counter = f"repeat{len(self.counters)}" if name == "_" else c_name(name)
+            self.scope[name] = Term(counter, "int")
+            header = self._header(counter, start, stop, step, node)
+            lines = [Statement("for ({})", header, body=self.block(node.body))]
+        self.counters.remove(name)
+        self.scope, self.variables = scope, variables
+        return lines
+
+    def _range(self, node: ast.expr) -> tuple[Term, Term, Term]:
+        zero, one = terms.literal(0), terms.literal(1)
+        if isinstance(node, ast.Call) and not node.keywords:
+            word, count = self.global_of(node.func), len(node.args)
+            if word is language.lanes and count == 1:
+                return zero, length(self.value(node.args[0])), one
+            if word is range and 1 <= count <= 3:
+                given = [terms.convert(self.number(bound), "int") for bound in node.args]
+                start, stop, step = [zero, *given, one] if count == 1 else [*given, one][:3]
+                if not step.value:
+                    raise Refused("a loop's step must be a constant other than zero")
+                return start, stop, step
+        raise Refused("a loop runs over range() or lanes()")
+
+    def _header(self, counter: str, start: Term, stop: Term, step: Term, loop: ast.For) -> Term:
+        first, end = f"int32_t {counter} = {start.text}", stop.within(terms.SUM)
+        changed = {self.variables.get(name) for name in _stores(loop)}
+        if stop.reads or stop.uses & changed:  # Python reads the bound once
+            first, end = f"{first}, {counter}_end = {stop.text}", f"{counter}_end"
+        advance = {1: f"++{counter}", -1: f"--{counter}"}.get(step.value)
+        advance = advance if step.is_literal and advance else f"{counter} += {step.text}"
+        text = f"{first}; {counter} {'<' if step.value > 0 else '>'} {end}; {advance}"
+        return terms.compose(text, "None", 0, start, stop, step, ordered=True)

@@ -1,0 +1,235 @@
+"""What a kernel's expression stands for in C: a number, an array or a state."""
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from eigenstream.export.translator.source import Refused
+from eigenstream.kernels.state import State
+
+#: Kinds of number, narrowest first, and their C types.
+C_TYPES = {"bool": "bool", "int": "int32_t", "Counter": "int64_t", "Real": "float"}
+
+CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, UNARY, ATOM = range(8)  # C's precedence
+
+_OPERATORS: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {
+    "+": (SUM, operator.add),
+    "-": (SUM, operator.sub),
+    "*": (PRODUCT, operator.mul),
+    "/": (PRODUCT, operator.floordiv),  # evaluated for integers only
+    "%": (PRODUCT, operator.mod),
+    "<": (COMPARISON, operator.lt),
+    "<=": (COMPARISON, operator.le),
+    ">": (COMPARISON, operator.gt),
+    ">=": (COMPARISON, operator.ge),
+    "==": (COMPARISON, operator.eq),
+    "!=": (COMPARISON, operator.ne),
+}
+
+Uses = frozenset[Hashable]  # the variables, constants, fields, helpers and functions in a text
+
+
+def number_kind(kind: Any) -> Any:
+    """The kind of number that an annotation is on one lane of real data."""
+    return {"Scalar": "Real", "Lanes": "Real", "Fixed": "int"}.get(kind, kind)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A C expression for a number."""
+
+    text: str
+    kind: str
+    precedence: int = ATOM
+    uses: Uses = frozenset()
+    value: Any = None  # where it is known when translating
+    most: int | None = None  # for a count, which is never negative: its largest value
+    fixed: bool = False  # loops up to it are unrolled
+    reads: bool = False  # memory
+    writes: bool = False
+
+    def within(self, precedence: int) -> str:
+        """The text as an operand of something that binds this tightly."""
+        return self.text if self.precedence >= precedence else f"({self.text})"
+
+    @property
+    def is_literal(self) -> bool:
+        return self.value is not None and not self.uses
+
+
+@dataclass(eq=False)
+class Variable:
+    """A parameter or local of a C function."""
+
+    name: str
+    c_type: str
+    declarator: str = "{}"  # or "*{}", or "{}[5]"
+    is_written_through: bool = False
+    aliases: list["Variable"] = field(default_factory=list)  # those that it may point into
+
+    def mark_written(self) -> None:
+        if not self.is_written_through:
+            self.is_written_through = True
+            for other in self.aliases:
+                other.mark_written()
+
+    def point_into(self, other: "Variable") -> None:
+        self.aliases.append(other)
+        if self.is_written_through:
+            other.mark_written()
+
+    def declaration(self, constant: bool = False) -> str:
+        if self.declarator != "{}":
+            constant = self.declarator == "*{}" and not self.is_written_through
+        return "const " * constant + f"{self.c_type} {self.declarator.format(self.name)}"
+
+
+@dataclass(frozen=True)
+class Array:
+    """A vector, or a matrix stored row after row."""
+
+    base: str
+    shape: tuple[Term, ...]
+    owner: Variable
+    uses: Uses
+    offset: Term = Term("0", "int", value=0, most=0)
+
+    def at(self, index: Term) -> "Array | Term":
+        size = self.shape[0].value
+        if index.kind != "int":
+            raise Refused(f"an index must be an int, not a {index.kind}")
+        if index.value is not None and (
+            index.value < 0 or (size is not None and index.value >= size)
+        ):
+            raise Refused(f"index {index.value} is outside an array of {size}")
+        if len(self.shape) == 2:
+            offset = binary("*", index, self.shape[1])
+            return replace(self, shape=self.shape[1:], offset=offset)
+        place = binary("+", self.offset, index)
+        entry = compose(f"{self.base}[{place.text}]", "Real", ATOM, place)
+        return replace(entry, uses=entry.uses | self.uses, reads=True)
+
+    def pointer(self) -> Term:
+        start = self.offset
+        text = self.base if start.text == "0" else f"&{self.base}[{start.text}]"
+        return replace(compose(text, "pointer", UNARY, start), uses=self.uses | start.uses)
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A state, by pointer or as a member of another."""
+
+    text: str
+    state: State
+    owner: Variable
+    uses: Uses
+    is_pointer: bool = True
+
+    def member(self, name: str) -> str:
+        return self.text + ("->" if self.is_pointer else ".") + name
+
+    def pointer(self) -> Term:
+        return Term("&" * (not self.is_pointer) + self.text, "pointer", UNARY, self.uses)
+
+
+Value = Term | Array | Struct
+
+
+def float_text(value: float) -> str:
+    """The shortest literal that reads back as the same float32."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if not np.isfinite(single):
+        raise Refused(f"{value:g} is outside float32's range")
+    return str(single) + "f"
+
+
+def literal(value: Any) -> Term:
+    if isinstance(value, bool):
+        return Term(str(value).lower(), "bool", value=value)
+    precedence = UNARY if str(value).startswith("-") else ATOM
+    if isinstance(value, int):
+        kind = "int" if abs(value) < 2**31 else "Counter"
+        return Term(str(value), kind, precedence, value=value, most=value if value >= 0 else None)
+    if isinstance(value, float):
+        return Term(float_text(value), "Real", precedence, value=float(np.float32(value)))
+    raise Refused(f"{value!r} is not a real number")
+
+
+def compose(text: str, kind: str, precedence: int, *parts: Term, ordered: bool = False) -> Term:
+    """A term made of others. Unless they are ``ordered``, C may evaluate them in any order."""
+    writes = any(part.writes for part in parts)
+    if writes and not ordered and sum(part.reads or part.writes for part in parts) > 1:
+        raise Refused("C may run this call before or after its neighbours: name its result first")
+    uses = frozenset().union(*(part.uses for part in parts))
+    return Term(text, kind, precedence, uses, reads=any(p.reads for p in parts), writes=writes)
+
+
+def widest(*kinds: str) -> str:
+    return max(kinds, key=list(C_TYPES).index)
+
+
+def convert(term: Term, kind: str) -> Term:
+    """Widen a number, with a cast wherever a careful compiler would warn."""
+    if term.kind == kind:
+        return term
+    if widest(term.kind, kind) != kind and (term.kind, kind) != ("Counter", "int"):
+        raise Refused(f"a {term.kind} stands where {kind} is needed")
+    if kind == "Real" and term.is_literal:
+        return literal(float(term.value))
+    if kind == "Counter":
+        return replace(term, kind=kind)
+    text = f"({C_TYPES[kind]}){term.within(UNARY)}"
+    return replace(term, text=text, kind=kind, precedence=UNARY, most=None)
+
+
+def binary(symbol: str, left: Term, right: Term, least_kind: str = "int") -> Term:
+    """Arithmetic or a comparison. Sizes keep their names, though their values are known."""
+    precedence, evaluate = _OPERATORS[symbol]
+    kind = widest(left.kind, right.kind, least_kind)
+    left, right = convert(left, kind), convert(right, kind)
+    compares = precedence == COMPARISON
+    known = left.value is not None and right.value is not None
+    if known and compares:
+        return literal(bool(evaluate(left.value, right.value)))
+    if kind != "Real" and (simpler := _simplify(symbol, left, right)):
+        return simpler
+    text = f"{left.within(precedence + compares)} {symbol} {right.within(precedence + 1)}"
+    result = compose(text, "bool" if compares else kind, precedence, left, right)
+    if kind == "Real" or not known:
+        return result
+    exact = literal(evaluate(left.value, right.value))
+    return replace(result, value=exact.value, most=exact.most) if result.uses else exact
+
+
+def _simplify(symbol: str, left: Term, right: Term) -> Term | None:
+    """Keep indices plain, and let loops over rows that cannot exist be pruned."""
+    if left.writes or right.writes:
+        return None
+    if symbol in "+-" and right.text == "0":
+        return left
+    if symbol == "+" and left.text == "0":
+        return right
+    if symbol == "*" and left.text == "0":
+        return left
+    if symbol == "%" and left.most is not None and left.most < (right.value or 0):
+        return left
+    return literal(0) if symbol == "-" and left.text == right.text else None
+
+
+def choice(condition: Term, if_true: Term, if_false: Term) -> Term:
+    kind = widest(if_true.kind, if_false.kind)
+    if_true, if_false = convert(if_true, kind), convert(if_false, kind)
+    if condition.value is not None:
+        return if_true if condition.value else if_false
+    text = f"{condition.within(OR)} ? {if_true.within(OR)} : {if_false.within(OR)}"
+    return compose(text, kind, CHOICE, condition, if_true, if_false, ordered=True)
+
+
+def invoke(name: str, kind: str, needs: Hashable, *arguments: Term) -> Term:
+    """A call of a C function, whose definition ``needs`` stands for."""
+    call = compose(f"{name}({', '.join(a.text for a in arguments)})", kind, ATOM, *arguments)
+    return replace(call, uses=call.uses | {needs})

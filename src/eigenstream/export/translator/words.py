@@ -1,0 +1,179 @@
+"""The kernel language's words in C, on one lane of real float32 data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+from eigenstream.export.translator.source import Refused
+from eigenstream.export.translator.terms import (
+    C_TYPES,
+    Array,
+    Term,
+    binary,
+    choice,
+    convert,
+    invoke,
+    literal,
+    widest,
+)
+from eigenstream.kernels import language
+
+
+@dataclass(frozen=True)
+class Helper:
+    """A small C function, printed only if it is used."""
+
+    name: str
+    text: str
+    needs: tuple["Helper", ...] = ()
+
+
+ROUNDED = Helper(
+    "rounded",
+    """\
+/* The value as computed: not even -Ofast may regroup the arithmetic on either side of it. */
+static inline float rounded(float value)
+{
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP)
+    __asm__("" : "+t"(value)); /* costs no instruction */
+    return value;
+#else
+    volatile float stored = value;
+    return stored;
+#endif
+}""",
+)
+MAGNITUDE_BITS = Helper(
+    "magnitude_bits",
+    """\
+/* -Ofast deletes isfinite() and isnan(), so the tests read the bits. */
+static inline uint32_t magnitude_bits(float value)
+{
+    const float opaque = rounded(value);
+    uint32_t bits;
+    memcpy(&bits, &opaque, sizeof bits);
+    return bits & 0x7FFFFFFFu;
+}""",
+    (ROUNDED,),
+)
+
+
+def _one_line(name: str, result: str, parameters: str, value: str, *needs: Helper) -> Helper:
+    return Helper(name, f"static inline {result} {name}({parameters}) {{ return {value}; }}", needs)
+
+
+def _of_pair(name: str, kind: str, value: str) -> Helper:
+    c_type = C_TYPES[kind]
+    suffix = {"Real": "", "int": "_int32", "Counter": "_int64"}[kind]
+    return _one_line(name + suffix, c_type, f"{c_type} a, {c_type} b", value)
+
+
+IS_FINITE, IS_NAN = (
+    _one_line(
+        name, "bool", "float value", f"magnitude_bits(value) {test} 0x7F800000u", MAGNITUDE_BITS
+    )
+    for name, test in (("is_finite", "<"), ("is_nan", ">"))
+)
+ABS2 = _one_line("abs2", "float", "float value", "value * value")
+
+
+def _number(value: Any) -> Term:
+    if not isinstance(value, Term):
+        raise Refused("a number is needed here")
+    return value
+
+
+def _real_function(function: Helper | str, kind: str = "Real") -> Callable[..., Term]:
+    name = function if isinstance(function, str) else function.name
+    return lambda *given: invoke(
+        name, kind, function, *(convert(_number(x), "Real") for x in given)
+    )
+
+
+def _extreme(name: str, symbol: str, first: Term, second: Term, *others: Term) -> Term:
+    def pick(a: Term, b: Term) -> Term:
+        kind = widest(_number(a).kind, _number(b).kind, "int")
+        helper = _of_pair(name, kind, f"a {symbol} b ? a : b")
+        return invoke(helper.name, kind, helper, convert(a, kind), convert(b, kind))
+
+    return reduce(pick, (second, *others), first)
+
+
+def _absolute(value: Term) -> Term:
+    if _number(value).kind == "Real":
+        return invoke("fabsf", "Real", "fabsf", value)
+    return _extreme("maximum", ">", value, binary("-", literal(0), value))
+
+
+def _where(condition: Term, if_true: Term, if_false: Term) -> Term:
+    if _number(if_true).writes or _number(if_false).writes:
+        raise Refused("C computes only one side of where(): name this call's result first")
+    return choice(convert(_number(condition), "bool"), if_true, if_false)
+
+
+def length(array: Any) -> Term:
+    if not isinstance(array, Array):
+        raise Refused("an array is needed here")
+    return array.shape[0]
+
+
+def _first_rows(matrix: Array, count: Term) -> Array:
+    rows = replace(convert(_number(count), "int"), most=length(matrix).most)
+    return replace(matrix, shape=(rows, *matrix.shape[1:]))
+
+
+def divide_whole(symbol: str, left: Term, right: Term) -> Term:
+    """Python's ``//`` and ``%``, which round down where C's round toward zero."""
+    kind = widest(left.kind, right.kind, "int")
+    if kind == "Real" or not (right.value or 0) > 0:
+        raise Refused("// and % take an integer and a positive constant")
+    if left.most is not None:
+        return binary(symbol, left, right)
+    if symbol == "/":
+        helper = _of_pair("floor_divide", kind, "a % b < 0 ? a / b - 1 : a / b")
+    else:
+        helper = _of_pair("modulo", kind, "a % b < 0 ? a % b + b : a % b")
+    return invoke(helper.name, kind, helper, left, right)
+
+
+WORDS: dict[Any, Callable[..., Any]] = {
+    language.across: _number,
+    language.any_lane: _number,
+    language.conj: _number,
+    language.real: _number,
+    language.where: _where,
+    language.first_rows: _first_rows,
+    language.rounded: _real_function(ROUNDED),
+    language.is_finite: _real_function(IS_FINITE, "bool"),
+    language.is_nan: _real_function(IS_NAN, "bool"),
+    language.abs2: _real_function(ABS2),
+    language.sqrt: _real_function("sqrtf"),
+    language.log: _real_function("logf"),
+    language.exp: _real_function("expf"),
+    language.power: _real_function("powf"),
+    len: length,
+    abs: _absolute,
+    min: partial(_extreme, "minimum", "<"),
+    max: partial(_extreme, "maximum", ">"),
+}
+
+# What a kernel's names must keep clear of: C's keywords, the helpers, and the shorter names that
+# <math.h> and <string.h> declare in common C libraries.
+RESERVED = frozenset(
+    """
+    asm auto bool case char const default do double enum extern false float goto inline int long
+    register restrict short signed sizeof static struct switch true typedef typeof union unsigned
+    void volatile abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
+    cbrt ceil cos erf exp expf fabs fabsf finite floor fma gamma hypot index infinity j0 j1 jn log
+    logf memcpy memset nan pow powf remainder rindex round sin sqrt sqrtf tan trunc y0 y1 yn
+    DOMAIN HUGE INFINITY NAN NULL OVERFLOW SING UNDERFLOW
+    """.split()  # noqa: SIM905
+)
+
+
+def c_name(name: str) -> str:
+    """A kernel's name for something, as C can take it."""
+    if not name.isascii():
+        raise Refused(f"the name {name} is not ASCII")
+    return name + "_" if name in RESERVED else name

@@ -1,0 +1,138 @@
+"""What exported C offers: learning a sample, and applying the model as it stands.
+
+In Python, NumPy applies a model to many rows at once. So these kernels are only ever exported,
+and may ask ``isinstance`` of a state, which the translator settles.
+"""
+
+from eigenstream.kernels.driver import ACCEPTED, NOT_FINITE, Subspace, absorb, prepare
+from eigenstream.kernels.language import (
+    EPSILON,
+    LOUDEST,
+    SILENCE,
+    Matrix,
+    Real,
+    Vector,
+    abs2,
+    across,
+    is_finite,
+    kernel,
+    lanes,
+    rounded,
+    sqrt,
+)
+from eigenstream.kernels.moments import squared_scale
+from eigenstream.kernels.passes import blend, clear, combine, multiply, project, scale
+from eigenstream.kernels.rules.isvd import Isvd
+
+SETTLED_FIT = 1e-6  # the share of a residual's energy that may still lie in the subspace
+
+
+@kernel
+def energy_of(vector: Vector) -> Real:
+    """Return ‖vector‖²."""
+    energy = 0.0
+    for i in lanes(vector):
+        energy += abs2(vector[i])
+    return across(energy)
+
+
+@kernel
+def copy(vector: Vector, out: Vector) -> None:
+    """Set out = vector."""
+    for i in lanes(out):
+        out[i] = vector[i]
+
+
+@kernel
+def update(state: Subspace, sample: Vector) -> int:
+    """Learn one sample. One that is not finite, or whose energy (the sum of its squares) is above
+    1e30, is refused and leaves every byte of the state unchanged.
+    """
+    energy = energy_of(sample)
+    if not is_finite(energy) or energy > LOUDEST:
+        return NOT_FINITE
+    copy(sample, state.sample)
+    absorb(state, prepare(state, energy))
+    return ACCEPTED
+
+
+@kernel
+def load_normalised(state: Subspace, sample: Vector) -> None:
+    """Copy a sample in, centred and scaled, without learning from it."""
+    for i in lanes(sample):
+        value = sample[i]
+        if state.moments.center:
+            value = rounded(value - state.moments.mean[i]) - state.moments.mean_carry[i]
+        if state.moments.standardize:
+            value /= sqrt(squared_scale(state.moments, i, 0))
+        state.sample[i] = value
+
+
+@kernel
+def write_basis(state: Subspace, rows: Matrix) -> None:
+    """Write the basis, row after row."""
+    for j in range(len(rows)):
+        if isinstance(state, Isvd):
+            multiply(state.basis, state.rotation[j], rows[j])
+        else:
+            copy(state.basis[j], rows[j])
+
+
+@kernel
+def write_scores(state: Subspace, sample: Vector, scores: Vector) -> None:
+    """Centre and scale a sample, and write its product with each row of the basis. Nothing is
+    learnt: only working space changes.
+    """
+    load_normalised(state, sample)
+    if isinstance(state, Isvd):
+        project(state.basis, state.sample, state.scores)
+        project(state.rotation, state.scores, scores)
+    else:
+        project(state.basis, state.sample, scores)
+
+
+@kernel
+def write_sample(state: Subspace, scores: Vector, sample: Vector) -> None:
+    """Write the sample that scores stand for, in the data's units. Nothing is learnt."""
+    if isinstance(state, Isvd):
+        multiply(state.rotation, scores, state.scores)
+        multiply(state.basis, state.scores, sample)
+    else:
+        multiply(state.basis, scores, sample)
+    for i in lanes(sample):
+        if state.moments.standardize:
+            sample[i] *= sqrt(squared_scale(state.moments, i, 0))
+        if state.moments.center:
+            sample[i] += state.moments.mean[i]
+
+
+@kernel
+def residual_energy(state: Subspace, sample: Vector) -> Real:
+    """Return a centred and scaled sample's energy outside a principal subspace, or inside a minor
+    one. A sample that the update would refuse gives 1e30. Only working space changes.
+    """
+    outside = energy_of(sample)
+    if not is_finite(outside) or outside > LOUDEST:
+        return LOUDEST
+    load_normalised(state, sample)
+    outside = energy_of(state.sample)
+    if not is_finite(outside) or outside > LOUDEST:
+        return LOUDEST
+    inside = project(state.basis, state.sample, state.scores)
+    if state.gaps.spans_noise:
+        return inside
+    # Not every basis is orthonormal, so fit by conjugate gradients. Most need one step.
+    negligible = outside * EPSILON * EPSILON + SILENCE
+    clear(state.residual)
+    keep = 0.0
+    for _ in range(2 * len(state.basis)):
+        if inside <= outside * SETTLED_FIT + negligible:
+            break
+        scale(keep, state.residual, state.residual)
+        step = inside / combine(state.basis, 1, state.scores, state.residual, state.residual)
+        blend(1, state.sample, -step, state.residual, state.sample)
+        outside = energy_of(state.sample)
+        before = inside
+        inside = project(state.basis, state.sample, state.scores)
+        keep = inside / before
+    return outside
