@@ -121,16 +121,17 @@ def fapi(U, X, delta, forgetting_factor=1.0):
 
 
 def pastd(U, X, forgetting_factor=1.0):
-    rows, energies = U.T.copy(), [0.0] * U.shape[1]
+    rows, energies, scatter = U.T.copy(), [0.0] * U.shape[1], 0.0
     for x in X:
+        # From energies of exactly 0, later rows would divide rounding error by rounding error.
+        scatter = forgetting_factor * scatter + np.vdot(x, x).real
         for j, u in enumerate(rows):
             a = np.vdot(u, x)
-            is_first = energies[j] == 0
-            energies[j] = forgetting_factor * energies[j] + abs(a) ** 2
-            u += (x - a * u) * (a.conjugate() / energies[j])
-            if is_first:  # u is now x/a, which leaves nothing but rounding error
-                break
-            x = x - a * u
+            past = max(forgetting_factor * energies[j], 2.0**-52 * scatter)
+            energies[j] = past + abs(a) ** 2
+            error = x - a * u
+            u += error * (a.conjugate() / energies[j])
+            x = error * (past / energies[j])  # x − a·u, without the cancellation
     return rows.T
 
 

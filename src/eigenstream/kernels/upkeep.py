@@ -45,7 +45,14 @@ def maintain(upkeep: Upkeep, basis: Matrix, wear: Real) -> None:
 
 @kernel
 def wear_from(growth: Real, n_rows: int) -> Real:
-    """The wear of a step that may multiply the basis's error by ``growth``."""
-    if growth > 4:
-        return n_rows
-    return min(ROUTINE_WEAR + 16 * max(growth - 1, 0), 1)
+    """The wear of a step that may multiply the basis's error by ``growth``.
+
+    Every row then has its turn before the error can grow by more than e².
+    """
+    return ROUTINE_WEAR + max(growth - 1, 0) * n_rows / 2
+
+
+@kernel
+def is_mild(growth: Real, n_rows: int) -> bool:
+    """Whether mending such a step's wear costs less than projecting its residual twice."""
+    return growth < 2 and wear_from(growth, n_rows) < 2

@@ -70,6 +70,7 @@ class SweepingTracker(GradientTracker):
             )
         return {
             "decay": self.decay,
+            "least_wear": min(self.n_components / 128, 1),  # mend each row every 128 samples
             **self._step_settings(n_features, rate),
             **self._complement_settings(n_features, self.complement, self._prefers_complement),
         }

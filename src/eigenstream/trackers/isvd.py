@@ -24,8 +24,8 @@ class ISVD(PerSampleTracker):
     ----------
     pimc : bool
         Rescale the singular values to hold all the energy seen, as PIMC does (Kennedy, Taylor
-        and Balzano, 2014). Its sum of energies starts at 0, so that units do not matter, or with
-        an ``init`` at the paper's 1, unless the first sample's energy is less.
+        and Balzano, 2014). Its sum of energies starts at 0, so that units do not matter; with an
+        ``init`` it starts at the paper's 1, which suits data of about that size or more.
     """
 
     pimc: bool = False
@@ -41,11 +41,12 @@ class ISVD(PerSampleTracker):
     def _settings(self, n_features: int) -> dict[str, float]:
         check_choice("pimc", self.pimc, (True, False))
         if self.pimc:
-            return {"pimc": True, "head_start": self.init is not None}
+            return {"pimc": True}
         return {"keeps_covariance": False, "ramp": 0}  # the singular values give the variances
 
     def _begin(self, state: Any) -> None:
         np.fill_diagonal(state.rotation, 1)
+        state.scatter = self.init is not None
 
     def _seed_rule(self, state: Any, weight: float, variances: ndarray, rest: float) -> None:
         weight = state.variances.weight.value

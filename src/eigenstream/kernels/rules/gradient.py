@@ -21,7 +21,7 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.passes import add_outer, blend, combine, project, scale
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import maintain, orthogonalise, wear_from
+from eigenstream.kernels.upkeep import is_mild, maintain, orthogonalise, wear_from
 
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
 LARGEST_AUTOMATIC_STEP = 100
@@ -46,6 +46,7 @@ class Sweeping(Gradient):
     """A rule that adds γ·v·yᴴ to the basis and orthonormalises it."""
 
     decay: Real = setting()
+    least_wear: Real = setting()
     before: RealVector = scratch("k")
     keep: RealVector = scratch("k")
     push: Vector = scratch("k")
@@ -104,17 +105,25 @@ def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     along = (cosine - 1) / spanned
     toward = sine / rest
     growth = abs(cosine - toward * spanned)
-    if growth < 2 and -along * rest < 4:
+    wear = wear_from(growth, len(state.basis))
+    if is_mild(growth, len(state.basis)) and -along * rest < 4:
         blend(along, state.sample, toward - along, state.residual, state.residual)
     else:  # the step would magnify the rounding error in r, or in p = x − r
         cleaned = sqrt(orthogonalise(state.upkeep, state.basis, state.residual))
         if cleaned <= 0.5 * rest:  # r was nothing but that error
+            maintain(state.upkeep, state.basis, 1)
             return
         scale(sine / cleaned, state.residual, state.residual)
         combine(state.basis, along, state.scores, state.residual, state.residual)
-        growth = 2
+        wear = 1
     add_outer(state.basis, 1, 1 / spanned, state.residual, state.scores)
-    maintain(state.upkeep, state.basis, wear_from(growth, len(state.basis)))
+    maintain(state.upkeep, state.basis, wear)
+
+
+@kernel
+def maintain_swept(state: Sweeping, growth: Real) -> None:
+    """Upkeep after a sweep, whose rescaling of every row adds rounding errors of its own."""
+    maintain(state.upkeep, state.basis, max(wear_from(growth, len(state.basis)), state.least_wear))
 
 
 @kernel

@@ -27,7 +27,6 @@ class Isvd(Subspace):
     """``basis`` is B."""
 
     pimc: bool = setting()
-    head_start: Real = setting()  # the most that PIMC's sum of energies starts from
     rotation: Matrix = stored("k", "k")  # W
     rotation_upkeep: Upkeep = stored()
     energies: RealVector = stored("k")  # the squared singular values, descending
@@ -50,8 +49,6 @@ class Isvd(Subspace):
 @kernel
 def pimc_leak(state: Isvd, energy: Real) -> Real:
     """The 1 − β that scales the singular values to hold all the energy seen."""
-    if state.scatter <= SILENCE:
-        state.scatter = min(energy, state.head_start)
     state.scatter += energy - state.leak * state.scatter
     held = 0.0
     for j in range(len(state.energies)):
@@ -103,11 +100,13 @@ def include(state: Isvd, leak: Real, energy: Real, outside: Real) -> None:
         scale(1, state.turned[j], state.rotation[j])
     maintain(state.rotation_upkeep, state.rotation, 4 * ROUTINE_WEAR)
 
-    if sine * sine * energy > 4 * outside:  # the turn would magnify the rounding error in r
+    wear = ROUTINE_WEAR
+    if sine * sine * energy > outside:  # the turn would magnify the rounding error in r
+        wear = 1
         cleaned = orthogonalise(state.upkeep, state.basis, state.residual)
         outside = cleaned if cleaned > 0.25 * outside else 0
     if outside > SILENCE:
         length = sqrt(outside)
         combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
         add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)
-        maintain(state.upkeep, state.basis, ROUTINE_WEAR)
+        maintain(state.upkeep, state.basis, wear)

@@ -5,12 +5,13 @@ from eigenstream.kernels.passes import sweep
 from eigenstream.kernels.rules.gradient import (
     Sweeping,
     automatic_step,
+    maintain_swept,
     plan_sweep,
     rotate,
     scheduled_step,
     split,
 )
-from eigenstream.kernels.upkeep import maintain, orthogonalise, wear_from
+from eigenstream.kernels.upkeep import is_mild, orthogonalise
 
 
 class Krasulina(Sweeping):
@@ -32,13 +33,14 @@ class Krasulina(Sweeping):
             rotate(self, energy, 1, step * sqrt(self.inside * self.outside))
             return residual
         growth = abs(1 - step * self.inside)
-        if growth > 2:  # the step would magnify the rounding error in r
+        if not is_mild(growth, len(self.basis)):  # it would magnify the rounding error in r
             cleaned = orthogonalise(self.upkeep, self.basis, self.residual) / energy
             if cleaned <= 0.25 * self.outside:  # r was nothing but that error
                 return residual
             self.outside = cleaned
-            growth = 2
+            growth = 1
+            self.upkeep.wear += 1
         plan_sweep(self, step / energy, step * self.outside)
         sweep(self.basis, self.keep, self.push, self.pull, self.residual)
-        maintain(self.upkeep, self.basis, wear_from(growth, len(self.basis)))
+        maintain_swept(self, growth)
         return residual

@@ -7,13 +7,14 @@ from eigenstream.kernels.rules.gradient import (
     SINGULAR,
     Sweeping,
     automatic_step,
+    maintain_swept,
     plan_sweep,
     rotate,
     scheduled_step,
     share_out,
 )
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain, wear_from
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain
 
 CANCELS = ByPrecision(3e-3, 1e-5)  # the share of ‖x‖² under which ‖x‖² − ‖y‖² has few digits left
 
@@ -44,8 +45,7 @@ class Oja(Sweeping):
         determinant = plan_sweep(self, step / energy, 2 + step)
         if determinant > SINGULAR:
             sweep(self.basis, self.keep, self.push, self.pull, self.sample)
-            wear = wear_from(1 / sqrt(determinant), len(self.basis)) if self.minor else ROUTINE_WEAR
-            maintain(self.upkeep, self.basis, wear)
+            maintain_swept(self, 1 / sqrt(determinant) if self.minor else 1)
             if self.keeps_covariance:
                 follow_rows(self, (2 + step) / (1 + sqrt(determinant)))
         return residual

@@ -14,6 +14,7 @@ from eigenstream.kernels.language import (
 from eigenstream.kernels.passes import dot, project
 from eigenstream.kernels.rules.recursive import Recursive, remember
 from eigenstream.kernels.state import stored
+from eigenstream.kernels.upkeep import orthogonalise
 
 
 class Pastd(Recursive):
@@ -24,17 +25,25 @@ class Pastd(Recursive):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        project(self.basis, self.sample, self.scores)
-        outside = subtract(self)
         least = self.scatter * EPSILON + SILENCE  # an idle row must not chase rounding error
+        if self.age == 1:
+            least = max(least, energy / len(self.basis))
+        project(self.basis, self.sample, self.scores)
+        subtract(self)
+        outside = orthogonalise(self.upkeep, self.basis, self.residual)  # the rows overlap a little
+        # Deflating by a new row only scales what deflating by the old one leaves.
+        shrinkage = 1.0
         for j in range(len(self.basis)):
             row = self.basis[j]
             score = dot(row, self.sample)
+            self.scores[j] = score
             past = max(memory * self.energies[j], least)
-            self.energies[j] = past + abs2(score)
+            self.energies[j] = past + shrinkage * abs2(score)
             unit = 1 / self.energies[j]
+            gain = conj(score) * (shrinkage * unit)
+            shrinkage *= abs2(past * unit)
             for i in lanes(row):
                 error = self.sample[i] - score * row[i]
-                row[i] += conj(score) * unit * error
-                self.sample[i] = past * unit * error  # x − score·(the new row)
+                row[i] += gain * error
+                self.sample[i] = error
         return outside
