@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -27,11 +28,12 @@ def speed():
     rows = []
     for n, k, faults in [(400, 1, None), (4096, 1, None), (4096, 4, None), (4096, 1, Faults(0.2))]:
         X, truth = make_spiked(10_000, n, k, noise_variance=0.5 / n, random_state=0)
-        job = partial(simulate, X, Layout.grid(n), n_components=k, faults=faults, random_state=0)
-        error = subspace_error(truth, job().basis_)
+        start = time.perf_counter()
+        result = simulate(X, Layout.grid(n), n_components=k, faults=faults, random_state=0)
+        seconds, error = time.perf_counter() - start, subspace_error(truth, result.basis_)
         assert error < 0.03, error
         what = f"`simulate`, k = {k}" + (", 20% loss" if faults else "")
-        rows.append([what, f"{n:,}", f"{best_time(job, 1):.2f}", f"{error:.4f}"])
+        rows.append([what, f"{n:,}", f"{seconds:.2f}", f"{error:.4f}"])
     printed = []
     seconds = best_time(
         lambda: printed.append(command("--nodes=4096", "--slots=10000", "--json")), 2

@@ -60,6 +60,16 @@ def test_the_death_of_the_top_relay_does_not_stop_the_rest(settings):
     assert error == pytest.approx(fault_free(**settings), rel=0.1)
 
 
+@pytest.mark.parametrize("louder", [1e2, 1e8])
+def test_a_sudden_change_does_not_stall_a_lossy_network(louder):
+    before, _ = make_spiked(620, 64, 4, random_state=0)
+    variances = louder * np.array([100, 10, 3, 1])
+    after, truth = make_spiked(100, 64, 4, variances=variances, random_state=1)
+    settings = {"n_components": 4, "forgetting_factor": 0.97, "truth": truth, "random_state": 0}
+    result = simulate(np.r_[before, after], Layout.grid(64), faults=Faults(loss=0.2), **settings)
+    assert result.errors[-1] < 0.05
+
+
 def test_a_few_survivors_carry_on():
     X, truth = make_spiked(1000, 64, 2, random_state=0)
     faults = Faults(dead={node: 10 * node for node in range(58)})

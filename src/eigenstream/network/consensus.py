@@ -47,7 +47,8 @@ def is_acknowledged(nodes: Nodes) -> bool:
     """Whether the next sum must reach everyone whole, so that all can rescale the basis alike.
 
     The basis moves most at the start, so these rounds begin close together.
+    Nodes also call for one when the basis has grown too uneven to work with.
     """
     number = nodes.blocks + 1
     early = number < ACKNOWLEDGE_EVERY and number.bit_count() == 1
-    return nodes.sends_gram and (early or number % ACKNOWLEDGE_EVERY == 0)
+    return nodes.sends_gram and (early or nodes.lopsided or number % ACKNOWLEDGE_EVERY == 0)

@@ -118,14 +118,12 @@ class FaultyConsensus(Consensus):
     def _receive(
         self, slot: Slot, arrives: Array, messages: Array, counts: Array, rows: int
     ) -> tuple[Array, Array]:
-        transmissions, receivers = slot.links
         packets = messages[slot.senders]
         if self.faults.bits:
             parts = np.split(packets, [rows], axis=1)
             packets = np.concatenate([quantise(part, self.faults.bits) for part in parts], axis=1)
-        starts = np.searchsorted(receivers, np.arange(len(counts) + 1))
         air = scipy.sparse.csr_array(
-            (arrives * 1.0, transmissions, starts), shape=(len(counts), len(packets))
+            (arrives * 1.0, slot.links[0], slot.first_links), shape=(len(counts), len(packets))
         )
         heard = (air @ packets.reshape(-1, messages[0].size)).reshape(messages.shape)
         heard_counts = air @ counts[slot.senders]
@@ -141,11 +139,16 @@ class FaultyConsensus(Consensus):
         """Repeat each packet while a receiver lacks it; say which of the slot's links got it."""
         transmissions, receivers = slot.links
         sending = alive[slot.senders]
-        needed = self.random.geometric(1 - self.faults.loss, len(receivers)) * alive[receivers]
-        times = np.ones(len(sending), int)
-        np.maximum.at(times, transmissions, needed)
-        self.spent += slot.cost(np.minimum(times, attempts) * sending) * scalars
-        return (needed <= attempts) & sending[transmissions]
+        times, arrives = sending.astype(int), sending[transmissions]
+        lacking, attempt = np.flatnonzero(arrives & alive[receivers]), 1
+        while (lacking := lacking[self.random.random(len(lacking)) < self.faults.loss]).size:
+            if attempt == attempts:
+                break
+            attempt += 1
+            times[transmissions[lacking]] = attempt
+        arrives[lacking] = False
+        self.spent += slot.cost(times) * scalars
+        return arrives
 
 
 def quantise(matrices: Array, bits: int) -> Array:

@@ -21,7 +21,7 @@ SILENCE = 1e-280
 #: Readings up to this size can be squared and summed.
 LARGEST_READING = 1e120
 #: A Γ whose condition number is above k times this would turn noise into scores.
-WORST_CONDITION = 100.0
+WORST_CONDITION = 2.5
 
 
 def adjoint(matrices: Array) -> Array:
@@ -79,6 +79,8 @@ class Nodes:
         self.iterations = np.zeros((1, 1))
         #: The weight that the last block left to the past in Z.
         self.retained = np.ones((1, 1))
+        #: Whether most holders found their Γ unusable, as after a sudden change in the data.
+        self.lopsided = False
         self.blocks = 0
 
     def scalars(self, rows: int) -> int:
@@ -107,12 +109,14 @@ class Nodes:
         change: Array = self.identity
         if self.sends_gram and heard is None:
             factor = np.linalg.cholesky(self._with_ridge(gram, 1e-15))
-            change = np.linalg.inv(factor)
+            change, self.lopsided = np.linalg.inv(factor), False
             scores = scores @ adjoint(change)
             self.scatter = adjoint(factor) @ self.scatter @ factor
         elif self.sends_gram:
             inverse = np.linalg.inv(self._with_ridge(gram, RIDGE))
-            heard = heard & (_energy(gram) * _energy(inverse) < (self.k * WORST_CONDITION) ** 2)
+            sound = _energy(gram) * _energy(inverse) < (self.k * WORST_CONDITION) ** 2
+            self.lopsided = np.count_nonzero(heard & ~sound) > np.count_nonzero(heard & sound)
+            heard = heard & sound
             scores = np.where(heard, scores @ inverse, 0)
 
         if self.step is None:

@@ -74,6 +74,11 @@ class Slot:
         order = np.argsort(receivers[news], kind="stable")
         return transmissions[news][order], receivers[news][order]
 
+    @cached_property
+    def first_links(self) -> Indices:
+        """Where each node's receptions start in ``links``, and where the last one's end."""
+        return np.searchsorted(self.links[1], np.arange(len(self.shares) + 1))
+
 
 def plan_slot(
     positions: NDArray[np.float64],

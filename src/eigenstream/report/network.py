@@ -36,7 +36,7 @@ def draw_trial(
     draw_cells(cells, layout, schedule, dead)
     for label, result in results.items():
         errors.loglog(result.slots, result.errors.clip(1e-16), **_line(label))
-    errors.set(title="Subspace error", xlabel="Slot")
+    errors.set(title="Subspace error", xlabel="Slot", ylim=(min(errors.get_ylim()[0], 0.1), None))
     errors.legend()
     log_axis(errors.xaxis)
     log_axis(errors.yaxis)
