@@ -1,8 +1,8 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import eigenstream
 from eigenstream.datasets import TENNESSEE_EASTMAN
@@ -51,6 +51,14 @@ def test_options_reach_the_monitor(run):
     assert expected.items() <= eigenstream.load("m.npz").get_params().items()
 
 
+def test_help_gives_the_monitors_own_defaults(run):
+    shown = " ".join(run("monitor", "--help").out.split())
+    for name, default in eigenstream.Monitor().get_params().items():
+        if name != "dtype":
+            option = "--" + name.removeprefix("n_").replace("_", "-")
+            assert re.search(rf"{option} [^[]*\[default: {default:g}]", shown), name
+
+
 def test_a_live_fault_is_told_at_its_first_sample_and_again_when_over():
     lines = csv_text(faulty(900, 600, 610)).splitlines(keepends=True)
     with command("monitor", "-", "--threshold", 6) as process:
@@ -70,5 +78,5 @@ def test_the_demo_finds_the_labelled_fault(run, tmp_path):
     page = (tmp_path / "eigenstream-demo/report.html").read_text()
     assert all(text in page for text in ("Fault 4", "reactor coolant valve", "Petrobras"))
     event = worst(run("monitor", TENNESSEE_EASTMAN.path).json)
-    assert event["start"] == pytest.approx(TENNESSEE_EASTMAN.fault_start, abs=3)
+    assert 0 <= event["start"] - TENNESSEE_EASTMAN.fault_start <= eigenstream.Monitor().smoothing
     assert event["channels"][0] == "reactor coolant valve"

@@ -100,6 +100,12 @@ def test_a_model_is_not_replaced_by_accident(run, arguments, cause):
     assert Path("m.npz").read_bytes() == before
 
 
+def test_sensitivity_may_change_on_resume(run):
+    run("monitor", write_csv("a.csv", readings(500)), *RESUME)
+    assert "goes on with 9" in run("monitor", "a.csv", *RESUME, "--threshold", 9).err
+    assert (eigenstream.load("m.npz").threshold, seen()) == (9, 500)
+
+
 def test_a_model_from_python_resumes_by_column_name(run):
     X = readings(100)
     eigenstream.StreamingPCA(2).fit(pd.DataFrame(X[:60], columns=NAMES)).save("m.npz")

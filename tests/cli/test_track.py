@@ -47,6 +47,10 @@ def test_a_column_that_swamps_the_rest_is_named(run):
     assert "--standardize" not in run("track", write_csv("b.csv", readings(200))).err
 
 
+def test_constant_readings_are_called_so(run):
+    assert "No channel varies" in run("track", write_csv("a.csv", np.ones((9, 6)))).err
+
+
 @pytest.mark.parametrize("method", eigenstream.METHODS)
 def test_every_method_finds_its_subspace_and_repeats(run, method):
     X, basis = make_spiked(3000, 6, 3, random_state=0)

@@ -19,6 +19,7 @@ COMMANDS = [
     "track",
     "monitor",
     "network",
+    "doa",
 ]  # fmt: skip
 
 BAD_INPUT = 2

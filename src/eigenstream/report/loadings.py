@@ -22,8 +22,8 @@ class Loadings:
         return np.abs(self.weights) if np.iscomplexobj(self.weights) else self.weights
 
     def leading(self, component: int, count: int) -> list[tuple[str, float]]:
-        """The channels that weigh most in a component, without those too light to print."""
+        """The channels that weigh most in a component, without those that hardly count."""
         weights = self.real_weights[component]
         order = np.argsort(-np.abs(weights), kind="stable")[:count]
-        floor = min(0.005, np.abs(weights).max())
+        floor = 0.005 * np.abs(weights).max()
         return [(self.names[i], float(weights[i])) for i in order if abs(weights[i]) >= floor]

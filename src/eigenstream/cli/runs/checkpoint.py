@@ -106,7 +106,7 @@ class Checkpoint:
             self.position.columns = list(self.resumed.feature_names_in_)
         timeline = self.position.history.timeline
         if timeline.count == 0:
-            timeline.first = int(self.resumed.n_samples_seen_)
+            timeline.first = int(getattr(self.resumed, "n_samples_seen_", 0))
 
 
 @contextmanager

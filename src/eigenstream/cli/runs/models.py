@@ -5,12 +5,24 @@ import json
 from typing import Any
 
 import eigenstream
+from eigenstream.cli.messages import note
 from eigenstream.cli.options import forgetting_factor
 from eigenstream.cli.runs.request import MonitorRequest, Request, TrackRequest
 from eigenstream.trackers.base import Tracker
 
 DEFAULT_METHOD = "streamingpca"
 DEFAULT_COMPONENTS = 5
+#: Keywords that govern what comes next, and so may change when a model is resumed.
+_ADJUSTABLE = {"forgetting_factor", "missing", "threshold", "smoothing", "memory", "relearn_after"}
+_WITH_OPTIONS = {
+    "n_components",
+    "forgetting_factor",
+    "standardize",
+    "center",
+    "missing",
+    "random_state",
+    "subspace",
+}
 
 
 def choose_tracker(request: TrackRequest, resumed: Any, n_features: int) -> Any:
@@ -40,9 +52,8 @@ def choose_tracker(request: TrackRequest, resumed: Any, n_features: int) -> Any:
     else:
         if type(resumed) is not method:
             raise _conflict(request, "method", type(resumed).__name__, method.__name__)
-        # A model from Python refuses gaps unless it was told otherwise; here they are filled.
-        fallback = "fill" if resumed.missing == "raise" else resumed.missing
-        resumed.missing = given.pop("missing", fallback)
+        if resumed.missing == "raise":  # the default in Python, which the command does not offer
+            resumed.missing = "fill"
         tracker = _agreeing(request, resumed, given)
 
     if request.minor and not is_minor(tracker):
@@ -113,10 +124,11 @@ def _count_or_share(k: float | None) -> float | None:
 def _setting(text: str, method: type) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     name = name.replace("-", "_")
-    if not equals or name not in _keywords(method):
+    own = [keyword for keyword in _keywords(method) if keyword not in _WITH_OPTIONS]
+    if not equals or name not in own:
         raise ValueError(
-            f"--set {text} is not NAME=VALUE with a keyword of {method.__name__}. Those are: "
-            f"{', '.join(_keywords(method))}."
+            f"--set {text} is not NAME=VALUE with a keyword of {method.__name__} that has no "
+            f"option of its own. Those are: {', '.join(own)}."
         )
     try:
         return name, json.loads(value.lower())
@@ -126,8 +138,11 @@ def _setting(text: str, method: type) -> tuple[str, Any]:
 
 def _agreeing(request: Request, model: Any, given: dict[str, Any]) -> Any:
     for name, value in given.items():
-        if getattr(model, name) != value:
-            raise _conflict(request, name, getattr(model, name), value)
+        if (saved := getattr(model, name)) != value:
+            if name not in _ADJUSTABLE:
+                raise _conflict(request, name, saved, value)
+            note(f"{request.model} had {name}={saved}, and goes on with {value}.")
+            setattr(model, name, value)
     return model
 
 

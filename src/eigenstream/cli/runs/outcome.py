@@ -20,10 +20,8 @@ class Outcome:
 
     @property
     def loadings(self) -> Loadings:
-        # A monitor's components span more than the channels, so it sums them up as loadings_.
-        model = self.model
-        weights = model.loadings_ if hasattr(model, "loadings_") else model.components_
-        return Loadings(self.names, weights, getattr(model, "explained_variance_ratio_", None))
+        shares = getattr(self.model, "explained_variance_ratio_", None)
+        return Loadings(self.names, self.model.components_, shares)
 
     @property
     def n_events(self) -> int:

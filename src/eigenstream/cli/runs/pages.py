@@ -47,7 +47,8 @@ def watch_section(outcome: Outcome, fault: tuple[str, int] | None = None) -> Sec
     }
     return Section(
         "Alarms",
-        "Each sample is scored against what was normal before it.",
+        "Each sample is scored against what was normal before it. The components show how the "
+        "channels' prediction errors normally move together.",
         facts,
         [
             timeline_block("Score and limit", history.timeline, limited=True, fault=fault),

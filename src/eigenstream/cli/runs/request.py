@@ -10,6 +10,8 @@ from typer import Argument, Option
 from eigenstream import METHODS
 from eigenstream.cli.options import Columns, Exclude, HalfLife, Json
 
+_COMPONENTS = "How many components, or a share of the variance such as 0.9."
+
 
 class Engine(StrEnum):
     local = "local"
@@ -92,12 +94,7 @@ class TrackRequest(Request):
 
     components: Annotated[
         float | None,
-        Option(
-            "-k",
-            "--components",
-            metavar="K",
-            help="How many components, or a share of the variance such as 0.95. [default: 5]",
-        ),
+        Option("-k", "--components", metavar="K", help=f"{_COMPONENTS} [default: 5]"),
     ] = None
     method: Annotated[
         str | None, _text("NAME", f"{', '.join(METHODS)}. [default: streamingpca]")
@@ -144,26 +141,24 @@ class MonitorRequest(Request):
 
     threshold: Annotated[
         float | None,
-        _text("SIGMAS", "How far above the usual score the limit lies. Lower is more sensitive."),
+        _text("SIGMAS", "The limit's height above the usual; lower is more alarms. [default: 3]"),
     ] = None
     warmup: Annotated[
-        int | None, _count("SAMPLES", "How much normal running to learn before scoring starts.")
+        int | None, _count("SAMPLES", "Normal running to learn before scoring. [default: 400]")
     ] = None
     smoothing: Annotated[
-        int | None, _count("SAMPLES", "How long evidence is averaged over; 1 for no averaging.")
+        int | None, _count("SAMPLES", "How long weak evidence is averaged. [default: 10]")
     ] = None
-    memory: Annotated[int | None, _count("SAMPLES", "How long normal is remembered.")] = None
+    memory: Annotated[
+        int | None, _count("SAMPLES", "How long normal is remembered. [default: 5000]")
+    ] = None
     relearn_after: Annotated[
         int | None,
-        Option(
-            metavar="SAMPLES", min=0, help="An alarm this long becomes the new normal; 0 for never."
-        ),
+        _text("SAMPLES", "An alarm this long is the new normal; 0 for never. [default: 1000]"),
     ] = None
     components: Annotated[
         float | None,
-        Option(
-            "-k", "--components", metavar="K", help="How many components, or a share of variance."
-        ),
+        Option("-k", "--components", metavar="K", help=f"{_COMPONENTS} [default: 0.95]"),
     ] = None
     publish: Annotated[
         str | None, _text("URL", "Also send events to mqtt[s]://[user@]host[:port]/topic.")

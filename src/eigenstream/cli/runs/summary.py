@@ -9,6 +9,7 @@ from eigenstream.cli.messages import note, print_json, printable
 from eigenstream.cli.runs.models import is_minor
 from eigenstream.cli.runs.outcome import Outcome
 from eigenstream.cli.runs.request import MonitorRequest, Request, TrackRequest
+from eigenstream.io.account import counted
 from eigenstream.report.history import strongest
 
 _MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
@@ -23,6 +24,8 @@ def present_tracking(outcome: Outcome, request: TrackRequest) -> None:
     remarks = (
         outcome.account.summary() + _gap_policy(outcome) + _scale_advice(tracker, outcome.names)
     )
+    if not is_minor(tracker) and not tracker.explained_variance_.any():
+        remarks.append("No channel varies, so the components mean nothing.")
     _print(remarks, sys.stderr)
     if request.report:
         from eigenstream.cli.runs import pages
@@ -46,8 +49,8 @@ def tracking_lines(outcome: Outcome) -> list[str]:
     loadings = outcome.loadings
     shares, k = loadings.shares, len(loadings.weights)
     lines = [
-        f"{outcome.name}: {outcome.model.n_samples_seen_:,} samples of {len(outcome.names):,} "
-        f"channels, learnt by {type(outcome.model).__name__}.",
+        f"{outcome.name}: {counted(outcome.model.n_samples_seen_, 'sample')} of "
+        f"{counted(len(outcome.names), 'channel')}, learnt by {type(outcome.model).__name__}.",
         "",
         "Minor component  Leading columns"
         if shares is None
@@ -67,14 +70,14 @@ def tracking_lines(outcome: Outcome) -> list[str]:
 
 def watch_lines(outcome: Outcome) -> list[str]:
     monitor = outcome.model
-    seen = f"{outcome.name}: {monitor.n_samples_seen_:,} samples"
+    seen = f"{outcome.name}: {counted(monitor.n_samples_seen_, 'sample')}"
     if not monitor.ready:
         return [
             f"{seen}, too few to finish the warm-up of {monitor.warmup:,}, so none was scored. "
             "Give more, or shorten it with --warmup."
         ]
     total = outcome.n_events
-    lines = [f"{seen}, {monitor.n_alarms_:,} in alarm, {total:,} event{'s' * (total != 1)}."]
+    lines = [f"{seen}, {monitor.n_alarms_:,} in alarm, {counted(total, 'event')}."]
     if total > _MAX_EVENTS_PRINTED:
         lines[0] += " The strongest:"
     for event in strongest(outcome.history.all_events, _MAX_EVENTS_PRINTED):
