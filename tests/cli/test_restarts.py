@@ -182,7 +182,7 @@ def test_kill_9_during_a_save_loses_no_row_and_repeats_none(run):
     assert Path("s.csv").read_bytes() == Path("whole.csv").read_bytes()
 
 
-def test_a_full_disk_keeps_the_old_model_and_does_not_stop_the_watch(run, pipe, tmp_path):
+def test_a_full_disk_keeps_the_old_model_and_does_not_stop_the_watch(run, tmp_path):
     X = faulty(900, 700, 720)
     run("monitor", write_csv("a.csv", X[:600]), *RESUME)
     write_csv("a.csv", X)

@@ -1,1 +1,1 @@
-"""What `track` and `monitor` do: read a stream, learn it, keep a checkpoint, and sum up."""
+"""The work of the commands, apart from their thin files so that --help need not import it."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.io import Source
 from eigenstream.windows import Windower
 
 _MAX_CELLS = 2**20
@@ -40,3 +41,7 @@ class Batch:
             windows = windower.push(rows.values)
             if len(windows):
                 yield Batch(windows, None if rows.times is None else rows.times.take(windower.ends))
+
+
+def batches_of(source: Source) -> Iterator[Batch]:
+    return (Batch(block.values, block.times) for block in source)

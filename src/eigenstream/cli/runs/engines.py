@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from eigenstream.cli.runs.batch import Batch
+from eigenstream.cli.runs.batch import batches_of
 from eigenstream.cli.runs.bookmark import Bookmark
 from eigenstream.cli.runs.locations import checked_locations, read_options
 from eigenstream.cli.runs.models import DEFAULT_METHOD, choose_tracker
@@ -60,9 +60,9 @@ def _read_on_worker(
 ) -> Generator[np.ndarray, None, tuple[Account, Bookmark]]:
     bookmark = Bookmark.start(path)
     with open_source(path, options) as source:
-        for block in source:
-            bookmark.advance(Batch(block.values, block.times))
-            yield block.values
+        for batch in batches_of(source):
+            bookmark.advance(batch)
+            yield batch.values
         return source.account, bookmark
 
 

@@ -1,21 +1,19 @@
 """The run loop: from the sources, through windows, to a model, with checkpoints on the way."""
 
 import os
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import typer
 
 from eigenstream.cli.messages import note
-from eigenstream.cli.runs.batch import Batch
-from eigenstream.cli.runs.bookmark import Bookmark, opening
+from eigenstream.cli.runs.batch import Batch, batches_of
 from eigenstream.cli.runs.checkpoint import Checkpoint, open_checkpoint
 from eigenstream.cli.runs.locations import checked_locations, is_topic, read_options
 from eigenstream.cli.runs.request import Request
+from eigenstream.cli.runs.resuming import Places, cut_back, table_endings
 from eigenstream.cli.runs.terminal import Stop, progress_bar, stop_on_signals
 from eigenstream.io import Account, Source, open_sink, open_source
 from eigenstream.windows import Windower
@@ -48,7 +46,7 @@ class Stream:
         self.resources = resources
         self._stop = stop
         self._growing_tables: list[str] = []
-        self._unmatched = list(self.position.bookmarks)
+        self._places = Places(checkpoint, stop)
         self._choose_windows()
 
         #: The source being read, and how many of its rows came before the batch in hand.
@@ -79,7 +77,7 @@ class Stream:
         if not (stopped or _has_learnt(model)):
             raise ValueError(self._why_empty())
         if self._is_worth_saving(model):
-            self._measure_tables()
+            self.position.outputs = table_endings(self._growing_tables)
             self.checkpoint.save(model)
             self.source.acknowledge()
             if stopped and not self.live and self.checkpoint.path is not None:
@@ -94,7 +92,7 @@ class Stream:
         rows = 0
         with progress_bar("Scoring", not self.request.rows_to_stdout) as show:
             for index, source in enumerate(self._sources()):
-                for batch in self._batches(source):
+                for batch in batches_of(source):
                     yield from batch.samples(windower)
                     rows += len(batch)
                     show((index + source.progress) / len(self.locations), rows)
@@ -118,8 +116,8 @@ class Stream:
         # Without a model to resume, a file starts again from its first row; a live source cannot.
         resumed = self.request.resume and (self.live or self.checkpoint.resumed is not None)
         if path != "-" and not self.live:
-            self._growing_tables.append(os.path.realpath(path))
-            self._drop_rows_after_checkpoint(self._growing_tables[-1])
+            self._growing_tables.append(table := os.path.realpath(path))
+            cut_back(table, self.position.outputs.get(table))
         in_place = self.live or self.checkpoint.path is not None
         return self.resources.enter_context(
             open_sink(path, names, time_name=self.time_name, live=in_place, append=resumed)
@@ -128,7 +126,7 @@ class Stream:
     def _learn_source(self, model: Any, learn: Callable[[Batch], None]) -> Iterator[None]:
         """Learn the current source, yielding after each batch."""
         source, checkpoint = self.source, self.checkpoint
-        bookmark, batches = self._find_place()
+        bookmark, batches = self._places.find(source)
         self.rows_before = 0 if bookmark is None else bookmark.rows
         unsaved = False
         try:
@@ -144,7 +142,7 @@ class Stream:
                 unsaved |= len(batch) > 0
                 wanted = (unsaved and checkpoint.is_due) or source.needs_checkpoint
                 if wanted and self._is_worth_saving(model):
-                    self._measure_tables()
+                    self.position.outputs = table_endings(self._growing_tables)
                     if checkpoint.try_to_save(model):
                         source.acknowledge()
                         unsaved = False
@@ -154,38 +152,6 @@ class Stream:
             if source.live and not is_topic(self.locations[0]) and _has_learnt(model):
                 checkpoint.try_to_save(model)
             raise
-
-    def _find_place(self) -> tuple[Bookmark | None, Iterator[Batch]]:
-        """The current source's bookmark, and the batches that follow it."""
-        source = self.source
-        batches = self._batches(source)
-        if source.live or self.checkpoint.path is None:
-            return None, batches
-        fresh = Bookmark.start(source.name)
-        if self.checkpoint.resumed is not None and (first := next(filter(len, batches), None)):
-            batches = chain([first], batches)
-            mark = opening(first)
-            similar = [known for known in self._unmatched if known.opening == mark]
-            for known in sorted(similar, key=lambda known: (known.path != fresh.path, -known.rows)):
-                rest = known.skip(batches)
-                if self._stop.is_set():
-                    return None, iter(())
-                if rest is not None:
-                    note(f"{source.name}: passing over the {known.rows:,} rows already learnt.")
-                    self._unmatched.remove(known)
-                    known.path = fresh.path
-                    return known, chain([rest], batches)
-                batches = self._batches(source)
-            for known in similar:
-                if known.path == fresh.path:
-                    raise ValueError(
-                        f"{source.name} starts as it did, but no longer holds the {known.rows:,} "
-                        f"rows that {self.checkpoint.path} learnt from it. If its rows are all "
-                        "new, give it another name. If it was edited, start again with --overwrite."
-                    )
-            note(f"{source.name} is new to {self.checkpoint.path}: learning all of it.")
-        self.position.bookmarks.append(fresh)
-        return fresh, batches
 
     def _open(self, location: str) -> Source:
         options = read_options(self.request, expected=self.position.columns)
@@ -204,9 +170,6 @@ class Stream:
                     )
                 yield source
 
-    def _batches(self, source: Source) -> Iterator[Batch]:
-        return (Batch(block.values, block.times) for block in source)
-
     def _choose_windows(self) -> None:
         window, hop, saved = self.request.window, self.request.hop, self.position.windower
         if saved is not None:
@@ -224,17 +187,6 @@ class Stream:
             self.position.windower = Windower(window, hop)
         elif hop is not None:
             raise ValueError("--hop is the step between windows, so it needs --window.")
-
-    def _measure_tables(self) -> None:
-        if self.checkpoint.path is not None:
-            sizes = {path: os.path.getsize(path) for path in self._growing_tables}
-            self.position.outputs = {path: _ending(path, size) for path, size in sizes.items()}
-
-    def _drop_rows_after_checkpoint(self, path: str) -> None:
-        """After a crash a table is ahead of the model, and those rows are about to come again."""
-        saved = self.position.outputs.get(path)
-        if saved is not None and os.path.isfile(path) and _ending(path, saved[0]) == saved:
-            os.truncate(path, saved[0])
 
     def _is_worth_saving(self, model: Any) -> bool:
         """A broker waits for a save even of rows that have not yet made a sample."""
@@ -255,10 +207,3 @@ def _is_started(model: Any) -> bool:
 
 def _has_learnt(model: Any) -> bool:
     return getattr(model, "n_samples_seen_", 0) > 0
-
-
-def _ending(path: str, size: int) -> list[int]:
-    """``size``, and a checksum of the bytes that lead up to it."""
-    with open(path, "rb") as file:
-        start = file.seek(max(0, size - 4096))
-        return [size, zlib.crc32(file.read(size - start))]
