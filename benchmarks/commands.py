@@ -55,16 +55,20 @@ def run(*arguments: object, repeats: int = 1) -> Run:
     return min(runs)
 
 
-def write_files(folder: Path, rows: int, basis: np.ndarray) -> dict[str, Path]:
-    """The same readings in both formats, with PyArrow's default settings."""
-    rng = np.random.default_rng(rows)
-    X = 10 * basis.T @ rng.normal(size=(RANK, rows))
-    readings = {f"tag{i}": (50 + x + rng.normal(size=rows)).round(4) for i, x in enumerate(X)}
+def write_files(folder: Path, rows: int) -> tuple[dict[str, Path], np.ndarray]:
+    """The same readings in both formats, with PyArrow's defaults, and batch PCA's components."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(CHANNELS, RANK)) @ rng.normal(size=(RANK, rows))
+    for channel in X:
+        channel[:] = (50 + channel + rng.normal(size=rows)).round(4)
+    mean = X.mean(axis=1)
+    basis = np.linalg.eigh(X @ X.T / rows - np.outer(mean, mean))[1][:, -RANK:].T
+    readings = {f"tag{i}": channel for i, channel in enumerate(X)}
     data = pa.table({"time": np.datetime64("2024-01-01T00:00:00") + np.arange(rows), **readings})
     paths = {"CSV": folder / f"{rows}.csv", "Parquet": folder / f"{rows}.parquet"}
     pyarrow.csv.write_csv(data, paths["CSV"])
     pyarrow.parquet.write_table(data, paths["Parquet"])
-    return paths
+    return paths, basis
 
 
 def measure(kind: str, path: Path, rows: int, basis: np.ndarray) -> list[str]:
@@ -73,7 +77,7 @@ def measure(kind: str, path: Path, rows: int, basis: np.ndarray) -> list[str]:
     monitor = run("-m", "eigenstream", "monitor", path)
     result = json.loads(track.output)
     assert int(arrow.output) == int(reader.output) == result["n_samples"] == rows
-    assert subspace_error(basis, np.array(result["components"])) < 0.01
+    assert subspace_error(basis, np.array(result["components"])) < 1e-6
 
     def cell(timed: Run) -> str:
         ratio = "" if timed is arrow else f" ({timed.seconds / arrow.seconds:.1f}×)"
@@ -88,10 +92,9 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=1000, help="size of the larger CSV file")
     parser.add_argument("--data", help="not used: the readings are made up")
     largest = parser.parse_args().megabytes * ROWS_PER_MEGABYTE
-    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(CHANNELS, RANK)))[0].T
     lines = []
     with tempfile.TemporaryDirectory() as folder:
-        small = write_files(Path(folder), 1000, basis)["CSV"]
+        small = write_files(Path(folder), 1000)[0]["CSV"]
         start_up = {
             "--help": run("-m", "eigenstream", "--help", repeats=5),
             # The first run of each compiles its kernels.
@@ -99,7 +102,7 @@ def main() -> None:
             "monitor": run("-m", "eigenstream", "monitor", small, repeats=2),
         }
         for rows in (largest // 10, largest):
-            paths = write_files(Path(folder), rows, basis)
+            paths, basis = write_files(Path(folder), rows)
             lines += [measure(kind, path, rows, basis) for kind, path in paths.items()]
     times = ", ".join(f"`{name}` {timed.seconds:.2f} s" for name, timed in start_up.items())
     publish(
@@ -108,7 +111,7 @@ def main() -> None:
         "## Whole commands\n\n`python -m benchmarks.commands`: time from start to exit, as a "
         f"multiple of PyArrow's, and peak resident memory. The files have {CHANNELS} channels "
         "and a time column, and are in the page cache. PyArrow only reads the table, on every "
-        "core; `open_source` only reads it in blocks. `track` must find the planted subspace.\n\n"
+        "core; `open_source` only reads it in blocks. `track` must agree with batch PCA.\n\n"
         + table(["File", "PyArrow", "`open_source`", f"`track -k {RANK}`", "`monitor`"], lines)
         + f"\n\nStart-up, with 1,000 rows where a file is needed: {times}.",
     )

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 #: The pages that may be open at once, counting one for each column.
-_OPEN_BYTES = 12 << 20
+_OPEN_BYTES = 6 << 20
 _PAGE_BYTES = 1 << 20
 _READER_BYTES = 16 << 10
 
@@ -30,8 +30,8 @@ def read_batches(file: pq.ParquetFile, names: list[str], rows: int) -> Iterator[
     """The named columns, at most ``rows`` rows at a time."""
     lengths = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
     bundles = _bundles(names, max(lengths))
-    if len(bundles) == 1:
-        yield from file.iter_batches(rows, columns=names)
+    if len(bundles) <= 2:  # not worth the detour
+        yield from file.iter_batches(rows, columns=names, use_threads=False)
         return
     with TemporaryFile() as spill:
         for group in range(file.num_row_groups):
