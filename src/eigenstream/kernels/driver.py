@@ -98,7 +98,7 @@ def prepare(state: Subspace, energy: Real) -> Real:
 def absorb(state: Subspace, energy: Real) -> None:
     """Run the rule on the prepared sample."""
     state.seen += 1
-    residual = state.update(energy)
+    residual = min(state.update(energy), energy)  # rows that are too long overshoot
     state.residual_energy = residual / max(state.moments.shrinkage, EPSILON)
     # A first sample has no deviation from the mean.
     if state.tracks_variances and state.moments.shrinkage > 0:

@@ -52,7 +52,8 @@ class PAST(InverseTracker):
     ----------
     delta : float or "auto"
         P starts at δ·I, in the inverse units of ‖x‖². ``"auto"`` takes δ from the first sample,
-        and weighs sample t by t², since early ones were projected on a poor basis.
+        weighs sample t by t², since early ones were projected on a poor basis, and takes any
+        large step as OPAST would.
     """
 
     _rule = past.Past
@@ -90,7 +91,9 @@ class PASTd(LeastSquaresTracker):
     """PAST with deflation, in O(nk) a sample: the rows of ``basis_`` tend to the eigenvectors.
 
     Yang (1995). They are only roughly orthonormal. From a random start, that is without ``init``,
-    sample t is weighed by t², since early ones were projected on a poor basis.
+    sample t is weighed by t², since early ones were projected on a poor basis, and the rows are
+    orthonormalised now and then. With ``init`` it is the printed recursion, whose energies start
+    at zero, so that the first samples replace the rows.
     """
 
     _rule = pastd.Pastd

@@ -95,7 +95,8 @@ def scheduled_step(state: Sweeping, energy: Real) -> Real:
 @kernel
 def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     """Turn the subspace from p toward r, by the angle of the pair (cosine, sine)."""
-    if min(state.inside, state.outside) / EPSILON <= EPSILON:  # there is no plane to turn in
+    lesser = min(state.inside, state.outside)
+    if lesser / EPSILON <= EPSILON or lesser * energy <= SILENCE:  # there is no plane to turn in
         return
     spanned = sqrt(energy * (state.outside if state.complement else state.inside))
     rest = sqrt(energy * (state.inside if state.complement else state.outside))

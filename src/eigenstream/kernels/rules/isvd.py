@@ -109,4 +109,4 @@ def include(state: Isvd, leak: Real, energy: Real, outside: Real) -> None:
         length = sqrt(outside)
         combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
         add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)
-        maintain(state.upkeep, state.basis, wear)
+    maintain(state.upkeep, state.basis, wear)

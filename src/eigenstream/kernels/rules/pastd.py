@@ -12,9 +12,9 @@ from eigenstream.kernels.language import (
     lanes,
 )
 from eigenstream.kernels.passes import dot, project
-from eigenstream.kernels.rules.recursive import Recursive, remember
+from eigenstream.kernels.rules.recursive import LARGE_STEP, Recursive, remember
 from eigenstream.kernels.state import stored
-from eigenstream.kernels.upkeep import orthogonalise
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain, orthogonalise
 
 
 class Pastd(Recursive):
@@ -33,6 +33,7 @@ class Pastd(Recursive):
         outside = orthogonalise(self.upkeep, self.basis, self.residual)  # the rows overlap a little
         # Deflating by a new row only scales what deflating by the old one leaves.
         shrinkage = 1.0
+        stretch = 0.0
         for j in range(len(self.basis)):
             row = self.basis[j]
             score = dot(row, self.sample)
@@ -41,9 +42,12 @@ class Pastd(Recursive):
             self.energies[j] = past + shrinkage * abs2(score)
             unit = 1 / self.energies[j]
             gain = conj(score) * (shrinkage * unit)
+            stretch += abs2(gain) * outside
             shrinkage *= abs2(past * unit)
             for i in lanes(row):
                 error = self.sample[i] - score * row[i]
                 row[i] += gain * error
                 self.sample[i] = error
+        if self.fades:  # the first steps, and those after a jump, would leave the rows far too long
+            maintain(self.upkeep, self.basis, ROUTINE_WEAR + stretch / LARGE_STEP)
         return outside

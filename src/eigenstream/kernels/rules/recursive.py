@@ -18,6 +18,7 @@ from eigenstream.kernels.state import scratch, setting, stored
 from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain
 
 WORST_CONDITION = ByPrecision(0.1 * 2.0**23, 0.1 * 2.0**52)  # beyond it, P is mostly rounding
+LARGE_STEP = 0.003  # what a step may add to a row's energy, when the steps are automatic
 
 
 class Recursive(Subspace):
