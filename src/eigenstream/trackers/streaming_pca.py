@@ -18,7 +18,7 @@ from eigenstream.trackers.projection import Projection
 class StreamingPCA(Tracker):
     """Principal components of a stream in fixed memory: a replacement for IncrementalPCA.
 
-    Up to 512 features, or 8 per component kept, it holds the exact weighted covariance and
+    Up to 768 features, or 8 per component kept, it holds the exact weighted covariance and
     equals batch PCA, at O(n²) a sample. Wider streams get a blocked incremental SVD with a few
     spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
     All sums are in double precision, and nothing is compiled.
@@ -244,14 +244,13 @@ class StreamingPCA(Tracker):
 
     def _learn(self, rows: np.ndarray) -> None:
         if self.missing == "fill":
-            for _ in self._state.fill_and_learn(rows, with_models=False):
-                pass
+            self._state.learn_with_gaps(rows)
         else:
             self._state.learn(rows)
 
     def _fill_and_learn(self, rows: np.ndarray, with_scores: bool) -> Steps:
         filled, scores, energies = [], [], []
-        for part, before in self._state.fill_and_learn(rows, with_models=True):
+        for part, before in self._state.fill_and_learn(rows):
             projection = self._projection_of(before)
             filled.append(part)
             energies.append(projection.residual_energy(part))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenstream.trackers.covariance.gram import gram_of_columns
+
 
 @dataclass(frozen=True)
 class ExactScatter:
@@ -52,12 +54,3 @@ class ExactScatter:
         values, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
         directions = vectors[:, ::-1][:, :count].conj().T
         return np.maximum(values[::-1][:count], 0), np.ascontiguousarray(directions)
-
-
-def gram_of_columns(rows: np.ndarray) -> np.ndarray:
-    """``rowsᴴ @ rows``, in the form for which NumPy computes one triangle only."""
-    if rows.dtype.kind != "c":
-        return rows.T @ rows
-    parts = rows.view(np.float64)
-    gram = parts.T @ parts
-    return gram[::2, ::2] + gram[1::2, 1::2] + 1j * (gram[::2, 1::2] - gram[1::2, ::2])

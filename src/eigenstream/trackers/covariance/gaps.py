@@ -1,5 +1,7 @@
 """Filling gaps with their expected value, given the rest of the row and a Gaussian model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from eigenstream.trackers.covariance.exact import ExactScatter
@@ -64,6 +66,40 @@ class Filler:
             system = complete - self._loadings[:, absent] @ self._weighted[absent]
             factors[index] = np.linalg.solve(system.T, factors[index])
         return factors @ self._loadings
+
+
+@dataclass
+class Persistence:
+    """How closely each channel follows its last reading, for rows that have no reading at all."""
+
+    last: np.ndarray
+    #: The weighted sum of each channel's squared steps, and the sum of their weights.
+    squared_steps: np.ndarray
+    weight: float
+
+    def follow(self, rows: np.ndarray, forgetting_factor: float) -> None:
+        """Take in the steps of further rows."""
+        weights = forgetting_factor ** np.arange(len(rows) - 1.0, -1, -1)
+        steps = np.empty(rows.shape, self.last.dtype)
+        steps[0] = rows[0] - self.last
+        np.subtract(rows[1:], rows[:-1], out=steps[1:], dtype=steps.dtype)
+        parts = steps.view(np.float64)
+        squares = (weights @ np.square(parts, out=parts)).reshape(len(self.last), -1).sum(axis=1)
+        later = Persistence(rows[-1].astype(steps.dtype), squares, float(weights.sum()))
+        self.merge(later, forgetting_factor ** len(rows))
+
+    def merge(self, later: "Persistence", decay: float) -> None:
+        """Take in a later part of the stream."""
+        self.last = later.last.astype(self.last.dtype)
+        self.squared_steps = decay * self.squared_steps + later.squared_steps
+        self.weight = decay * self.weight + later.weight
+
+    def forecast(self, moments: Moments, previous: np.ndarray | None) -> np.ndarray:
+        """The next row: each channel falls back to its mean as its autocorrelation suggests."""
+        if_independent = 2 * self.weight * moments.variance
+        correlation = np.maximum(if_independent - self.squared_steps, 0) / (if_independent + 1e-300)
+        deviation = (self.last if previous is None else previous) - moments.mean
+        return moments.mean + correlation * deviation
 
 
 def _clip_outliers(deviations: np.ndarray, gaps: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """The weighted mean and scatter of a stream, pooled block by block (Chan, Golub and LeVeque)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,13 +91,13 @@ class Moments:
         if forgets:
             work[top:-1] *= np.sqrt(weights)[:, None]
         work[-1] = shift
-        return replace(pooled, scatter=self.scatter.added(work, decay, weight, pooled._scale_of()))
+        return pooled._with(self.scatter.added(work, decay, weight, pooled._scale_of()))
 
     def merged(self, later: "Moments") -> "Moments":
         """The moments of this stream followed by another, which must not be empty."""
         pooled, decay, shift = self._pooled(later)
         scatter = self.scatter.merged(later.scatter, decay, shift, pooled._scale_of())
-        return replace(pooled, scatter=scatter)
+        return pooled._with(scatter)
 
     def _pooled(self, later: "Moments") -> tuple["Moments", float, np.ndarray]:
         """All but the scatter; the past's decay; and the row that the means' difference adds."""
@@ -114,6 +114,10 @@ class Moments:
             None,
         )
         return pooled, decay, difference * np.sqrt(past * later.weight / weight)
+
+    def _with(self, scatter: Any) -> "Moments":
+        totals = self.count, self.weight, self.squared_weight
+        return Moments(self.settings, *totals, self.mean, scatter)
 
     def _scale_of(self) -> Callable[[np.ndarray], np.ndarray] | None:
         if not self.settings.standardize:

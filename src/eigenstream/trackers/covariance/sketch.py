@@ -14,9 +14,8 @@ import numpy as np
 
 #: Random directions with which a further step searches what was discarded.
 _PROBES = 8
-_FURTHER_STEPS = 2
-#: A loss matters when it is this share of the energy of the weakest component sought.
-_TOLERANCE = 0.01
+#: The unusual loss that earns each further step, relative to the weakest component sought.
+_TOLERANCES = (0.1, 2.0)
 
 
 def rank_for(n_components: int) -> int:
@@ -96,7 +95,7 @@ class SketchedScatter:
         values = _row_energies(rows)
         if values[-1] > 0 and (np.diff(values) <= 0).all():
             rows /= np.sqrt(values)[:, None]
-            if np.abs(rows @ _adjoint(rows) - np.eye(count)).max() < 1e-12:
+            if np.abs(rows @ _adjoint(rows) - np.eye(count)).max() < 1e-11:
                 return values, rows
         # The Gram matrix cannot resolve weak or empty directions; the slower SVD can.
         _, singular_values, rows = np.linalg.svd(factor, full_matrices=False)
@@ -105,22 +104,22 @@ class SketchedScatter:
     def _iterated(self, work: np.ndarray, energy_expected: float) -> np.ndarray:
         rank = self.rank
         random = np.random.default_rng(0)
-        images = work @ _adjoint(work[:rank])
+        images = _images(work, work[:rank])
         energies = images.diagonal().real
         empty = energies <= 1e-26 * energies.max()
         if empty.any():
             images[rank:, empty] = random.standard_normal((len(work) - rank, empty.sum()))
         left = np.linalg.qr(images).Q
         factor = _adjoint(left) @ work
-        for _ in range(_FURTHER_STEPS):
+        for tolerance in _TOLERANCES:
             energies = np.sort(_row_energies(factor))[::-1]
-            if energies.sum() >= energy_expected - _TOLERANCE * energies[self.n_components - 1]:
+            if energies.sum() >= energy_expected - tolerance * energies[self.n_components - 1]:
                 break
             if len(factor) == rank:
                 probes = random.standard_normal((len(work), _PROBES))
                 probes = probes - left @ (_adjoint(left) @ probes)
                 factor = np.vstack([factor, _adjoint(np.linalg.qr(probes).Q) @ work])
-            factor = _adjoint(np.linalg.qr(work @ _adjoint(factor)).Q) @ work
+            factor = _adjoint(np.linalg.qr(_images(work, factor)).Q) @ work
         return factor if len(factor) == rank else _leading_rows(factor, rank)
 
 
@@ -128,6 +127,11 @@ def _leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
     """The ``count`` orthogonal combinations of ``rows`` that hold the most energy."""
     vectors = np.linalg.eigh(rows @ _adjoint(rows)).eigenvectors
     return _adjoint(np.ascontiguousarray(vectors[:, ::-1][:, :count])) @ rows
+
+
+def _images(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """``rows @ directionsᴴ``, in the order that BLAS computes a quarter faster."""
+    return (_adjoint(directions).T @ rows.T).T
 
 
 def _adjoint(matrix: np.ndarray) -> np.ndarray:

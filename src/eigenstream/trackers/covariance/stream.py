@@ -13,13 +13,14 @@ import numpy as np
 
 from eigenstream.modelfile import check_arrays
 from eigenstream.trackers.covariance.exact import ExactScatter
+from eigenstream.trackers.covariance.gaps import Persistence
 from eigenstream.trackers.covariance.moments import Moments, Settings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.parameters import MAX_COMPONENTS
 
-#: Up to this width the exact scatter costs less than a sketch's fixed overhead.
-ALWAYS_EXACT = 512
+#: Up to this width the exact scatter costs no more than a sketch of real data.
+ALWAYS_EXACT = 768
 #: The most rows by which the model behind causal fills and scores may lag.
 MAX_LAG = 512
 
@@ -43,10 +44,7 @@ class Stream:
         self._next_reference = 0
         #: Channels that have had a reading.
         self._seen = np.zeros(n_features, bool)
-        #: For forecasts: the last row, and the weighted sums of squared steps and of weights.
-        self._last = np.zeros(n_features, dtype)
-        self._squared_steps = np.zeros(n_features)
-        self._step_weight = 0.0
+        self.persistence = Persistence(np.zeros(n_features, dtype), np.zeros(n_features), 0.0)
         mean = np.zeros(n_features, dtype)
         self._start_from(Moments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
         self._schedule_reference()
@@ -68,58 +66,38 @@ class Stream:
     def learn(self, rows: np.ndarray) -> None:
         """Learn rows without gaps."""
         if len(rows) and not self._seen.all():
-            self._meet_channels(rows[:1], np.zeros(rows[:1].shape, bool))
+            self._meet_channels(rows[:1])
         self._append(rows)
 
-    def _append(self, rows: np.ndarray) -> None:
-        while len(rows):
-            room = self._room()
-            part, rows = rows[:room], rows[room:]
-            if len(part) == self.block_size:
-                self._fold(self._folded.after(part))
-            else:
-                self._buffer[self._n_pending : self._n_pending + len(part)] = part
-                self._n_pending += len(part)
-                if self._n_pending == self.block_size:
-                    self._fold(self.now().moments)
-            if self.count >= self._next_reference:
-                self._refresh_reference()
+    def learn_with_gaps(self, rows: np.ndarray) -> None:
+        """Learn rows that may have gaps."""
+        if np.isnan(np.vdot(rows, rows)):
+            for _ in self.fill_and_learn(rows):
+                pass
+            return
+        for start in range(0, len(rows), self.block_size):
+            part = rows[start : start + self.block_size]
+            self._meet_channels(part[:1])
+            self.persistence.follow(part, self.settings.forgetting_factor)
+            self._append(part)
 
-    def fill_and_learn(
-        self, rows: np.ndarray, with_models: bool
-    ) -> Iterator[tuple[np.ndarray, Any]]:
-        """Learn rows that may have gaps; yield runs of filled rows and the snapshot before each.
-
-        Without ``with_models`` the snapshot is None for a run that needs no filling.
-        """
+    def fill_and_learn(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Snapshot]]:
+        """Learn rows that may have gaps; yield runs of filled rows and the model before each."""
         while len(rows):
             lag = self._lag()
             part = rows[: min(lag - self.count % lag, self._room())]
-            gaps = np.isnan(part)
-            part = part[: self._meet_channels(part, gaps)]
+            part = part[: self._meet_channels(part)]
             rows = rows[len(part) :]
-            has_gaps = gaps[: len(part)].any()
-            snapshot = None
-            if has_gaps or with_models:
-                snapshot = self._recent()
-                if has_gaps:
-                    part = snapshot.fill(part)
-            self._follow_steps(part)
+            before = self._recent()
+            if np.isnan(part).any():
+                part = before.fill(part)
+            self.persistence.follow(part, self.settings.forgetting_factor)
             self._append(part)
-            yield part, snapshot
+            yield part, before
 
     def forecast(self, previous: np.ndarray | None) -> np.ndarray:
-        """The expected row after ``previous``, or after the last one learnt.
-
-        Each channel falls back towards its mean as far as its autocorrelation suggests.
-        """
-        moments = self._recent().moments
-        mean, variance = moments.mean, moments.variance
-        if self._step_weight == 0:
-            return mean
-        independent = 2 * self._step_weight * variance
-        persistence = 1 - np.minimum(self._squared_steps, independent) / (independent + 1e-300)
-        return mean + persistence * ((self._last if previous is None else previous) - mean)
+        """The expected row after ``previous``, or after the last one learnt."""
+        return self.persistence.forecast(self._recent().moments, previous)
 
     def merge(self, later: "Stream") -> None:
         """Continue this stream with another."""
@@ -134,9 +112,7 @@ class Stream:
         reference = self.now().eigen[1] if self.count else later._reference
         decay = self.settings.forgetting_factor**later.count
         self._seen = self._seen | later._seen
-        self._last = later._last
-        self._squared_steps = decay * self._squared_steps + later._squared_steps
-        self._step_weight = decay * self._step_weight + later._step_weight
+        self.persistence.merge(later.persistence, decay)
         self._reference = reference
         self._start_from(first.merged(second))
         self._schedule_reference()
@@ -161,9 +137,9 @@ class Stream:
             "reference": self._reference,
             "next_reference": np.int64(self._next_reference),
             "seen": self._seen,
-            "last": self._last,
-            "squared_steps": self._squared_steps,
-            "step_weight": self._step_weight,
+            "last": self.persistence.last,
+            "squared_steps": self.persistence.squared_steps,
+            "step_weight": self.persistence.weight,
         }
         if self.is_exact:
             values["scatter"] = scatter.matrix
@@ -187,9 +163,10 @@ class Stream:
         weights = float(copies["weight"]), float(copies["squared_weight"])
         self._start_from(Moments(settings, int(copies["count"]), *weights, copies["mean"], scatter))
         self._reference, self._next_reference = copies["reference"], int(copies["next_reference"])
-        self._seen, self._last = copies["seen"], copies["last"]
-        self._squared_steps = copies["squared_steps"]
-        self._step_weight = float(copies["step_weight"])
+        self._seen = copies["seen"]
+        self.persistence = Persistence(
+            copies["last"], copies["squared_steps"], float(copies["step_weight"])
+        )
 
         pending = copies["pending"]
         earlier = settings._replace(forgetting_factor=float(copies["forgetting_factor"]))
@@ -238,11 +215,27 @@ class Stream:
     def _start_from(self, moments: Moments) -> None:
         n_features = self.settings.n_features
         if isinstance(moments.scatter, ExactScatter):
-            self.block_size = max(1024, min(4096, 2**16 // n_features))
+            self.block_size = 2048 if n_features <= 128 else 1024
         else:
             self.block_size = max(moments.scatter.rank, min(512, 3_000_000 // n_features))
         self._buffer = np.empty((self.block_size, n_features), self.settings.dtype)
         self._fold(moments)
+
+    def _append(self, rows: np.ndarray) -> None:
+        while len(rows):
+            room = self._room()
+            part, rows = rows[:room], rows[room:]
+            waiting = self._n_pending + len(part)
+            if len(part) == self.block_size:
+                self._fold(self._folded.after(part))
+            elif waiting == self.block_size:
+                self._buffer[self._n_pending :] = part
+                self._fold(self._folded.after(self._buffer))
+            else:
+                self._buffer[self._n_pending : waiting] = part
+                self._n_pending = waiting
+            if self.count >= self._next_reference:
+                self._refresh_reference()
 
     def _fold(self, moments: Moments) -> None:
         self._folded, self._n_pending = moments, 0
@@ -285,7 +278,7 @@ class Stream:
         if self.is_exact:
             first, shortest = max(8, width // 4), max(64, 4 * width)
         else:
-            first, shortest = 32, self.block_size
+            first, shortest = self._folded.scatter.rank, self.block_size
         interval = min(3 * self.count, max(shortest, np.log(4) * self._memory))
         self._next_reference = self.count + max(first, int(interval))
 
@@ -298,7 +291,7 @@ class Stream:
         self._snapshots = {self.count: now}
         self._schedule_reference()
 
-    def _meet_channels(self, rows: np.ndarray, gaps: np.ndarray) -> int:
+    def _meet_channels(self, rows: np.ndarray) -> int:
         """Take in channels first read in the first row; count the rows until the next such.
 
         Such a channel's past, which was filled with zeros, becomes its first reading. Otherwise
@@ -306,9 +299,10 @@ class Stream:
         """
         if self._seen.all():
             return len(rows)
+        gaps = np.isnan(rows)
         new = ~(self._seen | gaps[0])
         if new.any():
-            self._last = np.where(new, rows[0], self._last)
+            self.persistence.last = np.where(new, rows[0], self.persistence.last)
             if self.settings.center:
                 self._buffer[: self._n_pending, new] = rows[0, new]
                 self._folded = replace(self._folded, mean=np.where(new, rows[0], self._folded.mean))
@@ -316,15 +310,6 @@ class Stream:
             self._seen = self._seen | new
         later = np.flatnonzero(~gaps[:, ~self._seen].all(axis=1))
         return int(later[0]) if len(later) else len(rows)
-
-    def _follow_steps(self, rows: np.ndarray) -> None:
-        factor = self.settings.forgetting_factor
-        weights = factor ** np.arange(len(rows) - 1.0, -1, -1)
-        steps = np.diff(rows, axis=0, prepend=self._last[None])
-        decay = factor ** len(rows)
-        self._squared_steps = decay * self._squared_steps + weights @ np.abs(steps) ** 2
-        self._step_weight = decay * self._step_weight + float(weights.sum())
-        self._last = rows[-1].astype(self.settings.dtype)
 
     def _as_sketch(self, moments: Moments) -> Moments:
         if isinstance(moments.scatter, SketchedScatter):

@@ -1,0 +1,40 @@
+"""The product in which the exact covariance spends its time."""
+
+from functools import cache
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+# OpenBLAS has kernels for AVX-512 that skip packing when a product has at most 10⁶ terms.
+# Tiles of that size beat its syrk by a quarter there, and lose to it on other processors.
+_TILED_ARCHITECTURES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
+_TILE_ROWS, _TILE_COLUMNS = 128, 32
+_TILED_WIDTHS = range(40, 10**6 // (_TILE_ROWS * _TILE_COLUMNS))
+
+
+def gram_of_columns(rows: np.ndarray) -> np.ndarray:
+    """``rowsᴴ @ rows`` for contiguous double-precision rows, at the cost of one triangle."""
+    if rows.dtype.kind == "c":
+        gram = gram_of_columns(rows.view(np.float64))
+        return gram[::2, ::2] + gram[1::2, 1::2] + 1j * (gram[::2, 1::2] - gram[1::2, ::2])
+    if rows.shape[1] in _TILED_WIDTHS and len(rows) > _TILE_ROWS and _tiles_pay():
+        return tiled_gram(rows)
+    return rows.T @ rows
+
+
+def tiled_gram(rows: np.ndarray) -> np.ndarray:
+    """``rows.T @ rows`` as a sum of small products."""
+    width = rows.shape[1]
+    whole = len(rows) - len(rows) % _TILE_ROWS
+    slabs, rest = rows[:whole].reshape(-1, _TILE_ROWS, width), rows[whole:]
+    gram = np.dot(rest.T, rest)
+    for start in range(0, width, _TILE_COLUMNS):
+        stop = start + _TILE_COLUMNS
+        gram[start:stop, start:] += (slabs[..., start:stop].mT @ slabs[..., start:]).sum(axis=0)
+        gram[stop:, start:stop] = gram[start:stop, stop:].T
+    return gram
+
+
+@cache
+def _tiles_pay() -> bool:
+    return any(library.get("architecture") in _TILED_ARCHITECTURES for library in threadpool_info())

@@ -1,0 +1,421 @@
+"""StreamingPCA against batch PCA, with the exact covariance and with the sketch."""
+
+import copy
+import doctest
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.utils.estimator_checks import check_estimator
+
+import eigenstream
+from eigenstream import StreamingPCA
+from eigenstream.datasets import make_spiked
+from eigenstream.metrics import subspace_error
+from eigenstream.trackers import streaming_pca
+from eigenstream.trackers.covariance import stream
+from eigenstream.trackers.covariance.gram import tiled_gram
+
+N = 130
+
+
+@pytest.fixture(params=["exact", "sketch"])
+def kind(request, monkeypatch):
+    """Let the sketch take over at a width that is quick to test."""
+    if request.param == "sketch":
+        monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    assert StreamingPCA(3).fit(np.eye(N))._state.is_exact == (request.param == "exact")
+    return request.param
+
+
+def spiked(n_samples, seed=0, n=N, **keywords):
+    keywords = {"variances": [9, 4, 1], "noise_variance": 1e-4, **keywords}
+    return make_spiked(n_samples, n, 3, random_state=seed, **keywords)
+
+
+def weighted_pca(X, forgetting_factor=1.0, center=True, standardize=False):
+    weights = forgetting_factor ** np.arange(len(X))[::-1]
+    mean = np.average(X, axis=0, weights=weights) * center
+    scale = np.sqrt(np.average(abs(X - mean) ** 2, axis=0, weights=weights)) ** standardize
+    _, values, rows = np.linalg.svd((X - mean) / scale * np.sqrt(weights)[:, None], False)
+    return (
+        mean,
+        scale,
+        values**2 / (weights.sum() - center * weights @ weights / weights.sum()),
+        rows,
+    )
+
+
+def assert_same_model(first, second, tolerance=1e-9):
+    assert first.n_samples_seen_ == second.n_samples_seen_
+    for name in ("components_", "explained_variance_", "mean_", "scale_", "noise_variance_"):
+        expected = getattr(first, name)
+        assert_allclose(getattr(second, name), expected, tolerance, tolerance, err_msg=name)
+
+
+def assert_sound(model, tolerance=1e-10):
+    rows = model.components_.astype(complex)
+    assert_allclose(rows @ rows.conj().T, np.eye(len(rows)), atol=tolerance)
+    assert (np.diff(model.explained_variance_) <= 0).all()
+    assert 0 <= model.explained_variance_ratio_.sum() <= 1
+    assert 0 <= model.noise_variance_ < np.inf
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "model",
+    [StreamingPCA(), StreamingPCA(2, whiten=True, standardize=True, missing="fill")],
+    ids=["default", "filling"],
+)
+def test_scikit_learn_checks(model):
+    check_estimator(model, expected_failed_checks={"check_complex_data": "it is accepted"})
+
+
+def test_the_docstring_shows_real_output():
+    assert doctest.testmod(streaming_pca) == (0, 2)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize(
+    "keywords",
+    [{}, {"forgetting_factor": 0.998}, {"center": False}, {"standardize": True}],
+    ids=str,
+)
+def test_it_equals_weighted_batch_pca(kind, dtype, keywords):
+    X = spiked(2300, dtype=dtype)[0] + 0.1
+    model = StreamingPCA(3, **keywords).fit(X)
+    mean, scale, variances, rows = weighted_pca(X, **keywords)
+    tolerance = 1e-9 if kind == "exact" else 1e-4
+    assert_allclose(model.mean_, mean, atol=1e-12)
+    assert_allclose(model.scale_, scale)
+    assert_allclose(model.explained_variance_, variances[:3], tolerance)
+    assert_allclose(model.explained_variance_ratio_, variances[:3] / variances.sum(), tolerance)
+    assert model.noise_variance_ == pytest.approx(variances[3:].mean(), tolerance)
+    assert_allclose(abs(np.vecdot(model.components_, rows[:3])), 1, tolerance)
+    assert_allclose(model.transform(X), (X - mean) / scale @ model.components_.conj().T, atol=1e-9)
+    assert_sound(model)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_it_has_the_attributes_and_methods_of_incremental_pca(whiten):
+    X = spiked(300, n=8)[0] + 5
+    ours, theirs = StreamingPCA(3, whiten=whiten).fit(X), IncrementalPCA(3, whiten=whiten).fit(X)
+    assert all(hasattr(ours, name) for name in vars(theirs) if name.endswith("_"))
+    theirs = IncrementalPCA(3, whiten=whiten, batch_size=300).fit(X)
+    for name in set(vars(theirs)) - {"components_", "batch_size_"}:
+        if name.endswith("_"):
+            assert_allclose(getattr(ours, name), getattr(theirs, name), err_msg=name)
+    assert_allclose(abs(ours.transform(X)), abs(theirs.transform(X)), atol=1e-9)
+    rebuilt = [model.inverse_transform(model.transform(X)) for model in (ours, theirs)]
+    assert_allclose(*rebuilt)
+    assert_allclose(ours.get_covariance(), PCA(3).fit(X).get_covariance())
+    assert_allclose(ours.get_precision(), PCA(3).fit(X).get_precision())
+
+
+def test_a_share_of_the_variance_or_all_of_it():
+    X = load_digits().data
+    for share in (0.5, 0.95, None):
+        assert StreamingPCA(share).fit(X).n_components_ == PCA(share).fit(X).n_components_
+    assert StreamingPCA().fit(X[:5]).transform(X).shape == (len(X), 5)
+    assert_sound(StreamingPCA().fit(X))
+
+
+def test_without_a_gap_it_captures_as_much_as_incremental_pca(kind):
+    digits = load_digits().data
+    X = np.hstack([digits, np.roll(digits, 10, axis=0), np.sqrt(digits)])
+    ours, theirs = StreamingPCA(8).fit(X), IncrementalPCA(8).fit(X)
+    assert ours.transform(X).var(axis=0).sum() >= theirs.transform(X).var(axis=0).sum()
+
+
+@pytest.mark.parametrize("n", [30, 800])
+def test_variances_spanning_ten_orders_of_magnitude(n):
+    variances = 10.0 ** -np.arange(11)
+    X, basis = make_spiked(2500, n, 11, variances=variances, noise_variance=1e-15, random_state=0)
+    expected = np.linalg.svd((X - X.mean(axis=0)) @ basis.T, compute_uv=False) ** 2 / 2499
+    model = StreamingPCA(11).fit(X + 3)
+    assert_allclose(model.explained_variance_, expected, 1e-4)
+    assert_sound(model)
+
+
+@pytest.mark.parametrize("missing", ["raise", "fill"])
+@pytest.mark.parametrize("forgetting_factor", [1, 0.997])
+def test_cutting_reading_and_saving_change_nothing(kind, missing, forgetting_factor, tmp_path):
+    X = spiked(2200 if missing == "raise" else 600)[0] + 2
+    if missing == "fill":
+        X[:40, 3] = X[200:300:7, :9] = X[500:520:3, 5] = np.nan
+    whole = StreamingPCA(3, forgetting_factor=forgetting_factor, missing=missing).fit(X)
+
+    @settings(max_examples=3)
+    @given(st.lists(st.integers(0, len(X)), min_size=2, max_size=5))
+    def check(cuts):
+        model = clone(whole)
+        for block in np.split(X, sorted(cuts)):
+            assert_sound(model.partial_fit(block))
+            model.save(tmp_path / "model.npz")
+            model = pickle.loads(pickle.dumps(eigenstream.load(tmp_path / "model.npz")))
+        assert_same_model(whole, model)
+
+    check()
+    by_row = clone(whole)
+    for row in X:
+        by_row.partial_fit(row[None])
+    assert_same_model(whole, by_row)
+    assert_same_model(whole, by_row.fit(X))
+
+
+def test_update_returns_the_residual_from_before(kind):
+    X = spiked(30)[0] + 2
+    model = StreamingPCA(3)
+    assert model.update(X[0]) == 0
+    for x in X[1:]:
+        expected = model.residual_energy(x[None])[0]
+        assert model.update(x) == pytest.approx(expected)
+    assert_same_model(StreamingPCA(3).fit(X), model)
+
+
+@pytest.mark.parametrize("forgetting_factor", [1, 0.99])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_balanced_direction_keeps_its_sign(kind, forgetting_factor, dtype):
+    random = np.random.default_rng(0)
+    direction = np.zeros(N if kind == "sketch" else 4)
+    direction[:2] = 1, -1
+    model, overlaps = StreamingPCA(2, forgetting_factor=forgetting_factor, dtype=dtype), []
+    for _ in range(60):
+        block = random.normal(size=(20, 1)) * direction
+        model.partial_fit(block + random.normal(0, 0.05, block.shape))
+        overlaps.append(model.components_[0] @ direction)
+    assert_allclose(overlaps, overlaps[0], atol=0.2)
+
+
+def test_the_sign_follows_a_turning_direction():
+    random, angles = np.random.default_rng(0), np.linspace(0, 7, 4000)
+    X = random.normal(size=(4000, 1)) * np.c_[np.cos(angles), np.sin(angles), 0 * angles]
+    model = StreamingPCA(1, forgetting_factor=0.98)
+    path = np.array([model.partial_fit(block).components_[0] for block in np.split(X, 200)])
+    assert np.vecdot(path[1:], path[:-1]).min() > 0.9
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9, 1e-120, 1e140])
+def test_units_do_not_matter(kind, unit):
+    X = spiked(1200)[0]
+    assert_allclose(
+        StreamingPCA(3).fit(X * unit).components_, StreamingPCA(3).fit(X).components_, atol=1e-9
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("abuse", ["zeros", "stuck", "low rank", "spike"])
+def test_it_survives_and_recovers(kind, abuse, standardize):
+    X = spiked(1000, dtype=np.float32)[0]
+    bad = {
+        "zeros": np.broadcast_to(np.float32(0), (100_000, N)),
+        "stuck": np.broadcast_to(X[0], (100_000, N)),
+        "low rank": np.outer(X[:, 0], X[1]),
+        "spike": X[:1] * 1e6,
+    }[abuse]
+    model = StreamingPCA(3, forgetting_factor=0.99, standardize=standardize, whiten=True)
+    assert_sound(model.fit(bad[:600]), 1e-6)
+    assert_sound(model.fit(X).partial_fit(bad), 1e-6)
+    assert np.isfinite(model.transform(bad[:5])).all()
+    later, basis = spiked(4000, seed=1, dtype=np.float32)
+    assert subspace_error(basis, model.partial_fit(later).components_ * model.scale_) < 0.05
+
+
+@pytest.mark.parametrize("constant", [0.1, 1e5 + 0.1, -1.7e9])
+def test_a_constant_channel_has_scale_one_and_no_loading(kind, constant):
+    X = spiked(3000)[0]
+    X[:, 2] = constant
+    model = StreamingPCA(3, standardize=True, forgetting_factor=0.999).fit(X)
+    assert (model.scale_[2], model.var_[2], model.mean_[2]) == (1, 0, constant)
+    assert_allclose(model.components_[:, 2], 0, atol=1e-12)
+
+
+def test_a_spike_in_a_silent_channel_becomes_the_first_component(kind):
+    X = spiked(3000)[0]
+    X[:, 7] = 0
+    X[1500] = 0
+    X[1500, 7] = 300
+    model = StreamingPCA(3, center=False).fit(X)
+    assert_allclose(model.explained_variance_, weighted_pca(X, center=False)[2][:3], 1e-5)
+
+
+def test_an_offset_does_not_disturb_single_precision(kind):
+    X, basis = spiked(3000)
+    shifted = (X + 1e5).astype(np.float32)
+    model = StreamingPCA(3).fit(shifted)
+    assert (model.components_.dtype, model.mean_.dtype) == (np.float32, np.float64)
+    assert subspace_error(basis, model.components_) < 0.01
+    assert_allclose(model.transform(shifted), (X - X.mean(axis=0)) @ model.components_.T, atol=0.02)
+
+
+def test_the_mean_still_moves_after_2_to_the_24_samples():
+    model = StreamingPCA(1).fit(np.broadcast_to(np.float32(1), (2**24, 1)))
+    assert model.partial_fit([[2.0]]).mean_[0] == pytest.approx(1 + 1 / (2**24 + 1), abs=1e-15)
+    for _ in range(10):
+        model.merge(model)
+    assert pickle.loads(pickle.dumps(model)).n_samples_seen_ == (2**24 + 1) * 1024
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_sparse_input_equals_dense(kind, layout):
+    X = sparse.random_array((700, N), density=0.05, random_state=0).toarray()
+    model = StreamingPCA(3).fit(layout(X))
+    assert_same_model(StreamingPCA(3).fit(X), model)
+    assert_allclose(model.transform(layout(X)), model.transform(X))
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"forgetting_factor": 0.998, "standardize": True}, {"center": False}], ids=str
+)
+def test_merging_equals_one_stream(kind, dtype, keywords):
+    X = spiked(1500, dtype=dtype)[0] + np.linspace(0, 0.3, 1500)[:, None]
+    whole, merged = StreamingPCA(3, **keywords).fit(X), StreamingPCA(3, **keywords)
+    for block in np.split(X[:1400], [1, 1, 700]):
+        part = clone(whole).partial_fit(block)
+        untouched = copy.deepcopy(part)
+        merged.merge(part)
+        assert_same_model(untouched, part, 0)
+    merged.merge(clone(whole)).partial_fit(X[1400:])
+    tolerance = 1e-9 if kind == "exact" else 1e-4
+    assert_allclose(merged.mean_, whole.mean_, atol=1e-12)
+    assert_allclose(merged.explained_variance_, whole.explained_variance_, tolerance)
+    assert subspace_error(whole.components_, merged.components_) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (StreamingPCA(2).fit(np.eye(5)), "5 features"),
+        (StreamingPCA(2, center=False).fit(np.eye(4)), "center=False"),
+        (StreamingPCA(2).fit(np.eye(4) * 1j), "complex"),
+        (PCA(), "another StreamingPCA"),
+    ],
+)
+def test_unlike_models_do_not_merge(other, message):
+    model = StreamingPCA(2).fit(np.eye(4))
+    with pytest.raises(ValueError, match=message):
+        model.merge(other)
+    assert model.n_samples_seen_ == 4
+
+
+@pytest.mark.parametrize("n", [8, N])
+def test_an_adopted_summary_carries_on_and_merges(n):
+    X = spiked(900, n=n)[0] + 1
+    first = StreamingPCA(3, standardize=True).fit(X[:600])
+    adopted = clone(first).adopt(
+        first.components_, first.singular_values_**2, first.mean_, first.var_ * 600, 600, 600
+    )
+    assert_same_model(first, adopted)
+    merged = clone(first).fit(X[600:]).merge(adopted)
+    expected = clone(first).fit(X).explained_variance_
+    assert_allclose(merged.explained_variance_, expected, 1e-3)
+    assert_allclose(adopted.partial_fit(X[600:]).explained_variance_, expected, 1e-3)
+
+
+def test_new_parameters_take_effect_in_mid_stream(kind):
+    X = spiked(700)[0]
+    model = StreamingPCA(3).fit(X[:600])
+    model.set_params(forgetting_factor=0.99, n_components=2).partial_fit(X[600:])
+    weights = 0.99 ** np.minimum(np.arange(700)[::-1], 100)
+    assert_allclose(model.mean_, np.average(X, axis=0, weights=weights))
+    assert model.components_.shape == (2, N)
+    model.n_components = 16
+    if kind == "sketch":
+        with pytest.raises(ValueError, match="only 15 components"):
+            model.transform(X)
+    else:
+        assert model.transform(X).shape == (700, 16)
+
+
+def test_attributes_are_copies():
+    model = StreamingPCA(2, standardize=True).fit(spiked(50, n=5)[0])
+    before = copy.deepcopy(model)
+    for name in ("components_", "mean_", "scale_", "var_", "explained_variance_"):
+        getattr(model, name)[:] = 0
+    assert_same_model(before, model, 0)
+
+
+@pytest.mark.parametrize("shape", [(129, 40), (256, 64), (1025, 100)])
+def test_the_tiled_product(shape):
+    rows = np.random.default_rng(0).integers(-9, 9, shape).astype(float)
+    assert_array_equal(tiled_gram(rows), rows.T @ rows)
+
+
+def with_gaps(X, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_half_of_the_entries_may_be_missing(kind, dtype):
+    X, basis = spiked(1500, dtype=dtype)
+    model = StreamingPCA(3, missing="fill").fit(with_gaps(X + 50, 0.5))
+    assert subspace_error(basis, model.components_) < 0.1
+    assert_allclose(model.explained_variance_, weighted_pca(X)[2][:3], 0.1)
+    filled = model.impute(with_gaps(X[:100] + 50, 0.5, seed=1))
+    assert np.sqrt(np.mean(abs(filled - 50 - X[:100]) ** 2)) < 0.015
+
+
+def test_fills_do_not_depend_on_each_channels_unit():
+    X, units = with_gaps(spiked(400, n=8)[0], 0.1), 10.0 ** np.arange(-4, 4)
+    fills = [StreamingPCA(3, missing="fill").fill_and_learn(X * u).filled / u for u in (1, units)]
+    assert_allclose(*fills, atol=1e-8)
+
+
+def test_a_channel_that_starts_late_is_not_taken_for_a_step():
+    X = spiked(500, n=8)[0] + 1e5
+    X[:100, 0] = np.nan
+    model = StreamingPCA(3, missing="fill")
+    merged = clone(model).fit(X[:50]).merge(clone(model).fit(X[50:]))
+    assert model.fit(X).var_[0] < 2 * np.nanvar(X[:, 0])
+    assert merged.var_[0] < 2 * np.nanvar(X[:, 0])
+
+
+def test_a_spike_does_not_spread_into_gaps():
+    X = spiked(500, n=8)[0]
+    row = X[:1].copy()
+    row[0, :2] = 1e6, np.nan
+    assert abs(StreamingPCA(3).fit(X).impute(row)[0, 1]) < 50
+
+
+@pytest.mark.parametrize("is_smooth", [True, False])
+def test_an_empty_row_follows_the_last_only_in_a_smooth_stream(is_smooth):
+    X = spiked(2000, n=4)[0]
+    if is_smooth:
+        X = X.cumsum(axis=0)
+    model, blank = StreamingPCA(2, missing="fill").fit(X), np.full((1, 4), np.nan)
+    filled = model.fill_and_learn(blank).filled[0]
+    expected = X[-1] if is_smooth else X.mean(axis=0)
+    assert np.linalg.norm(filled - expected) < 0.1 * np.linalg.norm(X[-1] - X.mean(axis=0))
+    assert_allclose(model.impute(blank)[0], filled)
+    assert model.n_samples_seen_ == 2000
+
+
+def test_fill_and_learn_is_causal_and_ignores_the_cutting(kind):
+    X = with_gaps(spiked(330)[0] + 2, 0.02)
+    X[100] = np.nan
+    model = StreamingPCA(3, missing="fill", whiten=True)
+    steps = model.fill_and_learn(X)
+    assert_same_model(clone(model).fit(X), model)
+    assert_array_equal(steps.filled[~np.isnan(X)], X[~np.isnan(X)])
+    assert np.isfinite(steps.filled).all()
+    assert np.isnan(steps.residual_energy).nonzero()[0].tolist() == [100]
+
+    cut, parts = clone(model), []
+    for block in np.split(X, [1, 77, 100, 257, 258, 300]):
+        if len(parts) == 4:  # 256 rows have been learnt, so the model does not lag
+            assert_allclose(cut.transform(block)[0], steps.scores[257])
+            assert_allclose(cut.residual_energy(block)[0], steps.residual_energy[257])
+        parts.append(cut.fill_and_learn(block))
+        assert_sound(cut)
+    for whole, pieces in zip(steps, zip(*parts, strict=True), strict=True):
+        # The first rows have fewer directions than components, and the rest are arbitrary.
+        assert_allclose(np.concatenate(pieces)[5:], whole[5:], atol=1e-8)
