@@ -19,7 +19,7 @@ from eigenstream.kernels.language import (
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
 from eigenstream.kernels.passes import combine, scale
 from eigenstream.kernels.state import State, scratch, setting, stored
-from eigenstream.kernels.upkeep import Upkeep
+from eigenstream.kernels.upkeep import Upkeep, orthogonalise
 from eigenstream.kernels.variances import Variances, observe
 
 ACCEPTED = 0
@@ -59,6 +59,14 @@ class Subspace(State):
 def subtract(state: Subspace) -> Real:
     """Set the residual r = x − Uy, and return ‖r‖²."""
     return combine(state.basis, -1, state.scores, state.sample, state.residual)
+
+
+@kernel
+def clean_residual(state: Subspace, outside: Real) -> Real:
+    """Project r once more and return ‖r‖², or 0 if much of it proves to be rounding error."""
+    cleaned = orthogonalise(state.upkeep, state.basis, state.residual)
+    state.upkeep.wear += 1
+    return cleaned if cleaned > 0.9 * outside else 0
 
 
 @kernel

@@ -4,7 +4,7 @@ With y = Uᴴx, a sample splits into p = Uy inside the subspace and r = x − p 
 held as γ‖x‖², which has no units and cannot overflow.
 """
 
-from eigenstream.kernels.driver import Subspace, subtract
+from eigenstream.kernels.driver import Subspace, clean_residual, subtract
 from eigenstream.kernels.language import (
     EPSILON,
     SILENCE,
@@ -21,7 +21,7 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.passes import add_outer, blend, combine, project, scale
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import is_mild, maintain, orthogonalise, wear_from
+from eigenstream.kernels.upkeep import is_mild, maintain, wear_from
 
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
 LARGEST_AUTOMATIC_STEP = 100
@@ -106,19 +106,18 @@ def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     along = (cosine - 1) / spanned
     toward = sine / rest
     growth = abs(cosine - toward * spanned)
-    wear = wear_from(growth, len(state.basis))
     if is_mild(growth, len(state.basis)) and -along * rest < 4:
         blend(along, state.sample, toward - along, state.residual, state.residual)
     else:  # the step would magnify the rounding error in r, or in p = x − r
-        cleaned = sqrt(orthogonalise(state.upkeep, state.basis, state.residual))
-        if cleaned <= 0.5 * rest:  # r was nothing but that error
-            maintain(state.upkeep, state.basis, 1)
+        growth = 1
+        cleaned = clean_residual(state, rest * rest)
+        if cleaned <= 0:
+            maintain(state.upkeep, state.basis, 0)
             return
-        scale(sine / cleaned, state.residual, state.residual)
+        scale(sine / sqrt(cleaned), state.residual, state.residual)
         combine(state.basis, along, state.scores, state.residual, state.residual)
-        wear = 1
     add_outer(state.basis, 1, 1 / spanned, state.residual, state.scores)
-    maintain(state.upkeep, state.basis, wear)
+    maintain(state.upkeep, state.basis, wear_from(growth, len(state.basis)))
 
 
 @kernel

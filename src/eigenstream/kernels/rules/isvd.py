@@ -3,7 +3,7 @@
 Only the small W turns with them. The tall basis B takes a rank-one change.
 """
 
-from eigenstream.kernels.driver import Subspace, subtract
+from eigenstream.kernels.driver import Subspace, clean_residual, subtract
 from eigenstream.kernels.language import (
     SILENCE,
     Matrix,
@@ -20,7 +20,7 @@ from eigenstream.kernels.passes import add_outer, blend, combine, multiply, proj
 from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
 from eigenstream.kernels.state import scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_at, add_to
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain, orthogonalise
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain
 
 
 class Isvd(Subspace):
@@ -100,13 +100,10 @@ def include(state: Isvd, leak: Real, energy: Real, outside: Real) -> None:
         scale(1, state.turned[j], state.rotation[j])
     maintain(state.rotation_upkeep, state.rotation, 4 * ROUTINE_WEAR)
 
-    wear = ROUTINE_WEAR
     if sine * sine * energy > outside:  # the turn would magnify the rounding error in r
-        wear = 1
-        cleaned = orthogonalise(state.upkeep, state.basis, state.residual)
-        outside = cleaned if cleaned > 0.25 * outside else 0
+        outside = clean_residual(state, outside)
     if outside > SILENCE:
         length = sqrt(outside)
         combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
         add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)
-    maintain(state.upkeep, state.basis, wear)
+    maintain(state.upkeep, state.basis, ROUTINE_WEAR)

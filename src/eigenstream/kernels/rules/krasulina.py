@@ -1,5 +1,6 @@
 """Krasulina's rule: U ← Ω(U + γ·r·yᴴ), with −γ for a minor subspace."""
 
+from eigenstream.kernels.driver import clean_residual
 from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
 from eigenstream.kernels.passes import sweep
 from eigenstream.kernels.rules.gradient import (
@@ -11,7 +12,7 @@ from eigenstream.kernels.rules.gradient import (
     scheduled_step,
     split,
 )
-from eigenstream.kernels.upkeep import is_mild, orthogonalise
+from eigenstream.kernels.upkeep import is_mild
 
 
 class Krasulina(Sweeping):
@@ -34,13 +35,10 @@ class Krasulina(Sweeping):
             return residual
         growth = abs(1 - step * self.inside)
         if not is_mild(growth, len(self.basis)):  # it would magnify the rounding error in r
-            cleaned = orthogonalise(self.upkeep, self.basis, self.residual) / energy
-            if cleaned <= 0.25 * self.outside:  # r was nothing but that error
-                return residual
-            self.outside = cleaned
             growth = 1
-            self.upkeep.wear += 1
-        plan_sweep(self, step / energy, step * self.outside)
-        sweep(self.basis, self.keep, self.push, self.pull, self.residual)
+            self.outside = clean_residual(self, self.outside * energy) / energy
+        if self.outside > 0:
+            plan_sweep(self, step / energy, step * self.outside)
+            sweep(self.basis, self.keep, self.push, self.pull, self.residual)
         maintain_swept(self, growth)
         return residual
