@@ -18,6 +18,7 @@ COMMANDS = [
     "demo",
     "track",
     "monitor",
+    "export",
     "network",
     "doa",
 ]  # fmt: skip

@@ -4,7 +4,9 @@ from os import PathLike
 from typing import Any
 
 from eigenstream.export.library import Library
+from eigenstream.export.monitor import monitor_library
 from eigenstream.export.tracker import tracker_library
+from eigenstream.monitoring import Monitor
 
 __all__ = ["Library", "build", "to_c"]
 
@@ -13,6 +15,8 @@ def build(
     model: Any, name: str = "tracker", *, method: str | None = None, n_features: int | None = None
 ) -> Library:
     """Generate the library that ``to_c`` writes, in memory."""
+    if isinstance(model, Monitor):
+        return monitor_library(model, name, method, n_features)
     return tracker_library(model, name, method, n_features)
 
 

@@ -83,7 +83,8 @@ class Library:
     sizes : macros for the state's sizes, at least ``{"n": "N_FEATURES"}`` or the like
     counts : further macros
     channels : the channels' names, if they have any
-    self_test : its samples also serve to measure the library's cost
+    self_test : the test vectors
+    typical_samples : rows on which to measure the cost; by default the test vectors
     """
 
     def __init__(
@@ -96,10 +97,12 @@ class Library:
         self_test: SelfTest,
         counts: Mapping[str, int] | None = None,
         channels: Sequence[str] = (),
+        typical_samples: NDArray[Any] | None = None,
     ) -> None:
         check_name(name)
         self.name, self.description, self.self_test = name, description, self_test
         self.channels = channels
+        self.typical_samples = self_test.samples if typical_samples is None else typical_samples
         self.unit = Unit(name, state, entries, sizes)
         self.macros = self.unit.macros | {
             f"{name.upper()}_{k}": v for k, v in (counts or {}).items()

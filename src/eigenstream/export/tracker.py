@@ -4,12 +4,11 @@ import copy
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 
 import eigenstream
-from eigenstream.export import precision
-from eigenstream.export.library import Library, SelfTest, check_size
+from eigenstream.export import precision, samples
+from eigenstream.export.library import Library, check_size
 from eigenstream.export.names import check_name
 from eigenstream.export.translator.unit import Entry
 from eigenstream.kernels import driver, readout
@@ -19,8 +18,6 @@ from eigenstream.trackers.streaming_pca import StreamingPCA
 
 DEFAULT_METHOD = "past"
 QUIETEST = 1e6 * SILENCE.single  # the least mean energy whose residuals float32 can still see
-N_TEST_SAMPLES = 24
-TOLERANCE = 1e-3  # of a test sample's energy
 
 _SAMPLE = {"sample": ("n",)}
 _STATUSES = {driver.ACCEPTED: "OK", driver.NOT_FINITE: "NOT_FINITE"}
@@ -49,18 +46,21 @@ def method_class(method: str) -> Any:
     return methods()[method.lower()]
 
 
-def warm_start(model: StreamingPCA, tracker: Any) -> Any:
+def warm_start(model: StreamingPCA, tracker: Any, forgetting_factor: float | None = None) -> Any:
     """Let a new tracker go on from a ``StreamingPCA``, with its subspace or what that leaves."""
     if not getattr(model, "n_samples_seen_", 0):
         raise ValueError("This StreamingPCA has seen no data. Fit it, or export a fresh tracker.")
     n, k = model.n_features_in_, model.n_components_
     if tracker._is_minor and k == n:
         raise ValueError(f"The model keeps all {n} components, which leaves no minor subspace.")
-    inherited = {
-        name: getattr(model, name) for name in ("center", "standardize", "forgetting_factor")
-    }
-    tracker.set_params(n_components=n - k if tracker._is_minor else k, **inherited)
-    return tracker.set_params(random_state=0).start_from(model)
+    tracker.set_params(
+        n_components=n - k if tracker._is_minor else k,
+        forgetting_factor=forgetting_factor or model.forgetting_factor,
+        center=model.center,
+        standardize=model.standardize,
+        random_state=0,
+    )
+    return tracker.start_from(model)
 
 
 def tracker_library(model: Any, name: str, method: str | None, n_features: int | None) -> Library:
@@ -70,16 +70,16 @@ def tracker_library(model: Any, name: str, method: str | None, n_features: int |
         tracker._state, tracks_variances=False, keeps_covariance=False
     )
     is_complement = bool(state.settings.get("complement"))
-    self_test = _self_test(tracker, name)
     return Library(
         name,
         _description(tracker, is_complement),
         state,
         _ENTRIES if is_complement else _ENTRIES + _SCORE_ENTRIES,
         {"n": "N_FEATURES", "k": "N_ROWS" if is_complement else "N_COMPONENTS"},
-        self_test,
+        samples.self_test(tracker, name),
         {"N_COMPONENTS" if is_complement else "N_ROWS": int(tracker.n_components)},
         [str(channel) for channel in getattr(tracker, "feature_names_in_", ())],
+        samples.typical_samples(tracker),
     )
 
 
@@ -126,8 +126,9 @@ def _in_single_precision(tracker: Any) -> Any:
     if loudness > LOUDEST.single or SILENCE.of(state.dtype) < quietest < QUIETEST:
         found = loudness if loudness > LOUDEST.single else quietest
         raise ValueError(
-            f"The C library works in float32, where a sample's energy must lie between {QUIETEST:g} "
-            f"and {LOUDEST.single:g}, but this model's is about {found:.3g}. {precision.REMEDY}"
+            f"The C library works in float32, where a sample's energy must lie between "
+            f"{QUIETEST:g} and {LOUDEST.single:g}, but this model's is about {found:.3g}. "
+            + precision.REMEDY
         )
     precision.check_range("settings", {key: np.asarray(x) for key, x in state.settings.items()})
     single = clone(tracker).set_params(dtype=np.float32, missing="raise")
@@ -149,40 +150,3 @@ def _description(tracker: Any, is_complement: bool) -> list[str]:
     if is_complement:
         lines.append("The basis holds the directions that the minor subspace lacks.")
     return lines
-
-
-def _self_test(tracker: Any, name: str) -> SelfTest:
-    """Samples from a new subspace, made louder until they move the model however old it is."""
-    tracker = copy.deepcopy(tracker)
-    vars(tracker).pop("feature_names_in_", None)
-    n, rank = tracker.n_features_in_, min(len(tracker._state.basis), 3)
-    random = np.random.default_rng(0)
-    shape = random.standard_normal((N_TEST_SAMPLES, rank)) @ random.standard_normal((rank, n))
-    shape += 0.3 * random.standard_normal(shape.shape)
-    shape *= np.sqrt((tracker._state.variances.energy.value or 1) / np.mean(shape**2) / n)
-    found = None
-    for gain in 10.0 ** np.arange(6):
-        samples = (tracker.mean_ + gain * shape * tracker.scale_).astype(np.float32)
-        if found and np.square(samples, dtype=float).sum(axis=1).max() > LOUDEST.single:
-            break
-        found = samples, *_replay(copy.deepcopy(tracker), samples)
-        if np.abs(found[1] - tracker.residual_energy(samples)).max() > 50 * found[2].max():
-            break
-    assert found
-    steps = [
-        f"const float found = {name}_residual_energy(state, sample);",
-        f"if ({name}_update(state, sample) != {name.upper()}_OK) {{",
-        "    return -1;",
-        "}",
-    ]
-    return SelfTest(*found, steps)
-
-
-def _replay(tracker: Any, samples: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each sample's residual energy before it is learnt, and the tolerance for that."""
-    expected, tolerances = [], []
-    for sample in samples[:, None]:
-        expected.append(tracker.residual_energy(sample)[0])
-        tolerances.append(TOLERANCE * np.square((sample - tracker.mean_) / tracker.scale_).sum())
-        tracker.partial_fit(sample)
-    return np.array(expected), np.array(tolerances)

@@ -1,0 +1,56 @@
+"""A program in a process of its own, spoken to through its standard input and output."""
+
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+
+class Child:
+    """Owns a temporary folder and a process. Use it in ``with``."""
+
+    def __init__(self) -> None:
+        with ExitStack() as owned:
+            folder = Path(owned.enter_context(TemporaryDirectory()))
+            self._sender = owned.enter_context(ThreadPoolExecutor(1))  # or both pipes could fill
+            pipe = subprocess.PIPE
+            self._process: Any = subprocess.Popen(self._build(folder), stdin=pipe, stdout=pipe)
+            owned.callback(self._stop)
+            self._greet()
+            self._owned = owned.pop_all()
+
+    def _build(self, folder: Path) -> Sequence[str | Path]:
+        """Build the program, and give the command that runs it."""
+        raise NotImplementedError
+
+    def _greet(self) -> None:
+        """Read what the program says as it starts."""
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._owned.close()
+
+    def _stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._process.stdout.close()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+    def _ask(self, answer_size: int, *request: Any) -> bytes:
+        def send() -> None:
+            self._process.stdin.writelines(request)
+            self._process.stdin.flush()
+
+        sending = self._sender.submit(send)
+        answer: bytes = self._process.stdout.read(answer_size)
+        if len(answer) < answer_size:
+            raise ChildProcessError(f"The exported C stopped with status {self._process.wait()}.")
+        sending.result()
+        return answer

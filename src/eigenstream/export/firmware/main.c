@@ -1,0 +1,68 @@
+/* Firmware for Arm's MPS2 AN500 board (Cortex-M7): it learns from samples that the host sends by
+ * semihosting. In a product, call tracker_update with your sensors' readings instead.
+ *
+ * The host sends one letter at a time, and numbers are little-endian float32:
+ *   'U' and a sample: learn it, and answer with the status in one byte
+ *   'B': answer with the basis
+ * At boot it sends one byte: 0 if the self-test passed. */
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tracker.h"
+#include "tracker_self_test.h"
+
+enum { SYS_OPEN = 0x01, SYS_WRITE = 0x05, SYS_READ = 0x06, SYS_EXIT = 0x18 };
+enum { MODE_READ = 1, MODE_WRITE = 5, APPLICATION_EXIT = 0x20026 };
+
+static uintptr_t semihost(uintptr_t operation, uintptr_t argument)
+{
+    register uintptr_t r0 __asm__("r0") = operation;
+    register uintptr_t r1 __asm__("r1") = argument;
+    __asm__ volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
+    return r0;
+}
+
+static uintptr_t open_console(uintptr_t mode)
+{
+    const uintptr_t request[] = {(uintptr_t)":tt", mode, 3};
+    return semihost(SYS_OPEN, (uintptr_t)request);
+}
+
+/* Read or write a whole buffer, or stop if the host has gone. */
+static void transfer(uintptr_t operation, uintptr_t stream, void *data, size_t size)
+{
+    for (size_t left = size; left > 0;) {
+        const uintptr_t request[] = {stream, (uintptr_t)data + size - left, left};
+        const size_t still_left = semihost(operation, (uintptr_t)request);
+        if (still_left >= left) {
+            semihost(SYS_EXIT, APPLICATION_EXIT);
+        }
+        left = still_left;
+    }
+}
+
+int main(void)
+{
+    static tracker_state state;
+    static float sample[TRACKER_N_FEATURES];
+    static float rows[TRACKER_N_ROWS * TRACKER_N_FEATURES];
+    const uintptr_t input = open_console(MODE_READ);
+    const uintptr_t output = open_console(MODE_WRITE);
+
+    int8_t status = (int8_t)tracker_self_test(&state);
+    tracker_init(&state);
+    transfer(SYS_WRITE, output, &status, sizeof status);
+
+    for (;;) {
+        char command = 0;
+        transfer(SYS_READ, input, &command, sizeof command);
+        if (command == 'U') {
+            transfer(SYS_READ, input, sample, sizeof sample);
+            status = (int8_t)tracker_update(&state, sample);
+            transfer(SYS_WRITE, output, &status, sizeof status);
+        } else if (command == 'B') {
+            tracker_basis(&state, rows);
+            transfer(SYS_WRITE, output, rows, sizeof rows);
+        }
+    }
+}
