@@ -18,6 +18,7 @@ from eigenstream.metrics import subspace_error
 from tests.mpi import mpiexec
 
 K = 10
+BYTES_A_BLOCK = 8 * (32 + K + 5) * (K + 5) + 24
 SHAPES = [(20_000, 2_000), (4_000, 20_000), (640, 200_000)]
 
 
@@ -73,7 +74,7 @@ def project(seconds_a_sample):
     widths = [n for _, n in SHAPES]
     per_channel, fixed = np.polyfit(widths, seconds_a_sample, 1, w=np.reciprocal(seconds_a_sample))
     fixed = max(fixed, 0)
-    on_the_wire = 7 * (50e-6 + (8 * (32 + K) * K + 24) / 125e6) / 32
+    on_the_wire = 7 * (50e-6 + BYTES_A_BLOCK / 125e6) / 32
     rows = []
     for n in (10**5, 10**6, 10**7):
         one, hundred = fixed + per_channel * n, fixed + per_channel * n / 100 + on_the_wire

@@ -61,6 +61,10 @@ def errors(folder):
         tracker.n_components += RANK
         tracker.partial_fit(NOISE)
 
+    def flat_start(tracker):
+        tracker.init = np.ones((2, 5))
+        tracker.partial_fit(NOISE)
+
     cases = {
         "early gap": lambda tracker: gap(tracker, 0),
         "late gap": lambda tracker: gap(tracker, 199),
@@ -69,6 +73,7 @@ def errors(folder):
         "last moment": lambda tracker: (tracker.partial_fit(NOISE), 1 / (RANK - 1)),
         "a row short": lambda tracker: tracker.partial_fit(NOISE[RANK == 1 :]).gather(),
         "blocks short": lambda tracker: tracker.partial_fit(NOISE[99 * (RANK == 1) :]).gather(),
+        "flat start": flat_start,
         "other setting": other_setting,
     }
     for name, case in cases.items():

@@ -85,7 +85,8 @@ from eigenstream.cluster.mpi import MPITracker
 
 X, init = np.split(np.random.default_rng(0).standard_normal((102, 64)), [100])
 mine = [slice(0, 20), slice(20, 64)][COMM_WORLD.rank]
-model = MPITracker(2, block_size=3, init=init[:, mine]).partial_fit(X[:, mine]).gather()
+tracker = MPITracker(2, n_spare=0, block_size=3, init=init[:, mine])
+model = tracker.partial_fit(X[:, mine]).gather()
 if model is not None:
     radio = network.simulate(X, network.Layout.grid(64), n_components=2, init=init)
     print(metrics.subspace_error(radio.basis_, model.components_))
@@ -107,6 +108,7 @@ def test_an_error_on_one_rank_is_raised_on_all(tmp_path):
         "last moment": "division by zero",
         "a row short": "same number of samples",
         "blocks short": "same number of samples",
+        "flat start": "does not span",
         "other setting": "n_components must be the same",
     }
     for case, message in expected.items():
@@ -159,7 +161,19 @@ def test_the_command_writes_an_ordinary_model_and_speaks_once(tmp_path):
     printed = json.loads(result.stdout)
     assert (printed["n_samples"], printed["columns"][:2]) == (300, ["1", "3"])
     assert_allclose(printed["explained_variance"], serial.explained_variance_, rtol=1e-4)
-    assert_allclose(eigenstream.load(tmp_path / "m.npz").components_, serial.components_, atol=1e-4)
+    cosines = eigenstream.load(tmp_path / "m.npz").components_ @ serial.components_.T
+    assert_allclose(np.abs(cosines), np.eye(3), atol=1e-4)
+
+
+def test_a_few_columns_with_no_clear_order_come_out_exactly(tmp_path):
+    X = np.asfortranarray(np.random.default_rng(0).integers(0, 9, (70, 3)))
+    np.save(tmp_path / "few.npy", X)
+    program = "from eigenstream.cluster.mpi import track_file\n"
+    program += "if found := track_file('few.npy'): found[0].save('m')"
+    result = mpiexec(4, "-c", program, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    variances = np.linalg.eigvalsh(np.cov(X.T))[:0:-1]
+    assert_allclose(eigenstream.load(tmp_path / "m").explained_variance_, variances)
 
 
 def test_the_command_names_a_gap_in_another_ranks_columns(tmp_path):

@@ -33,8 +33,9 @@ class MPITracker:
     """Streaming PCA in which each MPI rank holds its own columns of every sample.
 
     Each rank runs the wireless simulation's step-free rule, orthonormalised PAST, on its columns.
-    For a block of b samples the ranks sum (b + k)·k numbers, however wide the samples are, while
-    the next block arrives. A sample costs a rank O(k·n_local), on one thread.
+    For a block of b samples and m = n_components + n_spare, the ranks sum (b + m)·m numbers while
+    the next block arrives, however wide the samples are. A sample costs a rank O(m·n_local), on
+    one thread.
 
     Make the tracker and call its methods on all ranks. If one fails, the others raise a
     ``ValueError`` with its message; inside a ``with`` block that covers your own errors too.
@@ -44,6 +45,9 @@ class MPITracker:
     n_components : int
     forgetting_factor, center, standardize
         As for the other trackers. The samples of one block weigh the same.
+    n_spare : int
+        Further directions to track and leave out of the model. They keep the last components
+        right when their variances are close to the next ones.
     block_size : int or None
         Samples in a block. None means 32, or fewer if the memory is shorter than 16 blocks.
     init : array of shape (n_components, n_local) or None
@@ -61,6 +65,7 @@ class MPITracker:
         forgetting_factor: float = 1.0,
         center: bool = True,
         standardize: bool = False,
+        n_spare: int = 5,
         block_size: int | None = None,
         init: ArrayLike | None = None,
         random_state: int = 0,
@@ -70,6 +75,7 @@ class MPITracker:
         self.forgetting_factor = forgetting_factor
         self.center = center
         self.standardize = standardize
+        self.n_spare = n_spare
         self.block_size = block_size
         self.init = init
         self.random_state = random_state
@@ -122,26 +128,25 @@ class MPITracker:
         if self._ranks.rank:
             return None
 
-        from eigenstream.trackers.streaming_pca import (
-            StreamingPCA,
-        )  # slow, and only rank 0 needs it
+        # Slow to import, and only rank 0 needs it.
+        from eigenstream.trackers.streaming_pca import StreamingPCA
 
         basis, (mean,), (scatter, scale), *sketches = whole
         if sketches:
             components, energies = eigenpairs(basis, sketches[0])
         else:
-            components, energies = eigenpairs(
-                basis, basis @ adjoint(basis) @ learner.scatter @ basis
-            )
+            sketch = basis @ adjoint(basis) @ learner.scatter @ basis
+            components, energies = eigenpairs(basis, sketch)
             energies *= (scatter / scale**2).sum() / max(energy, energies.sum(), SILENCE)
+        k = self.n_components
         model = StreamingPCA(
-            self.n_components,
+            k,
             forgetting_factor=self.forgetting_factor,
             center=self.center,
             standardize=self.standardize,
         )
         return model.adopt(
-            components, energies, mean, scatter, channels[0].weight, self._stream.n_rows
+            components[:k], energies[:k], mean, scatter, channels[0].weight, self._stream.n_rows
         )
 
     @contextmanager
@@ -157,6 +162,7 @@ class MPITracker:
     def _start(self, rows: Array) -> Pipeline:
         k, width = self.n_components, rows.shape[1]
         checks.check_count(k, "n_components", MAX_COMPONENTS)
+        checks.check_count(self.n_spare, "n_spare", MAX_COMPONENTS, least=0)
         checks.check_forgetting(self.forgetting_factor)
         block_size = self.block_size
         if block_size is None:
@@ -166,21 +172,27 @@ class MPITracker:
         init = None if self.init is None else checks.as_basis(self.init, "init", k, width)
 
         names = "n_components", "forgetting_factor", "center", "standardize", "block_size"
-        settings = {name: getattr(self, name) for name in (*names, "random_state")}
+        settings = {name: getattr(self, name) for name in (*names, "n_spare", "random_state")}
         dtype = checks.working_type(rows, *([] if init is None else [init]))
         widths, dtypes, everyones = zip(*self._ranks.share((width, dtype, settings)), strict=True)
         self._widths, self._dtype = list(widths), np.result_type(*dtypes)
-        self._ranks.reserve((block_size + k) * k * self._dtype.itemsize // 8)
         for name in settings:
             if len(set(values := [theirs[name] for theirs in everyones])) > 1:
                 raise ValueError(f"{name} must be the same on every rank, and is {values}.")
         checks.check_count(k, "n_components", sum(widths), ", the number of channels")
 
+        tracked = min(k + self.n_spare, sum(widths))
+        self._ranks.reserve((block_size + tracked) * tracked * self._dtype.itemsize // 8)
         first = sum(widths[: self._ranks.rank])
-        start = _random_columns(k, first, width, self.random_state) if init is None else init
+        start = _random_columns(tracked, first, width, self.random_state).astype(self._dtype)
+        if init is not None:
+            start[:k] = init
+        gram = sum(self._ranks.share(start[:k] @ adjoint(start[:k])))
+        if np.linalg.matrix_rank(gram) < k:
+            raise ValueError(f"init does not span {k} dimensions. Give rows that are independent.")
         tiles = Tiles(width, block_size)
         share = Share(first, tiles, self._dtype, block_size, self.forgetting_factor, self.center)
-        learner = Learner(tiles.split(start.astype(self._dtype)))
+        learner = Learner(tiles.split(start))
         return Pipeline(self._ranks, learner, share, self.standardize)
 
     def _rows(self, X: ArrayLike) -> Array:

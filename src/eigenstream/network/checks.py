@@ -45,9 +45,13 @@ def as_basis(values: ArrayLike, name: str, k: int, n_columns: int) -> Array:
     return rows
 
 
-def check_count(value: object, name: str, most: int, reason: str = "") -> None:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise ValueError(f"{name}={value!r} must be a whole number from 1 to {most}{reason}.")
+def check_count(value: object, name: str, most: int, reason: str = "", least: int = 1) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise ValueError(f"{name}={value!r} must be a whole number from {least} to {most}{reason}.")
 
 
 def check_forgetting(forgetting_factor: float) -> None:

@@ -122,7 +122,7 @@ def simulate(
     known = None if truth is None else checks.as_basis(truth, "truth", k, n)
 
     # A stream of its own, so that data made from the same seed has nothing in common with it.
-    random = np.random.default_rng(random_state).spawn(1)[0]
+    random = np.random.default_rng(np.random.default_rng(random_state).integers(2**63))
     start = _start(init, k, n, random)
     plan = partial(hierarchical_schedule, layout, half_duplex=half_duplex, pack_bands=pack_bands)
     if scheme == "gossip":
