@@ -53,6 +53,7 @@ SAVED_AS = {
     "minus signs": CLEAN.replace("-3.25", "−3.25").replace(",-1,", ",(1),"),
     "row numbers": "".join(f"{i - 1 if i else ''},{x}\n" for i, x in enumerate(CLEAN.splitlines())),
     "remarks": HEADER.replace("\n", ",remark\n") + BODY.replace("\n", ',"fine,\n""so"" far"\n'),
+    "stray nul": HEADER.replace("\n", ",mode\n") + BODY.replace("\n", ",o\0n\n"),
     "inch marks": HEADER.replace("\n", ",pipe\n") + BODY.replace("\n", ',5" steel\n'),
     "day first": re.sub(DATE, r"0\1.01.2024", CLEAN).replace("time", "when"),
     "month names": re.sub(DATE, r'"Jan \1, 2024"', CLEAN).replace("time", "when"),

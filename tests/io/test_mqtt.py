@@ -121,12 +121,14 @@ def test_a_filling_window_asks_for_checkpoints(broker, monkeypatch):
 
 def test_a_broker_that_falls_silent_at_the_same_count_is_not_kept_waiting(broker, monkeypatch):
     with consuming(broker, messages(0, 12), checkpoint="model.npz") as consumer:
-        monkeypatch.setattr(subscription, "_STALL_SECONDS", 0.3)
+        monkeypatch.setattr(subscription, "_STALL_SECONDS", 1000)
         for start in (12, 24):
             consumer.take(12)
             assert not consumer.source.needs_checkpoint
-            wait_until(lambda: next(consumer.blocks) and consumer.source.needs_checkpoint)
-            consumer.source.acknowledge()
+            with monkeypatch.context() as later:
+                later.setattr(subscription, "_STALL_SECONDS", 0)
+                assert consumer.source.needs_checkpoint
+                consumer.source.acknowledge()
             broker.publish("plant/pump", messages(start, start + 12))
         assert consumer.checkpoints == 0
         consumer.take(12)

@@ -64,7 +64,7 @@ class DelimitedSource(TableSource):
 
     def _study_head(self, start: bytes, complete: bool) -> None:
         text = self._lines.decode(Chunk(start, 1, 0, None))
-        if "\0" in text[:1000]:
+        if text.count("\0", 0, 100) > 10:  # a stray one only spoils its cell
             raise InputError(
                 f"{self.name} is not text in UTF-8. For UTF-16 pass --encoding utf-16; give a "
                 "Parquet, NPY, xlsx or WAV file its suffix; save other formats as CSV."
