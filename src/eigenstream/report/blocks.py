@@ -64,6 +64,6 @@ def _event_row(event: dict[str, Any]) -> list[str | Bars]:
         event["start_time"] or f"{event['start']:,}",
         event["end_time"] or f"{event['end']:,}",
         f"{event['end'] - event['start'] + 1:,}",
-        f"{event['severity']:.3g} × limit",
+        f"{event['severity']:,.4g} × limit",
         Bars([(name, share, f"{share:.0%}") for name, share in blamed]),
     ]

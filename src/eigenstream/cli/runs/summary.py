@@ -85,7 +85,7 @@ def watch_lines(outcome: Outcome) -> list[str]:
         end = event["end_time"] or f"{event['end']:,}"
         lines.append(
             f"  {event['kind'].replace('_', ' ')} from {start} to {end}"
-            f"{' (still open)' * event['open']}, {event['severity']:.3g} times the limit: "
+            f"{' (still open)' * event['open']}, {event['severity']:,.4g} times the limit: "
             f"{', '.join(event['channels'][:3])}"
         )
     return lines

@@ -1,7 +1,7 @@
 """The work of `monitor`."""
 
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -94,10 +94,10 @@ class _Watcher:
         for key in ("start", "end", "peak"):
             row = getattr(event, key) - first
             times[f"{key}_time"] = batch.time_of(row) if row >= 0 else earlier.get(f"{key}_time")
-        blame: Counter[str] = Counter()
+        blame: defaultdict[str, float] = defaultdict(float)
         for name, share in zip(event.channels, event.shares, strict=True):
             blame[self._signals.get(name, name)] += share
-        ranked = blame.most_common()
+        ranked = sorted(blame.items(), key=lambda item: -item[1])
         return plain(
             {
                 "kind": event.kind,
