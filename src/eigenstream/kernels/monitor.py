@@ -43,6 +43,12 @@ NOTHING_CLOSED = 0
 EVENT_CLOSED = 1
 NEW_REGIME = 2
 
+# When each part starts to learn, as a share of the warm-up: once those that it rests on are sound.
+SUBSPACE_START = 0.0625
+VARIANCES_START = 0.25
+LIMITS_START = 0.5
+CALIBRATED = 0.55  # from here the sudden limit can tell an outlier
+
 SUDDEN_MARGIN = 2.0  # standard deviations added for one sample alone, as real tails are heavy
 LARGEST_PUSH = 4.0  # the most standard deviations that one sample adds to a shift
 ALARM_WEIGHT = 0.6  # how much an alarm counts toward the limits, beside a normal sample
@@ -77,6 +83,7 @@ class Detector(State):
     offset_scores: RealVector = scratch("n")
     gaps: Real = scratch()
     is_warming: bool = scratch()
+    is_alarm: bool = scratch()
     is_outlier: bool = scratch()
     is_lasting: bool = scratch()  # the sustained or the shift test is past its limit
     score: Real = scratch()
@@ -106,12 +113,12 @@ def judge(state: Detector, sample: Vector) -> None:
     if standardise(state.channels, state.outliers == 1, state.innovations) > 0:
         complete(state.model, state.channels.trust, state.innovations)
     # A filled gap adds nothing to the energy, so it counts as the 1 that it would on average.
-    n = len(state.innovations)
-    value = log_score((whiten(state.model, state.innovations) + state.gaps) / n)
+    energy = whiten(state.model, state.innovations)
+    value = log_score((energy + state.gaps) / len(state.innovations))
 
     chance = state.chance
-    calibration = state.age - 0.5 * state.warmup
-    is_calibrated = calibration > 0.05 * state.warmup
+    calibration = state.age - LIMITS_START * state.warmup
+    is_calibrated = state.age > CALIBRATED * state.warmup
     sudden = excess(state.sudden, value, state.threshold + SUDDEN_MARGIN, chance)
     state.is_outlier = is_calibrated and sudden > 0
     if is_calibrated:
@@ -132,6 +139,7 @@ def judge(state: Detector, sample: Vector) -> None:
     state.is_lasting = not state.is_warming and max(sustained, shift) > 0
     state.limit = exp(state.sustained.bound)
     state.score = state.limit * exp(max(sudden, max(sustained, shift)))
+    state.is_alarm = not state.is_warming and state.score > state.limit
 
 
 @kernel
@@ -144,28 +152,28 @@ def learn_limits(state: Detector, weight: Real) -> None:
 
 @kernel
 def learn_normal(state: Detector) -> None:
-    """Learn the judged sample. In a warm-up, each part starts once those before it have settled."""
+    """Learn the judged sample, or the share of it that a plausible one would have."""
     state.age += 1
     leak = 1 / state.memory
     size = 10 * len(state.innovations)
     share = size / max(dot(state.innovations, state.innovations), size)
-    if state.age > 0.55 * state.warmup:
+    if state.age > CALIBRATED * state.warmup:
         usual = state.sudden.mean + 3 * state.sudden.deviation
         share = min(share, exp(usual - state.sudden.value))
 
-    settled = state.age - 0.25 * state.warmup
+    settled = state.age - VARIANCES_START * state.warmup
     if settled >= 1:
         learn_noise(state.model, max(2 / (settled + 1), leak), share, state.gaps)
         weight = max(1 / settled, leak)
         for i in lanes(state.offsets):
             surprise = state.offsets[i] * state.offsets[i] - state.offset_variances[i]
             state.offset_variances[i] += weight * state.channels.observed[i] * surprise
-    calibration = state.age - 0.5 * state.warmup
+    calibration = state.age - LIMITS_START * state.warmup
     if calibration >= 1:
         learn_limits(state, max(1 / calibration, leak))
-    if state.channels.weight > state.warmup / 16:
+    if state.channels.weight > SUBSPACE_START * state.warmup:
         learn_subspace(state.model, leak, share, state.innovations)
-    learn_channels(state.channels, state.memory, state.warmup, state.is_warming)
+    learn_channels(state.channels, state.memory, state.warmup)
 
 
 @kernel
@@ -196,7 +204,7 @@ def monitor_sample(state: Detector, sample: Vector) -> int:
     """Judge a sample, learn it if it is normal, and tell whether it closed the event."""
     judge(state, sample)
     event = state.event
-    is_alarm = not state.is_warming and state.score > state.limit
+    is_alarm = state.is_alarm
     state.smoothed = state.sustained.value
     scale(1, state.next_offsets, state.offsets)
     state.outliers = min(state.outliers + 1, 2) if state.is_outlier else 0

@@ -21,7 +21,9 @@ from eigenstream.kernels.language import (
 from eigenstream.kernels.state import State, scratch, stored
 
 LARGEST_DEVIATION = 1000.0  # in standard deviations; also that of a constant channel that moves
-LARGEST_LESSON = 10.0  # the most standard deviations that one sample teaches
+LARGEST_LESSON = 6.0  # the most standard deviations that one sample teaches
+# Sizes change more slowly than the subspace that is measured in them, or it would lag behind.
+SIZE_MEMORIES = 2.0
 
 
 class Channels(State):
@@ -125,19 +127,17 @@ def blend_size(size: Real, weight: Real, value: Real, unit: Real) -> Real:
 
 
 @kernel
-def learn_channels(channels: Channels, memory: Real, warmup: Real, is_warming: bool) -> None:
+def learn_channels(channels: Channels, memory: Real, warmup: Real) -> None:
     """Learn the sample.
 
-    A stuck channel keeps the moments that it had while it moved, and a constant one stays so until
-    the next warm-up. The sizes from before a new regime count as one warm-up's samples.
+    A stuck channel keeps the moments that it had while it moved, and a constant one learns nothing
+    until it has a resolution. The sizes from before a new regime count as one warm-up's samples.
     """
-    channels.weight = min(channels.weight + 1, memory)
-    mean_share = 1 / channels.weight
-    size_share = 1 / min(channels.weight + warmup, memory)
+    channels.weight = min(channels.weight + 1, SIZE_MEMORIES * memory)
+    mean_share = 1 / min(channels.weight, memory)
+    size_share = 1 / (channels.weight + warmup)
     for i in lanes(channels.mean):
         counts = where(channels.still[i] > warmup / 8, 0, channels.observed[i])
-        if not is_warming:
-            counts = where(channels.spread[i] > 0, counts, 0)
         unit = max(channels.spread[i], channels.resolution[i])
         distance = centred(channels, i, channels.reading[i])
         channels.mean[i] += counts * mean_share * clip(distance, LARGEST_LESSON * unit)

@@ -12,15 +12,15 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.passes import blend, clear, combine, multiply, scale
 from eigenstream.kernels.rules.isvd import Isvd, decompose, include
-from eigenstream.kernels.state import State, scratch, stored
+from eigenstream.kernels.state import State, scratch, setting, stored
 
-LEAST_NOISE = 1e-4  # of a channel's variance: exact relations must not make rounding an alarm
 MOST_FILL_STEPS = 12
 
 
 class Gaussian(State):
     """The covariance Σ of the standardised innovations."""
 
+    least_noise: Real = setting()  # hides rounding, and the wander of the channels' scales
     isvd: Isvd = stored()
     weight: Real = stored()  # the samples that the singular values stand for
     noise: Real = stored()  # the variance outside the subspace, from samples not yet learnt
@@ -41,7 +41,7 @@ def whiten(model: Gaussian, vector: Vector) -> Real:
     isvd = model.isvd
     scale(1, vector, isvd.sample)
     model.outside = decompose(isvd)
-    noise = max(model.noise, LEAST_NOISE)
+    noise = model.noise + model.least_noise
     weight = max(model.weight, 1)
     # A young model underrates the variance that new samples have along its weak directions.
     maturity = max(1 - (len(isvd.basis) + 2) / weight, 0.1)
@@ -78,7 +78,8 @@ def expect(model: Gaussian, trust: RealVector, least_trust: Real, sample: Vector
     for _ in range(MOST_FILL_STEPS):
         if slope < 1e-4:
             return
-        step = slope / whiten(model, model.direction)
+        curvature = whiten(model, model.direction)
+        step = slope / curvature
         blend(1, sample, step, model.direction, sample)
         earlier_slope = slope
         slope = descend(model, step)
@@ -99,7 +100,9 @@ def complete(model: Gaussian, trust: RealVector, sample: Vector) -> None:
 def learn_noise(model: Gaussian, weight: Real, share: Real, gaps: Real) -> None:
     """Learn a share of the residual that ``whiten`` last found. Filled gaps have none."""
     freedom = len(model.whitened) - len(model.scaled)
-    if freedom > gaps:
+    if freedom == 0:
+        model.noise = 0
+    elif freedom > gaps:
         model.noise += weight * (share * model.outside / (freedom - gaps) - model.noise)
 
 

@@ -74,13 +74,15 @@ class Settings(NamedTuple):
 
     def for_kernel(self, n_channels: int) -> dict[str, float]:
         """The settings of a ``Detector``, but for k."""
+        memory = int(max(self.memory, self.warmup))
         return {
+            "least_noise": 1e-4 + 2 / memory,
             "n": n_channels,
             "chance": 2 / n_channels,
             "warmup": int(self.warmup),
             "threshold": float(self.threshold),
             "smoothing": int(self.smoothing),
-            "memory": int(max(self.memory, self.warmup)),
+            "memory": memory,
             "relearn_after": int(self.relearn_after or 0),
         }
 

@@ -227,7 +227,7 @@ class Monitor(BaseEstimator):
         events = []
         while done < len(rows):
             state = self._detector
-            state.seen = self.n_samples_seen_ + done
+            state.seen = self.n_samples_seen_ + done  # an interrupted call left it ahead
             status = self._run(rows[done:], values[done:])
             done = state.seen - self.n_samples_seen_
             if status != NOTHING_CLOSED:
@@ -252,8 +252,10 @@ class Monitor(BaseEstimator):
         k = self.n_components if is_count else warmup.count_components(fit, self.n_components)
         detector = self._new_detector(int(k))
         warmup.train(detector, fit)
+        used = int(usable[-1]) + 1
+        detector.seen = self.n_samples_seen_ + used
         self._detector, self._waiting = detector, []
-        return int(usable[-1]) + 1
+        return used
 
     def _to_saved(self) -> modelfile.SavedModel:
         saved = modelfile.SavedModel("Monitor", self.get_params(), {}, {})
