@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
 from eigenstream.kernels import on_compile
+from eigenstream.kernels.language import KERNELS
 from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
 from eigenstream.kernels.native.pipeline import hide_callees
@@ -129,13 +130,18 @@ def _fingerprint(signature: Any, *roots: Any) -> str:
         module = waiting.pop()
         if module and module not in modules:
             modules.add(module)
-            named = (getmodule(value) for value in vars(module).values())
-            waiting += [m for m in named if m and m.__name__.startswith("eigenstream.")]
+            waiting += [getmodule(value) for value in vars(module).values() if _is_ours(value)]
     processor = numba.config.CPU_NAME, numba.config.CPU_FEATURES, platform.machine()
     digest = hashlib.sha256(f"{signature}{numba.__version__}{sys.version}{processor}".encode())
     for file in sorted(str(module.__file__) for module in modules):
         digest.update(Path(file).read_bytes())
     return digest.hexdigest()[:16]
+
+
+def _is_ours(value: Any) -> bool:
+    """Whether a module's global leads to more kernels, or to the code that compiles them."""
+    home = getattr(getmodule(value), "__name__", "")
+    return home.startswith("eigenstream.kernels") or any(value is known for known in KERNELS)
 
 
 class _Announcer(event.Listener):
