@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import Matrix, Real, RealVector, Vector, kernel
-from eigenstream.kernels.passes import add_outer, combine, project, scale, sweep
+from eigenstream.kernels.passes import add_outer, combine, project, scale, split, sweep
 from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
 from eigenstream.kernels.state import State, stored
 
@@ -27,6 +27,7 @@ def run_passes(state: Bench, sample: Vector) -> Real:
     energy = scale(2, sample, state.sample)
     energy += project(state.basis, state.sample, state.scores)
     energy += combine(state.basis, -1, state.scores, state.sample, state.residual)
+    energy += split(state.basis, state.sample, state.scores, state.residual)
     add_outer(state.basis, 0.5, 3, state.residual, state.scores)
     sweep(state.basis, state.keep, state.scores, state.scores, state.sample)
     return energy
@@ -54,7 +55,7 @@ def test_passes_equal_numpy(dtype, native, n, k, seed):
     x = 2 * sample
     y = rows.conj() @ x
     r = x - y @ rows
-    expected_energy = sum(np.vdot(v, v).real for v in (x, y, r))
+    expected_energy = sum(np.vdot(v, v).real for v in (x, y, r, r))
     rows = 0.5 * rows + 3 * np.outer(y.conj(), r)
     for j in range(k):
         rows[j], x = keep[j] * rows[j] + y[j] * x, x - y[j] * rows[j]

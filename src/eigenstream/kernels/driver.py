@@ -17,7 +17,7 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
-from eigenstream.kernels.passes import combine, scale
+from eigenstream.kernels.passes import scale, split
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.upkeep import Upkeep, orthogonalise
 from eigenstream.kernels.variances import Variances, observe
@@ -56,9 +56,9 @@ class Subspace(State):
 
 
 @kernel
-def subtract(state: Subspace) -> Real:
-    """Set the residual r = x − Uy, and return ‖r‖²."""
-    return combine(state.basis, -1, state.scores, state.sample, state.residual)
+def find_residual(state: Subspace) -> Real:
+    """Set the scores y = Uᴴx and the residual r = x − Uy, and return ‖r‖²."""
+    return split(state.basis, state.sample, state.scores, state.residual)
 
 
 @kernel

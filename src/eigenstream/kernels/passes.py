@@ -123,6 +123,27 @@ def combine(basis: Matrix, factor: Real, weights: Vector, start: Vector, out: Ve
 
 
 @kernel
+def split(basis: Matrix, vector: Vector, scores: Vector, residual: Vector) -> Real:
+    """Set scores = Uᴴ·vector and residual = vector − U·scores, and return ‖residual‖².
+
+    Each group of rows serves both while it is in the nearest cache. With orthonormal rows, the
+    residual may be the vector itself.
+    """
+    grouped = len(basis) - len(basis) % GROUP
+    energy = 0.0
+    so_far = vector
+    for first in range(0, grouped, GROUP):
+        project_rows(basis, first, GROUP, vector, scores)
+        energy = combine_rows(basis, first, GROUP, -1, scores, so_far, residual)
+        so_far = residual
+    for first in range(grouped, len(basis)):
+        project_rows(basis, first, 1, vector, scores)
+        energy = combine_rows(basis, first, 1, -1, scores, so_far, residual)
+        so_far = residual
+    return across(energy)
+
+
+@kernel
 def multiply(matrix: Matrix, vector: Vector, out: Vector) -> Real:
     """Set out = M·vector, and return ‖out‖²."""
     clear(out)

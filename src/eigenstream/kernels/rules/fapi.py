@@ -1,6 +1,6 @@
 """FAPI: OPAST's step, with P carried over to the new basis."""
 
-from eigenstream.kernels.driver import subtract
+from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, Vector, kernel
 from eigenstream.kernels.passes import add_outer, blend, dot, multiply, project, scale
 from eigenstream.kernels.rules.recursive import (
@@ -23,10 +23,9 @@ class Fapi(Approximation):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        project(self.basis, self.sample, self.scores)
+        outside = find_residual(self)
         weigh_scores(self)
         gain_energy = scale(1 / (memory + dot(self.scores, self.gain)), self.gain, self.gain)
-        outside = subtract(self)
         stretch = turn_orthonormally(self, outside, gain_energy)  # 1/η
 
         scale(outside / (stretch * (1 + stretch)), self.gain, self.shift)

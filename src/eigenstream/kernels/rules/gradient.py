@@ -4,7 +4,7 @@ With y = Uᴴx, a sample splits into p = Uy inside the subspace and r = x − p 
 held as γ‖x‖², which has no units and cannot overflow.
 """
 
-from eigenstream.kernels.driver import Subspace, clean_residual, subtract
+from eigenstream.kernels.driver import Subspace, clean_residual, find_residual
 from eigenstream.kernels.language import (
     EPSILON,
     SILENCE,
@@ -17,9 +17,10 @@ from eigenstream.kernels.language import (
     kernel,
     lanes,
     power,
+    real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, combine, project, scale
+from eigenstream.kernels.passes import add_outer, blend, combine, dot, scale
 from eigenstream.kernels.state import scratch, setting, stored
 from eigenstream.kernels.upkeep import is_mild, maintain, wear_from
 
@@ -68,10 +69,10 @@ def share_out(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
 
 
 @kernel
-def split(state: Gradient, energy: Real) -> Real:
+def measure(state: Gradient, energy: Real) -> Real:
     """Find y and r, and return the residual energy."""
-    spanned = project(state.basis, state.sample, state.scores)
-    return share_out(state, energy, spanned, subtract(state))
+    rest = find_residual(state)
+    return share_out(state, energy, real(dot(state.scores, state.scores)), rest)
 
 
 @kernel

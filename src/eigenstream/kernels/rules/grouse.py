@@ -1,7 +1,7 @@
 """GROUSE: turn the subspace toward the sample along a geodesic, by tan θ = (1 − α)‖r‖/‖p‖."""
 
 from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
-from eigenstream.kernels.rules.gradient import Gradient, automatic_step, rotate, split
+from eigenstream.kernels.rules.gradient import Gradient, automatic_step, measure, rotate
 
 
 class Grouse(Gradient):
@@ -9,7 +9,7 @@ class Grouse(Gradient):
 
     @kernel
     def update(self, energy: Real) -> Real:
-        residual = split(self, energy)
+        residual = measure(self, energy)
         if energy > SILENCE:
             reach = self.rate
             if self.automatic:

@@ -1,7 +1,7 @@
 """HFRANS, whose Householder reflection is a rotation away from the sample."""
 
 from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
-from eigenstream.kernels.rules.gradient import Gradient, automatic_step, rotate, split
+from eigenstream.kernels.rules.gradient import Gradient, automatic_step, measure, rotate
 
 
 class Hfrans(Gradient):
@@ -9,7 +9,7 @@ class Hfrans(Gradient):
 
     @kernel
     def update(self, energy: Real) -> Real:
-        residual = split(self, energy)
+        residual = measure(self, energy)
         if energy > SILENCE:
             rate = self.rate
             if self.automatic:

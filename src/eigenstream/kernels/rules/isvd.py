@@ -3,7 +3,7 @@
 Only the small W turns with them. The tall basis B takes a rank-one change.
 """
 
-from eigenstream.kernels.driver import Subspace, clean_residual, subtract
+from eigenstream.kernels.driver import Subspace, clean_residual, find_residual
 from eigenstream.kernels.language import (
     SILENCE,
     Matrix,
@@ -59,9 +59,9 @@ def pimc_leak(state: Isvd, energy: Real) -> Real:
 @kernel
 def decompose(state: Isvd) -> Real:
     """Find the sample's residual, and y = Uᴴx in ``problem.update``. Return ‖r‖²."""
-    project(state.basis, state.sample, state.scores)
+    outside = find_residual(state)
     project(state.rotation, state.scores, state.problem.update)
-    return subtract(state)
+    return outside
 
 
 @kernel

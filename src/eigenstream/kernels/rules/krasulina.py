@@ -7,10 +7,10 @@ from eigenstream.kernels.rules.gradient import (
     Sweeping,
     automatic_step,
     maintain_swept,
+    measure,
     plan_sweep,
     rotate,
     scheduled_step,
-    split,
 )
 from eigenstream.kernels.upkeep import is_mild
 
@@ -20,7 +20,7 @@ class Krasulina(Sweeping):
 
     @kernel
     def update(self, energy: Real) -> Real:
-        residual = split(self, energy)
+        residual = measure(self, energy)
         if energy <= SILENCE:
             return residual
         if self.automatic:

@@ -1,8 +1,7 @@
 """Oja's rule: U ← Ω(U + γ·x·yᴴ), with −γ for a minor subspace."""
 
-from eigenstream.kernels.driver import subtract
 from eigenstream.kernels.language import SILENCE, ByPrecision, Matrix, Real, Vector, kernel, sqrt
-from eigenstream.kernels.passes import multiply, project, scale, sweep
+from eigenstream.kernels.passes import combine, multiply, project, scale, sweep
 from eigenstream.kernels.rules.gradient import (
     SINGULAR,
     Sweeping,
@@ -32,7 +31,7 @@ class Oja(Sweeping):
         spanned = project(self.basis, self.sample, self.scores)
         rest = energy - spanned
         if self.complement or rest < energy * CANCELS:
-            rest = subtract(self)
+            rest = combine(self.basis, -1, self.scores, self.sample, self.residual)
         residual = share_out(self, energy, spanned, rest)
         if energy <= SILENCE:
             return residual

@@ -1,8 +1,8 @@
 """OPAST: PAST, with the basis made orthonormal after each step."""
 
-from eigenstream.kernels.driver import subtract
+from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, kernel
-from eigenstream.kernels.passes import project, scale
+from eigenstream.kernels.passes import scale
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
@@ -18,9 +18,8 @@ class Opast(Approximation):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        project(self.basis, self.sample, self.scores)
+        outside = find_residual(self)
         share = 1 / (memory + weigh_scores(self))
-        outside = subtract(self)
         update_inverse(self, memory, share)
         turn_orthonormally(self, outside, scale(share, self.gain, self.gain))
         return outside

@@ -1,8 +1,8 @@
 """PAST: with h = Py and g = h/(β + yᴴh), U ← U + r·gᴴ and P ← (P − g·hᴴ)/β."""
 
-from eigenstream.kernels.driver import subtract
+from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, kernel, real
-from eigenstream.kernels.passes import add_outer, dot, project, scale
+from eigenstream.kernels.passes import add_outer, dot, scale
 from eigenstream.kernels.rules.recursive import (
     LARGE_STEP,
     Approximation,
@@ -19,9 +19,8 @@ class Past(Approximation):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        project(self.basis, self.sample, self.scores)
+        outside = find_residual(self)
         share = 1 / (memory + weigh_scores(self))
-        outside = subtract(self)
         update_inverse(self, memory, share)
         # The first steps, and those after a jump, would leave the rows far too long.
         if self.fades and outside * share * (share * real(dot(self.gain, self.gain))) > LARGE_STEP:

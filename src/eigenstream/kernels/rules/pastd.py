@@ -1,6 +1,6 @@
 """PASTd: one-dimensional PAST on each row in turn, on what the earlier rows left over."""
 
-from eigenstream.kernels.driver import subtract
+from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import (
     EPSILON,
     SILENCE,
@@ -11,7 +11,7 @@ from eigenstream.kernels.language import (
     kernel,
     lanes,
 )
-from eigenstream.kernels.passes import dot, project
+from eigenstream.kernels.passes import dot
 from eigenstream.kernels.rules.recursive import LARGE_STEP, Recursive, remember
 from eigenstream.kernels.state import stored
 from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain, orthogonalise
@@ -28,8 +28,7 @@ class Pastd(Recursive):
         least = self.scatter * EPSILON + SILENCE  # an idle row must not chase rounding error
         if self.age == 1:
             least = max(least, energy / len(self.basis))
-        project(self.basis, self.sample, self.scores)
-        subtract(self)
+        find_residual(self)
         outside = orthogonalise(self.upkeep, self.basis, self.residual)  # the rows overlap a little
         # Deflating by a new row only scales what deflating by the old one leaves.
         shrinkage = 1.0

@@ -72,20 +72,23 @@ def rebase(state: Petrels) -> None:
 def regress(state: Petrels, i: int, memory: Real) -> None:
     """One step of recursive least squares for channel i, in Potter's square-root form."""
     k = len(state.basis)
+    roots = state.roots
+    whitened = state.whitened
+    weights = state.weights
     limit = WORST_CONDITION / state.scatter
     unsound = where(state.traces[i] > 0, state.traces[i], 2 * limit) > limit
     if any_lane(unsound):
         for a in range(k):
             for b in range(k):
                 fresh = sqrt(k / state.scatter) if a == b else 0
-                state.roots[a * k + b][i] = where(unsound, fresh, state.roots[a * k + b][i])
+                roots[a * k + b][i] = where(unsound, fresh, roots[a * k + b][i])
     leverage = 0.0
     for b in range(k):
-        whitened = 0.0
+        entry = 0.0
         for a in range(k):
-            whitened += conj(state.roots[a * k + b][i]) * state.weights[a]
-        state.whitened[b][i] = whitened
-        leverage += abs2(whitened)
+            entry += conj(roots[a * k + b][i]) * weights[a]
+        whitened[b][i] = entry
+        leverage += abs2(entry)
     share = 1 / (memory + leverage)
     if state.fills_gaps:
         share *= state.gaps.observed[i]
@@ -95,11 +98,13 @@ def regress(state: Petrels, i: int, memory: Real) -> None:
     for a in range(k):
         gain = 0.0
         for b in range(k):
-            gain += state.roots[a * k + b][i] * state.whitened[b][i]
+            gain += roots[a * k + b][i] * whitened[b][i]
         gain *= share
         state.basis[a][i] += state.residual[i] * conj(gain)
+        row_energy = 0.0
         for b in range(k):
-            root = growth * state.roots[a * k + b][i] - damping * gain * conj(state.whitened[b][i])
-            state.roots[a * k + b][i] = root
-            trace += abs2(root)
+            root = growth * roots[a * k + b][i] - damping * gain * conj(whitened[b][i])
+            roots[a * k + b][i] = root
+            row_energy += abs2(root)
+        trace += row_energy
     state.traces[i] = trace
