@@ -23,7 +23,7 @@ SHAPES = [(20_000, 2_000), (4_000, 20_000), (640, 200_000)]
 
 
 def time_on_ranks(path):
-    """Run by each rank: time one pass over its columns, which are in memory."""
+    """Run by each rank: the wall and processor time of one pass over its columns, in memory."""
     from mpi4py.MPI import COMM_WORLD as world
 
     from eigenstream.cluster.mpi import MPITracker
@@ -33,14 +33,14 @@ def time_on_ranks(path):
     for _ in range(3):
         tracker = MPITracker(K)
         world.Barrier()
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         tracker.partial_fit(mine)
         world.Barrier()
-        times.append(time.perf_counter() - start)
+        times.append([time.perf_counter(), time.process_time()] - start)
     model = tracker.gather()
     if model is not None:
         model.save(path.with_suffix(".npz"))
-        print(json.dumps(min(times)))
+        print(json.dumps(np.min(times, axis=0).tolist()))
 
 
 def launch(n_ranks, *arguments):
@@ -56,12 +56,15 @@ def compare(shape, path):
     serial = eigenstream.StreamingPCA(K)
     seconds = [best_time(lambda: serial.fit(X).components_, 1)]
     errors = [subspace_error(truth, serial.components_)]
+    processor = {}
     for n_ranks in (1, 2):
-        seconds.append(json.loads(launch(n_ranks, "benchmarks.mpi_engine", "--rank-of", path)))
+        printed = launch(n_ranks, "benchmarks.mpi_engine", "--rank-of", path)
+        wall, processor[n_ranks] = json.loads(printed)
+        seconds.append(wall)
         errors.append(subspace_error(truth, eigenstream.load(path.with_suffix(".npz")).components_))
     assert abs(errors[1] - errors[2]) < 1e-9, errors
     assert errors[2] < 2 * errors[0], errors
-    return seconds[1] / n_samples, [
+    return processor[1] / n_samples, [
         f"{n:,}",
         f"{n_samples:,}",
         *(f"{1e6 * s / n_samples:,.1f}" for s in seconds),

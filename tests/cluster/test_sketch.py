@@ -15,3 +15,11 @@ def test_any_basis_recovers_a_scatter_of_low_rank(values, dtype):
     assert_allclose(found, values, atol=1e-10 * values[0])
     assert_allclose(rows.conj().T * found @ rows, scatter, atol=1e-10 * values[0])
     assert_allclose(rows @ rows.conj().T, np.eye(3), atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_signs_do_not_depend_on_the_basis(dtype):
+    vectors, *bases = (make_spiked(0, 20, 3, dtype=dtype, random_state=s)[1] for s in range(6))
+    scatter = vectors.conj().T * [9, 4, 1] @ vectors
+    first, *others = (eigenpairs(basis, basis @ scatter)[0] for basis in bases)
+    assert_allclose(others, [first] * 4, atol=1e-9)

@@ -32,4 +32,7 @@ def eigenpairs(basis: Array, sketch: Array) -> tuple[Array, Array]:
     shifted = sketch / (size or 1) + shift * basis
     factor = np.linalg.cholesky(shifted @ adjoint(basis))
     _, values, rows = np.linalg.svd(np.linalg.inv(factor) @ shifted, full_matrices=False)
+    # The signs that SVD gives can flip from one call to the next; these move only with the rows.
+    overlaps = rows @ np.arange(1, rows.shape[1] + 1) ** -0.5
+    rows *= np.sign(np.where(overlaps == 0, 1, overlaps)).conj()[:, None]
     return rows, size * np.maximum(values**2 - shift, 0)

@@ -115,7 +115,7 @@ class Nodes:
         elif self.sends_gram:
             inverse = np.linalg.inv(self._with_ridge(gram, RIDGE))
             sound = _energy(gram) * _energy(inverse) < (self.k * WORST_CONDITION) ** 2
-            self.lopsided = np.count_nonzero(heard & ~sound) > np.count_nonzero(heard & sound)
+            self.lopsided = bool((heard & ~sound).sum() > (heard & sound).sum())
             heard = heard & sound
             scores = np.where(heard, scores @ inverse, 0)
 
