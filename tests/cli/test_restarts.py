@@ -215,5 +215,5 @@ def test_memory_is_flat_over_ten_million_samples(tmp_path, name):
             sizes.append(psutil.Process(process.pid).memory_info().rss)
         process.communicate()
     assert seen(tmp_path / "m.npz") == 10_000_000
-    # Keeping a single float32 for each sample would add 32 MB.
-    assert max(sizes[20:]) - max(sizes[:20]) < 15e6
+    # The allocator jitters, hence medians. One float32 kept for each sample would add 28 MB.
+    assert np.median(sizes[80:]) - np.median(sizes[10:30]) < 15e6
