@@ -21,6 +21,7 @@ COMMANDS = [
     "export",
     "network",
     "doa",
+    "reproduce",
 ]  # fmt: skip
 
 BAD_INPUT = 2

@@ -1,0 +1,13 @@
+"""Every method's accuracy and cost, for the page on choosing one."""
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.publish import publish, table
+from eigenstream.report.comparison import tables
+from eigenstream.reproduce.comparison import compare
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        found = compare()
+    for name, block in tables(found).items():
+        publish("choosing.md", name, f"{block.caption}\n\n{table(block.header, block.rows)}")

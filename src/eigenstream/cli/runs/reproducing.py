@@ -1,0 +1,52 @@
+"""Run the chosen experiments, and put their results on one page."""
+
+import math
+import platform
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from eigenstream.cli.messages import note, printable
+from eigenstream.io import check_output
+from eigenstream.network import experiments
+from eigenstream.report import comparison as comparison_page
+from eigenstream.report import reproduce as page
+from eigenstream.report.page import Section
+from eigenstream.reproduce import comparison, convergence, microcontroller, speed
+
+
+def write_reproduction(output: Path, parts: Sequence[str], trials: int) -> None:
+    check_output(output)
+    runs, sections = _runs(trials), []
+    with threadpool_limits(1):  # the matrices are small, and the timings are for one thread
+        for part in parts:
+            start = time.perf_counter()
+            sections.append(runs[part]())
+            note(f"{part}: {time.perf_counter() - start:.0f} s")
+    computer = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+    page.write(output, sections, f"Made by eigenstream {version('eigenstream')} on {computer}.")
+    print(printable(f"Wrote {output}."))
+
+
+def _runs(trials: int) -> dict[str, Callable[[], Section]]:
+    figure_3 = cache(partial(convergence.figure_3, trials))
+
+    def emulate() -> Section:
+        if reason := microcontroller.missing_tool():
+            note(f"Leaving out the microcontroller. {reason}")
+            return page.not_emulated(reason)
+        return page.microcontroller(microcontroller.emulate(), figure_3())
+
+    return {
+        "convergence": lambda: page.convergence(figure_3(), convergence.sweep(trials), trials),
+        "speed": lambda: page.speed(speed.figure_4()),
+        "network": lambda: page.second_paper(
+            experiments.theorem_1(), experiments.theorem_2(), experiments.figure_2()
+        ),
+        "comparison": lambda: comparison_page.section(comparison.compare(math.ceil(trials / 10))),
+        "microcontroller": emulate,
+    }
