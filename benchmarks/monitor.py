@@ -92,14 +92,14 @@ def smd(folder):
         [
             f"SMD, channels of {len(blames)} events",
             f"The first named is labelled in {first:.0%} (by chance, {chance:.0%}). "
-            f"{precision:.0%} of those named are labelled, and {recall:.0%} of those labelled named",
+            f"{precision:.0%} of those named are labelled; {recall:.0%} of the labelled are named",
             "",
         ],
     ]
 
 
 def stream(n_rows, n, rank, noise):
-    """Correlated channels, of which the first is off by 20 noise deviations in the last 100 rows."""
+    """Correlated channels, the first of them far off in the last 100 rows."""
     random = np.random.default_rng(0)
     rows = random.standard_normal((n_rows, rank)) @ random.standard_normal((rank, n))
     rows += noise * random.standard_normal((n_rows, n))

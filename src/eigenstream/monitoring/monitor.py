@@ -31,7 +31,8 @@ class Monitor(BaseEstimator):
     Parameters
     ----------
     n_components : float or int
-        The share of variance that the subspace holds, or its size k. The first warm-up fixes k.
+        The least share of variance that the subspace holds, or its size k. The first warm-up
+        fixes k.
     warmup : int
         Samples of normal running to learn from before any is scored.
     threshold : float

@@ -8,6 +8,9 @@ from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import LOUDEST
 from eigenstream.kernels.monitor import Detector, monitor_rows
 
+PROMINENCE = 4  # over the largest eigenvalue that noise gives (Marchenko and Pastur)
+LEAST_ENERGY = 1e-4  # of a channel's
+
 
 class FirstFit(NamedTuple):
     """The warm-up's rows with their spikes made gaps, and each channel's moments."""
@@ -42,7 +45,7 @@ def fit_channels(rows: np.ndarray) -> FirstFit:
 
 
 def count_components(fit: FirstFit, share: float) -> int:
-    """The fewest directions that hold a share of the standardised innovations' variance."""
+    """Directions enough for a share of the standardised innovations' variance."""
     spread = np.where(fit.spread > 0, fit.spread, 1)
     levels = (fit.rows - fit.anchor - fit.mean) / spread
     persistence = np.maximum(1 - 0.5 * (fit.jitter / spread) ** 2, 0)
@@ -51,6 +54,11 @@ def count_components(fit: FirstFit, share: float) -> int:
     energies = np.linalg.svdvals(innovations / np.where(sizes > 0, sizes, 1)) ** 2
     needed = int(np.searchsorted(np.cumsum(energies), share * energies.sum())) + 1
     n_rows, n_channels = fit.rows.shape
+    # What is left counts as equal noise, so it must hold no direction far above what noise gives.
+    left = np.cumsum(energies[::-1])[::-1] / (n_channels - np.arange(len(energies)))
+    noise_edge = (1 + np.sqrt(n_channels / n_rows)) ** 2 * np.maximum(left, LEAST_ENERGY)
+    while needed < len(energies) and energies[needed] > PROMINENCE * noise_edge[needed]:
+        needed += 1
     # One direction is left to measure the noise, and each needs samples to be learnt from.
     return max(min(needed, n_channels - 1, n_rows // 4), 1)
 
