@@ -202,3 +202,9 @@ def test_a_bad_parameter_is_named(tracker, message):
 def test_petrels_refuses_more_state_than_the_limit():
     with pytest.raises(ValueError, match="n·k²"):
         PETRELS(600).fit(np.zeros((1, 1000)))
+
+
+def test_data_too_small_for_single_precision_is_refused():
+    with pytest.raises(ValueError, match="silence to a float32 model"):
+        PAST(3).fit((X * 1e-20).astype(np.float32))
+    assert PAST(3).fit(X * 1e-20).explained_variance_ratio_.sum() > 0.9

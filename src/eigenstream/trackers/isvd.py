@@ -25,7 +25,7 @@ class ISVD(PerSampleTracker):
     pimc : bool
         Rescale the singular values to hold all the energy seen, as PIMC does (Kennedy, Taylor
         and Balzano, 2014). Its sum of energies starts at 0, so that units do not matter; with an
-        ``init`` it starts at the paper's 1, which suits data of about that size or more.
+        ``init`` and ``center=False`` it starts at the paper's 1.
     """
 
     pimc: bool = False
@@ -46,7 +46,7 @@ class ISVD(PerSampleTracker):
 
     def _begin(self, state: Any) -> None:
         np.fill_diagonal(state.rotation, 1)
-        state.scatter = self.init is not None
+        state.scatter = self._starts_as_printed
 
     def _seed_rule(self, state: Any, weight: float, variances: ndarray, rest: float) -> None:
         weight = state.variances.weight.value

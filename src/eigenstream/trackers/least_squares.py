@@ -90,16 +90,16 @@ class FAPI(InverseTracker):
 class PASTd(LeastSquaresTracker):
     """PAST with deflation, in O(nk) a sample: the rows of ``basis_`` tend to the eigenvectors.
 
-    Yang (1995). They are only roughly orthonormal. From a random start, that is without ``init``,
-    sample t is weighed by t², since early ones were projected on a poor basis, and the rows are
-    orthonormalised now and then. With ``init`` it is the printed recursion, whose energies start
-    at zero, so that the first samples replace the rows.
+    Yang (1995). They are only roughly orthonormal. Sample t is weighed by t², since early ones
+    were projected on a poor basis, and the rows are orthonormalised now and then. With an ``init``
+    and ``center=False`` it is the printed recursion instead, whose energies start at zero, so that
+    the first samples replace the rows.
     """
 
     _rule = pastd.Pastd
 
     def _settings(self, n_features: int) -> dict[str, float]:
-        return {"fades": self.init is None}
+        return {"fades": not self._starts_as_printed}
 
     def _set_scatter(self, state: Any, diagonal: ndarray) -> None:
         state.energies = diagonal

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from eigenstream.kernels import driver
 from eigenstream.kernels.compiling import compiled
-from eigenstream.kernels.language import EPSILON
+from eigenstream.kernels.language import EPSILON, SILENCE
 from eigenstream.trackers import frames
 from eigenstream.trackers.base import Steps, Tracker
-from eigenstream.trackers.parameters import check_number
+from eigenstream.trackers.parameters import check_number, model_dtype
+from eigenstream.trackers.validation import Table
 
 _FILLING = Lock()  # filling only reads the model, but borrows its working space
 _SHORTCUT = ("_step", "_step_dtype", "_address")  # what `update` needs to skip the checks
@@ -190,6 +191,22 @@ class PerSampleTracker(_Size, Tracker):
         return float(self._state.variances.residual.value)
 
     # The state.
+
+    @property
+    def _starts_as_printed(self) -> bool:
+        """Whether a rule with no parameter to say so should begin as its paper does."""
+        return self.init is not None and not self.center
+
+    def _start(self, table: Table, names: list[str] | None) -> bool:
+        dtype = model_dtype(self.dtype, table.dtype)
+        if isinstance(table, ndarray) and table.size and table.dtype.kind in "fc":
+            largest = float(np.fmax.reduce(abs(table[: 1 + 10**6 // table.shape[1]]), axis=None))
+            if 0 < largest < SILENCE.of(dtype) ** 0.5:
+                raise ValueError(
+                    f"The first samples reach only {largest:.3g}, which is silence to a {dtype} "
+                    "model. Give them in smaller units, or choose a dtype of double precision."
+                )
+        return super()._start(table, names)
 
     def _noise_size(self, n_features: int) -> int:
         return int(self.n_components if self._is_minor else n_features - self.n_components)
