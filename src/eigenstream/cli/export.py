@@ -138,7 +138,7 @@ def _describe(cost: Any) -> list[str]:
         return " to ".join(f"{1e6 * value:,.{2 if value < 1e-5 else 0}f}" for value in values)
 
     lines = [
-        f"Counted on an emulated {cost.processor} at -Ofast, over {cost.n_samples} made-up samples:",
+        f"Counted on an emulated {cost.processor} at -Ofast, on {cost.n_samples} made-up samples:",
         f"  instructions per update  {cost.mean_instructions:,} mean, "
         f"{cost.worst_instructions:,} worst",
         f"  RAM                      {cost.ram_bytes:,} bytes, {cost.stack_bytes:,} of them stack",

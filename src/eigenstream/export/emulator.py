@@ -12,7 +12,7 @@ from eigenstream.export import toolchain
 from eigenstream.export.library import Library
 from eigenstream.extras import require
 
-# The STM32H743 of Marchioni et al. The ratio is of their cycles to their C's count in this emulator.
+# The STM32H743 of Marchioni et al. The ratios are of their cycles to their C's instructions.
 CYCLES_PER_INSTRUCTION = (1.06, 1.35)
 CLOCK_HZ = 480e6
 WATTS = (0.198, 0.396)  # with no peripherals, and with all
@@ -22,6 +22,7 @@ _STACK, _STACK_BYTES = 0x3000_0000, 0x1_0000
 _PAINT = b"\xa5"  # shows how deep the stack went
 _RETURN = 0x1000  # below the program
 _PAGE = 0x1000
+_ENABLE_FPU = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,9 @@ class Emulator:
     ) -> None:
         flags = toolchain.processor_flags(processor)
         unicorn = require("unicorn", "mcu")
-        self._arm = arm = unicorn.arm_const
+        self._arm = unicorn.arm_const
         self._functions = library.unit.public
-        self._machine = unicorn.Uc(
-            unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS
-        )
-        # Neither model has double-precision instructions, so a stray double cannot go unseen.
-        is_m7 = processor == "cortex-m7"
-        self._machine.ctl_set_cpu_model(
-            arm.UC_CPU_ARM_CORTEX_M7 if is_m7 else arm.UC_CPU_ARM_CORTEX_M4
-        )
+        self._machine = _machine(unicorn, processor)
         with TemporaryDirectory() as folder:
             self._load(_link(library, Path(folder), [*flags, optimisation]))
         room = max(sum(4 * a.size for a in f.arguments) for f in self._functions.values())
@@ -191,6 +185,19 @@ def measure(
         ram_bytes=emulator.data_bytes + emulator.stack_bytes,
         flash_bytes=emulator.flash_bytes,
     )
+
+
+def _machine(unicorn: Any, processor: str) -> Any:
+    arm = unicorn.arm_const
+    if processor == "cortex-m4f":
+        machine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
+        machine.ctl_set_cpu_model(arm.UC_CPU_ARM_CORTEX_M4)
+        return machine
+    # Unicorn's Cortex-M7 lacks the 64-bit registers that GCC and newlib use on a real one.
+    machine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+    machine.ctl_set_cpu_model(arm.UC_CPU_ARM_MAX)
+    machine.reg_write(arm.UC_ARM_REG_FPEXC, _ENABLE_FPU)
+    return machine
 
 
 def _link(library: Library, folder: Path, flags: list[str]) -> Path:

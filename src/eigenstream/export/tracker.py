@@ -90,7 +90,7 @@ def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
             f"A {type(model).__name__} cannot be exported. Give a Monitor, a StreamingPCA or one "
             f"of these trackers: {', '.join(kind.__name__ for kind in methods().values())}."
         )
-    dtype = np.dtype(getattr(model, "dtype_", None) or model.dtype or np.float32)
+    dtype = np.dtype(getattr(model, "dtype_", None) or model.dtype or np.float64)
     if dtype.kind == "c":
         raise ValueError(f"The model is {dtype}. Only a model of real data can be exported.")
     n = getattr(model, "n_features_in_", n_features)
@@ -106,7 +106,7 @@ def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
     if n is None:
         raise ValueError(f"This {type(model).__name__} has seen no data. Give n_features.")
     model._check_parameters(n)
-    check_size(n * min(model.n_components, max(n - model.n_components, 1)))
+    check_size(n * model._settings(n).get("k", model.n_components))
     tracker = copy.deepcopy(model)
     if not hasattr(tracker, "n_features_in_"):
         tracker._install(tracker._new_state(n, dtype), n, dtype, None)

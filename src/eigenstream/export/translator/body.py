@@ -23,6 +23,7 @@ class Statement:
     leaves: bool = False  # nothing after it runs
     above: list[str] = field(default_factory=list)  # comments
     beside: str = ""
+    starts_paragraph: bool = False
 
 
 def walk(block: list[Statement]) -> Iterator[Statement]:
@@ -67,10 +68,8 @@ def _living(block: list[Statement], read: Uses) -> Iterator[Statement]:
 def comment(text: str, opening: str = "/*") -> list[str]:
     """Trusted text as a block comment."""
     lines = text.replace("``", "`").splitlines()
-    if len(lines) == 1 and len(lines[0]) > WIDTH - 8:
-        lines = textwrap.wrap(lines[0], WIDTH - 8)
     lines = [f"{' *' if i else opening} {line}".rstrip() for i, line in enumerate(lines)]
-    return [*lines[:-1], lines[-1] + " */"] if lines else []
+    return [*lines, " */"] if len(lines) > 1 else [line + " */" for line in lines]
 
 
 def with_comment(code: str, text: str) -> list[str]:
@@ -78,20 +77,25 @@ def with_comment(code: str, text: str) -> list[str]:
     if not text:
         return [code]
     beside = f"{code} {comment(text)[0]}"
-    return [beside] if len(beside) <= WIDTH - 2 * len(INDENT) else [*comment(text), code]
+    return [beside] if len(beside) <= WIDTH - 4 * len(INDENT) else [*comment(text), code]
 
 
 def wrap(line: str) -> list[str]:
-    """Break a long line of code at its spaces, outside subscripts."""
-    if len(line) <= WIDTH or line.lstrip().startswith(("/*", "*", "#")):
+    """Break a long line at its spaces, outside subscripts and declarations."""
+    indent = line[: len(line) - len(line.lstrip())]
+    if len(line) <= WIDTH or line.startswith("#"):
         return [line]
+    if line.lstrip().startswith(("/*", "*")):
+        margin = indent + (" * " if line.lstrip().startswith("/") else "* ")
+        pieces = textwrap.wrap(line.replace(" */", "\0*/"), WIDTH, subsequent_indent=margin)
+        return [piece.replace("\0", " ") for piece in pieces]
     depth, glued = 0, ""
     for character in line:
         depth += (character == "[") - (character == "]")
         glued += "\0" if character == " " and depth else character
     for word in ("const ", "float ", "int32_t ", "sizeof "):
         glued = glued.replace(word, word[:-1] + "\0")
-    indent = line[: len(line) - len(line.lstrip())] + 2 * INDENT
+    indent += 2 * INDENT
     pieces = textwrap.wrap(
         glued, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
@@ -109,7 +113,7 @@ class Printer:
     def _block(self, block: list[Statement]) -> list[str]:
         lines: list[str] = []
         for place, line in enumerate(block):
-            lines += comment("\n".join(line.above))
+            lines += [""] * (line.starts_paragraph and place > 0) + comment("\n".join(line.above))
             code = line.pattern.replace("{}", line.term.text)
             for local in self._first_needed(line, block[place + 1 :]):
                 self.declared.add(local)
@@ -123,7 +127,7 @@ class Printer:
                 continue
             lines += [*with_comment(code + " {", line.beside), *self._block(line.body)]
             lines += self._otherwise(line.otherwise)
-        return [INDENT + line for line in lines]
+        return [line and INDENT + line for line in lines]
 
     def _otherwise(self, block: list[Statement]) -> list[str]:
         if not block:

@@ -96,7 +96,8 @@ class Expressions:
         state, field = parent.state, parent.state.fields[node.attr]
         if field.role == "setting":
             return self.program.setting(state, field)
-        text, uses = parent.member(c_name(field.name)), parent.uses | {(type(state), field.name)}
+        text = parent.member(c_name(field.name))
+        uses: terms.Uses = parent.uses | {(type(state), field.name)}
         content = state.values[field.name]
         if isinstance(content, State):
             return Struct(text, content, parent.owner, uses, is_pointer=False)

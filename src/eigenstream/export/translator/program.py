@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from eigenstream.export.translator import body, terms
+from eigenstream.export.translator import body, terms, tuning
 from eigenstream.export.translator.expressions import arithmetic
 from eigenstream.export.translator.source import (
     Refused,
@@ -148,11 +148,12 @@ class Program:
         kinds, result = kinds_of(kernel)
         if len(kinds) != len(arguments):
             raise Refused(f"{kernel.__name__} takes {len(kinds)} arguments")
-        traits = [
-            trait
-            for (name, kind), argument in zip(kinds.items(), arguments, strict=True)
-            for trait in self._traits(name, kind, argument)
-        ]
+        pairs = zip(kinds.items(), arguments, strict=True)
+        each = [self._traits(name, kind, argument) for (name, kind), argument in pairs]
+        # A matrix's height comes last, as it says the least about a function.
+        traits = [trait for own in each for trait in own[:1]]
+        traits += [trait for own in each for trait in own[1:]]
+        traits.append(f"by {tuning.best_group(kernel, arguments)}")
         key = kernel, *traits
         if key not in self._functions:
             self._functions[key] = None
@@ -187,6 +188,8 @@ class Program:
             translator = Statements(self, kernel, result, widened)
             for (name, kind), argument in zip(kinds.items(), given, strict=True):
                 _receive(translator, name, kind, argument)
+            if group := tuning.best_group(kernel, given):
+                translator.scope["GROUP"] = terms.literal(group)
             parameters = dict(translator.variables)
             try:
                 block = body.prune(translator.block(translator.tree.body))

@@ -24,6 +24,7 @@ class Refused(Exception):
 class Source:
     """One Python file."""
 
+    lines: list[str]
     tree: ast.Module
     own_line: dict[int, str]  # comments, by line number
     trailing: dict[int, str]
@@ -34,6 +35,9 @@ class Source:
             first -= 1
         return [self.own_line[line] for line in range(first, node.lineno)]
 
+    def follows_blank_line(self, node: ast.stmt) -> bool:
+        return not self.lines[node.lineno - len(self.comments_above(node)) - 2].strip()
+
     def comment_on(self, node: ast.stmt) -> str:
         return " ".join([*self.comments_above(node), self.trailing.get(node.lineno, "")]).strip()
 
@@ -41,7 +45,7 @@ class Source:
 @cache
 def read(path: str) -> Source:
     text = Path(path).read_text(encoding="utf-8")
-    source = Source(ast.parse(text), {}, {})
+    source = Source(text.split("\n"), ast.parse(text), {}, {})
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
         if token.type == tokenize.COMMENT and not token.string.startswith(("# type:", "# noqa")):
             alone = token.line.lstrip().startswith("#")

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from eigenstream.export.translator import terms
+from eigenstream.export.translator import terms, tuning
 from eigenstream.export.translator.body import Statement, leaves
 from eigenstream.export.translator.expressions import (
     ARITHMETIC,
@@ -87,6 +87,7 @@ class Statements(Expressions):
             if lines:
                 first = lines[0]
                 first.above = self.source.comments_above(node) + first.above
+                first.starts_paragraph = bool(block) and self.source.follows_blank_line(node)
                 first.beside = first.beside or self.source.trailing.get(node.lineno, "")
             block += lines
             if leaves(block):
@@ -204,7 +205,7 @@ class Statements(Expressions):
             self.scope = {name: scopes[0][name] for name in scopes[0] if name in scopes[-1]}
         if not branches[0]:
             test, branches = negation(test), branches[::-1]
-        return [Statement("if ({})", test, None, *branches, leaves=not scopes)]
+        return [Statement("if ({})", test, None, branches[0], branches[1], leaves=not scopes)]
 
     def _For(self, node: ast.For) -> list[Statement]:
         if node.orelse or not isinstance(node.target, ast.Name):
@@ -226,10 +227,10 @@ class Statements(Expressions):
                 self.scope[name] = terms.literal(turn)
                 lines += self.block(node.body)
         else:
-            counter = f"repeat{len(self.counters)}" if name == "_" else c_name(name)
+            counter = "repeat" if name == "_" else c_name(name)
             self.scope[name] = Term(counter, "int")
             header = self._header(counter, start, stop, step, node)
-            lines = [Statement("for ({})", header, body=self.block(node.body))]
+            lines = [tuning.loop(header, self.block(node.body), len(turns or ()))]
         self.counters.remove(name)
         self.scope, self.variables = scope, variables
         return lines

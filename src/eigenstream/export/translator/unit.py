@@ -131,7 +131,7 @@ class Unit:
 
     def _in_header(self, shape: Sequence[Term]) -> str:
         """The number of entries, in names that cannot clash with a user's."""
-        size = shape[0] if len(shape) == 1 else terms.binary("*", *shape)
+        size = shape[0] if len(shape) == 1 else terms.binary("*", shape[0], shape[1])
 
         def rename(word: re.Match[str]) -> str:
             return self._macros.get(word[0]) or str(self._program.constants[word[0]].value)
@@ -181,7 +181,7 @@ class Unit:
                 yield from self._initialise(content, member + ".")
             elif state.fields[name].role == "stored" and content.any():
                 if content.ndim:
-                    table = "initial_" + member.removeprefix("state->").replace(".", "_")
+                    table = member.removeprefix("state->").replace(".", "_") + "_at_start"
                     size = self._in_header(self._program.shape(state, state.fields[name]))
                     self.initial_values.append(float_table(table, size, content))
                     yield f"memcpy({member}, {table}, sizeof {table});"

@@ -164,7 +164,8 @@ RESERVED = frozenset(
     """
     asm auto bool case char const default do double enum extern false float goto inline int long
     register restrict short signed sizeof static struct switch true typedef typeof union unsigned
-    void volatile abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
+    void volatile far near repeat
+    abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
     cbrt ceil cos erf exp expf fabs fabsf finite floor fma gamma hypot index infinity j0 j1 jn log
     logf memcpy memset nan pow powf remainder rindex round sin sqrt sqrtf tan trunc y0 y1 yn
     DOMAIN HUGE INFINITY NAN NULL OVERFLOW SING UNDERFLOW

@@ -1,0 +1,153 @@
+"""What exported C costs on an emulated Cortex-M7, beside the figures of Marchioni et al.
+
+Counts are exact for one compiler, so they do not depend on the machine that runs this.
+"""
+
+import argparse
+import subprocess
+
+from benchmarks.publish import DOCS, publish, table
+from eigenstream import export
+from eigenstream.export import paper, toolchain
+from eigenstream.export.emulator import CLOCK_HZ, WATTS, Cost, measure
+from eigenstream.report import style
+
+PAGE = "microcontrollers.md"
+N_SAMPLES = 300
+WIDTHS = (20, 50, 100, 200)
+RELATIVES = {
+    "OPAST": ("OPAST", {"delta": 1.0, "forgetting_factor": 0.99}),
+    "FAPI": ("FAPI", {"delta": 1.0, "forgetting_factor": 0.99}),
+    "PASTd": ("PASTd", {"forgetting_factor": 0.99}),
+    "PETRELS": ("PETRELS", {"delta": 1.0, "forgetting_factor": 0.99}),
+    "PIMC": ("ISVD", {"pimc": True}),
+}
+
+
+def micro(values: tuple[float, ...]) -> str:
+    return "–".join(f"{float(f'{1e6 * value:.3g}'):,g}" for value in values)
+
+
+def kb(size: int) -> str:
+    return f"{size / 1000:.2f}"
+
+
+def publish_tables() -> None:
+    rows: list[tuple[str, paper.Case, Cost, Cost]] = []
+    for label, case in paper.CASES.items():
+        for changes in [{}, {"complement": True}] if case.is_minor else [{}]:
+            fast, plain = (
+                paper.cost(case, n_samples=N_SAMPLES, optimisation=level, **changes)
+                for level in ("-Ofast", "-O2")
+            )
+            rows.append((label + ", complement" * bool(changes), case, fast, plain))
+
+    version = subprocess.check_output([toolchain.ARM_COMPILER, "-dumpversion"], text=True).strip()
+    counts = table(
+        ["Method", "Mean", "Worst", "Mean at `-O2`", "Authors' C", "Ratio"],
+        [
+            [
+                label,
+                f"{fast.mean_instructions:,}",
+                f"{fast.worst_instructions:,}",
+                f"{plain.mean_instructions:,}",
+                f"{case.authors_instructions:,}",
+                f"{case.authors_instructions / fast.mean_instructions:.1f}×",
+            ]
+            for label, case, fast, plain in rows
+        ],
+    )
+    method = f"Over the first {N_SAMPLES} samples from a random start, with GCC {version}."
+    publish(PAGE, "instructions", f"{method}\n\n{counts}")
+
+    header = [
+        "Method",
+        "Time (µs)",
+        "Paper's",
+        "Energy (µJ)",
+        "Paper's",
+        "All peripherals",
+        "Paper's",
+    ]
+    estimates = []
+    for label, case, fast, _ in rows:
+        theirs = [case.cycles / CLOCK_HZ * factor for factor in (1, *WATTS)]
+        ours = fast.seconds, fast.joules, fast.joules_with_peripherals
+        pairs = zip(ours, theirs, strict=True)
+        estimates.append([label, *(micro(x) for own, one in pairs for x in (own, (one,)))])
+    publish(PAGE, "table-3", table(header, estimates))
+
+    memory = [
+        [
+            label,
+            kb(fast.ram_bytes),
+            f"{case.ram_kb:.2f}",
+            f"{fast.ram_bytes / 1000 / case.ram_kb:.2f}",
+            fast.stack_bytes,
+            kb(fast.flash_bytes),
+        ]
+        for label, case, fast, _ in rows
+    ]
+    header = ["Method", "RAM (kB)", "Paper's", "Ratio", "Of it stack (bytes)", "Flash (kB)"]
+    publish(PAGE, "table-4", table(header, memory))
+
+
+def publish_relatives() -> None:
+    rows = []
+    for label, (method, parameters) in RELATIVES.items():
+        library = export.build(paper.Case(method, parameters, 0, 0, 0).tracker(), n_features=100)
+        cost = measure(library, paper.samples(100)[0])
+        counts = f"{cost.mean_instructions:,}", f"{cost.worst_instructions:,}"
+        rows.append([label, *counts, kb(cost.ram_bytes), kb(cost.flash_bytes)])
+    publish(PAGE, "relatives", table(["Method", "Mean", "Worst", "RAM (kB)", "Flash (kB)"], rows))
+
+
+def draw_figure_5() -> None:
+    with style.figure(9, 3.6, DOCS / "images" / "microcontroller-time.png") as figure:
+        panels = figure.subplots(1, 2)
+        for label, case in paper.CASES.items():
+            axes = panels[int(case.is_minor)]
+            costs = [paper.cost(case, n, n_samples=10) for n in WIDTHS]
+            times = [
+                1e6 * cost.seconds[1] * cost.worst_instructions / cost.mean_instructions
+                for cost in costs
+            ]
+            [line] = axes.loglog(WIDTHS, times, ".-", label=label)
+            axes.plot(100, 1e6 * case.cycles / CLOCK_HZ, "x", color=line.get_color())
+        for axes, title in zip(panels, ("Principal, k = n/10", "Minor, k = 9n/10"), strict=True):
+            axes.set(title=title, xlabel="n", ylabel="estimated worst time (µs)", xticks=WIDTHS)
+            style.log_axis(axes.xaxis)
+            style.log_axis(axes.yaxis)
+            axes.legend()
+
+
+def draw_figure_6() -> None:
+    curves = paper.figure_6(checkpoints=(*paper.CHECKPOINTS, 500, 1000))
+    with style.figure(9, 3.6, DOCS / "images" / "microcontroller-error.png") as figure:
+        panels = figure.subplots(1, 2, sharey=True)
+        for label, (counts, errors) in curves.items():
+            if not errors[-1] < 0.5:
+                raise RuntimeError(f"{label} did not converge on the board: {errors}")
+            panels[int(paper.CASES[label].is_minor)].loglog(counts, errors, ".-", label=label)
+        for axes, title in zip(panels, ("Principal, k = 10", "Minor, k = 90"), strict=True):
+            axes.set(title=title, xlabel="samples", ylabel="subspace error")
+            style.log_axis(axes.xaxis)
+            style.log_axis(axes.yaxis)
+            axes.legend()
+
+
+PARTS = {
+    "tables": publish_tables,
+    "relatives": publish_relatives,
+    "figure-5": draw_figure_5,
+    "figure-6": draw_figure_6,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="not used: the samples are synthetic")
+    parser.add_argument("--only", choices=PARTS)
+    only = parser.parse_args().only
+    for name, part in PARTS.items():
+        if only in (None, name):
+            part()

@@ -1,0 +1,1 @@
+../../src/eigenstream/export/firmware/an500.ld

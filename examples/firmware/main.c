@@ -1,0 +1,1 @@
+../../src/eigenstream/export/firmware/main.c

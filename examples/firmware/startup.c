@@ -1,0 +1,1 @@
+../../src/eigenstream/export/firmware/startup.c
