@@ -1,7 +1,7 @@
 """The anomaly monitor's loop: judge a sample, then decide what to learn from it.
 
-Three tests share one model. *Sudden* takes each sample's score alone, *sustained* averages the
-scores, and *shift* averages the whitened sample itself, which finds small lasting offsets.
+Four tests share one model. *Sudden* takes each sample's score alone, and *sustained* averages the
+scores. *Shift* averages the whitened sample itself, and *bias* the readings' residual.
 """
 
 from eigenstream.kernels.language import (
@@ -11,22 +11,34 @@ from eigenstream.kernels.language import (
     RealMatrix,
     RealVector,
     Vector,
-    across,
     exp,
     kernel,
     lanes,
 )
+from eigenstream.kernels.monitor_balance import Balance, learn_balance, weigh
 from eigenstream.kernels.monitor_channels import (
     Channels,
     advance,
-    clip,
     learn_channels,
     read,
     recentre,
     standardise,
 )
 from eigenstream.kernels.monitor_events import Episode, record_alarm
-from eigenstream.kernels.monitor_limits import Limit, excess, forget_limit, learn_limit, log_score
+from eigenstream.kernels.monitor_limits import (
+    Limit,
+    excess,
+    forget_limit,
+    learn_limit,
+    log_score,
+    usual_score,
+)
+from eigenstream.kernels.monitor_offsets import (
+    Offsets,
+    forget_offsets,
+    learn_offsets,
+    offset_excess,
+)
 from eigenstream.kernels.monitor_subspace import (
     Gaussian,
     complete,
@@ -35,7 +47,7 @@ from eigenstream.kernels.monitor_subspace import (
     learn_subspace,
     whiten,
 )
-from eigenstream.kernels.passes import clear, dot, scale
+from eigenstream.kernels.passes import dot, scale
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 # What a sample did to the event.
@@ -45,12 +57,13 @@ NEW_REGIME = 2
 
 # When each part starts to learn, as a share of the warm-up: once those that it rests on are sound.
 SUBSPACE_START = 0.0625
+BALANCE_START = 0.15
 VARIANCES_START = 0.25
 LIMITS_START = 0.5
 CALIBRATED = 0.55  # from here the sudden limit can tell an outlier
 
 SUDDEN_MARGIN = 2.0  # standard deviations added for one sample alone, as real tails are heavy
-LARGEST_PUSH = 4.0  # the most standard deviations that one sample adds to a shift
+BIAS_MARGIN = 0.5  # and for the readings' residual, which wanders
 ALARM_WEIGHT = 0.6  # how much an alarm counts toward the limits, beside a normal sample
 
 
@@ -66,44 +79,26 @@ class Detector(State):
 
     channels: Channels = stored()
     model: Gaussian = stored()
+    balance: Balance = stored()
     sudden: Limit = stored()
     sustained: Limit = stored()
-    shift: Limit = stored()
+    shift: Offsets = stored()
+    bias: Offsets = stored()
     event: Episode = stored()
     smoothed: Real = stored()  # the average log score
-    offsets: RealVector = stored("n")  # the average whitened sample
-    offset_variances: RealVector = stored("n")
     age: Real = stored()  # samples learnt in this regime
     pause: Real = stored()  # samples until learning resumes
     outliers: int = stored()  # samples in a row past the sudden limit, up to 2
     seen: Counter = stored()
 
     innovations: Vector = scratch("n")
-    next_offsets: RealVector = scratch("n")
-    offset_scores: RealVector = scratch("n")
     gaps: Real = scratch()
     is_warming: bool = scratch()
     is_alarm: bool = scratch()
     is_outlier: bool = scratch()
-    is_lasting: bool = scratch()  # the sustained or the shift test is past its limit
+    is_lasting: bool = scratch()  # a test that averages is past its limit
     score: Real = scratch()
     limit: Real = scratch()
-
-
-@kernel
-def shift_score(state: Detector, weight: Real) -> Real:
-    """Move the offsets, and return their mean square in their usual sizes."""
-    total = 0.0
-    least_variance = 0.25 / state.smoothing  # that of averaged white noise
-    for i in lanes(state.offsets):
-        observed = state.channels.observed[i]
-        push = clip(state.model.whitened[i], LARGEST_PUSH) - state.offsets[i]
-        offset = state.offsets[i] + weight * observed * push
-        score = observed * offset * offset / max(state.offset_variances[i], least_variance)
-        state.next_offsets[i] = offset
-        state.offset_scores[i] = score
-        total += score
-    return (across(total) + state.gaps) / len(state.offsets)
 
 
 @kernel
@@ -112,9 +107,10 @@ def judge(state: Detector, sample: Vector) -> None:
     state.gaps = read(state.channels, sample)
     if standardise(state.channels, state.outliers == 1, state.innovations) > 0:
         complete(state.model, state.channels.trust, state.innovations)
-    # A filled gap adds nothing to the energy, so it counts as the 1 that it would on average.
+    weigh(state.balance, state.channels, state.model, state.gaps > 0, state.innovations)
+    # A filled gap adds nothing to the energy, so it counts as the usual amount.
     energy = whiten(state.model, state.innovations)
-    value = log_score((energy + state.gaps) / len(state.innovations))
+    value = log_score((energy + state.gaps * usual_score(state.sudden)) / len(state.innovations))
 
     chance = state.chance
     calibration = state.age - LIMITS_START * state.warmup
@@ -130,24 +126,29 @@ def judge(state: Detector, sample: Vector) -> None:
     sustained = excess(
         state.sustained, smoothed, state.threshold, chance / (2 * state.smoothing - 1)
     )
-    # Slow averages give few independent values, so their young limit is held wider.
+    # Slow averages give few independent values, so their young limits are held wider.
     caution = 1 + 5 * state.smoothing / max(calibration, 1)
-    offset = log_score(shift_score(state, 0.5 * weight))
-    shift = excess(state.shift, offset, caution * state.threshold, chance)
+    observed = state.channels.observed
+    threshold = caution * state.threshold
+    shift = offset_excess(state.shift, 0.5 * weight, threshold, observed, state.model.whitened)
+    threshold += caution * BIAS_MARGIN
+    bias = offset_excess(state.bias, 0.5 * weight, threshold, observed, state.balance.standardised)
+    lasting = max(sustained, max(shift, bias))
 
     state.is_warming = state.age < state.warmup
-    state.is_lasting = not state.is_warming and max(sustained, shift) > 0
+    state.is_lasting = not state.is_warming and lasting > 0
     state.limit = exp(state.sustained.bound)
-    state.score = state.limit * exp(max(sudden, max(sustained, shift)))
+    state.score = state.limit * exp(max(sudden, lasting))
     state.is_alarm = not state.is_warming and state.score > state.limit
 
 
 @kernel
 def learn_limits(state: Detector, weight: Real) -> None:
-    """Move the three limits toward the latest scores."""
+    """Move the limits toward the latest scores."""
     learn_limit(state.sudden, weight, True)
     learn_limit(state.sustained, weight, not state.is_warming)
-    learn_limit(state.shift, weight, not state.is_warming)
+    learn_limit(state.shift.limit, weight, not state.is_warming)
+    learn_limit(state.bias.limit, weight, not state.is_warming)
 
 
 @kernel
@@ -161,13 +162,15 @@ def learn_normal(state: Detector) -> None:
         usual = state.sudden.mean + 3 * state.sudden.deviation
         share = min(share, exp(usual - state.sudden.value))
 
+    observed = state.channels.observed
+    balanced = state.age - BALANCE_START * state.warmup
+    if balanced >= 1:
+        learn_balance(state.balance, max(1 / balanced, leak), share, observed)
     settled = state.age - VARIANCES_START * state.warmup
     if settled >= 1:
         learn_noise(state.model, max(2 / (settled + 1), leak), share, state.gaps)
-        weight = max(1 / settled, leak)
-        for i in lanes(state.offsets):
-            surprise = state.offsets[i] * state.offsets[i] - state.offset_variances[i]
-            state.offset_variances[i] += weight * state.channels.observed[i] * surprise
+        learn_offsets(state.shift, max(1 / settled, leak), observed)
+        learn_offsets(state.bias, max(1 / settled, leak), observed)
     calibration = state.age - LIMITS_START * state.warmup
     if calibration >= 1:
         learn_limits(state, max(1 / calibration, leak))
@@ -180,9 +183,11 @@ def learn_normal(state: Detector) -> None:
 def add_blame(state: Detector) -> None:
     """Share out an alarm among the channels that were observed."""
     whitened = state.model.whitened
+    imbalance = state.balance.standardised
     for i in lanes(whitened):
-        part = state.channels.observed[i] * whitened[i] * whitened[i] + state.offset_scores[i]
-        state.event.blame[i] += part
+        now = whitened[i] * whitened[i] + imbalance[i] * imbalance[i]
+        lately = state.shift.scores[i] + state.bias.scores[i]
+        state.event.blame[i] += state.channels.observed[i] * now + lately
 
 
 @kernel
@@ -192,8 +197,8 @@ def start_regime(state: Detector) -> None:
     forget_subspace(state.model)
     forget_limit(state.sudden)
     forget_limit(state.sustained)
-    forget_limit(state.shift)
-    clear(state.offsets)
+    forget_offsets(state.shift)
+    forget_offsets(state.bias)
     state.smoothed = 0
     state.age = 0
     state.pause = 0
@@ -206,7 +211,8 @@ def monitor_sample(state: Detector, sample: Vector) -> int:
     event = state.event
     is_alarm = state.is_alarm
     state.smoothed = state.sustained.value
-    scale(1, state.next_offsets, state.offsets)
+    scale(1, state.shift.next_average, state.shift.average)
+    scale(1, state.bias.next_average, state.bias.average)
     state.outliers = min(state.outliers + 1, 2) if state.is_outlier else 0
     state.pause = state.smoothing if state.is_lasting else max(state.pause - 1, 0)
 

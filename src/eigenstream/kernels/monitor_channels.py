@@ -102,7 +102,9 @@ def standardise(channels: Channels, after_outlier: bool, out: Vector) -> Real:
         origin = channels.last[i]
         if after_outlier:  # the way back from a spike is not a second spike
             earlier = channels.before_last[i]
-            is_back = magnitude(reading - earlier) < magnitude(reading - origin)
+            is_back = channels.observed[i] * magnitude(reading - earlier) <= magnitude(
+                reading - origin
+            )
             origin = where(is_back, earlier, origin)
         prediction = persistence * centred(channels, i, origin)
         error = channels.observed[i] * (centred(channels, i, reading) - prediction)

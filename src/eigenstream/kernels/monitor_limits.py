@@ -1,6 +1,6 @@
 """A limit that calibrates itself on the logarithm of a score."""
 
-from eigenstream.kernels.language import Real, kernel, log, sqrt
+from eigenstream.kernels.language import Real, exp, kernel, log, sqrt
 from eigenstream.kernels.state import State, scratch, stored
 
 LEAST_SCORE = 0.01  # scores are near 1; this keeps the logarithm of a silent one finite
@@ -20,6 +20,12 @@ class Limit(State):
 def log_score(score: Real) -> Real:
     """The scale on which scores are judged."""
     return log(score + LEAST_SCORE)
+
+
+@kernel
+def usual_score(limit: Limit) -> Real:
+    """The score whose logarithm is the mean."""
+    return max(exp(limit.mean) - LEAST_SCORE, 0)
 
 
 @kernel

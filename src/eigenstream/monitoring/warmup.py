@@ -9,7 +9,7 @@ from eigenstream.kernels.language import LOUDEST
 from eigenstream.kernels.monitor import Detector, monitor_rows
 
 PROMINENCE = 4  # over the largest eigenvalue that noise gives (Marchenko and Pastur)
-LEAST_ENERGY = 1e-4  # of a channel's
+FILL_ROUNDS = 15
 
 
 class FirstFit(NamedTuple):
@@ -49,14 +49,15 @@ def count_components(fit: FirstFit, share: float) -> int:
     spread = np.where(fit.spread > 0, fit.spread, 1)
     levels = (fit.rows - fit.anchor - fit.mean) / spread
     persistence = np.maximum(1 - 0.5 * (fit.jitter / spread) ** 2, 0)
-    innovations = np.nan_to_num(levels[1:] - persistence * np.nan_to_num(levels[:-1]))
-    sizes = np.linalg.norm(innovations, axis=0)
-    energies = np.linalg.svdvals(innovations / np.where(sizes > 0, sizes, 1)) ** 2
+    innovations = levels[1:] - np.where(persistence > 0, persistence * levels[:-1], 0)
+    sizes = np.sqrt(_average(innovations**2, 0))
+    energies = _spectrum(innovations / np.where(sizes > 0, sizes, 1))
     needed = int(np.searchsorted(np.cumsum(energies), share * energies.sum())) + 1
     n_rows, n_channels = fit.rows.shape
     # What is left counts as equal noise, so it must hold no direction far above what noise gives.
     left = np.cumsum(energies[::-1])[::-1] / (n_channels - np.arange(len(energies)))
-    noise_edge = (1 + np.sqrt(n_channels / n_rows)) ** 2 * np.maximum(left, LEAST_ENERGY)
+    misfit = 2 / n_rows  # what the errors of the channels' own fits add
+    noise_edge = (1 + np.sqrt(n_channels / n_rows)) ** 2 * np.maximum(left, misfit)
     while needed < len(energies) and energies[needed] > PROMINENCE * noise_edge[needed]:
         needed += 1
     # One direction is left to measure the noise, and each needs samples to be learnt from.
@@ -66,7 +67,8 @@ def count_components(fit: FirstFit, share: float) -> int:
 def train(state: Detector, fit: FirstFit) -> None:
     """Give a fresh state the channels' moments, and stream the rows through it for the rest."""
     channels, isvd = state.channels, state.model.isvd
-    channels.anchor = channels.last = channels.before_last = fit.anchor
+    channels.anchor = fit.anchor
+    channels.last = channels.before_last = fit.anchor + fit.mean
     channels.mean, channels.spread, channels.jitter = fit.mean, fit.spread, fit.jitter
     channels.weight = state.memory
     isvd.basis = np.eye(*isvd.basis.shape)
@@ -75,6 +77,16 @@ def train(state: Detector, fit: FirstFit) -> None:
     run = compiled(monitor_rows, Detector, state.dtype, read_only=1)
     run(state.address, fit.rows, np.empty((len(fit.rows), 4), state.dtype), True)
     state.age = state.warmup  # a row of spikes was not learnt, yet it counts
+
+
+def _spectrum(rows: np.ndarray) -> np.ndarray:
+    """The eigenvalues, descending. Gaps left at zero would pass for noise, so they are fitted."""
+    gaps, filled = np.isnan(rows), np.nan_to_num(rows)
+    for _ in range(FILL_ROUNDS if gaps.any() else 0):
+        left, values, right = np.linalg.svd(filled, full_matrices=False)
+        signal = np.maximum(values - np.median(values), 0)
+        filled = np.where(gaps, (left * signal) @ right, filled)
+    return np.asarray(np.linalg.svdvals(filled) ** 2 / len(rows))
 
 
 def _average(values: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:

@@ -1,0 +1,26 @@
+"""Streams for the monitor's tests."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+
+def normal_running(n_rows, n=12, rank=3, persistence=0.0, noise=0.1, seed=0):
+    """A few hidden causes, each remembering its past, seen through noisy channels."""
+    random = np.random.default_rng(seed)
+    loadings = random.choice([-1, 1], (rank, n)) * random.uniform(0.5, 1.5, (rank, n))
+    shocks = random.standard_normal((n_rows, rank))
+    causes = lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], shocks, axis=0)
+    return causes @ loadings + noise * random.standard_normal((n_rows, n))
+
+
+def eventful():
+    """Gaps, a spike, a fault, a constant channel that moves, and a new regime at row 3,000."""
+    X = np.column_stack([normal_running(6000, persistence=0.5), np.full(6000, 0.1)])
+    X[np.random.default_rng(1).random(X.shape) < 0.01] = np.nan
+    X[100:103] = X[700:705] = np.nan
+    X[900, 2] = 1e9
+    X[1500:1600, 4] += 3
+    X[2200:2230, -1] = 0.2
+    X[3000:, :6] += 20
+    X[5500:5550, 7] -= 3
+    return X
