@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,9 @@ def test_update_agrees_with_process_and_score_one_with_both():
         foreseen = monitor.score_one(row)
         parts.append(monitor.update(row))
         np.testing.assert_array_equal(foreseen[:5], parts[-1][:5])
-    assert_same(parts, Monitor().process(X))
+    whole = Monitor()
+    assert_same(parts, whole.process(X))
+    assert monitor._to_saved().details == whole._to_saved().details
 
 
 @given(
@@ -109,6 +112,15 @@ def test_a_saved_monitor_goes_on_as_if_nothing_had_happened(tmp_path, cut, dtype
         assert resumed.open_event == monitor.open_event
         assert_same([first, resumed.process(X[cut:])], whole)
         assert resumed._to_saved().details == unbroken._to_saved().details
+
+
+def test_a_monitor_saved_in_format_1_still_opens():
+    monitor = eigenstream.load(Path(__file__).parents[1] / "fixtures/format-1-monitor.npz")
+    assert (monitor.n_samples_seen_, monitor.open_event.start) == (1550, 1500)
+    readings = monitor.process(X[1550:2200])
+    assert (readings.events[0].start, readings.events[0].channels[0]) == (1500, "x4")
+    assert readings.alarm[:50].all()
+    assert readings.alarm[150:].mean() < 0.02
 
 
 def test_an_unused_monitor_saves(tmp_path):

@@ -97,6 +97,8 @@ def table_of(X: Any, names: Sequence[str] | None) -> tuple[Table, list[str] | No
 
 def row_of(x: Any, names: Sequence[str] | None) -> tuple[Table, list[str] | None]:
     """One sample as a table, and its columns' names."""
+    if names is None and type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f" and x.size:
+        return x[None], None
     if np.ndim(x) != 1:
         raise ValueError(
             f"One sample has shape (n_features,), not {np.shape(x)}. Pass rows to process."

@@ -16,6 +16,7 @@ from eigenstream.monitoring.results import Event, Reading, Readings, describe
 from eigenstream.trackers.validation import check_names
 
 _COUNTS = ("n_samples_seen_", "n_filled_", "n_alarms_", "n_events_", "n_regimes_")
+_UNSCORED = np.full((1, 4), np.nan)
 
 
 class Monitor(BaseEstimator):
@@ -91,17 +92,26 @@ class Monitor(BaseEstimator):
     def update(self, x: Any, names: Sequence[str] | None = None) -> Reading:
         """Score and learn one sample of shape (n,)."""
         table = self._admit(*inputs.row_of(x, names))
-        values = np.full((1, 4), np.nan, self._dtype)
-        return _reading(values, self._watch(next(inputs.pieces(table, self._dtype)), values))
+        rows = next(inputs.pieces(table, self._dtype))
+        values = _UNSCORED.astype(self._dtype)
+        if not self.ready:
+            self._watch(rows, values)
+            return _reading(values, [])
+        # The same as _watch, without the array operations that cost more than the kernel does.
+        reading = _reading(values, self._events(self._run(rows, values)))
+        self.n_samples_seen_ += 1
+        self.n_filled_ += int(self._detector.gaps)
+        self.n_alarms_ += reading.alarm
+        return reading
 
     def score_one(self, x: Any, names: Sequence[str] | None = None) -> Reading:
         """What ``update`` would return, without events. Nothing is learnt or changed."""
         table, names = inputs.row_of(x, names)
         if not self.ready:
-            return _reading(np.full((1, 4), np.nan), [])
+            return _reading(_UNSCORED, [])
         self._check_columns(table.shape[1], names)
         self._follow_parameters()
-        values = np.full((1, 4), np.nan, self._dtype)
+        values = _UNSCORED.astype(self._dtype)
         self._run(next(inputs.pieces(table, self._dtype)), values, learns=False)
         return _reading(values, [])
 
@@ -227,19 +237,22 @@ class Monitor(BaseEstimator):
         done = 0 if self.ready else self._warm_up(rows, is_read)
         events = []
         while done < len(rows):
-            state = self._detector
-            state.seen = self.n_samples_seen_ + done  # an interrupted call left it ahead
-            status = self._run(rows[done:], values[done:])
-            done = state.seen - self.n_samples_seen_
-            if status != NOTHING_CLOSED:
-                kind = "new_regime" if status == NEW_REGIME else "alarm"
-                events.append(describe(state.event, kind, self.channel_names_))
-                self.n_regimes_ += status == NEW_REGIME
+            before = self._detector.seen
+            events += self._events(self._run(rows[done:], values[done:]))
+            done += self._detector.seen - before
         self.n_samples_seen_ += len(rows)
         self.n_filled_ += rows.size - int(np.count_nonzero(is_read))
         self.n_alarms_ += int(np.count_nonzero(values[:, 0] > values[:, 1]))
-        self.n_events_ += len(events)
         return events
+
+    def _events(self, status: int) -> list[Event]:
+        """Count and describe the event that the kernel stopped for, if any."""
+        if status == NOTHING_CLOSED:
+            return []
+        self.n_events_ += 1
+        self.n_regimes_ += status == NEW_REGIME
+        kind = "new_regime" if status == NEW_REGIME else "alarm"
+        return [describe(self._detector.event, kind, self.channel_names_)]
 
     def _warm_up(self, rows: np.ndarray, is_read: np.ndarray) -> int:
         """Keep rows for the first warm-up, fit when it is full, and return how many were used."""
