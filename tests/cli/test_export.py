@@ -66,6 +66,7 @@ def test_a_kept_file_is_mentioned(run, models, tmp_path):
         (["pca.npz", "--name", "my pump"], "The name 'my pump'"),
         (["pca.npz", "--processor", "z80"], "cortex-m7"),
         (["pca.npz", "-k", 1], "already settles -k"),
+        (["pca.npz", "--set", "center=false"], "already settles --set center"),
         (["pca.npz", "-n", 5], "has 4 channels"),
         (["past.npz", "--method", "oja"], "already settles --method"),
     ],

@@ -55,6 +55,13 @@ def test_a_model_that_fills_gaps_refuses_them_in_c(data):
         assert_array_equal(c.call("update", data), np.where(np.isnan(data[:, 2]), -1, 0))
 
 
+@needs("cc", "gcc")
+def test_test_vectors_are_never_too_loud(data):
+    X = 1e11 + 1e6 * data[:2]
+    with HostProgram(export.build(PAST(1, center=False, standardize=True).fit(X))) as c:
+        assert c.self_test() == 0
+
+
 def test_the_model_is_unchanged_and_always_gives_the_same_text(tracker):
     before = pickle.dumps(tracker)
     assert export.build(tracker).files == export.build(pickle.loads(before)).files

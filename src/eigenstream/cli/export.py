@@ -10,6 +10,8 @@ from typer import Argument, Option
 from eigenstream.cli import options
 from eigenstream.cli.messages import note, print_json
 
+_INHERITED = ("n_components", "center", "standardize", "init")  # from a StreamingPCA
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExportRequest:
@@ -103,6 +105,8 @@ def _model(request: ExportRequest) -> Any:
     fixed: dict[str, Any] = {"-k": request.components, "--seed": request.seed}
     fixed |= {"--center": request.center, "--standardize": request.standardize}
     is_start = isinstance(model, eigenstream.StreamingPCA)
+    keywords = [text.partition("=")[0].replace("-", "_") for text in request.settings or ()]
+    fixed |= {f"--set {word}": True for word in keywords if word in _INHERITED}
     if not is_start:
         agrees = (request.method or "").lower() == type(model).__name__.lower()
         fixed |= {"--method": None if agrees else request.method, "--minor": request.minor or None}
@@ -115,7 +119,7 @@ def _model(request: ExportRequest) -> Any:
     if not is_start:
         return model
     tracker = _new_tracker(request, model.n_features_in_)
-    is_told = request.half_life or any("forgetting" in text for text in request.settings or ())
+    is_told = request.half_life or "forgetting_factor" in keywords
     return warm_start(model, tracker, tracker.forgetting_factor if is_told else None)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from eigenstream.kernels.state import State
 
 LARGEST = 1e37  # leaves room under float32's 3.4e38 for the next update
-REMEDY = "Rescale the data to values nearer 1, and train again."
+REMEDY = "Rescale the data to values nearer 1, or train further if it ended in silence."
 
 
 def in_single_precision(state: State, **settings: float) -> Any:

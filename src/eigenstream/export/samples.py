@@ -43,10 +43,7 @@ def self_test(tracker: Any, name: str) -> SelfTest:
     shape += 0.3 * random.standard_normal(shape.shape)
     shape *= np.sqrt(_energy(tracker) / np.square(shape).sum(axis=1).mean())
     for gain in 10.0 ** np.arange(6):
-        louder = _in_units(tracker, gain * shape)
-        if gain > 1 and np.square(louder, dtype=float).sum(axis=1).max() > LOUDEST.single:
-            break
-        samples = louder
+        samples = _in_units(tracker, gain * shape)
         expected, tolerances = _replay(copy.deepcopy(tracker), samples)
         if np.any(np.abs(expected - tracker.residual_energy(samples)) > 50 * tolerances):
             break
@@ -65,7 +62,10 @@ def _energy(tracker: Any) -> float:
 
 
 def _in_units(tracker: Any, normalised: NDArray[Any]) -> NDArray[Any]:
-    return (tracker.mean_ + normalised * tracker.scale_).astype(np.float32)
+    """Undo the centring and scaling, but stay well under the energy that is refused."""
+    deviations = normalised * tracker.scale_
+    deviations /= max(1, 2 * np.sqrt(np.square(deviations).sum(axis=1).max() / LOUDEST.single))
+    return (tracker.mean_ + deviations).astype(np.float32)
 
 
 def _replay(tracker: Any, samples: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

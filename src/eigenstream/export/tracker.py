@@ -18,6 +18,7 @@ from eigenstream.trackers.streaming_pca import StreamingPCA
 
 DEFAULT_METHOD = "past"
 QUIETEST = 1e6 * SILENCE.single  # the least mean energy whose residuals float32 can still see
+LOUDEST_MEAN = LOUDEST.single / 100  # or ordinary samples would be refused
 
 _SAMPLE = {"sample": ("n",)}
 _STATUSES = {driver.ACCEPTED: "OK", driver.NOT_FINITE: "NOT_FINITE"}
@@ -106,7 +107,7 @@ def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
     if n is None:
         raise ValueError(f"This {type(model).__name__} has seen no data. Give n_features.")
     model._check_parameters(n)
-    check_size(n * model._settings(n).get("k", model.n_components))
+    check_size(n * int(model._settings(n).get("k", model.n_components)))
     tracker = copy.deepcopy(model)
     if not hasattr(tracker, "n_features_in_"):
         tracker._install(tracker._new_state(n, dtype), n, dtype, None)
@@ -123,11 +124,11 @@ def _in_single_precision(tracker: Any) -> Any:
     energy = state.variances.energy.value
     loudness = offset + (float(np.square(tracker.scale_).sum()) if tracker.standardize else energy)
     quietest = float(np.square(tracker.scale_).min()) if tracker.standardize else energy
-    if loudness > LOUDEST.single or SILENCE.of(state.dtype) < quietest < QUIETEST:
-        found = loudness if loudness > LOUDEST.single else quietest
+    if loudness > LOUDEST_MEAN or SILENCE.of(state.dtype) < quietest < QUIETEST:
+        found = loudness if loudness > LOUDEST_MEAN else quietest
         raise ValueError(
-            f"The C library works in float32, where a sample's energy must lie between "
-            f"{QUIETEST:g} and {LOUDEST.single:g}, but this model's is about {found:.3g}. "
+            f"The C library works in float32, where the mean energy must lie between "
+            f"{QUIETEST:g} and {LOUDEST_MEAN:g}, but this model's is about {found:.3g}. "
             + precision.REMEDY
         )
     precision.check_range("settings", {key: np.asarray(x) for key, x in state.settings.items()})

@@ -97,7 +97,7 @@ class Expressions:
         if field.role == "setting":
             return self.program.setting(state, field)
         text = parent.member(c_name(field.name))
-        uses: terms.Uses = parent.uses | {(type(state), field.name)}
+        uses: terms.Uses = frozenset({*parent.uses, (type(state), field.name)})
         content = state.values[field.name]
         if isinstance(content, State):
             return Struct(text, content, parent.owner, uses, is_pointer=False)

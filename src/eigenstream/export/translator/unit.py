@@ -221,7 +221,7 @@ def float_table(name: str, size: str, values: Any) -> str:
     """A constant array, whose literals read back as exactly these float32 values."""
     entries = [terms.float_text(value) + "," for value in np.ravel(values)]
     rows = (INDENT + " ".join(entries[i : i + 5]) for i in range(0, len(entries), 5))
-    return "\n".join([f"static const float {name}[{size}] = {{", *rows, "};"])
+    return "\n".join([*wrap(f"static const float {name}[{size}] = {{"), *rows, "};"])
 
 
 def _description(kernel: Any) -> str:

@@ -158,10 +158,12 @@ WORDS: dict[Any, Callable[..., Any]] = {
     max: partial(_extreme, "maximum", ">"),
 }
 
-# What a kernel's names must keep clear of: C's keywords, the helpers, and the shorter names that
-# <math.h> and <string.h> declare in common C libraries.
+# What a kernel's names must keep clear of: keywords of C++ and C, the helpers, and the shorter
+# names that <math.h> and <string.h> declare in common C libraries.
 RESERVED = frozenset(
     """
+    catch delete explicit export friend mutable namespace new operator private protected public
+    template this throw using virtual xor
     asm auto bool case char const default do double enum extern false float goto inline int long
     register restrict short signed sizeof static struct switch true typedef typeof union unsigned
     void volatile far near repeat
