@@ -126,8 +126,7 @@ def combine(basis: Matrix, factor: Real, weights: Vector, start: Vector, out: Ve
 def split(basis: Matrix, vector: Vector, scores: Vector, residual: Vector) -> Real:
     """Set scores = Uᴴ·vector and residual = vector − U·scores, and return ‖residual‖².
 
-    Each group of rows serves both while it is in the nearest cache. With orthonormal rows, the
-    residual may be the vector itself.
+    Each group of rows serves both while it is in the nearest cache.
     """
     grouped = len(basis) - len(basis) % GROUP
     energy = 0.0

@@ -1,7 +1,7 @@
 """Keep a basis orthonormal against rounding, a row at a time."""
 
 from eigenstream.kernels.language import Matrix, Real, Vector, first_rows, kernel, real, sqrt
-from eigenstream.kernels.passes import dot, scale, split
+from eigenstream.kernels.passes import combine, dot, project, scale
 from eigenstream.kernels.state import State, scratch, stored
 
 ROUTINE_WEAR = 0.0625  # rows to mend per sample, for a rule that does not amplify errors
@@ -18,7 +18,8 @@ class Upkeep(State):
 @kernel
 def orthogonalise(upkeep: Upkeep, basis: Matrix, vector: Vector) -> Real:
     """Take the basis's span out of a vector, and return the energy that is left."""
-    return split(basis, vector, upkeep.overlaps, vector)
+    project(basis, vector, upkeep.overlaps)
+    return combine(basis, -1, upkeep.overlaps, vector, vector)
 
 
 @kernel

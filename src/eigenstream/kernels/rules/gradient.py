@@ -20,11 +20,12 @@ from eigenstream.kernels.language import (
     real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, combine, dot, scale
+from eigenstream.kernels.passes import add_outer, blend, combine, dot, project, scale
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import is_mild, maintain, wear_from
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, is_mild, maintain, wear_from
 
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
+SOUND_REFLECTION = 32  # the most that a reflection may magnify rounding in the span
 LARGEST_AUTOMATIC_STEP = 100
 LARGEST_STEP = 1e12  # by here the basis turns all the way to the sample
 
@@ -94,6 +95,33 @@ def scheduled_step(state: Sweeping, energy: Real) -> Real:
 
 
 @kernel
+def cancel_error(state: Gradient, spanned: Real, keep: Real, mix: Real, unit: Real) -> None:
+    """Set the overlaps, which hold Uᴴr, to keep·y + mix·Uᴴr + d.
+
+    Here d is as small as rounding, and (d·yᴴ + y·dᴴ)/(unit·‖y‖²) is the part of the error
+    E = UᴴU − I along y: the only part that a step can magnify. It follows from Ey = −Uᴴr.
+    """
+    overlaps = state.upkeep.overlaps
+    along = real(dot(state.scores, overlaps)) / spanned
+    blend(keep + 0.5 * unit * along, state.scores, mix - unit, overlaps, overlaps)
+
+
+@kernel
+def reflect(state: Gradient, spanned: Real, along: Real, toward: Real) -> None:
+    """Rotate by the equal reflection in v = along·x + toward·r, which mends the basis as it goes.
+
+    That takes one more pass, which is less than the rotation's upkeep would.
+    """
+    project(state.basis, state.residual, state.upkeep.overlaps)
+    blend(along, state.sample, toward, state.residual, state.residual)
+    factor = -2 / real(dot(state.residual, state.residual))
+    energy = spanned * spanned
+    cancel_error(state, energy, factor * along, factor * toward, 1 / (along * energy))
+    add_outer(state.basis, 1, 1, state.residual, state.upkeep.overlaps)
+    maintain(state.upkeep, state.basis, 2 * ROUTINE_WEAR)
+
+
+@kernel
 def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     """Turn the subspace from p toward r, by the angle of the pair (cosine, sine)."""
     lesser = min(state.inside, state.outside)
@@ -107,6 +135,10 @@ def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     along = (cosine - 1) / spanned
     toward = sine / rest
     growth = abs(cosine - toward * spanned)
+    can_reflect = max(growth, -along * rest) < SOUND_REFLECTION * abs(sine)
+    if can_reflect and wear_from(growth, len(state.basis)) > 1:
+        reflect(state, spanned, along, toward - along)
+        return
     if is_mild(growth, len(state.basis)) and -along * rest < 4:
         blend(along, state.sample, toward - along, state.residual, state.residual)
     else:  # the step would magnify the rounding error in r, or in p = x − r

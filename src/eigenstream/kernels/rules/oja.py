@@ -6,6 +6,7 @@ from eigenstream.kernels.rules.gradient import (
     SINGULAR,
     Sweeping,
     automatic_step,
+    cancel_error,
     maintain_swept,
     plan_sweep,
     rotate,
@@ -13,8 +14,9 @@ from eigenstream.kernels.rules.gradient import (
     share_out,
 )
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, is_mild, maintain
 
+STEEP = 8  # beyond this growth, the step's own rounding needs upkeep
 CANCELS = ByPrecision(3e-3, 1e-5)  # the share of ‖x‖² under which ‖x‖² − ‖y‖² has few digits left
 
 
@@ -41,10 +43,19 @@ class Oja(Sweeping):
         if self.complement:
             rotate(self, energy, 1 + step * self.inside, step * sqrt(self.inside * self.outside))
             return residual
+        growth = 1.0
+        if self.minor:
+            growth = 1 / sqrt(max(1 + step * (2 + step) * self.inside, SINGULAR))
+            if growth < STEEP and not is_mild(growth, len(self.basis)):
+                combine(self.basis, -1, self.scores, self.sample, self.residual)
+                project(self.basis, self.residual, self.upkeep.overlaps)
+                cancel_error(self, spanned, 1, 0, 1 / (step * self.inside))
+                scale(1, self.upkeep.overlaps, self.scores)
+                growth = 1
         determinant = plan_sweep(self, step / energy, 2 + step)
         if determinant > SINGULAR:
             sweep(self.basis, self.keep, self.push, self.pull, self.sample)
-            maintain_swept(self, 1 / sqrt(determinant) if self.minor else 1)
+            maintain_swept(self, growth)
             if self.keeps_covariance:
                 follow_rows(self, (2 + step) / (1 + sqrt(determinant)))
         return residual

@@ -48,5 +48,5 @@ class Pastd(Recursive):
                 row[i] += gain * error
                 self.sample[i] = error
         if self.fades:  # the first steps, and those after a jump, would leave the rows far too long
-            maintain(self.upkeep, self.basis, ROUTINE_WEAR + stretch / LARGE_STEP)
+            maintain(self.upkeep, self.basis, ROUTINE_WEAR + max(stretch / LARGE_STEP - 1, 0))
         return outside
