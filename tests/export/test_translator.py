@@ -124,9 +124,10 @@ def test_c_means_what_python_means(translate, body):
 def test_what_is_never_reached_is_left_out(translate):
     library, *_ = translate("""
         spare = state.idle * 2
-        if state.on and spare > 0:
+        if state.on and spare > 0:  # only with a bump
             return bump(state)
-        return x[0]  # as it came
+        else:
+            return x[0]  # as it came
     """)
     text = library.files["src/toy.h"] + library.files["src/toy.c"]
     assert not any(word in text for word in ("spare", "idle", "bump", "level", "rows"))

@@ -80,11 +80,13 @@ class Statements(Expressions):
                 handler = getattr(self, f"_{type(node).__name__}", None)
                 if handler is None:
                     raise unknown(node)
+                # The comments on a pruned branch do not describe its `else`.
+                is_pruned = isinstance(node, ast.If) and self.condition(node.test).value is False
                 lines = handler(node)
             except Refused as reason:
                 path = self.kernel.__code__.co_filename
                 raise TranslationError(f"{path}, line {node.lineno}: {reason}.") from None
-            if lines:
+            if lines and not is_pruned:
                 first = lines[0]
                 first.above = self.source.comments_above(node) + first.above
                 first.starts_paragraph = bool(block) and self.source.follows_blank_line(node)
