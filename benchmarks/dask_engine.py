@@ -2,8 +2,8 @@
 
 import argparse
 import pickle
+from functools import partial
 
-import dask
 import dask.array as da
 import numpy as np
 from dask_ml.decomposition import IncrementalPCA
@@ -17,7 +17,9 @@ from eigenstream.metrics import subspace_error
 
 # Features, components, rows in a partition, and dask-ml's batch sizes around its best.
 SIZES = [(100, 10, 200_000, (10_000, 50_000)), (1000, 20, 20_000, (1000, 5000))]
-N_PARTITIONS = 8
+N_PARTITIONS = 18
+# Partitions repeat, to save the time and memory of drawing them all.
+N_DISTINCT = 6
 
 
 def partition(index, truth, n_rows):
@@ -34,33 +36,35 @@ def in_memory(client, truth, n_rows):
     workers = list(client.nthreads())
     futures = [
         client.submit(partition, index, truth, n_rows, workers=[workers[index % len(workers)]])
-        for index in range(N_PARTITIONS)
+        for index in range(N_DISTINCT)
     ]
     wait(futures)
-    return da.vstack([da.from_delayed(each, (n_rows, truth.shape[1]), float) for each in futures])
+    blocks = [da.from_delayed(each, (n_rows, truth.shape[1]), float) for each in futures]
+    return da.vstack(blocks * (N_PARTITIONS // N_DISTINCT))
 
 
-def timed(job, data, truth, repeats):
-    """Microseconds a sample, and the model, which must be accurate."""
+def timed(job, data, truth, repeats, n_distinct):
+    """Microseconds a sample, the error over batch PCA's expected error, and the model."""
     models = []
     seconds = best_time(lambda: models.append(job(data)), repeats)
     k, n = truth.shape
-    expected = np.sqrt(k * (n - k) * 1e-3 / len(data))
+    expected = np.sqrt(k * (n - k) * 1e-3 / n_distinct)
     error = subspace_error(truth, np.asarray(models[-1].components_))
-    assert error < 1.25 * expected, (models[-1], error, expected)
-    return seconds / len(data) * 1e6, models[-1]
+    return seconds / len(data) * 1e6, error / expected, models[-1]
 
 
 def measure(client, n, k, n_rows, batches):
     truth = make_spiked(1, n, k, random_state=0)[1]
     data = in_memory(client, truth, n_rows)
-    ours, model = timed(lambda rows: fit(StreamingPCA(k), rows, client), data, truth, 3)
+    job = partial(fit, StreamingPCA(k), client=client)
+    ours, error, model = timed(job, data, truth, 2, N_DISTINCT * n_rows)
+    assert error < 1.25, error
     # dask-ml learns batch after batch, so its time a sample does not depend on their number.
-    with dask.config.set(scheduler=client):
-        rivals = [
-            timed(IncrementalPCA(k, batch_size=size).fit, data[: n_rows // 2], truth, 1)[0]
-            for size in batches
-        ]
+    short = data[: n_rows // 2]
+    rivals = [
+        timed(IncrementalPCA(k, batch_size=size).fit, short, truth, 1, len(short))[:2]
+        for size in batches
+    ]
     return ours, min(rivals, default=None), len(pickle.dumps(model)) / n_rows
 
 
@@ -79,8 +83,8 @@ def main():
             f"{one:.3g}",
             f"{two:.3g}",
             f"{one / two:.2f}×",
-            f"{rival:.3g}",
-            f"{rival / two:.0f}×",
+            f"{rival[0]:.3g} (error {rival[1]:.1f})",
+            f"{rival[0] / two:.0f}×",
             f"{sent:.2g}",
         ]
         for (n, k, n_rows, _), one, (two, rival, sent) in zip(SIZES, alone, together, strict=True)
@@ -92,8 +96,9 @@ def main():
         "## Dask\n\n"
         "`python -m benchmarks.dask_engine`: µs a sample to fit float64 partitions that are in "
         "the workers' memory, on a running local cluster of one-thread workers. dask-ml's "
-        "IncrementalPCA has the better of two batch sizes. Every result's error is within 25% of "
-        "batch PCA's expected error. Bytes are those of one model over its partition's rows.\n\n"
+        "IncrementalPCA has the better of two batch sizes. Its error is given as a multiple of "
+        "batch PCA's expected error; StreamingPCA's is checked to be under 1.25. "
+        "Bytes are those of one model over its partition's rows.\n\n"
         + table([*header, "Speed-up", "Bytes sent a sample"], rows),
     )
 

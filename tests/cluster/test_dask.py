@@ -55,7 +55,8 @@ def test_a_filtered_frame_gives_the_serial_model_and_its_names(client):
 
 def test_wide_data_is_as_accurate_as_serial_without_a_client():
     wide = make_spiked(2400, 800, 40, variances=1 / np.arange(1, 41), random_state=0)[0]
-    model = engine.fit(StreamingPCA(5), da.from_array(wide, chunks=(400, -1)))
+    with dask.config.set(scheduler="threads"):
+        model = engine.fit(StreamingPCA(5), da.from_array(wide, chunks=(400, -1)))
     best = PCA(5, svd_solver="covariance_eigh").fit(wide)
     assert subspace_error(best.components_, model.components_) < 0.02
     serial = clone(model).fit(wide)

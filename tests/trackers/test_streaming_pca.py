@@ -134,6 +134,11 @@ def test_without_a_gap_it_captures_as_much_as_incremental_pca(kind):
     assert ours.transform(X).var(axis=0).sum() >= theirs.transform(X).var(axis=0).sum()
 
 
+def test_a_short_wide_stream_gives_batch_pca_even_without_a_gap():
+    X = np.random.default_rng(0).normal(size=(200, 900))
+    assert_allclose(StreamingPCA(5).fit(X).explained_variance_, weighted_pca(X)[2][:5])
+
+
 @pytest.mark.parametrize("n", [30, 800])
 def test_variances_spanning_ten_orders_of_magnitude(n):
     variances = 10.0 ** -np.arange(11)

@@ -1,6 +1,6 @@
 """StreamingPCA on Dask: fit each partition or file, and merge the models in a tree.
 
-Samples stay where they are read and only models travel. Tasks never change their inputs, so
+Only models need to travel. Tasks never change their inputs, so
 Dask can run them again after losing a worker.
 """
 
@@ -8,6 +8,7 @@ import copy
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from sklearn.base import clone
@@ -19,6 +20,8 @@ from eigenstream.trackers.validation import SampleError
 #: Models merged by one task.
 _FAN_IN = 4
 _CONNECT_SECONDS = 10
+# Dask has glibc hand back memory at once, and each block's temporaries then fault in afresh.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 #: Yields a file's rows in blocks, and may return a summary of the file.
 Reader = Callable[[Any], Generator[Any, None, Any]]
@@ -52,8 +55,8 @@ def fit(model: StreamingPCA, data: Any, client: Any = None) -> StreamingPCA:
         partitions = data.rechunk({1: -1}).to_delayed().ravel()
     else:
         partitions = data.to_delayed()
-    untrained, task = dask.delayed(clone(model)), dask.delayed(_fit_partition)
-    leaves = [task(untrained, rows, index) for index, rows in enumerate(partitions)]
+    task = dask.delayed(partial(_fit_partition, clone(model)))
+    leaves = [task(rows, index) for index, rows in enumerate(partitions)]
     return _merge_in_tree(leaves, client)[0]
 
 
@@ -71,8 +74,9 @@ def fit_files(
     _check_model(model)
     if not paths:
         raise ValueError("There are no files to fit. Give at least one path.")
-    untrained, task = dask.delayed(clone(model)), dask.delayed(_fit_file)
-    leaves = [task(untrained, read, path) for path in paths]
+    # As a shared input, the model would draw every task to the worker that holds it.
+    task = dask.delayed(partial(_fit_file, clone(model), read))
+    leaves = [task(path) for path in paths]
     with connect(scheduler, max_workers=len(paths)) as client:
         return _merge_in_tree(leaves, client)
 
@@ -85,6 +89,11 @@ def connect(scheduler: str | None = None, max_workers: int | None = None) -> Ite
         target = scheduler
         if target is None:
             cores = require("dask.system", "dask").CPU_COUNT
+            environment = {
+                "distributed.nanny.pre-spawn-environ." + name: value
+                for name, value in _MALLOC.items()
+            }
+            stack.enter_context(require("dask", "dask").config.set(environment))
             cluster = distributed.LocalCluster(
                 n_workers=min(cores, max_workers or cores),
                 threads_per_worker=1,
@@ -97,14 +106,13 @@ def connect(scheduler: str | None = None, max_workers: int | None = None) -> Ite
             )
             target = stack.enter_context(cluster)
         try:
-            client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = distributed.Client(target, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise ValueError(
                 f"No Dask scheduler answers at {scheduler!r} ({error}). Give the address that "
                 "`dask scheduler` printed, or none for a cluster on this machine."
             ) from error
-        stack.callback(client.close)
-        yield client
+        yield stack.enter_context(client)
 
 
 def _check_model(model: object) -> None:

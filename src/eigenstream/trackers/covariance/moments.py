@@ -66,8 +66,12 @@ class Moments:
             return max(self.weight, 1)
         return max(self.weight - self.squared_weight / self.weight, 1e-16)
 
-    def after(self, rows: np.ndarray) -> "Moments":
-        """The moments once ``rows`` have followed."""
+    def work_array(self, n_rows: int) -> np.ndarray:
+        """Room for the scatter's own rows, ``n_rows`` centred ones, and the means' difference."""
+        return np.empty((self.scatter.headroom + n_rows + 1, len(self.mean)), self.settings.dtype)
+
+    def after(self, rows: np.ndarray, work: np.ndarray | None = None) -> "Moments":
+        """The moments once ``rows`` have followed. ``work`` is a ``work_array`` to reuse."""
         if len(rows) == 0:
             return self
         settings = self.settings
@@ -86,7 +90,8 @@ class Moments:
         pooled, decay, shift = self._pooled(block)
 
         top = self.scatter.headroom
-        work = np.empty((top + len(rows) + 1, len(mean)), rows.dtype)
+        if work is None:
+            work = self.work_array(len(rows))
         np.subtract(rows, mean, out=work[top:-1])
         if forgets:
             work[top:-1] *= np.sqrt(weights)[:, None]

@@ -14,6 +14,8 @@ import numpy as np
 
 #: Random directions with which a further step searches what was discarded.
 _PROBES = 8
+#: A first block of fewer rows is solved exactly, so that a short stream gives batch PCA.
+_EXACT_START = 512
 #: The unusual loss that earns each further step, relative to the weakest component sought.
 _TOLERANCES = (0.1, 2.0)
 
@@ -65,7 +67,8 @@ class SketchedScatter:
             work *= 1 / scale
             squares = squares / scale / scale
         total = _row_energies(work[:rank]).sum() + squares.sum()
-        if len(work) <= 3 * rank:
+        is_short_start = len(work) - rank <= _EXACT_START and not self.diagonal.any()
+        if len(work) <= 3 * rank or is_short_start:
             factor, usual_loss = _leading_rows(work, rank), self.usual_loss
         else:
             factor = self._iterated(work, total - self.usual_loss * weight)

@@ -219,6 +219,7 @@ class Stream:
         else:
             self.block_size = max(moments.scatter.rank, min(512, 3_000_000 // n_features))
         self._buffer = np.empty((self.block_size, n_features), self.settings.dtype)
+        self._work = moments.work_array(self.block_size)
         self._fold(moments)
 
     def _append(self, rows: np.ndarray) -> None:
@@ -227,10 +228,10 @@ class Stream:
             part, rows = rows[:room], rows[room:]
             waiting = self._n_pending + len(part)
             if len(part) == self.block_size:
-                self._fold(self._folded.after(part))
+                self._fold(self._folded.after(part, self._work))
             elif waiting == self.block_size:
                 self._buffer[self._n_pending :] = part
-                self._fold(self._folded.after(self._buffer))
+                self._fold(self._folded.after(self._buffer, self._work))
             else:
                 self._buffer[self._n_pending : waiting] = part
                 self._n_pending = waiting
