@@ -32,7 +32,11 @@ PAST = FORMS["past"]
 
 @cache
 def stream(n, k, dtype=np.float32):
-    return make_spiked(max(2_000_000 // n, 30 * k), n, k, dtype=dtype, random_state=0)
+    """The paper's model, with the same total signal and noise at every size."""
+    length = max(2_000_000 // n, 30 * k)
+    return make_spiked(
+        length, n, k, variances=[10 / k] * k, noise_variance=0.1 / n, dtype=dtype, random_state=0
+    )
 
 
 def label(variant):

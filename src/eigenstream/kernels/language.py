@@ -1,7 +1,7 @@
 """The words that kernels are written in, each defined here as plain Python on one lane.
 
 A kernel is an annotated function that uses only these words, arithmetic, comparisons, ``len``,
-``min``, ``max``, ``for``, ``while``, ``if`` and other kernels. ``simd.py`` gives the words their
+``min``, ``max``, ``abs``, ``for``, ``if`` and other kernels. ``native`` gives the words their
 meaning as vector code, and the exporter as C. Literals take the data's precision.
 """
 

@@ -72,7 +72,7 @@ class State:
                 cls.n_words += 4 if field.kind in ARRAY_KINDS else 1
 
     def __init__(self, dtype: DTypeLike, **settings: float) -> None:
-        self.dtype = np.dtype(dtype)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.settings = settings
         self._header = np.zeros(self.n_words, np.int64)
         self.address: int = self._header.ctypes.data
@@ -86,7 +86,8 @@ class State:
             words[0] = nested.address
             return nested
         if field.kind not in ARRAY_KINDS:
-            number = words[:1].view({"Real": real, "bool": bool}.get(field.kind, np.int64))[:1]
+            dtypes: dict[str, DTypeLike] = {"Real": real, "bool": bool}
+            number = words[:1].view(dtypes.get(field.kind, np.int64))[:1]
             if field.role == "setting":
                 number[0] = self.settings.get(field.name, 0)
             return number.reshape(())

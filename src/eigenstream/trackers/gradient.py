@@ -107,7 +107,8 @@ class Oja(SweepingTracker):
 class Krasulina(SweepingTracker):
     """Krasulina's rule, U ← Ω(U + γ·r·yᴴ), in O(nk) a sample.
 
-    Krasulina (1969). The QR factorisation Ω is done in closed form, in one pass.
+    Krasulina (1969), in Tang's (2019) form for k > 1. The QR factorisation Ω is done in closed
+    form, in one pass.
 
     Parameters
     ----------

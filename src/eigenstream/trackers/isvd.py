@@ -16,7 +16,7 @@ from eigenstream.trackers.per_sample import PerSampleTracker
 class ISVD(PerSampleTracker):
     """Update a rank-k SVD with each sample, in O(nk + k³). It has no step to tune.
 
-    Brand (2002, 2006). It is the nearest to batch PCA, and the rows of ``basis_`` are the singular
+    Brand (2006). It is the nearest to batch PCA, and the rows of ``basis_`` are the singular
     vectors. The small SVD is solved through its secular equation. Singular values start at zero,
     so the first k samples replace an ``init``; ``start_from`` gives a warm start that lasts.
 

@@ -1,6 +1,5 @@
 """The base of the trackers that run a compiled rule on each sample."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, ClassVar, Self
@@ -57,8 +56,7 @@ class PerSampleTracker(_Size, Tracker):
     init: ArrayLike | None = None
     random_state: Any = None
 
-    _rule: ClassVar[type[driver.Subspace]]
-    _step: ClassVar[Callable[[int, ndarray], float]]
+    _rule: ClassVar[Any]  # the rule's state class
     _step_dtype = None  # set while `update` may go straight to `_step`
 
     def update(self, x: ArrayLike) -> float:
@@ -67,12 +65,16 @@ class PerSampleTracker(_Size, Tracker):
         This is fastest with a contiguous array of the model's dtype. A sample that is passed
         over for its gaps gives NaN.
         """
-        if type(x) is ndarray and x.dtype is self._step_dtype:
+        dtype = self._step_dtype
+        if dtype is not None and type(x) in (ndarray, list):
             try:
-                energy = self._step(self._address, x)
+                row = x if type(x) is ndarray else np.asarray(x)
+                if row.dtype is not dtype or not row.flags.c_contiguous:
+                    row = row.astype(dtype, casting="same_kind")
+                energy: float = self._step(self._address, row)
                 if energy >= 0:
                     return energy
-            except TypeError:  # not one contiguous row
+            except TypeError:  # the full checks will name the cause
                 pass
         return Tracker.update(self, x)
 
@@ -211,7 +213,7 @@ class PerSampleTracker(_Size, Tracker):
     def _noise_size(self, n_features: int) -> int:
         return int(self.n_components if self._is_minor else n_features - self.n_components)
 
-    def _new_state(self, n_features: int, dtype: np.dtype) -> driver.Subspace:
+    def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
         noise_size = self._noise_size(n_features)
         settings = {
             "n": n_features,
@@ -268,10 +270,10 @@ class PerSampleTracker(_Size, Tracker):
         self._call(driver.learn_rows, 1, rows, *nothing)
 
     def _update(self, row: ndarray) -> float:
-        step = compiled(driver.learn_one, self._rule, self.dtype_, 1)
+        self._step = compiled(driver.learn_one, self._rule, self.dtype_, 1)
         self._address = self._state.address
-        vars(self).update(_step=step, _step_dtype=np.dtype(self.dtype_.name))
-        energy: float = step(self._address, row)
+        self._step_dtype = np.dtype(self.dtype_.name)  # NumPy's one shared instance
+        energy: float = self._step(self._address, row)
         return energy if energy >= 0 else float("nan")
 
     def _fill_and_learn(self, rows: ndarray, with_scores: bool) -> Steps:
@@ -290,7 +292,7 @@ class PerSampleTracker(_Size, Tracker):
 
     def _parameters_changed(self) -> None:
         for name in _SHORTCUT:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key not in _SHORTCUT}

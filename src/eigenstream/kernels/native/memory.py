@@ -158,7 +158,7 @@ def _define_setitem(array: types.Type, index: types.Type, value: types.Type) -> 
     if index != LANE:
         return types.none(array, types.int64, array.entry), store
     wide = array.entry.but(wide=True)
-    return (types.none(array, index, wide), store_lanes) if array.padded else None
+    return (types.none(array, index, wide), store_lanes) if getattr(array, "padded", 0) else None
 
 
 def _define_len(array: types.Type) -> Definition:
@@ -218,7 +218,7 @@ class _Fields(AttributeTemplate):
 
     def generic_resolve(self, state: StateType, name: str) -> types.Type | None:
         field = state.declared.fields.get(name)
-        return field and type_of(field.kind, state.data)
+        return type_of(field.kind, state.data) if field else None
 
 
 def _field(context: Any, builder: Any, state: StateType, header: Any, name: str) -> tuple[Any, Any]:

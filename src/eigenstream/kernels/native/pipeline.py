@@ -11,7 +11,7 @@ from numba.core import compiler, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 
 
-class _Lower(lowering.Lower):  # type: ignore[misc]
+class _Lower(lowering.Lower):
     def post_block(self, block: Any) -> None:
         # Kernels choose their own lanes and groups, and their loops are short. LLVM's remainder
         # loops would only cost time. Loops of a fixed count still unroll.
@@ -31,12 +31,12 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
+class _Lowering(typed_passes.NativeLowering):
     _name = "eigenstream_lowering"
     lowering_class = _Lower
 
 
-class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[PassManager]:
         manager = PassManager("eigenstream")
         for step in (
