@@ -8,9 +8,9 @@ from typer import Option
 class Part(StrEnum):
     convergence = "convergence"
     speed = "speed"
+    microcontroller = "microcontroller"
     network = "network"
     comparison = "comparison"
-    microcontroller = "microcontroller"
 
 
 def reproduce(

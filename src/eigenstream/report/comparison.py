@@ -1,6 +1,7 @@
 """The comparison of all methods, as tables and as a section of a page."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -47,7 +48,7 @@ def tables(found: Comparison) -> dict[str, Table]:
             _figure(found.tuning[label].default),
             *(_figure(1e6 * pace.in_blocks) for pace in (cost.narrow, cost.wide)),
             *(_figure(1e6 * pace.one_at_a_time) for pace in (cost.narrow, cost.wide)),
-            f"{cost.state_bytes / 1000:.1f}",
+            f"{cost.memory / 1000:,.0f}",
         ]
         for label, cost in found.costs.items()
     }
@@ -60,25 +61,26 @@ def tables(found: Comparison) -> dict[str, Table]:
                 "Blocks, n = 1,000",
                 "Singly, n = 100",
                 "Singly, n = 1,000",
-                "State, kB",
+                "Memory, kB",
             ],
             costs,
             "Times are µs a sample on one thread, through partial_fit and through update, for a "
-            "signal in 10 dimensions. The error, after 1,000 samples, and the state are for n = 100.",
+            "signal in 10 dimensions. The error, after 1,000 samples of the paper's data, and the "
+            "memory that a tracker holds in Python are for n = 100.",
         ),
         "tuning": _table(
             "Defaults against tuned settings",
             ["Default", "Tuned", "Tuned setting", "Default, data × 1,000", "Tuned, data × 1,000"],
             tuning,
-            "Error after 1,000 samples of the flat spectrum. The tuned setting is the best of 5 to "
+            "Error after 1,000 samples of the paper's data. The tuned setting is the best of 5 to "
             "10 on other draws of the same data. The last columns change only the data's units.",
         ),
         "spectra": _scores(
             "Spectra",
             found.spectra,
-            "Error after 200 and 10,000 samples. Flat is the paper's data: 10 variances of 1 in 100 "
-            "channels, noise 0.001. Steep: 1,000, 100, 10 and 1 in 30 channels, noise 0.01. Noisy: "
-            "8, 4, 2 and 1 in 64 channels, noise 0.5.",
+            "Error after 200 and 10,000 samples. Flat is the paper's data: 10 variances of 1 in "
+            "100 channels, noise 0.001. Steep: 1,000, 100, 10 and 1 in 30 channels, noise 0.01. "
+            "Noisy: 8, 4, 2 and 1 in 64 channels, noise 0.5.",
         ),
         "real": _scores(
             "Real spectra",
@@ -113,7 +115,9 @@ def _setting(setting: dict[str, Any]) -> str:
     return ", ".join(words) + ("/t" if setting.get("decay") else "")
 
 
-def _scores(title: str, scores: Scores, caption: str, text: Any = _figure) -> Table:
+def _scores(
+    title: str, scores: Scores, caption: str, text: Callable[[float], str] = _figure
+) -> Table:
     cells = {label: list(map(text, row.values())) for label, row in scores.items()}
     return _table(title, list(next(iter(scores.values()))), cells, caption)
 

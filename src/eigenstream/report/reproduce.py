@@ -18,7 +18,7 @@ from eigenstream.reproduce.convergence import BATCH, TUNINGS, Spread
 from eigenstream.reproduce.microcontroller import Emulation
 from eigenstream.reproduce.speed import PRINTED_MICROSECONDS, Pace
 
-PRINTED_WIDTH = 100  # the n of all the first paper's tables
+_PRINTED_WIDTH = 100  # the n of all the first paper's tables
 _COLOURS = dict(zip(CASES, [*COLOURS[:5], *COLOURS[:3]], strict=True)) | {BATCH: GREY}
 _KEY = Section(
     "How to read this page",
@@ -78,8 +78,8 @@ def convergence(
                 "Figure 3: error at the paper's settings (measured)",
                 _draw_figure_3,
                 curves,
-                "The paper prints no errors. It says that ISVD and PAST converge fastest, that PAST "
-                "ends lowest, and that HFRANS is slightly the fastest of the minor methods.",
+                "The paper prints no errors. It says that ISVD and PAST converge fastest, that "
+                "PAST ends lowest, and that HFRANS is slightly the fastest minor method.",
             ),
             Table(
                 "Figure 3: median errors (measured)",
@@ -97,7 +97,7 @@ def convergence(
                 "Table II: parameters",
                 ["Method", "Choice (printed)", "Range (printed)", *best],
                 tunings,
-                "The paper tunes for quick convergence, so smaller steps end lower.",
+                "The paper tunes its steps for quick convergence. Smaller ones end lower.",
             ),
         ],
     )
@@ -109,8 +109,8 @@ def speed(paces: Mapping[str, Mapping[int, Pace]]) -> Section:
         [
             label,
             "{:,} ± {}".format(*PRINTED_MICROSECONDS[label]),
-            f"{1e6 * by_width[PRINTED_WIDTH].one_at_a_time:.2f}",
-            f"{1e6 * by_width[PRINTED_WIDTH].in_blocks:.2f}",
+            f"{1e6 * by_width[_PRINTED_WIDTH].one_at_a_time:.2f}",
+            f"{1e6 * by_width[_PRINTED_WIDTH].in_blocks:.2f}",
         ]
         for label, by_width in paces.items()
     ]
@@ -135,8 +135,8 @@ def speed(paces: Mapping[str, Mapping[int, Pace]]) -> Section:
 def microcontroller(emulation: Emulation, curves: Mapping[str, Spread]) -> Section:
     """Tables III and IV, and Figures 5 and 6, the last over the spread of Figure 3."""
     times, memories = [], []
-    for label, by_width in emulation.costs.items():
-        case, cost = CASES[label], by_width[PRINTED_WIDTH]
+    for label, cost in emulation.costs.items():
+        case = CASES[label]
         seconds = case.cycles / CLOCK_HZ
         times.append(
             [
@@ -157,7 +157,7 @@ def microcontroller(emulation: Emulation, curves: Mapping[str, Spread]) -> Secti
         "are counted in Unicorn, and the firmware runs in QEMU.",
         blocks=[
             Table(
-                "Table III: an update at n = 100",
+                "Table III: the mean update at n = 100",
                 [
                     "Method",
                     "Cycles (printed)",
@@ -175,7 +175,7 @@ def microcontroller(emulation: Emulation, curves: Mapping[str, Spread]) -> Secti
                 "Table IV: kB of memory at n = 100",
                 [
                     "Method",
-                    "RAM (printed)",
+                    "RAM (printed; minor corrected)",
                     "State (emulated)",
                     "Stack (emulated)",
                     "Flash (emulated)",
@@ -185,7 +185,7 @@ def microcontroller(emulation: Emulation, curves: Mapping[str, Spread]) -> Secti
                 "scalars; they stand here as kB. Its figures leave out the stack.",
             ),
             plot(
-                "Figure 5: time of the slowest update (estimated)",
+                "Figure 5: the slowest of the first ten updates (estimated)",
                 _draw_figure_5,
                 emulation,
                 "Bands span the range of the estimate. Crosses are Table III's printed times.",
@@ -213,14 +213,14 @@ def second_paper(resources: Resources, decaying: Convergence, constant: Converge
     scaled = {name: decaying.slots[-1] * errors[-1] for name, errors in decaying.errors.items()}
     return Section(
         "Second paper: tracking over a wireless network",
-        "All of this is measured in simulation, as in the paper, which prints no numerical results.",
+        "All of this is measured in simulation. The paper's text prints no numerical results.",
         blocks=[
             plot(
                 "Theorem 1 (measured)",
                 network.draw_theorem_1,
                 resources,
                 "The paper proves that bandwidth and power grow like log N, a straight line here. "
-                "Under the law of power as it is printed, they would not.",
+                "Under its radio law as printed, power would not.",
             ),
             plot(
                 "Theorem 2 (measured)",
@@ -229,7 +229,8 @@ def second_paper(resources: Resources, decaying: Convergence, constant: Converge
                 "The paper proves that hierarchical tracking converges as fast as centralized. At "
                 f"the end, slot × error is {scaled['hierarchical']:.2f} for the first and "
                 f"{scaled['centralized']:.2f} for the second; theory gives "
-                f"{decaying.limits['centralized']:.2f}.",
+                f"{decaying.limits['centralized']:.2f}. Slot-indexed takes the step as printed, "
+                "which is too small: it looks best only because the runs start at the answer.",
             ),
             plot(
                 "Figure 2 (measured)",
@@ -258,7 +259,7 @@ def _panels(
     drawing: Figure, results: Mapping[str, Any], xlabel: str, ylabel: str
 ) -> Iterator[tuple[Axes, Any, dict[str, Any], str]]:
     """Give each method's result its panel and its style; finish the panels after the last."""
-    principal, minor = drawing.subplots(1, 2)
+    principal, minor = drawing.subplots(1, 2, sharey=True)
     for label, result in results.items():
         is_minor = label in CASES and CASES[label].is_minor
         yield minor if is_minor else principal, result, {"color": _COLOURS[label]}, label
@@ -267,6 +268,8 @@ def _panels(
         if axes.lines:
             _log_log(axes)
             axes.legend()
+            if xlabel == "n":  # few widths, which need not include two powers of ten
+                axes.set_xticks(np.asarray(axes.lines[0].get_xdata()))
 
 
 def _shade(axes: Axes, spread: Spread, **style: Any) -> None:
@@ -297,17 +300,17 @@ def _draw_figure_4(drawing: Figure, paces: Mapping[str, Mapping[int, Pace]]) -> 
     for axes, by_width, style, label in _panels(drawing, paces, "n", "µs"):
         times = [1e6 * pace.one_at_a_time for pace in by_width.values()]
         axes.plot(list(by_width), times, ".-", label=label, **style)
-        axes.plot(PRINTED_WIDTH, PRINTED_MICROSECONDS[label][0], "x", **style)
+        axes.plot(_PRINTED_WIDTH, PRINTED_MICROSECONDS[label][0], "x", **style)
 
 
 def _draw_figure_5(drawing: Figure, emulation: Emulation) -> None:
-    for axes, by_width, style, label in _panels(drawing, emulation.costs, "n", "µs"):
-        worst = [cost.worst_instructions for cost in by_width.values()]
+    for axes, by_width, style, label in _panels(drawing, emulation.slowest, "n", "µs"):
+        worst = list(by_width.values())
         low, high = 1e6 * np.outer(CYCLES_PER_INSTRUCTION, worst) / CLOCK_HZ
         spread = Spread(np.array(list(by_width)), low, (low + high) / 2, high)
         axes.plot(spread.x, spread.median, ".-", label=label, **style)
         _shade(axes, spread, **style)
-        axes.plot(PRINTED_WIDTH, 1e6 * CASES[label].cycles / CLOCK_HZ, "x", **style)
+        axes.plot(_PRINTED_WIDTH, 1e6 * CASES[label].cycles / CLOCK_HZ, "x", **style)
 
 
 def _draw_figure_6(drawing: Figure, results: tuple[Emulation, Mapping[str, Spread]]) -> None:

@@ -1,1 +1,1 @@
-"""The papers' experiments, and the comparison that they leave out. All of them return plain data."""
+"""The papers' experiments, and the comparison that they leave out. All return plain data."""

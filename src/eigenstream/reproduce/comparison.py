@@ -3,6 +3,7 @@
 Errors are ``metrics.subspace_error``. All methods learn the same float32 samples.
 """
 
+import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,12 +24,12 @@ Stream = tuple[ndarray, ndarray]
 #: A figure for each method and each condition.
 Scores = dict[str, dict[str, float]]
 
+_MILD = {"n_features": 30, "n_components": 4, "variances": [8, 4, 2, 1], "noise_variance": 0.01}
 SPECTRA: dict[str, dict[str, Any]] = {
     "Flat": {"n_features": 100, "n_components": 10, "noise_variance": 0.001},
-    "Steep": {"n_features": 30, "n_components": 4, "variances": [1000, 100, 10, 1], "noise_variance": 0.01},
-    "Noisy": {"n_features": 64, "n_components": 4, "variances": [8, 4, 2, 1], "noise_variance": 0.5},
-}  # fmt: skip
-_MILD = {"n_features": 30, "n_components": 4, "variances": [8, 4, 2, 1], "noise_variance": 0.01}
+    "Steep": _MILD | {"variances": [1000, 100, 10, 1]},
+    "Noisy": _MILD | {"n_features": 64, "noise_variance": 0.5},
+}
 _SAMPLES = 1000
 
 
@@ -47,7 +48,7 @@ class Tuned:
 class Cost:
     narrow: Pace  # n = 100
     wide: Pace  # n = 1,000
-    state_bytes: int  # n = 100
+    memory: int  # the bytes that a fitted tracker holds, for n = 100
 
 
 @dataclass(frozen=True)
@@ -150,15 +151,26 @@ def costs(methods: Sequence[Contender]) -> dict[str, Cost]:
     """The time of a sample under the defaults, for a signal in 10 dimensions."""
     (narrow, basis), (wide, wide_basis) = (
         make_spiked(count, n, dtype=np.float32, random_state=0)
-        for count, n in ((4000, 100), (1000, 1000))
+        for count, n in ((4096, 100), (1024, 1000))  # whole blocks of StreamingPCA's
     )
 
     def cost(method: Contender) -> Cost:
-        tracker = method.seek(basis.shape, 0)
-        paces = pace(tracker, narrow, 50), pace(method.seek(wide_basis.shape, 0), wide, 20)
-        return Cost(*paces, sum(array.nbytes for array in tracker._state.arrays().values()))
+        return Cost(
+            pace(method.seek(basis.shape, 0), narrow, singles=50),
+            pace(method.seek(wide_basis.shape, 0), wide, singles=20),
+            _bytes_held(lambda: method.seek(basis.shape, 0).fit(narrow)),
+        )
 
     return {method.label: cost(method) for method in methods}
+
+
+def _bytes_held(make: Callable[[], object]) -> int:
+    tracemalloc.start()
+    try:
+        _kept = make()
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
 
 
 def _score(

@@ -7,13 +7,15 @@ from eigenstream.export import paper, toolchain
 from eigenstream.export.emulator import Cost
 from eigenstream.extras import MissingExtraError, require
 
-WIDTHS = (20, 50, 100, 150)
+WIDTHS = (20, 50, 100, 200)
 
 
 @dataclass(frozen=True)
 class Emulation:
-    #: By method and n.
-    costs: dict[str, dict[int, Cost]]
+    #: By method, at n = 100.
+    costs: dict[str, Cost]
+    #: By method and n: the most instructions among the first ten updates.
+    slowest: dict[str, dict[int, int]]
     #: By method: numbers of samples, and the firmware's error after each.
     errors: dict[str, tuple[tuple[int, ...], list[float]]]
 
@@ -31,10 +33,13 @@ def missing_tool() -> str | None:
 
 
 def emulate(
-    labels: Sequence[str] = tuple(paper.CASES), widths: Sequence[int] = WIDTHS, n_samples: int = 50
+    labels: Sequence[str] = tuple(paper.CASES), widths: Sequence[int] = WIDTHS, n_samples: int = 300
 ) -> Emulation:
     """Count what the first ``n_samples`` updates cost, and let the firmware find the subspace."""
-    costs = {
-        label: {n: paper.cost(paper.CASES[label], n, n_samples) for n in widths} for label in labels
+    cases = {label: paper.CASES[label] for label in labels}
+    costs = {label: paper.cost(case, n_samples=n_samples) for label, case in cases.items()}
+    slowest = {
+        label: {n: paper.cost(case, n, n_samples=10).worst_instructions for n in widths}
+        for label, case in cases.items()
     }
-    return Emulation(costs, paper.figure_6(labels))
+    return Emulation(costs, slowest, paper.figure_6(labels, (*paper.CHECKPOINTS, 500, 1000)))
