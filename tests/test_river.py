@@ -94,8 +94,9 @@ def test_a_fitted_tracker_carries_on():
     assert list(scores.values()) == pytest.approx(tracker.transform(X[:1])[0])
 
 
-def test_in_a_pipeline():
-    model = Transformer() | preprocessing.StandardScaler() | linear_model.LinearRegression()
+@pytest.mark.parametrize("tracker", [None, PAST(3)])
+def test_in_a_pipeline(tracker):
+    model = Transformer(tracker) | preprocessing.StandardScaler() | linear_model.LinearRegression()
     error = metrics.MAE()
     for x, y in datasets.TrumpApproval():
         error.update(y, model.predict_one(x))

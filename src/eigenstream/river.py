@@ -154,6 +154,10 @@ class Transformer(_Adapter, base.Transformer):
         if seen := getattr(tracker, "n_samples_seen_", 0):
             components, self._mean, scale, _ = tracker._projection()
             self._weights = tracker._whitened((components / scale).T.copy())
+            if not tracker._is_minor:
+                # A scaler downstream would learn such a component's rounding errors as its unit.
+                variances = tracker.explained_variance_  # type: ignore[attr-defined]
+                self._weights[:, variances <= 1e-12 * variances[0]] = 0
             self._outputs = [f"pc{j + 1}" for j in range(len(components))]
             remembered = seen / (1 + seen * (1 - tracker.forgetting_factor))
             self._until_refresh = int(min(self.max_lag, remembered / 8))

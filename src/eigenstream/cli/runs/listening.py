@@ -58,7 +58,7 @@ def run(request: DoaRequest) -> None:
                 kept.append(reports)
         if not count:
             raise ValueError(
-                f"{source.name} is too short for a bearing. Give {2 * finder.interval:.1g} s or more."
+                f"{source.name} is too short. Give {2 * finder.interval:.1g} s or more."
             )
         for sentence in source.account.summary():
             note(sentence)
