@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_info
 # OpenBLAS has kernels for AVX-512 that skip packing when a product has at most 10⁶ terms.
 # Tiles of that size beat its syrk by a quarter there, and lose to it on other processors.
 _TILED_ARCHITECTURES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
-_TILE_ROWS, _TILE_COLUMNS = 128, 32
-_TILED_WIDTHS = range(40, 10**6 // (_TILE_ROWS * _TILE_COLUMNS))
+_TILE_ROWS, _TILE_COLUMNS = 128, 24
+_TILED_WIDTHS = range(40, 244)
 
 
 def gram_of_columns(rows: np.ndarray) -> np.ndarray:
