@@ -124,11 +124,11 @@ def speed(folder):
         ("8 microphones, 2 sources", recording(circle, [40, 130], seconds=6), circle, [40, 130])
     )
     rows = [race(*job) for job in jobs]
-    header = ["Input", "pyroomacoustics", "eigenstream, running", "With set-up"]
-    header += ["With set-up and elevation", "Median errors"]
+    header = ["Input", "pyroomacoustics", "eigenstream", "With elevation too"]
+    header += ["Median errors"]
     text = (
         "## Direction finding\n\n`python -m benchmarks.direction`: about 6 s of sound at 16 kHz, "
-        "with a bearing every 96 ms from the same bins, Fourier transforms included. "
+        "with a bearing every 96 ms from the same bins, set-up and Fourier transforms included. "
         "pyroomacoustics runs NormMUSIC on the last second, over 360 azimuths. The errors "
         "are in azimuth, ours first.\n\n" + table(header, rows) + "\n\n" + snapshot_speed()
     )
@@ -142,10 +142,9 @@ def race(name, X, positions, truth):
     errors = [np.median(worst_error(azimuth, truth)) for azimuth in (reports.azimuth, found)]
     assert errors[0] < 5
     theirs = best_time(lambda: rival(X, positions, k, finder.frequencies), 2)
-    running = best_time(lambda: finder.process(X), 5)
-    whole = best_time(lambda: listen(X, positions, k, elevation=False))
+    whole = best_time(lambda: listen(X, positions, k, elevation=False), 5)
     raised = best_time(lambda: listen(X, positions, k, elevation=True))
-    ours = [f"{1e3 * t:.0f} ms ({theirs / t:.1f}×)" for t in (running, whole, raised)]
+    ours = [f"{1e3 * t:.0f} ms ({theirs / t:.1f}×)" for t in (whole, raised)]
     return [name, f"{1e3 * theirs:.0f} ms", *ours, degrees(errors)]
 
 

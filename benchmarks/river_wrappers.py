@@ -29,7 +29,6 @@ def times(n):
     models = {
         "`Transformer(StreamingPCA(3))`": Transformer(StreamingPCA(3)),
         "`Transformer(PAST(3))`": Transformer(PAST(3)),
-        "river's `GaussianRandomProjector(3)`": preprocessing.GaussianRandomProjector(3, seed=0),
         "river's `StandardScaler()`": preprocessing.StandardScaler(),
         "`AnomalyDetector()`": AnomalyDetector(),
         "river's `HalfSpaceTrees()`": anomaly.HalfSpaceTrees(seed=0),

@@ -98,6 +98,8 @@ class Transformer(_Adapter, base.Transformer):
         eighth of the samples that the tracker remembers. 1 is always current, and far slower.
     """
 
+    _waiting: list[list[Any]]  # checked rows, which the tracker learns together
+
     def __init__(
         self,
         tracker: Tracker | None = None,
@@ -135,7 +137,7 @@ class Transformer(_Adapter, base.Transformer):
 
     def _restart(self, names: list[Hashable]) -> None:
         super()._restart(names)
-        self._waiting: list[list[Any]] = []
+        self._waiting = []
         self._outputs: list[str] = []
         self._until_refresh = 1
         self._refresh()
@@ -156,7 +158,7 @@ class Transformer(_Adapter, base.Transformer):
             self._weights = tracker._whitened((components / scale).T.copy())
             if not tracker._is_minor:
                 # A scaler downstream would learn such a component's rounding errors as its unit.
-                variances = tracker.explained_variance_  # type: ignore[attr-defined]
+                variances = tracker.explained_variance_
                 self._weights[:, variances <= 1e-12 * variances[0]] = 0
             self._outputs = [f"pc{j + 1}" for j in range(len(components))]
             remembered = seen / (1 + seen * (1 - tracker.forgetting_factor))

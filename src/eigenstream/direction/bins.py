@@ -7,10 +7,11 @@ from scipy import fft
 
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.driver import learn
-from eigenstream.kernels.language import Matrix, RealMatrix, kernel
-from eigenstream.kernels.passes import multiply
+from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
+from eigenstream.kernels.passes import clear, multiply
 from eigenstream.kernels.rules.isvd import Isvd
-from eigenstream.trackers.isvd import ISVD
+from eigenstream.kernels.upkeep import maintain
+from eigenstream.trackers import frames
 from eigenstream.windows import Windower
 
 FRAMES_PER_LOOK = 6
@@ -30,58 +31,81 @@ class Looks(NamedTuple):
 
 
 @kernel
-def learn_and_look(state: Isvd, frames: Matrix, bases: Matrix, energies: RealMatrix) -> None:
-    """Learn the frames, and after each few write out the singular vectors and their energies."""
+def take_up(state: Isvd, bases: Matrix, first: int, energies: RealVector) -> None:
+    """Make the state that of one bin, whose singular vectors start at row ``first``."""
     k = len(state.basis)
-    n = len(state.sample)
-    for look in range(len(energies)):
+    for j in range(k):
+        for i in range(len(state.sample)):
+            state.basis[j][i] = bases[first + j][i]
+        clear(state.rotation[j])
+        state.rotation[j][j] = 1
+        state.energies[j] = energies[j]
+        state.energies_carry[j] = 0
+    state.discarded.value = energies[k] * (len(state.sample) - k)
+    state.discarded.carry = 0
+    state.upkeep.turn = 0
+    maintain(state.upkeep, state.basis, k)
+
+
+@kernel
+def put_down(state: Isvd, bases: Matrix, first: int, energies: RealVector) -> None:
+    """The inverse of ``take_up``."""
+    k = len(state.basis)
+    for j in range(k):
+        multiply(state.basis, state.rotation[j], state.residual)
+        for i in range(len(state.sample)):
+            bases[first + j][i] = state.residual[i]
+        energies[j] = state.energies[j]
+    energies[k] = state.discarded.value / (len(state.sample) - k)
+
+
+@kernel
+def learn_bins(state: Isvd, spectra: Matrix, bases: Matrix, energies: RealMatrix) -> None:
+    """Update each bin's SVD in place. ``spectra`` has a row for each bin of each frame."""
+    for index in range(len(energies)):
+        take_up(state, bases, index * len(state.basis), energies[index])
         for t in range(FRAMES_PER_LOOK):
-            learn(state, frames[look * FRAMES_PER_LOOK + t])
-        for j in range(k):
-            multiply(state.basis, state.rotation[j], state.residual)
-            for i in range(n):
-                bases[look * k + j][i] = state.residual[i]
-            energies[look][j] = state.energies[j]
-        energies[look][k] = state.discarded.value / (n - k)
+            learn(state, spectra[t * len(energies) + index])
+        put_down(state, bases, index * len(state.basis), energies[index])
 
 
 class Bins:
-    """An incremental SVD of rank k for each of some bins of half-overlapping Hann frames."""
+    """An incremental SVD of rank k for each of some bins of half-overlapping Hann frames.
+
+    The bins take turns in one state: building one for each would outlast a short recording.
+    """
 
     def __init__(self, n_channels: int, k: int, frame: int, band: slice) -> None:
-        self._shape, self._band = (k, n_channels), band
-        hop = frame // 2
-        self.period = FRAMES_PER_LOOK * hop
-        self.delay = hop
+        self._band, n_bins, hop = band, band.stop - band.start, frame // 2
+        self.period, self.delay = FRAMES_PER_LOOK * hop, hop
         self._windower = Windower(frame, hop)
         self._taper = (np.hanning(frame + 1)[:-1] / frame).astype(np.float32)
-        self._pending = np.empty((band.stop - band.start, 0, n_channels), _DTYPE)
-        tracker = ISVD(k, forgetting_factor=MEMORY, center=False, random_state=0)
-        first = tracker._new_state(n_channels, _DTYPE)
-        settings = first.settings | {"tracks_variances": False}
-        self._states = [Isvd(_DTYPE, **settings) for _ in self._pending]
-        for state in self._states:
-            state.basis, state.rotation = first.basis, first.rotation
+        self._pending = np.empty((0, n_bins, n_channels), _DTYPE)
+        self._state = Isvd(_DTYPE, n=n_channels, k=k, leak=1 - MEMORY)
+        start = frames.random((k, n_channels), _DTYPE, random_state=0)
+        self._bases = np.tile(start.astype(_DTYPE), (n_bins, 1, 1))
+        self._energies = np.zeros((n_bins, k + 1), np.float32)
 
     def push(self, readings: np.ndarray) -> Looks:
         """Take float32 readings (rows, n), and give a look for each ``period`` rows completed."""
-        k, n = self._shape
-        frames = self._windower.push(readings).reshape(-1, n, len(self._taper))
-        frames -= frames[..., :1].copy()  # or a constant's rounding errors would have a direction
-        frames *= self._taper
-        latest = fft.rfft(frames)[..., self._band].transpose(2, 0, 1)
-        spectra = np.empty((len(latest), self._pending.shape[1] + len(frames), n), _DTYPE)
-        np.concatenate([self._pending, latest], axis=1, out=spectra)
-        count = spectra.shape[1] // FRAMES_PER_LOOK
-        self._pending = spectra[:, count * FRAMES_PER_LOOK :].copy()
+        n_bins, k, n = self._bases.shape
+        pieces = self._windower.push(readings).reshape(-1, n, len(self._taper))
+        pieces -= pieces[..., :1].copy()  # or a constant's rounding errors would have a direction
+        pieces *= self._taper
+        spectra = np.concatenate([self._pending, fft.rfft(pieces)[..., self._band].mT])
+        count = len(spectra) // FRAMES_PER_LOOK
+        due = np.ascontiguousarray(spectra[: count * FRAMES_PER_LOOK])
+        self._pending = spectra[len(due) :].copy()
 
-        bases = np.empty((len(spectra), count * k, n), _DTYPE)
-        energies = np.empty((len(spectra), count, k + 1), np.float32)
-        if count:
-            step = compiled(learn_and_look, Isvd, _DTYPE)
-            for state, *arrays in zip(self._states, spectra, bases, energies, strict=True):
-                step(state.address, *arrays)
-        learnt = spectra[:, : count * FRAMES_PER_LOOK]
-        learnt = learnt.reshape(len(spectra), count, FRAMES_PER_LOOK * n).view(np.float32)
-        fresh = np.einsum("fmi,fmi->fm", learnt, learnt)
-        return Looks(bases.reshape(len(spectra), count, k, n), energies, fresh)
+        due = due.reshape(count, FRAMES_PER_LOOK, n_bins, n)
+        parts = due.view(np.float32)
+        looks = Looks(
+            np.empty((n_bins, count, k, n), _DTYPE),
+            np.empty((n_bins, count, k + 1), np.float32),
+            np.einsum("mtfi,mtfi->fm", parts, parts),
+        )
+        step, rows = compiled(learn_bins, Isvd, _DTYPE), self._bases.reshape(-1, n)
+        for look, block in enumerate(due):
+            step(self._state.address, block.reshape(-1, n), rows, self._energies)
+            looks.bases[:, look], looks.energies[:, look] = self._bases, self._energies
+        return looks

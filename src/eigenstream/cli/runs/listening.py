@@ -7,23 +7,20 @@ import numpy as np
 from eigenstream.cli import options
 from eigenstream.cli.doa import DoaRequest
 from eigenstream.cli.messages import note, print_json
+from eigenstream.cli.runs.pictures import check_plot
 from eigenstream.cli.runs.terminal import stop_on_signals
 from eigenstream.direction import Reports, WidebandMUSIC
-from eigenstream.io import ReadOptions, check_output, open_sink, open_source
+from eigenstream.io import ReadOptions, open_sink, open_source
 from eigenstream.io.account import counted
 from eigenstream.io.microphones import read_microphones
 from eigenstream.io.source import Source
-
-_PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def run(request: DoaRequest) -> None:
     """Print the bearings as they are found, then the sources of the whole recording."""
     inputs = [request.recording, str(request.positions)]
     if request.plot:
-        check_output(request.plot, inputs)
-        if request.plot.suffix.lower() not in _PLOT_FORMATS:
-            raise ValueError(f"--plot {request.plot} must end in {', '.join(_PLOT_FORMATS)}.")
+        check_plot(request.plot, inputs)
     reading = ReadOptions(
         columns=options.names(request.columns),
         exclude=options.names(request.exclude) or (),

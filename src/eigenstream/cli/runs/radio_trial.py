@@ -9,6 +9,7 @@ from eigenstream import io
 from eigenstream.cli import options
 from eigenstream.cli.messages import note
 from eigenstream.cli.network import NetworkRequest
+from eigenstream.cli.runs.pictures import check_plot
 from eigenstream.datasets import make_spiked
 from eigenstream.network import (
     SCHEMES,
@@ -25,7 +26,6 @@ from eigenstream.network.checks import check_count
 MAX_READINGS = 250_000_000
 #: Gossip is left out, unless asked for, where it would average more numbers than this.
 GOSSIP_BUDGET = 2 * 10**9
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,8 @@ def _check(request: NetworkRequest) -> None:
     if request.samples and request.complex:
         raise ValueError("--complex is for synthetic data. Leave it out, or leave out the file.")
     if request.plot:
-        if request.plot.suffix.lower() not in PLOT_FORMATS:
-            raise ValueError(f"--plot {request.plot} must end in {', '.join(PLOT_FORMATS)}.")
         inputs = [path for path in (request.samples, request.positions) if path]
-        io.check_output(request.plot, inputs=inputs)
+        check_plot(request.plot, inputs)
 
 
 def _read_samples(path: str, request: NetworkRequest) -> tuple[np.ndarray, Any]:
