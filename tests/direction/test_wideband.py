@@ -29,6 +29,7 @@ def test_one_source_is_found_anywhere(azimuth, elevation):
     ("positions", "azimuth", "elevation"),
     [
         (SQUARE, [180, 225], [20, 35]),
+        (SQUARE, [40, 130], [20, 30]),
         (ring(8, 0.05), [20, 70, 250], [30, 30, 50]),
         (LINE, [60, 85], [0, 0]),
         (LINE[:2], [50], [0]),

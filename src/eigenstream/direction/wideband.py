@@ -103,7 +103,8 @@ class WidebandMUSIC:
             )
         self.frequencies = frequencies[band]
         wavelengths = speed / self.frequencies
-        step = min(10, math.degrees(wavelengths[-1] / array.aperture) / 5)
+        # Sources that share a bin make narrow ridges, which need a finer grid.
+        step = min(10 if n_sources == 1 else 5, math.degrees(wavelengths[-1] / array.aperture) / 5)
         self._search = Search(array, wavelengths, self.elevation, step, np.complex64)
         self._bins = Bins(len(array), n_sources, length, band)
         self.interval = self._bins.period / sample_rate
