@@ -80,7 +80,8 @@ def publish_speed():
         "`python -m benchmarks.streaming_pca`: µs a sample to learn the spiked model and read "
         "`components_`, in float64 on one thread. IncrementalPCA has the best of three batch "
         "sizes. Every result's error is within 25% of batch PCA's expected error. Wide data with "
-        "no gap in its spectrum takes StreamingPCA up to about twice as long.\n\n"
+        "no gap in its spectrum takes StreamingPCA up to about twice as long, and narrow data "
+        "with offsets beyond its spread about a sixth longer.\n\n"
         f"{table(header, blocks)}\n\n"
         "`partial_fit` with one row a call, in µs:\n\n"
         f"{table(['Size', 'StreamingPCA', 'IncrementalPCA', 'Speed-up'], single)}",

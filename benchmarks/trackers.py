@@ -84,13 +84,13 @@ def speed(variant, n, k, dtype=np.float32, repeats=9):
 
 
 def publish_machine():
-    blas = threadpool_info()[0]
+    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
     publish(
         PAGE,
         "machine",
         f"Measured on {os.cpu_count()} cores of a virtual {llvm.get_host_cpu_name()} machine, with "
         f"Python {platform.python_version()}, NumPy {np.__version__} ({blas['internal_api']}, "
-        f"{blas['architecture']} kernels) and Numba {numba.__version__}.",
+        f"{blas.get('architecture')} kernels) and Numba {numba.__version__}.",
     )
 
 

@@ -39,6 +39,15 @@ class ExactScatter:
         matrix += self.matrix if decay == 1 else decay * self.matrix
         return ExactScatter(matrix)
 
+    def added_uncentred(
+        self, rows: np.ndarray, mean: np.ndarray, shift: np.ndarray
+    ) -> "ExactScatter":
+        """This scatter plus that of ``rows`` about their small ``mean``, and the row ``shift``."""
+        matrix = gram_of_columns(rows)
+        matrix += np.array([shift, -len(rows) * mean]).conj().T @ np.array([shift, mean])
+        matrix += self.matrix
+        return ExactScatter(matrix)
+
     def merged(
         self,
         other: "ExactScatter",

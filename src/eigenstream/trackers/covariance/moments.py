@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenstream.trackers.covariance.exact import ExactScatter
+
 #: A spread below this share of the mean is the mean's own rounding error.
 _ROUNDING = 1e-13
 
@@ -88,6 +90,11 @@ class Moments:
             mean = np.where(np.abs(mean - rows[-1]) <= _ROUNDING * np.abs(mean), rows[-1], mean)
         block = Moments(settings, len(rows), weight, float(weights @ weights), mean, None)
         pooled, decay, shift = self._pooled(block)
+
+        # An offset within the spread cannot cancel digits, so such rows need no centred copy.
+        is_exact = isinstance(self.scatter, ExactScatter)
+        if is_exact and not forgets and (np.abs(mean) ** 2 <= self.variance).all():
+            return pooled._with(self.scatter.added_uncentred(rows, mean, shift))
 
         top = self.scatter.headroom
         if work is None:
