@@ -204,7 +204,10 @@ def test_rows_from_a_pipe_are_saved_when_an_output_fails(pipe):
 
 
 @pytest.mark.parametrize("name", ["track", "monitor"])
-def test_memory_is_flat_over_ten_million_samples(tmp_path, name):
+def test_memory_is_flat_over_ten_million_samples(tmp_path, monkeypatch, name):
+    # Make the allocators hand freed blocks back at once, or the size wanders by 20 MB.
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "65536")
     text = io.BytesIO()
     np.savetxt(text, readings(100_000)[:, :3] * 10, fmt="%d", delimiter=",")
     options = ["--model", tmp_path / "m.npz", "--checkpoint-every", 0.5]
@@ -215,5 +218,5 @@ def test_memory_is_flat_over_ten_million_samples(tmp_path, name):
             sizes.append(psutil.Process(process.pid).memory_info().rss)
         process.communicate()
     assert seen(tmp_path / "m.npz") == 10_000_000
-    # The allocator jitters, hence medians. One float32 kept for each sample would add 28 MB.
+    # One float32 kept for each sample would add 28 MB.
     assert np.median(sizes[80:]) - np.median(sizes[10:30]) < 15e6
