@@ -3,16 +3,15 @@
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from eigenstream.atomic import replacing
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 32 * 2**30
@@ -92,21 +91,8 @@ def write(path: FilePath, saved: SavedModel) -> None:
     except (TypeError, ValueError) as error:
         raise ValueError(f"The model cannot be saved to {path}: {error}.") from error
 
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            np.savez(file, **entries)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
-    _sync_folder(target.parent)
+    with replacing(path) as file:
+        np.savez(file, **entries)
 
 
 def read(path: FilePath) -> SavedModel:
@@ -246,13 +232,3 @@ def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
     generator = getattr(np.random, state["bit_generator"])()
     generator.state = state
     return generator
-
-
-def _sync_folder(folder: Path) -> None:
-    """Make a rename survive a power cut. Windows cannot open a folder."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 from numpy.typing import NDArray
 
+from eigenstream.atomic import replacing
 from eigenstream.export.names import check_name, comment_text
 from eigenstream.export.translator.terms import float_text
 from eigenstream.export.translator.unit import Entry, Unit, float_table
@@ -133,7 +134,8 @@ class Library:
         for relative, text in self.files.items():
             path = folder / relative
             if relative in sources or not (path.exists() or path.is_symlink()):
-                path.write_bytes(text.encode())
+                with replacing(path) as file:
+                    file.write(text.encode())
             elif not path.is_file() or path.read_bytes() != text.encode():
                 kept.append(relative)
         if kept:

@@ -5,8 +5,6 @@ import gzip
 import io
 import json
 import os
-import secrets
-import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eigenstream.atomic import replacing
 from eigenstream.io.account import listed, quoted
 from eigenstream.io.arrow import from_numpy, from_texts, text_scalar
 from eigenstream.io.lines import COMPRESSIONS, format_suffix
@@ -272,10 +271,10 @@ def open_sink(
             sys.stdout.flush()
             file = sys.stdout.buffer
             stack.callback(file.flush)
-        elif live or continues or (target.exists() and not target.is_file()):
+        elif live or continues:
             file = stack.enter_context(open(target, "a+b" if continues else "wb"))
         else:
-            file = stack.enter_context(_replacing(target.resolve()))
+            file = stack.enter_context(replacing(path))
         first_line = _prepare_to_continue(file, pack) if continues else None
         sink = kind(_Target(file, live, pack, first_line), names, time_name)
         stack.callback(sink.finish)  # also after an error, so that a live file stays readable
@@ -291,18 +290,3 @@ def _prepare_to_continue(file: IO[bytes], compression: Any) -> bytes:
     first_line = (compression.open(file) if compression else file).readline(MAX_LINE_BYTES)
     file.seek(0, os.SEEK_END)
     return first_line
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if target.exists():
-                partial.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -10,6 +10,8 @@ import matplotlib as mpl
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from eigenstream.atomic import replacing
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -73,4 +75,5 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section], footer
     )
     templates.filters["kind"] = lambda block: type(block).__name__
     page = templates.get_template("page.html").render(title=title, sections=sections, footer=footer)
-    Path(path).write_text(page, encoding="utf-8", errors="backslashreplace")
+    with replacing(path) as file:
+        file.write(page.encode(errors="backslashreplace"))

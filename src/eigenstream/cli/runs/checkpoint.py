@@ -13,6 +13,7 @@ import numpy as np
 
 import eigenstream
 from eigenstream import modelfile
+from eigenstream.atomic import remove_drafts
 from eigenstream.cli.messages import note
 from eigenstream.cli.runs.bookmark import Bookmark
 from eigenstream.cli.runs.request import Request
@@ -132,6 +133,7 @@ def open_checkpoint(request: Request) -> Iterator[Checkpoint]:
         ) from None
     with held:
         try:
+            remove_drafts(target)
             yield Checkpoint(request)
         finally:
             with suppress(OSError):  # Windows will not remove an open file
