@@ -17,6 +17,7 @@ from eigenstream.kernels.rules.isvd import Isvd
 from eigenstream.kernels.rules.oja import Oja
 
 PROGRAM = """
+import pathlib, sys
 import numpy as np
 from callee import factor
 from eigenstream.kernels import on_compile
@@ -31,6 +32,8 @@ class Box(State):
 def times(box: Box, by: Real) -> Real:
     return factor(by)
 
+if len(sys.argv) > 1:  # an upgrade arrives while this process runs
+    pathlib.Path(sys.modules["callee"].__file__).write_text(sys.argv[1])
 on_compile.append(lambda name: print("compiling", end=" "))
 box = Box(np.float32)
 print(compiled(times, Box, box.dtype)(box.address, 2.0))
@@ -47,13 +50,14 @@ def factor(by: Real) -> Real:
 def test_the_cache_survives_edits_damage_and_having_no_folder(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
 
-    def run(factor, cache="cache"):
+    def run(factor, *upgrade, cache="cache"):
         (tmp_path / "callee.py").write_text(CALLEE.format(factor))
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / cache)}
-        command = [sys.executable, "-B", tmp_path / "program.py"]
+        command = [sys.executable, "-B", tmp_path / "program.py", *upgrade]
         return subprocess.check_output(command, env=environment, text=True).strip()
 
     assert [run(3), run(3), run(4)] == ["compiling 6.0", "6.0", "compiling 8.0"]
+    assert [run(5, CALLEE.format(6)), run(6)] == ["compiling 10.0", "compiling 12.0"]
     for index in tmp_path.rglob("*.nbi"):
         index.write_bytes(index.read_bytes()[:40])
     assert run(4) == "compiling 8.0"

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 
 from eigenstream import StreamingPCA
@@ -159,3 +160,26 @@ def test_a_warm_start_carries_on_from_streaming_pca(variant, standardize):
         np.testing.assert_allclose(
             tracker.explained_variance_, model.explained_variance_, rtol=0.05
         )
+
+
+@every_principal
+def test_a_row_with_no_readings_is_forecast_from_the_last(variant):
+    X, _ = make_spiked(3000, 12, 2, random_state=11)
+    slow = lfilter([1], [1, -0.98], X, axis=0) + 10
+    for stream, share in (slow, 0.35), (X, 1.05):
+        gappy = stream.copy()
+        gappy[500::10] = np.nan
+        filled = variant.make(2, missing="fill").fill_and_learn(gappy, scores=False).filled
+        assert np.std(filled[500::10] - stream[500::10]) < share * stream.std()
+
+
+@pytest.mark.parametrize("variant", [v for v in PRINCIPAL if v.method != "oja"], ids=str)
+def test_spare_components_do_not_spoil_the_fills(variant):
+    X, _ = make_spiked(4000, 20, 2, variances=[50, 5], noise_variance=0.1, random_state=12)
+    hidden = np.random.default_rng(0).random(X.shape) < 0.5
+    gappy = np.where(hidden, np.nan, X)
+    errors = [
+        np.std((variant.make(k, missing="fill").fit(gappy).impute(gappy) - X)[hidden])
+        for k in (2, 10)
+    ]
+    assert errors[1] < 1.2 * errors[0]

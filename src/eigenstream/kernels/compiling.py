@@ -26,6 +26,7 @@ from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
 from eigenstream.kernels.native.pipeline import hide_callees
 from eigenstream.kernels.native.simd import Number, call_llvm
+from eigenstream.kernels.sources import source_digest
 from eigenstream.kernels.state import State
 
 _ENTRY = "def {name}({parameters}):\n    return enter({parameters})\n"
@@ -122,20 +123,23 @@ def _cache_folder() -> Path:
     return Path(numba.config.CACHE_DIR or user_cache_path()) / "eigenstream"
 
 
-def _fingerprint(signature: Any, *roots: Any) -> str:
-    """A hash of the compiler, the processor and every module that the kernel may reach."""
+def _sources(*roots: Any) -> bytes:
+    """The digests of every module that these kernels, states or compiler parts may reach."""
     modules: set[ModuleType] = set()
-    waiting = [sys.modules[__name__], *map(getmodule, roots)]
+    waiting = [*map(getmodule, roots)]
     while waiting:
         module = waiting.pop()
         if module and module not in modules:
             modules.add(module)
             waiting += [getmodule(value) for value in vars(module).values() if _is_ours(value)]
+    return b"".join(sorted(source_digest(module.__name__) for module in modules))
+
+
+def _fingerprint(signature: Any, function: Kernel, state: type[State]) -> str:
+    """A hash of all that a kernel's machine code depends on."""
     processor = numba.config.CPU_NAME, numba.config.CPU_FEATURES, platform.machine()
-    digest = hashlib.sha256(f"{signature}{numba.__version__}{sys.version}{processor}".encode())
-    for file in sorted(str(module.__file__) for module in modules):
-        digest.update(Path(file).read_bytes())
-    return digest.hexdigest()[:16]
+    setting = f"{signature}{numba.__version__}{sys.version}{processor}".encode()
+    return hashlib.sha256(setting + _COMPILER + _sources(function, state)).hexdigest()[:16]
 
 
 def _is_ours(value: Any) -> bool:
@@ -155,3 +159,6 @@ class _Announcer(event.Listener):
 
     def on_end(self, ended: event.Event) -> None:
         pass
+
+
+_COMPILER = _sources(compiled)

@@ -1,11 +1,10 @@
 """The driver: guards, gaps, centring, scaling and variances around any rule."""
 
-from eigenstream.kernels.gaps import Gaps, fill_gaps, mark_gaps
+from eigenstream.kernels.gaps import Gaps, expect_scores, fill_gaps, follow, mark_gaps
 from eigenstream.kernels.language import (
     EPSILON,
     LOUDEST,
     SILENCE,
-    ByPrecision,
     Counter,
     Matrix,
     Real,
@@ -17,14 +16,13 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
-from eigenstream.kernels.passes import scale, split
+from eigenstream.kernels.passes import clear, scale, split
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.upkeep import Upkeep, orthogonalise
-from eigenstream.kernels.variances import Variances, observe
+from eigenstream.kernels.variances import Variances, covariance_row, observe
 
 ACCEPTED = 0
 NOT_FINITE = -1
-LEAST_RIDGE = ByPrecision(1e-5, 1e-12)
 
 
 class Subspace(State):
@@ -34,7 +32,9 @@ class Subspace(State):
     normalises: bool = setting()
     fills_gaps: bool = setting()
     tracks_variances: bool = setting()
-    signal_to_noise_size: Real = setting()  # the ratio of the two subspaces' dimensions
+    knows_scores: bool = setting()  # the covariance kept is that of the scores on ``basis``
+    signal_size: Real = setting()  # the two subspaces' dimensions, or 1 for an empty one
+    noise_size: Real = setting()
     basis: Matrix = stored("k", "n")
     seen: Counter = stored()
     upkeep: Upkeep = stored()
@@ -72,9 +72,17 @@ def clean_residual(state: Subspace, outside: Real) -> Real:
 @kernel
 def fill(state: Subspace) -> Real:
     """Fill the sample's gaps, trusting the subspace as far as it has explained the past."""
-    noise = state.variances.residual.value * state.signal_to_noise_size + SILENCE
-    ridge = noise / (state.variances.energy.value + SILENCE)
-    return fill_gaps(state.gaps, state.basis, max(ridge, LEAST_RIDGE), state.sample)
+    gaps = state.gaps
+    tracked = state.variances
+    for j in range(len(state.basis)):
+        if state.knows_scores and tracked.weight.value > 0:
+            covariance_row(tracked, j, gaps.gram[j])
+        else:
+            clear(gaps.gram[j])
+            gaps.gram[j][j] = tracked.energy.value / state.signal_size
+    noise = max(tracked.residual.value / state.noise_size, tracked.energy.value * EPSILON)
+    expect_scores(gaps, noise + SILENCE)
+    return fill_gaps(gaps, state.basis, state.sample)
 
 
 @kernel
@@ -97,8 +105,10 @@ def prepare(state: Subspace, energy: Real) -> Real:
     state.moments.shrinkage = 1
     if state.normalises:
         energy = normalise(state.moments, state.leak, state.gaps.observed, state.sample)
-    if state.fills_gaps and state.gaps.count > 0:
-        energy = fill(state)
+    if state.fills_gaps:
+        if state.gaps.count > 0:
+            energy = fill(state)
+        follow(state.gaps, state.leak, state.sample)
     return energy
 
 

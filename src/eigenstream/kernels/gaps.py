@@ -1,6 +1,7 @@
 """Fill a sample's gaps from the subspace (Balzano, Nowak and Recht, 2010)."""
 
 from eigenstream.kernels.language import (
+    ByPrecision,
     Matrix,
     Real,
     RealVector,
@@ -11,22 +12,30 @@ from eigenstream.kernels.language import (
     is_nan,
     kernel,
     lanes,
+    real,
     where,
 )
 from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
-from eigenstream.kernels.passes import multiply, project
-from eigenstream.kernels.state import State, scratch, setting
+from eigenstream.kernels.passes import blend, clear, dot, multiply, project, scale
+from eigenstream.kernels.state import State, scratch, setting, stored
+from eigenstream.kernels.sums import Total, add_to
+
+LEAST_RIDGE = ByPrecision(1e-5, 1e-12)
 
 
 class Gaps(State):
     """Which entries of the sample were observed, and room to fit the others."""
 
     spans_noise: bool = setting()  # the stored basis is a minor one
+    last: Vector = stored("n", when="fills_gaps")  # the last sample, filled
+    lagged: Total = stored()  # the weighted sum of each sample's product with the one before
+    squared: Total = stored()  # and with itself
     count: Real = scratch()
     observed: RealVector = scratch("n")  # 1 or 0
     work: Vector = scratch("n")
     gram: Matrix = scratch("k", "k")
     weights: Vector = scratch("k")
+    ridge: Matrix = scratch("k", "k")  # what the fit adds to the Gram matrix
 
 
 @kernel
@@ -47,7 +56,21 @@ def mark_gaps(gaps: Gaps, source: Vector, sample: Vector) -> Real:
 
 
 @kernel
-def fill_gaps(gaps: Gaps, basis: Matrix, ridge: Real, sample: Vector) -> Real:
+def expect_scores(gaps: Gaps, noise: Real) -> None:
+    """Make the ridge noise·C⁻¹, where C, the scores' covariance, has been put in ``gram``.
+
+    The fit is then the most probable one, which a weak component cannot lead astray.
+    """
+    factorise(gaps.gram, noise)
+    for j in range(len(gaps.ridge)):
+        clear(gaps.ridge[j])
+        gaps.ridge[j][j] = noise
+        solve_forward(gaps.gram, len(gaps.gram), gaps.ridge[j])
+        solve_backward(gaps.gram, gaps.ridge[j])
+
+
+@kernel
+def fill_gaps(gaps: Gaps, basis: Matrix, sample: Vector) -> Real:
     """Fill the marked zeros so that little energy is noise, and return the sample's energy.
 
     A principal basis is fitted to the observed entries. With a minor one, the gaps are chosen to
@@ -59,7 +82,8 @@ def fill_gaps(gaps: Gaps, basis: Matrix, ridge: Real, sample: Vector) -> Real:
         for i in lanes(sample):
             gaps.work[i] = (offset + sign * gaps.observed[i]) * basis[j][i]
         project(first_rows(basis, j + 1), gaps.work, gaps.gram[j])
-    factorise(gaps.gram, ridge)
+        blend(1, gaps.gram[j], 1, gaps.ridge[j], gaps.gram[j])
+    factorise(gaps.gram, LEAST_RIDGE)
     project(basis, sample, gaps.weights)
     solve_forward(gaps.gram, len(basis), gaps.weights)
     solve_backward(gaps.gram, gaps.weights)
@@ -70,3 +94,11 @@ def fill_gaps(gaps: Gaps, basis: Matrix, ridge: Real, sample: Vector) -> Real:
         sample[i] = value
         energy += abs2(value)
     return across(energy)
+
+
+@kernel
+def follow(gaps: Gaps, leak: Real, sample: Vector) -> None:
+    """Learn how closely a sample follows the last, to forecast one with no readings at all."""
+    add_to(gaps.lagged, real(dot(gaps.last, sample)) - leak * gaps.lagged.value)
+    energy = scale(1, sample, gaps.last)
+    add_to(gaps.squared, energy - leak * gaps.squared.value)

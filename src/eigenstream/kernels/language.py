@@ -12,6 +12,8 @@ from typing import Annotated, Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenstream.kernels.sources import source_digest
+
 Real = Annotated[float, "Real"]
 Scalar = Annotated[Any, "Scalar"]  # real or complex, as the data is
 Lanes = Annotated[float, "Lanes"]  # a real partial sum in each lane; see `across`
@@ -30,6 +32,7 @@ KERNELS: list[Callable[..., Any]] = []
 def kernel(function: Function) -> Function:
     """Mark a function or a state's method as a kernel."""
     KERNELS.append(function)
+    source_digest(function.__module__)
     return function
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from eigenstream.kernels.language import kind_of
+from eigenstream.kernels.sources import source_digest
 
 VECTOR_BYTES = 64  # rows are padded and aligned to this
 ARRAY_KINDS = ("Vector", "RealVector", "Matrix", "RealMatrix")
@@ -63,6 +64,7 @@ class State:
     derived: Any = None  # the owner's cache of whatever it works out from the fields
 
     def __init_subclass__(cls) -> None:
+        source_digest(cls.__module__)
         cls.fields = dict(cls.fields)
         for name, annotation in get_annotations(cls).items():
             field = vars(cls).get(name)

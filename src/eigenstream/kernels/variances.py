@@ -69,12 +69,18 @@ def align_axes(covariance: Matrix, axes: Matrix, images: Matrix) -> None:
 
 
 @kernel
-def refresh(variances: Variances, count: Counter) -> None:
-    """Move the recent products into the settled mean, and let the axes catch up."""
+def covariance_row(variances: Variances, j: int, out: Vector) -> None:
+    """Write a row of the scores' covariance."""
     share = 1 / variances.weight.value
     keep = max(1 - share * variances.recent_weight, 0)
+    blend(keep, variances.settled[j], share, variances.recent[j], out)
+
+
+@kernel
+def refresh(variances: Variances, count: Counter) -> None:
+    """Move the recent products into the settled mean, and let the axes catch up."""
     for j in range(len(variances.recent)):
-        blend(keep, variances.settled[j], share, variances.recent[j], variances.settled[j])
+        covariance_row(variances, j, variances.settled[j])
         clear(variances.recent[j])
     variances.recent_weight = 0
     align_axes(variances.settled, variances.axes, variances.images)

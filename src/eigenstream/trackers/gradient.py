@@ -97,6 +97,9 @@ class Oja(SweepingTracker):
     _rule = oja.Oja
     _prefers_complement = False
 
+    def _settings(self, n_features: int) -> dict[str, float]:
+        return super()._settings(n_features) | {"knows_scores": False}  # the rows turn too much
+
     def _begin(self, state: Any) -> None:
         np.fill_diagonal(state.rotation, 1)
 

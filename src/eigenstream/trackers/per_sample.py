@@ -224,7 +224,9 @@ class PerSampleTracker(_Size, Tracker):
             "normalises": self.center or self.standardize,
             "fills_gaps": self.missing == "fill",
             "spans_noise": self._is_minor,
-            "signal_to_noise_size": (n_features - noise_size) / max(noise_size, 1),
+            "signal_size": max(n_features - noise_size, 1),
+            "noise_size": max(noise_size, 1),
+            "knows_scores": not self._is_minor,
             "tracks_variances": True,
             "keeps_covariance": not self._is_minor,
             "ramp": 20 * min(noise_size, n_features - noise_size),
@@ -289,6 +291,13 @@ class PerSampleTracker(_Size, Tracker):
         with _FILLING:
             self._call(driver.fill_rows, 0, normalised)
         return np.where(np.isnan(rows), normalised * scale + mean, rows).astype(self.dtype_)
+
+    def _forecast(self, previous: ndarray | None) -> ndarray:
+        gaps, mean = self._state.gaps, self.mean_
+        if gaps.squared.value <= 0:
+            return mean
+        deviation = gaps.last * self.scale_ if previous is None else previous - mean
+        return mean + min(max(gaps.lagged.value / gaps.squared.value, 0), 1) * deviation
 
     def _parameters_changed(self) -> None:
         for name in _SHORTCUT:
