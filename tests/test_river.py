@@ -117,3 +117,17 @@ def test_the_detector_gives_the_monitors_scores_and_events():
     assert [event.channels for event in events] == [event.channels for event in expected.events]
     assert anomaly.ThresholdFilter(model, threshold=1).classify(scores[455])
     assert events[0].channels[0] == "d"
+
+
+def test_a_feature_in_far_larger_units_does_not_silence_the_other_components():
+    rows = X * [1e8, 1, 1, 1, 1, 1]
+    model = taught(Transformer(StreamingPCA(3), max_lag=1), dicts(rows[:50]))
+    scores = list(model.transform_one(dicts(rows)[0]).values())
+    assert scores == pytest.approx(model.tracker_.transform(rows[:1])[0])
+    assert 0 not in scores
+
+
+@pytest.mark.parametrize("wrapper", [Transformer, AnomalyDetector])
+def test_something_other_than_a_model_is_refused(wrapper):
+    with pytest.raises(ValueError, match="=3 is not an eigenstream"):
+        wrapper(3)

@@ -106,6 +106,7 @@ class Transformer(_Adapter, base.Transformer):
         features: Sequence[Hashable] | None = None,
         max_lag: int = 256,
     ) -> None:
+        _check_kind("tracker", tracker, Tracker)
         check_number("max_lag", max_lag, 1, 100_000)
         self.tracker, self.max_lag = tracker, max_lag
         template = StreamingPCA(2) if tracker is None else copy.deepcopy(tracker)
@@ -159,7 +160,8 @@ class Transformer(_Adapter, base.Transformer):
             if not tracker._is_minor:
                 # A scaler downstream would learn such a component's rounding errors as its unit.
                 variances = tracker.explained_variance_
-                self._weights[:, variances <= 1e-12 * variances[0]] = 0
+                rounding = 0 if isinstance(tracker, StreamingPCA) else 1e-12 * variances[0]
+                self._weights[:, variances <= rounding] = 0
             self._outputs = [f"pc{j + 1}" for j in range(len(components))]
             remembered = seen / (1 + seen * (1 - tracker.forgetting_factor))
             self._until_refresh = int(min(self.max_lag, remembered / 8))
@@ -184,6 +186,7 @@ class AnomalyDetector(_Adapter, base.AnomalyDetector):
     def __init__(
         self, monitor: Monitor | None = None, features: Sequence[Hashable] | None = None
     ) -> None:
+        _check_kind("monitor", monitor, Monitor)
         self.monitor = monitor
         self.reading_: Reading | None = None
         self._begin(Monitor() if monitor is None else copy.deepcopy(monitor), features)
@@ -203,6 +206,13 @@ class AnomalyDetector(_Adapter, base.AnomalyDetector):
     def _learn(self, values: list[Any]) -> None:
         names = None if self._model.ready else list(map(str, self.features_))
         self.reading_ = self._model.update(_row(self.features_, values), names)
+
+
+def _check_kind(name: str, model: object, kind: type) -> None:
+    if model is not None and not isinstance(model, kind):
+        raise ValueError(
+            f"{name}={model!r} is not an eigenstream {name}. Give one, or None for the default."
+        )
 
 
 def _is_ordinary(values: list[Any]) -> bool:

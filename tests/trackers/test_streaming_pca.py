@@ -424,3 +424,27 @@ def test_fill_and_learn_is_causal_and_ignores_the_cutting(kind):
     for whole, pieces in zip(steps, zip(*parts, strict=True), strict=True):
         # The first rows have fewer directions than components, and the rest are arbitrary.
         assert_allclose(np.concatenate(pieces)[5:], whole[5:], atol=1e-8)
+
+
+@pytest.mark.parametrize("unit", [1e6, 1e8, 1e10])
+@pytest.mark.parametrize("n_samples", [200, 1500])
+@pytest.mark.parametrize("phase", [1, np.exp(1j * np.arange(N))], ids=["real", "complex"])
+def test_a_channel_in_far_larger_units_does_not_drown_the_others(kind, unit, n_samples, phase):
+    X = spiked(n_samples)[0]
+    X[:, 77] = unit * np.random.default_rng(1).standard_normal(n_samples)
+    X[:, 5] = 3
+    X = X * phase
+    variances, rows = weighted_pca(np.roll(X, -77, axis=1))[2:]
+    pca = StreamingPCA(4, whiten=True).fit(X)
+    assert_allclose(pca.explained_variance_, variances[:4], rtol=1e-4)
+    assert subspace_error(np.roll(rows[:4], 77, axis=1), pca.components_) < 1e-3
+    assert pca.noise_variance_ == pytest.approx(variances[4:].mean(), rel=1e-2)
+    assert_allclose(pca.transform(X).std(axis=0, ddof=1), 1, rtol=1e-4)
+
+
+def test_copied_channels_in_mixed_units_leave_no_variance_to_whiten():
+    X = np.tile(spiked(500, n=4)[0] * [1, 1e8, 1e-2, 0], 2)
+    pca = StreamingPCA(whiten=True).fit(X)
+    assert_allclose(pca.components_ @ pca.components_.T, np.eye(8), atol=1e-12)
+    assert_array_equal(pca.explained_variance_[3:], 0)
+    assert_allclose(pca.transform(X).std(axis=0, ddof=1), [1] * 3 + [0] * 5, atol=1e-4)

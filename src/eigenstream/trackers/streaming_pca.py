@@ -105,9 +105,9 @@ class StreamingPCA(Tracker):
     def noise_variance_(self) -> float:
         """The mean variance of the n − k other directions, or 0 if there are none."""
         now = self._now
-        others = self.n_features_in_ - self._count(now)
-        rest = now.total / now.moments.degrees_of_freedom - self._variances(now).sum()
-        return max(float(rest), 0.0) / others if others else 0.0
+        count = self._count(now)
+        others = self.n_features_in_ - count
+        return now.unexplained(count) / now.moments.degrees_of_freedom / others if others else 0.0
 
     @property
     def mean_(self) -> np.ndarray:
@@ -146,7 +146,7 @@ class StreamingPCA(Tracker):
     def get_precision(self) -> np.ndarray:
         """The pseudo-inverse of ``get_covariance()``: shape (n, n)."""
         variances = np.append(self.explained_variance_, self.noise_variance_)
-        inverses = 1 / np.where(_has_variance(variances), variances, np.inf)
+        inverses = 1 / np.where(variances > 0, variances, np.inf)
         return self._spectral_matrix(inverses[:-1], inverses[-1])
 
     def merge(self, other: "StreamingPCA") -> Self:
@@ -297,7 +297,7 @@ class StreamingPCA(Tracker):
         if not self.whiten:
             return 1.0
         variances = self._variances(snapshot)
-        return np.sqrt(np.where(_has_variance(variances), variances, 1))
+        return np.sqrt(np.where(variances > 0, variances, 1))
 
     def _projection_of(self, snapshot: Snapshot) -> Projection:
         components = snapshot.eigen[1][: self._count(snapshot)].astype(self.dtype_)
@@ -306,8 +306,3 @@ class StreamingPCA(Tracker):
     def _spectral_matrix(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
         rows = self._now.eigen[1][: len(along)]
         return (rows.conj().T * (along - elsewhere)) @ rows + elsewhere * np.eye(rows.shape[1])
-
-
-def _has_variance(variances: np.ndarray) -> np.ndarray:
-    """Which variances are more than the rounding error of the largest."""
-    return variances > 1e-14 * variances.max()

@@ -7,6 +7,10 @@ import numpy as np
 
 from eigenstream.trackers.covariance.gram import gram_of_columns
 
+#: As shares of a Gram matrix's largest eigenvalue: the least that is right to five digits, and
+#: the most that rounding can invent.
+RESOLVED, ROUNDING = 1e-10, 1e-14
+
 
 @dataclass(frozen=True)
 class ExactScatter:
@@ -60,6 +64,26 @@ class ExactScatter:
 
     def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The leading eigenvalues of the scaled scatter, and their directions as rows."""
-        values, vectors = np.linalg.eigh(self.matrix / scale / scale[:, None])
-        directions = vectors[:, ::-1][:, :count].conj().T
-        return np.maximum(values[::-1][:count], 0), np.ascontiguousarray(directions)
+        matrix = self.matrix / scale / scale[:, None]
+        values, vectors = np.linalg.eigh(matrix)
+        values, directions = values[::-1][:count], vectors[:, ::-1][:, :count].conj().T
+        if values[-1] < RESOLVED * values[0] and has_mixed_units(matrix.diagonal().real):
+            values, directions = _eigen_in_mixed_units(matrix)
+        return np.maximum(values[:count], 0), np.ascontiguousarray(directions[:count])
+
+
+def has_mixed_units(energies: np.ndarray) -> bool:
+    """Whether some channel that varies has over a hundred times the spread of another."""
+    return bool(energies.max() > 1e4 * energies.min(initial=np.inf, where=energies > 0))
+
+
+def _eigen_in_mixed_units(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Factor the correlations, which have no units, so that large channels do not drown small."""
+    spreads = np.sqrt(np.maximum(matrix.diagonal().real, 0))
+    units = np.where(spreads > 0, spreads, 1)
+    values, vectors = np.linalg.eigh(matrix / units / units[:, None])
+    kept = values > ROUNDING * values[-1]
+    factor = np.sqrt(values[kept, None]) * vectors[:, kept].conj().T * spreads
+    order = np.argsort(-spreads)  # the SVD is most accurate with the largest columns first
+    _, roots, directions = np.linalg.svd(factor[:, order])
+    return np.pad(roots**2, (0, len(matrix) - len(roots))), directions[:, np.argsort(order)]

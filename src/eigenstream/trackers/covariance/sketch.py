@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenstream.trackers.covariance.exact import RESOLVED
+
 #: Random directions with which a further step searches what was discarded.
 _PROBES = 8
 #: A first block of fewer rows is solved exactly, so that a short stream gives batch PCA.
@@ -68,7 +70,7 @@ class SketchedScatter:
             squares = squares / scale / scale
         total = _row_energies(work[:rank]).sum() + squares.sum()
         is_short_start = len(work) - rank <= _EXACT_START and not self.diagonal.any()
-        if len(work) <= 3 * rank or is_short_start:
+        if len(work) <= 3 * rank or is_short_start or _has_giant(squares):
             factor, usual_loss = _leading_rows(work, rank), self.usual_loss
         else:
             factor = self._iterated(work, total - self.usual_loss * weight)
@@ -128,8 +130,20 @@ class SketchedScatter:
 
 def _leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
     """The ``count`` orthogonal combinations of ``rows`` that hold the most energy."""
-    vectors = np.linalg.eigh(rows @ _adjoint(rows)).eigenvectors
-    return _adjoint(np.ascontiguousarray(vectors[:, ::-1][:, :count])) @ rows
+    values, vectors = np.linalg.eigh(rows @ _adjoint(rows))
+    mixes = _adjoint(np.ascontiguousarray(vectors[:, ::-1]))
+    resolved = int(np.count_nonzero(values > RESOLVED * values[-1]))
+    if not 0 < resolved < count:
+        return mixes[:count] @ rows
+    # Rounding hides the order of the weaker rows, until the strong ones are out of the way.
+    mixed = mixes @ rows
+    return np.vstack([mixed[:resolved], _leading_rows(mixed[resolved:], count - resolved)])
+
+
+def _has_giant(energies: np.ndarray) -> bool:
+    """Whether one channel is so large that iterating would turn every row toward it."""
+    live = energies[energies > 0]
+    return len(live) > 0 and bool(RESOLVED * live.max() > np.median(live))
 
 
 def _images(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:

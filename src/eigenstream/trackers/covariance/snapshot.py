@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from eigenstream.trackers.covariance.exact import ROUNDING, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import Moments
 
@@ -23,19 +24,33 @@ class Snapshot:
     @cached_property
     def total(self) -> float:
         """The sum of all the scaled scatter's eigenvalues."""
-        return float((self.moments.scatter.diagonal / self.scale / self.scale).sum())
+        return float(self._energies.sum())
 
     @cached_property
     def eigen(self) -> tuple[np.ndarray, np.ndarray]:
         """The scaled scatter's leading eigenvalues, and their directions with settled signs."""
         count = self.moments.settings.n_components
         values, directions = self.moments.scatter.eigen(self.scale, count)
+        # In mixed units a far smaller variance is real, and both summaries resolve it.
+        rounding = 1e-24 if has_mixed_units(self._energies) else ROUNDING
+        values = np.where(values > rounding * values[0], values, 0)
         return values, _aligned(directions, self._reference)
+
+    def unexplained(self, count: int) -> float:
+        """The part of ``total`` that lies outside the first ``count`` components."""
+        values, directions = self.eigen
+        # Channel by channel, or a large channel's rounding would hide all that small ones leave.
+        rest = self._energies - values[:count] @ np.abs(directions[:count]) ** 2
+        return max(float(rest[np.abs(rest) > ROUNDING * self._energies].sum()), 0.0)
 
     @cached_property
     def fill(self) -> Filler:
         """The function that fills gaps."""
         return Filler(self.moments)
+
+    @cached_property
+    def _energies(self) -> np.ndarray:
+        return self.moments.scatter.diagonal / self.scale / self.scale
 
 
 def _aligned(directions: np.ndarray, reference: np.ndarray) -> np.ndarray:
