@@ -1,19 +1,18 @@
 """The scikit-learn interface that every tracker shares."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from eigenstream import modelfile
-from eigenstream.trackers import parameters, validation
+from eigenstream.trackers import validation
+from eigenstream.trackers.lifecycle import Lifecycle
 from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
 
@@ -29,19 +28,12 @@ class Steps(NamedTuple):
     residual_energy: np.ndarray
 
 
-class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
     """A subspace learnt from a stream. All input is checked before any of it is learnt.
 
     A subclass stores its parameters and supplies ``_new_state``, ``_learn``, ``_fill`` and the
-    learnt attributes. Its state has ``arrays()`` and ``restore(arrays)``.
+    learnt attributes.
     """
-
-    n_components: Any
-    forgetting_factor: float
-    center: bool
-    standardize: bool
-    missing: str
-    dtype: Any
 
     if TYPE_CHECKING:
 
@@ -53,10 +45,6 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         def scale_(self) -> np.ndarray: ...
         @property
         def n_samples_seen_(self) -> int: ...
-
-    #: Parameters that give the state its meaning, so that only ``fit`` can change them.
-    _fixed_parameters: tuple[str, ...] = ("n_components", "center", "standardize", "dtype")
-    _has_new_parameters = False
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Forget everything and learn ``X``, of shape (n_samples, n_features)."""
@@ -196,11 +184,22 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The number of rows of ``components_``."""
         return len(self.components_)
 
-    # What a subclass supplies.
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
 
-    def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
-        """Check the subclass's own parameters and return a fresh state, leaving self alone."""
-        raise NotImplementedError
+    @property
+    def _real_dtype(self) -> np.dtype:
+        return np.finfo(self.dtype_).dtype
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "raise"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    # What a subclass supplies.
 
     def _learn(self, rows: np.ndarray) -> None:
         """Learn a checked, non-empty piece. It holds NaN only when ``missing="fill"``."""
@@ -213,12 +212,6 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     @property
     def _is_minor(self) -> bool:
         return False
-
-    def _check_n_components(self, n_features: int) -> None:
-        parameters.check_n_components(self.n_components, n_features)
-
-    def _parameters_changed(self) -> None:
-        """Drop whatever was derived from the parameters or from the state object."""
 
     def _update(self, row: np.ndarray) -> float:
         """Learn one checked sample and return its residual energy from before."""
@@ -252,138 +245,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _unwhitened(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
-    # The state and the parameters.
-
-    @cached_property
-    def _state(self) -> Any:
-        # Reached only until fitting stores a state under this name.
-        raise NotFittedError(
-            f"This {type(self).__name__} has seen no data. Call fit, partial_fit or update first."
-        )
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_state" in self.__dict__
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing != "raise"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        if name[0] != "_" and name[-1] != "_" and self.__sklearn_is_fitted__():
-            self._has_new_parameters = True
-            self._parameters_changed()
-
-    def _check_parameters(self, n_features: int) -> None:
-        parameters.check_width(n_features)
-        self._check_n_components(n_features)
-        parameters.check_number("forgetting_factor", self.forgetting_factor, 0, 1, open_low=True)
-        parameters.check_choice("center", self.center, (True, False))
-        parameters.check_choice("standardize", self.standardize, (True, False))
-        parameters.check_choice("missing", self.missing, ("raise", "skip", "fill"))
-
-    def _install(self, state: Any, n_features: int, dtype: np.dtype, names: Any) -> None:
-        self._state = state
-        self._fixed_values = {name: getattr(self, name) for name in self._fixed_parameters}
-        self._has_new_parameters = False
-        self.n_features_in_ = n_features
-        self.dtype_ = dtype
-        if names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.feature_names_in_ = np.array(names, dtype=object)
-        self._parameters_changed()
-
-    def _apply_new_parameters(self) -> None:
-        """Move what was learnt into a state built for the parameters as they are now."""
-        old_state = self._state
-        if not self._has_new_parameters:
-            return
-        self._check_parameters(self.n_features_in_)
-        remedy = "Set it back, or call fit to start afresh."
-        for name, old in self._fixed_values.items():
-            new = getattr(self, name)
-            if name == "dtype":
-                old, new = self.dtype_, parameters.model_dtype(new, self.dtype_)
-            if new != old:
-                raise ValueError(
-                    f"{name} cannot change from {old} to {new} in mid-stream. {remedy}"
-                )
-        state = self._new_state(self.n_features_in_, self.dtype_)
-        try:
-            state.restore(old_state.arrays())
-        except ValueError as error:
-            raise ValueError(
-                f"The new parameters of {self!r} do not fit what it learnt: {error}. {remedy}"
-            ) from error
-        self._install(state, self.n_features_in_, self.dtype_, self._feature_names)
-
-    def _to_saved(self) -> modelfile.SavedModel:
-        self._apply_new_parameters()
-        details = {
-            "n_features": self.n_features_in_,
-            "dtype": self.dtype_.name,
-            "feature_names": self._feature_names,
-        }
-        keywords = self.get_params(deep=False)
-        return modelfile.SavedModel(type(self).__name__, keywords, details, self._state.arrays())
-
-    @classmethod
-    def _from_saved(cls, saved: modelfile.SavedModel) -> Self:
-        tracker = cls(**saved.parameters)
-        n_features, names = saved.details["n_features"], saved.details["feature_names"]
-        largest = max((array.size for array in saved.arrays.values()), default=0)
-        if n_features > largest or (names is not None and len(names) != n_features):
-            raise ValueError(f"it claims {n_features} features, which its contents do not have")
-        dtype = parameters.model_dtype(saved.details["dtype"], np.dtype(float))
-        tracker._check_parameters(n_features)
-        state = tracker._new_state(n_features, dtype)
-        state.restore(saved.arrays)
-        tracker._install(state, n_features, dtype, names)
-        return tracker
-
-    @property
-    def _feature_names(self) -> list[str] | None:
-        names = getattr(self, "feature_names_in_", None)
-        return None if names is None else np.asarray(names).tolist()
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
-
-    @property
-    def _real_dtype(self) -> np.dtype:
-        return np.finfo(self.dtype_).dtype
-
-    # Input. Each check returns whether the table has gaps.
-
-    def _admit(self, table: Table, names: list[str] | None) -> bool:
-        if "_state" in self.__dict__:
-            return self._check_more(table, names, self.missing != "raise")
-        return self._start(table, names)
-
-    def _start(self, table: Table, names: list[str] | None) -> bool:
-        n_features = table.shape[1]
-        self._check_parameters(n_features)
-        dtype = parameters.model_dtype(self.dtype, table.dtype)
-        has_gaps = validation.check_values(table, dtype, self.missing != "raise")
-        self._install(self._new_state(n_features, dtype), n_features, dtype, names)
-        return has_gaps
-
-    def _check_more(self, table: Table, names: list[str] | None, allow_gaps: bool) -> bool:
-        self._apply_new_parameters()
-        if names is not None:
-            validation.check_names(names, self._feature_names)
-        if table.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Pass the same columns as before, "
-                "or call fit to start afresh."
-            )
-        return validation.check_values(table, self.dtype_, allow_gaps)
+    # Learning.
 
     def _usable(self, rows: np.ndarray) -> np.ndarray:
         gaps = np.isnan(rows)
