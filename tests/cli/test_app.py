@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_help_loads_no_heavy_library():
         ("track a.csv --output m.npz", "--model?"),
         ("track a.csv --output s.xlsx --model m.npz", "not written in this format"),
         ("track a.csv --report no/r.html", "no"),
-        ("track a.csv --resume", "need --model"),
+        ("track a.csv --resume", "needs --model"),
         ("track a.csv --scheduler tcp://127.0.0.1:1", "--engine dask"),
         ("track a.csv --engine dask --method past", "--method does not go"),
         ("monitor a.csv --threshold -1", "threshold"),
@@ -99,3 +100,26 @@ def test_a_run_that_compiles_says_so_once(run, monkeypatch):
 def test_json_has_only_what_every_parser_reads():
     values = {"a": np.array([1 + 2j]), "b": (np.float32(0.5), np.nan, -np.inf), "c": np.int64(3)}
     assert plain(values) == {"a": [[1, 2]], "b": [0.5, None, None], "c": 3}
+
+
+@pytest.mark.parametrize("line", ["track --output", "track --filled", "monitor --report"])
+def test_a_forgotten_file_name_does_not_cost_a_file_of_readings(run, line):
+    before = write_csv(Path("a.csv"), readings(20)).read_text()
+    write_csv("b.csv", readings(20))
+    result = run(*line.split(), "a.csv", "b.csv")  # what a shell makes of *.csv
+    assert (result.status, Path("a.csv").read_text()) == (2, before)
+    assert "a.csv exists" in result.err
+    assert run(*line.split(), "a.csv", "b.csv", "--overwrite").status == 0
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.csv.gz", "s.jsonl", "s.parquet"])
+def test_earlier_results_are_replaced_except_by_a_live_run(run, pipe, name):
+    source = write_csv(Path("a.csv"), readings(20))
+    Path(name).write_text("something else")
+    assert run("track", source, "--output", name).status == 2
+    Path(name).write_text("")
+    for kind in ("track", "monitor", "track"):
+        assert run(kind, source, "--output", name).status == 0
+    before = Path(name).read_bytes()
+    assert "--resume" in pipe(source.read_text(), "monitor", "-", "--output", name).err
+    assert Path(name).read_bytes() == before

@@ -104,3 +104,10 @@ def test_bad_requests_name_their_cause_and_lose_nothing(doa):
     assert ".png" in doa("--plot", "plot.txt").err
     assert doa("--output", "mics.csv").status == 2
     assert Path("mics.csv").read_text() == MICS
+
+
+def test_a_table_on_standard_output_has_it_to_itself(doa):
+    result = doa("--output", "-")
+    assert {line.count(",") for line in result.out.splitlines()} == {3}
+    assert "Overall" in result.err
+    assert doa("--output", "-", "--json").status == doa("--output", "b.png").status == 2

@@ -187,3 +187,23 @@ def test_mpi_leaves_an_ordinary_model_and_speaks_once(tmp_path):
     assert subspace_error(basis, eigenstream.load(tmp_path / "m.npz").components_) < 0.05
     again = mpiexec(2, *line)
     assert (again.returncode, again.stderr.count("m.npz exists")) == (2, 1)
+
+
+def test_a_channel_is_not_filled_before_its_first_reading(run):
+    X = readings(60)
+    X[:40, 1] = X[45, 1] = X[10, 2] = np.nan
+    for rows in (30, 60):  # across a restart
+        write_csv("a.csv", X[:rows])
+        options = [
+            "--filled",
+            "f.csv",
+            "--model",
+            "m.npz",
+            "--resume",
+            "--columns",
+            "flow,level,speed",
+        ]
+        assert run("track", "a.csv", *options).status == 0
+    empty = pd.read_csv("f.csv").isna()
+    assert empty["level"].tolist() == [True] * 40 + [False] * 20
+    assert not empty["speed"].any()

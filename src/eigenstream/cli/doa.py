@@ -54,6 +54,10 @@ class DoaRequest:
     encoding: Annotated[str, Option(metavar="NAME", help="The tables' encoding.")] = "utf-8"
     sheet: Annotated[str | None, Option(metavar="NAME", help="The positions' sheet.")] = None
 
+    @property
+    def rows_to_stdout(self) -> bool:
+        return str(self.output) == "-"
+
 
 @takes(DoaRequest)
 def doa(request: DoaRequest) -> None:

@@ -19,6 +19,7 @@ _EXPORTS = {
     "open_sink": "sinks",
     "open_source": "opening",
     "read_positions": "positions",
+    "table_heading": "sinks",
 }
 
 __all__ = list(_EXPORTS)

@@ -22,6 +22,7 @@ CHUNK_BYTES = 1 << 20
 _SMALL_CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 2 * MAX_LINE_BYTES
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 class Chunk(NamedTuple):
@@ -135,7 +136,7 @@ class Lines:
                     yield (data if is_utf8 else decoder.decode(data).encode()), progress
         except UnicodeError:
             raise self._wrong_encoding(self.name) from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        except READ_ERRORS as error:
             raise InputError(
                 f"{self.name} cannot be read: {error}. Check that it is whole and what its "
                 "suffix says."

@@ -9,7 +9,7 @@ from eigenstream.io.lines import Lines, format_suffix
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.source import Notify, Source
 
-_OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
+OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
 # A record, as opposed to a header such as "[s],[V]" or "{id},flow".
 _JSON = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*([-\d{\["]|null|$))')
 
@@ -77,7 +77,7 @@ def _check_readable(path: Path) -> None:
         raise InputError(f"{path} is a folder. Name a file in it.")
     if not os.access(path, os.R_OK):
         raise InputError(f"{path} may not be read by this user. Check its permissions.")
-    if path.suffix.lower() in _OTHER_FORMATS:
+    if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(
             f"{path}: {path.suffix} files are not read. "
             "Save the data as CSV, Parquet, NPY, xlsx, WAV or JSON Lines."

@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 from eigenstream.atomic import replacing
 from eigenstream.io.account import listed, quoted
 from eigenstream.io.arrow import from_numpy, from_texts, text_scalar
-from eigenstream.io.lines import COMPRESSIONS, format_suffix
+from eigenstream.io.lines import COMPRESSIONS, READ_ERRORS, format_suffix
+from eigenstream.io.opening import OTHER_FORMATS
 from eigenstream.io.options import MAX_LINE_BYTES, InputError
 
 Location = str | os.PathLike[str]
@@ -228,7 +229,23 @@ _FORMATS = {
     ".ndjson": _JsonLinesSink,
     ".tsv": _TsvSink,
 }
-_UNWRITTEN = {".xlsx", ".xls", ".npy", ".npz", ".wav", ".json", ".html"}
+_UNWRITTEN = OTHER_FORMATS | {
+    *(".xlsx", ".xlsm", ".npy", ".wav", ".flac", ".json", ".zst"),
+    *(".html", ".png", ".svg", ".pdf"),
+}
+
+
+def table_heading(path: Path) -> str:
+    """The start of a table, which holds its columns' names; empty if it is not what it seems."""
+    try:
+        if _FORMATS.get(format_suffix(path)) is _ParquetSink:
+            from pyarrow.parquet import read_schema
+
+            return ",".join(read_schema(path).names)
+        with COMPRESSIONS.get(path.suffix.lower(), io).open(path, "rb") as file:
+            return str(file.readline(MAX_LINE_BYTES), errors="replace")
+    except (*READ_ERRORS, pa.ArrowException):
+        return ""
 
 
 def check_table_format(path: Location) -> None:

@@ -31,6 +31,8 @@ class Position:
     #: For each table that grows with the stream, its size and a checksum of its end.
     outputs: dict[str, list[int]] = field(default_factory=dict)
     history: History = field(default_factory=History)
+    #: The channels, by number, that a tracker has had no reading of.
+    unread: list[int] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -39,6 +41,7 @@ class Position:
             "bookmarks": [vars(bookmark) for bookmark in self.bookmarks],
             "outputs": self.outputs,
             "history": self.history.to_json(),
+            "unread": self.unread,
         }
 
     @classmethod
@@ -49,6 +52,7 @@ class Position:
             [Bookmark(**bookmark) for bookmark in saved["bookmarks"]],
             saved["outputs"],
             History.from_json(saved["history"]),
+            saved["unread"],
         )
 
 
@@ -116,8 +120,8 @@ def open_checkpoint(request: Request) -> Iterator[Checkpoint]:
     if request.resume and request.overwrite:
         raise ValueError("--resume keeps the model and --overwrite replaces it. Choose one.")
     if request.model is None:
-        if request.resume or request.overwrite:
-            raise ValueError("--resume and --overwrite need --model FILE.")
+        if request.resume:
+            raise ValueError("--resume needs --model FILE.")
         yield Checkpoint(request)
         return
 

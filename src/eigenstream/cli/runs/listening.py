@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from eigenstream.cli import options
 from eigenstream.cli.doa import DoaRequest
 from eigenstream.cli.messages import note, print_json
+from eigenstream.cli.runs.locations import read_options
 from eigenstream.cli.runs.pictures import check_plot
 from eigenstream.cli.runs.terminal import stop_on_signals
 from eigenstream.direction import Reports, WidebandMUSIC
@@ -21,14 +21,9 @@ def run(request: DoaRequest) -> None:
     inputs = [request.recording, str(request.positions)]
     if request.plot:
         check_plot(request.plot, inputs)
-    reading = ReadOptions(
-        columns=options.names(request.columns),
-        exclude=options.names(request.exclude) or (),
-        time=request.time,
-        header=request.header,
-        decimal=request.decimal,
-        encoding=request.encoding,
-    )
+    if request.rows_to_stdout and request.json:
+        raise ValueError("--json and --output both write to -. Give --output a file.")
+    reading = read_options(request, sheet=None)  # --sheet is that of the positions
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         source = stack.enter_context(open_source(request.recording, reading, note, stop))
@@ -125,8 +120,9 @@ def _conclude(request: DoaRequest, finder: WidebandMUSIC, reports: Reports | Non
     note(f"Used {counted(len(finder.frequencies), 'bin')}, {band[0]:.0f} to {band[1]:.0f} Hz.")
     if finder.array.dimension == 1:
         note("The microphones lie on a line, so a source may be at its mirror image across it.")
+    tell = note if request.rows_to_stdout else print
     for source in sources:
         height = f", elevation {source['elevation']:z.0f}°" if finder.elevation else ""
-        print(f"Overall: azimuth {source['azimuth']:.1f}°{height}, {source['share']:.0%} of votes")
+        tell(f"Overall: azimuth {source['azimuth']:.1f}°{height}, {source['share']:.0%} of votes")
     if not sources:
-        print("Overall: no source stands out from the noise")
+        tell("Overall: no source stands out from the noise")

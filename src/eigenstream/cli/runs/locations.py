@@ -3,11 +3,15 @@
 import glob
 import os
 import re
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from eigenstream.cli.options import names
 from eigenstream.cli.runs.request import Request
-from eigenstream.io import ReadOptions, check_output, check_table_format
+from eigenstream.io import ReadOptions, check_output, check_table_format, table_heading
+
+_RESULTS = re.compile(r"pc1.+residual_energy|score.+limit.+alarm")
 
 
 def is_topic(location: str) -> bool:
@@ -19,7 +23,7 @@ def checked_locations(request: Request) -> list[str]:
     locations = [found for source in request.sources for found in _expand(source)]
     if len(locations) > 1:
         for location in locations:
-            if location == "-" or "://" in location or Path(location).is_fifo():
+            if _is_live(location):
                 raise ValueError("Standard input, a pipe or a topic must be the only source.")
             os.stat(location)
     taken = {"-": "--json"} if request.json else {}
@@ -40,23 +44,38 @@ def checked_locations(request: Request) -> list[str]:
             check_table_format(path)
         if path != "-":
             check_output(path, inputs=locations)
+            if not request.overwrite and os.path.isfile(path) and os.path.getsize(path):
+                _check_replaceable(request, option, Path(path), locations)
     return locations
 
 
-def read_options(request: Request, expected: list[str] | None = None) -> ReadOptions:
-    return ReadOptions(
-        columns=names(request.columns),
-        exclude=names(request.exclude) or (),
-        expected=expected,
-        time=request.time,
-        header=request.header,
-        decimal=request.decimal,
-        encoding=request.encoding,
-        sheet=request.sheet,
-        client_id=request.client_id,
-        ca_file=request.ca_file,
-        checkpoint=request.model,
+def _check_replaceable(request: Request, option: str, path: Path, locations: list[str]) -> None:
+    """Only results that can be made again go unasked. `--output *.csv` names a file of readings."""
+    if option == "--report" and path.suffix.lower() not in (".html", ".htm"):
+        cause = "is not a page"
+    elif option == "--output" and not _RESULTS.search(table_heading(path)):
+        cause = "does not hold the scores of an earlier run"
+    elif option == "--filled" and not request.resume:
+        cause = "may hold readings"
+    elif option == "--output" and _is_live(locations[0]) and not request.resume:
+        cause = "a live source's rows do not come again, so only --resume continues it"
+    else:
+        return
+    raise ValueError(
+        f"{option} {path} exists, and {cause}. Choose another name, or add --overwrite."
     )
+
+
+def read_options(request: Any, **others: Any) -> ReadOptions:
+    """Those of a command's options that say how to read a source."""
+    known = {field.name for field in fields(ReadOptions)}
+    given = {name: value for name, value in vars(request).items() if name in known}
+    given |= {"columns": names(request.columns), "exclude": names(request.exclude) or ()}
+    return ReadOptions(**given | {"checkpoint": getattr(request, "model", None)} | others)
+
+
+def _is_live(location: str) -> bool:
+    return location == "-" or "://" in location or Path(location).is_fifo()
 
 
 def _expand(source: str) -> list[str]:

@@ -9,6 +9,7 @@ from eigenstream import io
 from eigenstream.cli import options
 from eigenstream.cli.messages import note
 from eigenstream.cli.network import NetworkRequest
+from eigenstream.cli.runs.locations import read_options
 from eigenstream.cli.runs.pictures import check_plot
 from eigenstream.datasets import make_spiked
 from eigenstream.network import (
@@ -98,17 +99,8 @@ def _check(request: NetworkRequest) -> None:
 
 
 def _read_samples(path: str, request: NetworkRequest) -> tuple[np.ndarray, Any]:
-    reading = io.ReadOptions(
-        columns=options.names(request.columns),
-        exclude=options.names(request.exclude) or (),
-        time=request.time,
-        header=request.header,
-        decimal=request.decimal,
-        encoding=request.encoding,
-        sheet=request.sheet,
-    )
     blocks, n_rows = [], 0
-    with io.open_source(path, reading, notify=note) as source:
+    with io.open_source(path, read_options(request), notify=note) as source:
         for block in source:
             blocks.append(block.values)
             n_rows += len(block.values)

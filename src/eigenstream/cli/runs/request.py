@@ -55,7 +55,9 @@ class Request:
         Path | None, _text("FILE", "Save the model here: periodically, when stopped, at the end.")
     ] = None
     resume: Annotated[bool, Option("--resume", help="Carry on from --model.")] = False
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing --model.")] = False
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an existing --model, or any other output.")
+    ] = False
     checkpoint_every: Annotated[
         float, Option(metavar="SECONDS", min=0, help="The time between saves of --model.")
     ] = 30.0

@@ -1,5 +1,7 @@
 """The work of `track`."""
 
+from itertools import compress
+
 import numpy as np
 
 from eigenstream.cli.messages import note
@@ -44,6 +46,8 @@ class _Learner:
         self._tracker = tracker
         self._scores = self._filled = None
         self._keeps_timeline = stream.live and request.report is not None
+        if stream.checkpoint.resumed is None:
+            stream.position.unread = list(range(len(stream.names)))
         if request.filled:
             if is_minor(tracker) or stream.position.windower or tracker.missing != "fill":
                 raise ValueError(
@@ -86,17 +90,27 @@ class _Learner:
         by_row = self._scores or self._keeps_timeline
         if not (by_row or (self._filled and np.isnan(batch.values).any())):
             tracker.partial_fit(batch.values)
+            self._note_readings(batch.values)
             if self._filled:
                 self._filled.write(batch.values, batch.times)
             return
         steps = tracker.fill_and_learn(batch.values, scores=self._scores is not None)
+        unread, is_unknown = self._note_readings(batch.values)
         if self._filled:
             gaps = np.isnan(batch.values)
+            gaps[:, unread] &= ~is_unknown
             self._filled.write(np.where(gaps, steps.filled, batch.values), batch.times)
         if self._scores and steps.scores is not None:
             self._scores.write([*steps.scores.T, steps.residual_energy], batch.times)
         if self._keeps_timeline:
             self._stream.position.history.timeline.add(steps.residual_energy, None, batch.time_of)
+
+    def _note_readings(self, values: np.ndarray) -> tuple[list[int], np.ndarray]:
+        """The channels that had no reading yet, and the rows in which they still have none."""
+        unread = self._stream.position.unread
+        is_unknown = np.logical_and.accumulate(np.isnan(values[:, unread]), axis=0)
+        self._stream.position.unread = list(compress(unread, is_unknown[-1]))
+        return unread, is_unknown
 
 
 def _score_files(request: TrackRequest, stream: Stream, tracker: Tracker) -> History:
