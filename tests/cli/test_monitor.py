@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import eigenstream
 from eigenstream.datasets import TENNESSEE_EASTMAN
@@ -80,3 +81,21 @@ def test_the_demo_finds_the_labelled_fault(run, tmp_path):
     event = worst(run("monitor", TENNESSEE_EASTMAN.path).json)
     assert 0 <= event["start"] - TENNESSEE_EASTMAN.fault_start <= eigenstream.Monitor().smoothing
     assert event["channels"][0] == "reactor coolant valve"
+
+
+def test_a_live_run_says_at_once_what_it_leaves_out():
+    with command("monitor", "-") as process:
+        process.stdin.write('{"t": 1, "a": "Stuck", "b": 2}\n{"t": 2, "a": "Stuck", "b": 1}\n')
+        process.stdin.flush()
+        told = [process.stderr.readline() for _ in range(2)]
+    assert told == ["Left out 't': a time column.\n", "Left out 'a': text, such as 'Stuck'.\n"]
+
+
+def test_blame_for_a_long_window_counts_all_its_entries(run):
+    X = readings(16 * 900)[:, :2]
+    X[16 * 800 : 16 * 810, 0] += 30  # spread over the window
+    X[16 * 800 : 16 * 810 : 16, 1] += 60  # in one entry of it
+    write_csv("a.csv", X, ["spread", "single"])
+    event = worst(run("monitor", "a.csv", "--window", 16).json)
+    assert event["channels"] == ["spread", "single"]
+    assert sum(event["shares"]) == pytest.approx(1)

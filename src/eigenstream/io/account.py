@@ -120,12 +120,16 @@ class Account:
             "notes": self._remarks(),
         }
 
-    def summary(self) -> list[str]:
-        """The account in sentences."""
+    def omissions(self) -> list[str]:
+        """The columns that were left out, in sentences."""
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left_out.items():
             by_reason.setdefault(reason, []).append(quoted(name))
-        lines = [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
+        return [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
+
+    def summary(self) -> list[str]:
+        """The account in sentences."""
+        lines = self.omissions()
         if gaps := Counter(self.gaps_by_column):
             columns = listed((f"{quoted(name)} ({n:,})" for name, n in gaps.most_common()), 3)
             lines.append(f"Found {counted(gaps.total(), 'gap')}, in {columns}.")

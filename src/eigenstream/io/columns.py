@@ -131,8 +131,8 @@ def _reason_against(column: Column, is_first: bool) -> str | None:
 
 def _looks_like_a_clock(column: Column, steps: np.ndarray, is_first: bool) -> bool:
     hinted = bool(_TIME_HINT.search(_words(column.name)))
-    if not len(steps) and column.name == "t":  # one live record; T is a temperature
-        return True
+    if len(steps) < 4 and column.name == "t":  # the first live records; T is a temperature
+        return bool((steps >= 0).all())
     start = column.numbers[0]
     is_unix_time = any(1e9 <= start / unit < 4e9 for unit in (1, 1e3, 1e6, 1e9))
     if not (hinted or is_first):

@@ -1,7 +1,7 @@
 """What a monitor gives back: readings, and the events that alarms are grouped into."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ class Event:
     ``kind`` is ``"alarm"``, or ``"new_regime"`` for one that lasted long enough to become the new
     normal. ``start`` and ``end`` are the first and last alarms, and ``peak`` the one furthest
     past its limit. ``channels`` names those most responsible, in order, and ``shares`` gives
-    their parts of the blame.
+    their parts of the blame. ``blame``, of shape (n,), has every channel's part.
     """
 
     kind: str
@@ -30,10 +30,12 @@ class Event:
     peak_limit: float
     channels: tuple[str, ...]
     shares: tuple[float, ...]
+    blame: np.ndarray = field(compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, as JSON holds them."""
-        return {**asdict(self), "channels": list(self.channels), "shares": list(self.shares)}
+        """The fields other than ``blame``, as JSON holds them."""
+        fields = {name: value for name, value in vars(self).items() if name != "blame"}
+        return {**fields, "channels": list(self.channels), "shares": list(self.shares)}
 
 
 class Readings(NamedTuple):
@@ -62,12 +64,19 @@ class Reading(NamedTuple):
     events: list[Event]
 
 
-def describe(episode: Episode, kind: str, names: Sequence[str]) -> Event:
-    """The event that a kernel has recorded."""
-    blame = episode.blame
+def most_responsible(
+    blame: np.ndarray, names: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """The names with the largest shares of the blame, in order, and those shares."""
     ranked = np.argsort(-blame, kind="stable")[:MOST_CHANNELS]
     ranked = ranked[blame[ranked] >= LEAST_RELATIVE_BLAME * blame[ranked[0]]]
-    total = float(blame.sum(dtype=float)) or 1.0
+    return tuple(names[i] for i in ranked.tolist()), tuple(blame[ranked].tolist())
+
+
+def describe(episode: Episode, kind: str, names: Sequence[str]) -> Event:
+    """The event that a kernel has recorded."""
+    blame = episode.blame.astype(float)
+    blame /= blame.sum() or 1.0
     return Event(
         kind,
         episode.start,
@@ -75,6 +84,6 @@ def describe(episode: Episode, kind: str, names: Sequence[str]) -> Event:
         episode.peak,
         episode.peak_score,
         episode.peak_limit,
-        tuple(names[i] for i in ranked.tolist()),
-        tuple(part / total for part in blame[ranked].tolist()),
+        *most_responsible(blame, names),
+        blame,
     )

@@ -55,6 +55,9 @@ class Stream:
         self._first = self.source
         self.account = Account()
         self.live = self.source.live
+        if self.live:  # its end, with the full account, may be months away
+            for sentence in self.source.account.omissions():
+                note(sentence)
         self.time_name = self.source.time_name
         self.name = self.source.name
         if len(locations) > 1:

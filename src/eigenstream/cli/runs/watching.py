@@ -1,7 +1,6 @@
 """The work of `monitor`."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from eigenstream.cli.runs.request import MonitorRequest
 from eigenstream.cli.runs.stream import Stream, open_stream
 from eigenstream.io import EventPublisher
 from eigenstream.monitoring import Event
+from eigenstream.monitoring.results import most_responsible
 
 _READINGS = ["score", "limit", "alarm", "t2", "q"]
 
@@ -57,9 +57,6 @@ class _Watcher:
         self._announce = announce
         self._history = stream.position.history
         self._table = stream.open_table(request.output, _READINGS) if request.output else None
-        # Blame for an entry of a window goes to its signal.
-        window = len(stream.names) // len(stream.columns)
-        self._signals = {name: stream.columns[i // window] for i, name in enumerate(stream.names)}
 
     def learn(self, batch: Batch) -> None:
         monitor, history, stream = self._monitor, self._history, self._stream
@@ -94,10 +91,10 @@ class _Watcher:
         for key in ("start", "end", "peak"):
             row = getattr(event, key) - first
             times[f"{key}_time"] = batch.time_of(row) if row >= 0 else earlier.get(f"{key}_time")
-        blame: defaultdict[str, float] = defaultdict(float)
-        for name, share in zip(event.channels, event.shares, strict=True):
-            blame[self._signals.get(name, name)] += share
-        ranked = sorted(blame.items(), key=lambda item: -item[1])
+        # Blame for the entries of a window goes to their signal.
+        signals = self._stream.columns
+        blame = event.blame.reshape(len(signals), -1).sum(axis=1)
+        channels, shares = most_responsible(blame, signals)
         return plain(
             {
                 "kind": event.kind,
@@ -105,7 +102,7 @@ class _Watcher:
                 **event.to_dict(),
                 **times,
                 "severity": event.peak_score / event.peak_limit,
-                "channels": [name for name, _ in ranked],
-                "shares": [share for _, share in ranked],
+                "channels": channels,
+                "shares": shares,
             }
         )
