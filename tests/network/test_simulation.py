@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -182,7 +183,12 @@ def test_centring_by_blocks_gives_the_exact_weighted_scatter(sizes, retention):
         ({"learning_rate": 50}, "overflowed at slot"),
         ({"learning_rate": 50, "scheme": "gossip"}, "overflowed at slot"),
         ({"step_offset": 10}, "needs a learning_rate"),
-        ({"forgetting_factor": 1.5}, "at most 1"),
+        ({"forgetting_factor": 1.5}, r"in \(0, 1\]"),
+        ({"forgetting_factor": None}, r"in \(0, 1\]"),
+        ({"center": "no"}, "center='no'"),
+        ({"faults": 0.2}, "must be a Faults"),
+        ({"X": np.ma.masked_equal(np.eye(4, 16, 2), 1)}, "nan at row 0, column 2"),
+        ({"X": pd.DataFrame(np.ones((4, 15))).assign(site="north")}, r"not numbers: \['site'\]"),
         ({"init": np.zeros(16)}, "does not span"),
         ({"init": np.eye(2, 16)}, "2 rows and needs 1"),
         ({"scheme": "gossip", "gossip_rounds": 10**12}, "too long"),

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -93,6 +94,10 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, dtype):
         (X.astype(str), "not numbers"),
         (FRAME.assign(d="Bad"), r"not numbers: \['d'\]"),
         (FRAME.assign(a=pd.Timestamp(0)), r"not numbers: \['a'\]"),
+        (FRAME.assign(a=pd.Timestamp(0, tz="UTC")), r"not numbers: \['a'\]"),
+        (pa.table(FRAME.assign(d="Bad")), r"not numbers: \['d'\]"),
+        (pa.table(FRAME.assign(a=pd.Timestamp(0))), r"not numbers: \['a'\]"),
+        ("plant.csv", "is a str, not a table"),
         (FRAME[list("bacd")], "same order"),
     ],
 )
@@ -201,3 +206,14 @@ def test_the_row_by_row_report_is_that_of_the_earlier_model():
     assert_allclose(steps.filled[30], before.impute(rows)[30])
     assert_allclose(steps.scores[30], before.transform(rows)[30])
     assert_allclose(steps.residual_energy[30], before.residual_energy(rows)[30])
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csr_matrix])
+def test_update_takes_the_rows_of_a_sparse_table(kind):
+    dense, other = StreamingPCA(2), StreamingPCA(2)
+    assert [other.update(row) for row in kind(X)] == [dense.update(row) for row in X]
+
+
+def test_an_empty_list_is_a_block_of_no_rows():
+    model = StreamingPCA(2).partial_fit([]).partial_fit(X).partial_fit([])
+    assert model.n_samples_seen_ == len(X)

@@ -17,13 +17,13 @@ from eigenstream.cluster.tiles import Tiles
 from eigenstream.io.options import ReadOptions
 from eigenstream.network import checks
 from eigenstream.network.node import SILENCE, Array, adjoint
+from eigenstream.trackers.parameters import MAX_COMPONENTS, check_flags, check_forgetting
 
 if TYPE_CHECKING:
     from eigenstream.trackers.streaming_pca import StreamingPCA
 
 BLOCK_SIZE = 32
 MAX_BLOCK_SIZE = 10_000
-MAX_COMPONENTS = 10_000
 #: The random start is drawn in strips of this many columns, whichever ranks hold them.
 STRIP = 4096
 VALUES_PER_READ = 1 << 22
@@ -163,7 +163,8 @@ class MPITracker:
         k, width = self.n_components, rows.shape[1]
         checks.check_count(k, "n_components", MAX_COMPONENTS)
         checks.check_count(self.n_spare, "n_spare", MAX_COMPONENTS, least=0)
-        checks.check_forgetting(self.forgetting_factor)
+        check_forgetting(self.forgetting_factor)
+        check_flags(center=self.center, standardize=self.standardize)
         block_size = self.block_size
         if block_size is None:
             memory = 1 / max(1 - self.forgetting_factor, 1e-9)

@@ -1,18 +1,23 @@
 """Checks on what users hand to the simulation and to the MPI engine."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenstream.network.node import LARGEST_READING, Array
+from eigenstream.trackers.validation import as_table
 
 
 def as_rows(values: ArrayLike, name: str, n_columns: int | None = None) -> Array:
     """A two-dimensional array of numbers; not copied if it is one already."""
-    rows = np.asarray(values)
-    if rows.dtype.kind not in "fciub":
-        rows = rows.astype(np.float64)
+    rows: Any = values
+    # A plain array may have no columns, as on a rank that holds no channel.
+    if type(rows) is not np.ndarray or rows.dtype.kind not in "biufc":
+        rows, _ = as_table(values)
+    if not isinstance(rows, np.ndarray):
+        rows = rows.toarray()
     if rows.ndim != 2:
         raise ValueError(f"{name} has shape {rows.shape}, and needs rows and columns.")
     if n_columns is not None and rows.shape[1] != n_columns:
@@ -52,14 +57,6 @@ def check_count(value: object, name: str, most: int, reason: str = "", least: in
         or not least <= int(value) <= most
     ):
         raise ValueError(f"{name}={value!r} must be a whole number from {least} to {most}{reason}.")
-
-
-def check_forgetting(forgetting_factor: float) -> None:
-    if not 0 < forgetting_factor <= 1:
-        raise ValueError(
-            f"forgetting_factor={forgetting_factor} must be above 0 and at most 1, "
-            "where 1 forgets nothing."
-        )
 
 
 def working_type(*arrays: Array) -> np.dtype:

@@ -14,6 +14,8 @@ from eigenstream.network.layout import Layout
 from eigenstream.network.node import Array
 from eigenstream.network.schedule import direct_schedule, hierarchical_schedule
 from eigenstream.network.tracking import Tracking
+from eigenstream.trackers.frames import orthonormal
+from eigenstream.trackers.parameters import check_flags, check_forgetting
 
 SCHEMES = ("hierarchical", "gossip", "naive", "centralized")
 #: Gossip exchanges in one run, which at the limit take many minutes.
@@ -49,7 +51,7 @@ class Simulation:
     @property
     def components_(self) -> Array:
         """Orthonormal rows with the span of ``basis_``."""
-        return _orthonormal(self.basis_)
+        return orthonormal(self.basis_)
 
 
 def simulate(
@@ -116,7 +118,8 @@ def simulate(
         raise ValueError("X has no rows. Give at least one sample.")
     checks.check_readings(samples, "X")
     checks.check_count(k, "n_components", n, ", the number of nodes")
-    checks.check_forgetting(forgetting_factor)
+    check_forgetting(forgetting_factor)
+    check_flags(center=center, half_duplex=half_duplex, pack_bands=pack_bands)
     _check_step(learning_rate, step_offset)
     _check_scheme(scheme, faults, n, k)
     known = None if truth is None else checks.as_basis(truth, "truth", k, n)
@@ -179,14 +182,9 @@ def _run(
     return np.array(slots, int), np.array(errors)
 
 
-def _orthonormal(rows: Array) -> Array:
-    columns, triangle = np.linalg.qr(rows.T)
-    return (columns * np.where(triangle.diagonal().real < 0, -1, 1)).T
-
-
 def _start(init: ArrayLike | None, k: int, n: int, random: np.random.Generator) -> Array:
     if init is None:
-        return _orthonormal(random.standard_normal((k, n)))
+        return orthonormal(random.standard_normal((k, n)))
     start = checks.as_basis(init, "init", k, n)
     if np.linalg.matrix_rank(start) < k:
         raise ValueError(f"init does not span {k} dimensions. Give rows that are independent.")
@@ -221,6 +219,8 @@ def _check_step(learning_rate: float | None, step_offset: float | None) -> None:
 def _check_scheme(scheme: str, faults: Faults, n: int, k: int) -> None:
     if scheme not in SCHEMES:
         raise ValueError(f"scheme={scheme!r} is unknown. Choose from {', '.join(SCHEMES)}.")
+    if not isinstance(faults, Faults):
+        raise ValueError(f"faults={faults!r} must be a Faults, such as Faults(loss=0.2).")
     if faults and scheme in ("gossip", "centralized"):
         raise ValueError(f"Faults apply to the hierarchical and naive schemes, not to {scheme}.")
     if max(faults.dead, default=0) >= n:

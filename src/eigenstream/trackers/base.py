@@ -65,6 +65,8 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn any number of further rows. How the stream is cut changes only rounding."""
+        if isinstance(X, list) and not X:  # no rows, and so no width to check
+            return self
         table, names = validation.as_table(X)
         self._learn_table(table, self._admit(table, names))
         return self
@@ -154,8 +156,8 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
     def impute(self, X: ArrayLike) -> np.ndarray:
         """A copy of ``X`` with each NaN filled from the current model, which learns nothing.
 
-        Rows are filled one by one from their other entries. StreamingPCA takes ``X`` for the
-        stream's continuation where a row has none, and forecasts that row from the one before.
+        Rows are filled one by one from their other entries. Where a row has none, a StreamingPCA
+        with ``missing="fill"`` takes ``X`` for its stream's continuation, and forecasts that row.
         """
         table, names = validation.as_table(X)
         has_gaps = self._check_more(table, names, allow_gaps=True)

@@ -62,9 +62,8 @@ class Lifecycle(BaseEstimator):
     def _check_parameters(self, n_features: int) -> None:
         parameters.check_width(n_features)
         self._check_n_components(n_features)
-        parameters.check_number("forgetting_factor", self.forgetting_factor, 0, 1, open_low=True)
-        parameters.check_choice("center", self.center, (True, False))
-        parameters.check_choice("standardize", self.standardize, (True, False))
+        parameters.check_forgetting(self.forgetting_factor)
+        parameters.check_flags(center=self.center, standardize=self.standardize)
         parameters.check_choice("missing", self.missing, ("raise", "skip", "fill"))
 
     def _install(self, state: Any, n_features: int, dtype: np.dtype, names: Any) -> None:

@@ -79,3 +79,14 @@ def model_dtype(requested: Any, data: np.dtype) -> np.dtype:
             f"dtype={requested!r} is not valid. Choose None or one of {', '.join(DTYPES)}."
         )
     return np.dtype(name)
+
+
+def check_forgetting(forgetting_factor: Any) -> None:
+    """Refuse a weight for the past that is not in (0, 1]."""
+    check_number("forgetting_factor", forgetting_factor, 0, 1, open_low=True)
+
+
+def check_flags(**flags: Any) -> None:
+    """Refuse anything but True or False."""
+    for name, value in flags.items():
+        check_choice(name, value, (True, False))

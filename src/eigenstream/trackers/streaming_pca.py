@@ -229,7 +229,7 @@ class StreamingPCA(Tracker):
             )
 
     def _new_state(self, n_features: int, dtype: np.dtype) -> Stream:
-        parameters.check_choice("whiten", self.whiten, (True, False))
+        parameters.check_flags(whiten=self.whiten)
         count = int(self.n_components) if isinstance(self.n_components, Integral) else n_features
         flags = bool(self.center), bool(self.standardize), dtype.kind == "c"
         return Stream(Settings(n_features, count, float(self.forgetting_factor), *flags))

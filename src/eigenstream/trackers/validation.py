@@ -1,11 +1,9 @@
 """From what users pass to checked, bounded pieces in the one layout that trackers take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_array
 
 #: The largest ‖x‖² of a sample. It leaves room for long sums of such samples.
 ENERGY_LIMITS = {
@@ -35,7 +33,7 @@ def as_table(X: Any) -> tuple[Table, list[str] | None]:
     names = None
     if type(X) is np.ndarray:
         table = X
-    elif sparse.issparse(X):
+    elif hasattr(type(X), "tocsr"):
         table = X.tocsr()
     elif isinstance(X, np.ma.MaskedArray):
         table = np.where(np.ma.getmaskarray(X), np.nan, X.data)
@@ -43,14 +41,23 @@ def as_table(X: Any) -> tuple[Table, list[str] | None]:
         # An Arrow table's ``columns`` are its data.
         labels = "column_names" if hasattr(type(X), "column_names") else "columns"
         names = _names(getattr(X, labels, None))
-        table = X.to_numpy() if hasattr(X, "iloc") else np.asarray(X)
+        try:
+            table = X.to_numpy() if _is_pandas(X) else np.asarray(X)
+        except TypeError:  # columns with no common type
+            _refuse_other_columns(X, names or [])
+            raise
+    if table.ndim == 0:
+        raise ValueError(
+            f"X is a {type(X).__name__}, not a table of samples by features. Give an array or a "
+            "DataFrame, or pass each block of a stream to partial_fit."
+        )
     if table.ndim != 2:
         raise ValueError(
             f"Expected a 2D array of samples by features, got shape {table.shape}. Reshape your "
             "data with X.reshape(1, -1) for one sample or X.reshape(-1, 1) for one feature."
         )
     if table.dtype.kind not in "biufc":
-        table = _as_numbers(X, table)
+        table = _as_numbers(X, table, names)
     if table.shape[1] == 0:
         raise ValueError(
             f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
@@ -60,9 +67,16 @@ def as_table(X: Any) -> tuple[Table, list[str] | None]:
 
 def sample_as_table(x: Any) -> tuple[Table, list[str] | None]:
     """One sample as a table of one row, and its names if it is a labelled series."""
-    if hasattr(x, "to_frame") and hasattr(x, "iloc"):
+    if hasattr(type(x), "to_frame") and _is_pandas(x):
         return as_table(x.to_numpy(na_value=np.nan)[None])[0], _names(x.index)
+    if hasattr(type(x), "tocsr") and x.shape[:-1] in ((), (1,)):
+        x = x.toarray().ravel()
     sample = np.asanyarray(x)
+    if sample.ndim == 0:
+        raise ValueError(
+            f"update takes one sample of shape (n_features,), got a {type(x).__name__}. "
+            "Give a list, an array or a Series; eigenstream.river takes dicts."
+        )
     if sample.ndim != 1:
         raise ValueError(
             f"update takes one sample of shape (n_features,), got shape {sample.shape}. "
@@ -161,28 +175,36 @@ def _names(labels: Any) -> list[str] | None:
     return names if set(map(type, names)) <= {str, np.str_} else None
 
 
-def _as_numbers(X: Any, table: np.ndarray) -> np.ndarray:
+def _is_pandas(X: Any) -> bool:
+    return hasattr(type(X), "iloc") and hasattr(type(X), "to_numpy")
+
+
+def _as_numbers(X: Any, table: np.ndarray, names: list[str] | None) -> np.ndarray:
     """Convert a table of objects, such as a frame with nullable columns."""
-    if hasattr(X, "iloc"):
-        others = [name for name, dtype in X.dtypes.items() if dtype.kind in "mMSU"]
-        others += [
-            name for name, column in X.items() if column.dtype.kind == "O" and _has_text(column)
-        ]
-        if others:
-            raise ValueError(
-                f"X has columns that are not numbers: {others}. Drop them, make them the index, "
-                "or convert them with pandas.to_numeric(errors='coerce')."
-            )
+    if _is_pandas(X):
+        _refuse_other_columns(X, X.columns)
         is_complex = any(dtype.kind == "c" for dtype in X.dtypes)
         return X.to_numpy(dtype=complex if is_complex else float, na_value=np.nan)
+    _refuse_other_columns(X, names or [])
     if table.dtype.kind != "O":
         raise ValueError(f"X holds {table.dtype}, not numbers. Convert it to floating point.")
-    return check_array(table, dtype=float, ensure_all_finite=False, ensure_min_samples=0)
+    return table.astype(float)
 
 
-def _has_text(column: Any) -> bool:
+def _refuse_other_columns(X: Any, labels: Iterable[Any]) -> None:
+    if others := [label for label in labels if not _holds_numbers(X[label])]:
+        raise ValueError(
+            f"X has columns that are not numbers: {others}. Drop them, make them the index, "
+            "or convert them with pandas.to_numeric(errors='coerce')."
+        )
+
+
+def _holds_numbers(column: Any) -> bool:
+    values = np.asarray(column)
+    if values.dtype.kind != "O":
+        return values.dtype.kind in "biufc"
     try:
-        column.to_numpy(dtype=float, na_value=np.nan)
+        (column.dropna().to_numpy(object) if _is_pandas(column) else values).astype(float)
     except (TypeError, ValueError):
-        return True
-    return False
+        return False
+    return True
