@@ -99,3 +99,22 @@ def test_blame_for_a_long_window_counts_all_its_entries(run):
     event = worst(run("monitor", "a.csv", "--window", 16).json)
     assert event["channels"] == ["spread", "single"]
     assert sum(event["shares"]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%dT%H:%M:%S", "%d.%m.%Y %H:%M:%S", "%b %d %I:%M:%S %p"]
+)
+def test_a_log_with_its_newest_row_first_is_refused_where_order_counts(run, spelling):
+    times = pd.date_range("2024-01-31 23:59:50", periods=40, freq="s").strftime(spelling)
+    table = pd.DataFrame(readings(40), times.rename("time")).add_prefix("s")
+    table.to_csv("a.csv")
+    table[::-1].to_csv("b.csv")
+    assert "newest row first" in run("monitor", "b.csv").err
+    assert "newest row first" in run("track", "b.csv", "--half-life", 9).err
+    assert run("monitor", "a.csv").status == run("track", "b.csv").status == 0
+
+
+def test_times_before_a_trigger_do_not_run_backwards(run):
+    times = pd.Index(np.arange(-99, 0) / 100, name="time")
+    pd.DataFrame(readings(99), times).add_prefix("s").to_csv("a.csv")
+    assert run("monitor", "a.csv").status == 0

@@ -97,3 +97,17 @@ def test_unnamed_columns_meet_a_model_by_position(path):
 def test_wishes_that_cannot_be_met(path, options, message):
     with pytest.raises(InputError, match=message):
         read(path, **options)
+
+
+def test_stacked_sensors_are_not_taken_for_one(path):
+    stacked = "Time,TagName,Value\n10:00,flow,1.5\n10:00,level,20\n10:01,flow,1.7\n"
+    with pytest.raises(InputError, match="stacks the sensors named in 'TagName'"):
+        read(path, stacked)
+    assert read(path, columns=["Value"]).columns == ["Value"]
+    assert read(path, stacked.replace("level", "flow")).columns == ["Value"]
+
+
+@pytest.mark.parametrize("column", ['{"0": 1.5, "1": 2.5}', "[1.5, 2.5]"])
+def test_json_stored_by_column_is_not_taken_for_one_sample(tmp_path, column):
+    with pytest.raises(InputError, match="whole columns"):
+        read(tmp_path / "a.json", f'{{"flow": {column}, "level": {column}}}')

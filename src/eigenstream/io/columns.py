@@ -28,6 +28,8 @@ _LABEL_NAME = re.compile(
     r"|class|target)( (id|flag|label|number|type|code))?|(device|sensor|machine|unit|node) id"
 )
 _REMARK_NAME = re.compile(r"(comment|note|remark|description)s?")
+_VALUE_NAME = re.compile(r"value|val|reading|measurement")
+_TAG_NAME = re.compile(r"name|(tag|sensor|signal|channel|variable|field|metric|point) ?(name|id)?")
 
 _TIME = "a time column"
 _COUNTER = "a row number"
@@ -43,6 +45,8 @@ class Column:
     #: Why the column cannot be a channel, if its content says so.
     obstacle: str | None = None
     named: bool = True
+    #: Whether it holds text of more than one wording.
+    words_vary: bool = False
 
 
 class Choice(NamedTuple):
@@ -89,6 +93,7 @@ def describe_columns(
             column.numbers = numbers[abs(numbers) < 1e300]
         elif column.kind is Kind.TEXT:
             column.obstacle = f"text, such as {quoted(cells[kinds.index(Kind.TEXT)])}"
+            column.words_vary = len(set(map(str, cells))) > 1
         elif column.kind is Kind.GAP and complete:
             # In a longer table, a sensor that starts out silent may yet speak.
             column.obstacle = "no numbers"
@@ -222,8 +227,22 @@ def choose_columns(source: str, columns: list[Column], options: ReadOptions, nam
                 f"{source}: column {quoted(columns[i].name)} holds times, not readings. "
                 "Leave it out of --columns."
             )
+    if not wanted:
+        _check_not_stacked(source, columns, names)
     unused = {i: reason for i, reason in reasons.items() if i not in used}
     return Choice(channels, names, given_time or _find_clocks(columns, unused), left_out)
+
+
+def _check_not_stacked(source: str, columns: list[Column], channels: list[str]) -> None:
+    """Refuse rows of time, tag and value, whose sensors would be learnt as one."""
+    tags = [c.name for c in columns if c.words_vary and _TAG_NAME.fullmatch(_words(c.name))]
+    values = [name for name in channels if _VALUE_NAME.fullmatch(_words(name))]
+    if tags and values:
+        raise InputError(
+            f"{source} stacks the sensors named in {quoted(tags[0])} in one column, "
+            f"{quoted(values[0])}. Pivot it to a column for each sensor. If it is one sensor "
+            "after all, name its columns with --columns."
+        )
 
 
 def _match_model(

@@ -157,6 +157,11 @@ class JsonLinesSource(RecordSource):
                 f"{self.name} has no JSON records with numbers. Put each sample on a line of its "
                 'own, like {"time": "12:00", "flow": 1.5, "level": 20}.'
             )
+        if not self.live and chunk.progress == 1 and _is_stored_by_column(chunk.text):
+            raise InputError(
+                f"{self.name} is one JSON object that holds whole columns. Put each sample on a "
+                'line of its own, as to_json(orient="records", lines=True) does in pandas.'
+            )
         if self.live:
             self.progress, self._lines.too_long = None, self._malformed
 
@@ -171,3 +176,11 @@ class JsonLinesSource(RecordSource):
             self.progress = chunk.progress
             yield self._block_of(self._payloads(chunk))
         self._check_malformed("Put one whole JSON record on each line.")
+
+
+def _is_stored_by_column(text: bytes) -> bool:
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return type(whole) is dict and _NESTED.issuperset(map(type, whole.values()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,12 @@ class Batch:
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]
         return str(time) if time is not None and time.is_valid else None
+
+    def runs_backwards(self) -> bool:
+        """Whether the first times keep falling. In any spelling, their text then falls too."""
+        times = [self.time_of(row) or "" for row in range(min(len(self), 30))]
+        steps = list(pairwise(time for time in times if time[:1].isalnum()))  # none negative
+        return sum(b < a for a, b in steps) >= 10 and sum(b > a for a, b in steps) <= 2
 
     def samples(self, windower: Windower | None) -> "Iterator[Batch]":
         """The rows themselves, or the windows that they complete, each with its last row's time."""

@@ -134,6 +134,8 @@ class Stream:
         unsaved = False
         try:
             for batch in batches:
+                if self.rows_before == 0 and not self.live:
+                    _check_order(model, source.name, batch)
                 if len(batch) and not _is_started(model):
                     # The model can then be saved before the first window is complete.
                     learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
@@ -202,6 +204,15 @@ class Stream:
         if rows:
             return f"Every row of {self.name} has gaps. Leave out empty columns with --exclude."
         return f"{self.name} has no rows to learn."
+
+
+def _check_order(model: Any, name: str, batch: Batch) -> None:
+    """A monitor, or a tracker that forgets, would take the oldest rows for the present."""
+    if getattr(model, "forgetting_factor", 0) != 1 and batch.runs_backwards():
+        raise ValueError(
+            f"{name} has its newest row first: {batch.time_of(0)}, then {batch.time_of(10)}. "
+            "Sort it from oldest to newest."
+        )
 
 
 def _is_started(model: Any) -> bool:
