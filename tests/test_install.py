@@ -6,14 +6,18 @@ import sys
 import zipfile
 from pathlib import Path
 
+EXTRAS = "dask distributed elftools mpi4py paho pandas river soundfile unicorn".split()  # noqa: SIM905
 
-def test_the_demo_runs_from_a_read_only_wheel(tmp_path):
+
+def test_the_demo_runs_from_a_read_only_wheel_with_no_extras(tmp_path):
     site, work = tmp_path / "site", tmp_path / "work"
     work.mkdir()
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
     subprocess.run([*build, Path(__file__).parent.parent], check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
+    for module in EXTRAS:
+        (site / f"{module}.py").write_text(f"raise ModuleNotFoundError(name={module!r})")
     installed = sorted(site.rglob("*"))
     for path in installed:
         path.chmod(0o555)
@@ -42,4 +46,8 @@ def test_the_demo_runs_from_a_read_only_wheel(tmp_path):
         "pump",
     )
     assert (work / "pump/src/pump.c").exists()
+    plant = site / "eigenstream/datasets/data/plant.csv.gz"
+    for command in ("track", "monitor"):
+        python("-m", "eigenstream", command, plant, "--output", f"{command}.csv")
+    python("-m", "eigenstream", "network", "--nodes", "16")
     assert sorted(site.rglob("*")) == installed

@@ -11,7 +11,6 @@ from eigenstream.cli.runs.models import choose_monitor
 from eigenstream.cli.runs.outcome import Outcome
 from eigenstream.cli.runs.request import MonitorRequest
 from eigenstream.cli.runs.stream import Stream, open_stream
-from eigenstream.io import EventPublisher
 from eigenstream.monitoring import Event
 from eigenstream.monitoring.results import most_responsible
 
@@ -35,6 +34,8 @@ def watch(request: MonitorRequest, announce: Announce | None = None) -> Outcome:
 def _announcer(request: MonitorRequest, stream: Stream) -> Announce:
     publisher = None
     if request.publish:
+        from eigenstream.io import EventPublisher  # needs the mqtt extra
+
         connection = EventPublisher(request.publish, read_options(request), note)
         publisher = stream.resources.enter_context(connection)
 
