@@ -448,3 +448,17 @@ def test_copied_channels_in_mixed_units_leave_no_variance_to_whiten():
     assert_allclose(pca.components_ @ pca.components_.T, np.eye(8), atol=1e-12)
     assert_array_equal(pca.explained_variance_[3:], 0)
     assert_allclose(pca.transform(X).std(axis=0, ddof=1), [1] * 3 + [0] * 5, atol=1e-4)
+
+
+@pytest.mark.parametrize("phase", [1, np.exp(1j * np.arange(N))], ids=["real", "complex"])
+@pytest.mark.parametrize("keywords", [{}, {"center": False}, {"standardize": True}])
+def test_all_the_components_of_a_few_wide_rows_need_no_full_eigenproblem(
+    phase, keywords, monkeypatch
+):
+    monkeypatch.delattr(np.linalg, "eigh")
+    X = spiked(40)[0] * phase
+    variances, rows = weighted_pca(X, **keywords)[2:]
+    pca = StreamingPCA(**keywords).fit(X)
+    assert_allclose(pca.explained_variance_, variances, rtol=1e-8, atol=1e-20)
+    assert_allclose(abs(np.vecdot(pca.components_, rows))[:39], 1)
+    assert_allclose(pca.inverse_transform(pca.transform(X)), X, atol=1e-10)

@@ -97,8 +97,9 @@ class Lifecycle(BaseEstimator):
         try:
             state.restore(old_state.arrays())
         except ValueError as error:
+            cause = str(error).rstrip(".")
             raise ValueError(
-                f"The new parameters of {self!r} do not fit what it learnt: {error}. {remedy}"
+                f"The new parameters of {self!r} do not fit what it learnt: {cause}. {remedy}"
             ) from error
         self._install(state, self.n_features_in_, self.dtype_, self._feature_names)
 

@@ -230,8 +230,9 @@ class StreamingPCA(Tracker):
 
     def _new_state(self, n_features: int, dtype: np.dtype) -> Stream:
         parameters.check_flags(whiten=self.whiten)
-        count = int(self.n_components) if isinstance(self.n_components, Integral) else n_features
-        flags = bool(self.center), bool(self.standardize), dtype.kind == "c"
+        is_fixed = isinstance(self.n_components, Integral)
+        count = int(self.n_components) if is_fixed else n_features
+        flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed
         return Stream(Settings(n_features, count, float(self.forgetting_factor), *flags))
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:

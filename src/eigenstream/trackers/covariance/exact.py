@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from eigenstream.trackers.covariance.gram import gram_of_columns
 
@@ -68,8 +69,12 @@ class ExactScatter:
         values, vectors = np.linalg.eigh(matrix)
         values, directions = values[::-1][:count], vectors[:, ::-1][:, :count].conj().T
         if values[-1] < RESOLVED * values[0] and has_mixed_units(matrix.diagonal().real):
-            values, directions = _eigen_in_mixed_units(matrix)
-        return np.maximum(values[:count], 0), np.ascontiguousarray(directions[:count])
+            return _factored_eigen(matrix, count)
+        return np.maximum(values, 0), np.ascontiguousarray(directions)
+
+    def eigen_of_few(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and far quicker, for the scatter of only ``count`` rows."""
+        return _factored_eigen(self.matrix / scale / scale[:, None], count)
 
 
 def has_mixed_units(energies: np.ndarray) -> bool:
@@ -77,13 +82,18 @@ def has_mixed_units(energies: np.ndarray) -> bool:
     return bool(energies.max() > 1e4 * energies.min(initial=np.inf, where=energies > 0))
 
 
-def _eigen_in_mixed_units(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Factor the correlations, which have no units, so that large channels do not drown small."""
+def _factored_eigen(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenpairs from a Cholesky factor of the correlations, in O(n²·rank).
+
+    Correlations have no units, so large channels cannot drown small ones.
+    """
     spreads = np.sqrt(np.maximum(matrix.diagonal().real, 0))
     units = np.where(spreads > 0, spreads, 1)
-    values, vectors = np.linalg.eigh(matrix / units / units[:, None])
-    kept = values > ROUNDING * values[-1]
-    factor = np.sqrt(values[kept, None]) * vectors[:, kept].conj().T * spreads
+    factorise = scipy.linalg.get_lapack_funcs("pstrf", [matrix])
+    triangle, pivots, rank, _ = factorise(matrix / units / units[:, None], tol=10 * ROUNDING)
+    factor = np.zeros((max(rank, count), len(matrix)), matrix.dtype)
+    factor[:rank, pivots - 1] = np.triu(triangle[:rank])
     order = np.argsort(-spreads)  # the SVD is most accurate with the largest columns first
-    _, roots, directions = np.linalg.svd(factor[:, order])
-    return np.pad(roots**2, (0, len(matrix) - len(roots))), directions[:, np.argsort(order)]
+    _, roots, directions = np.linalg.svd((factor * spreads)[:, order], full_matrices=False)
+    roots[rank:] = 0
+    return roots[:count] ** 2, np.ascontiguousarray(directions[:count, np.argsort(order)])

@@ -22,6 +22,8 @@ class Settings(NamedTuple):
     center: bool
     standardize: bool
     is_complex: bool
+    #: Whether ``n_components`` was given as a count.
+    has_fixed_size: bool
 
     @property
     def dtype(self) -> np.dtype:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenstream.trackers.covariance.exact import ROUNDING, has_mixed_units
+from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import Moments
 
@@ -29,8 +29,13 @@ class Snapshot:
     @cached_property
     def eigen(self) -> tuple[np.ndarray, np.ndarray]:
         """The scaled scatter's leading eigenvalues, and their directions with settled signs."""
-        count = self.moments.settings.n_components
-        values, directions = self.moments.scatter.eigen(self.scale, count)
+        settings, scatter = self.moments.settings, self.moments.scatter
+        n_rows = max(self.moments.count, 1)
+        is_short = not settings.has_fixed_size and 2 * n_rows < settings.n_features
+        if is_short and isinstance(scatter, ExactScatter):
+            values, directions = scatter.eigen_of_few(self.scale, n_rows)
+        else:
+            values, directions = scatter.eigen(self.scale, settings.n_components)
         # In mixed units a far smaller variance is real, and both summaries resolve it.
         rounding = 1e-24 if has_mixed_units(self._energies) else ROUNDING
         values = np.where(values > rounding * values[0], values, 0)
