@@ -284,3 +284,15 @@ print({"pandas", "sklearn", "numba"} & set(sys.modules))
     paths = [path, *(path.with_suffix(end) for end in (".parquet", ".jsonl", ".tsv"))]
     assert subprocess.check_output([sys.executable, "-c", program, *paths]).strip() == b"set()"
     assert_array_equal(read(paths[-1]).values, read(path).values)
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_label_like_a_comment_costs_no_row(tmp_path, separator):
+    rows = "".join(f"#{i // 3 + 1},{i % 4}.5,{i % 7}.25\n" for i in range(30))
+    table = read(tmp_path / "a.csv", ("batch,flow,level\n" + rows).replace(",", separator))
+    assert (table.columns, len(table.values)) == (["flow", "level"], 30)
+
+
+def test_a_row_of_whole_numbers_can_be_commented_out(tmp_path):
+    table = read(tmp_path / "a.csv", "flow,level\n3,4\n#9,9\n1,7\n5,2\n")
+    assert table.values.tolist() == [[3, 4], [1, 7], [5, 2]]

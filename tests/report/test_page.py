@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from eigenstream.cli import main
 from eigenstream.report import history
+from eigenstream.report.blocks import event_block
 from eigenstream.report.history import History, Timeline
 from tests.cli.streams import faulty, write_csv
 from tests.programs import needs
@@ -89,3 +90,10 @@ def test_a_browser_shows_names_as_text_and_has_nothing_to_fetch(tmp_path):
     assert not page.tags & {"script", "u", "link", "iframe"}
     links = [value for name, value in page.attributes if re.search("href|src", name)]
     assert all(link.startswith(("#", "data:")) for link in links)
+
+
+def test_a_long_table_starts_with_its_strongest_event():
+    event = {"kind": "alarm", "open": False, "start_time": None, "end_time": None}
+    event |= {"channels": [], "shares": []}
+    events = [event | {"start": i, "end": i, "severity": 9 if i == 4 else 1.1} for i in range(50)]
+    assert [event_block(some, 50).rows[0][1] for some in (events, events[:5])] == ["4", "0"]

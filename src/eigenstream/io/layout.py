@@ -15,6 +15,7 @@ from eigenstream.io.options import InputError, check_width
 #: Stands for any run of spaces and tabs.
 SPACES = " "
 _SEPARATORS = "\t;|,"
+_NUMBERED = re.compile(rf"#\d+($|[{_SEPARATORS}])")
 
 
 class Row(NamedTuple):
@@ -71,9 +72,16 @@ def is_blank(cells: Sequence[Cell]) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 
 
+def is_numbered(cells: Sequence[Cell]) -> bool:
+    """Whether a row starts with a label like ``#12``."""
+    return bool(_NUMBERED.match(str(cells[0])))
+
+
 def is_comment(cells: Sequence[Cell]) -> bool:
-    """Whether a row is a comment or a code fence, as opposed to starting with ``#N/A``."""
+    """Whether a row is a comment or a code fence, unlike one that starts with #N/A or #12."""
     first = str(cells[0]).lstrip()
+    if is_numbered(cells):
+        return False
     return first.startswith(("#", "```")) and (kind_of(first) is not Kind.GAP or first == "#")
 
 

@@ -16,7 +16,7 @@ from eigenstream.io.cells import (
     readings,
 )
 from eigenstream.io.columns import describe_columns
-from eigenstream.io.layout import Row, find_layout, is_blank, is_comment
+from eigenstream.io.layout import Row, find_layout, is_blank, is_comment, is_numbered
 from eigenstream.io.options import InputError
 from eigenstream.io.source import Block, Source
 
@@ -112,7 +112,7 @@ class TableSource(CellSource):
             return False
         if self.named and str(cells[0]).strip("\ufeff ") in names and self._repeats_header(row):
             self.account.events["Repeats of the header passed over: {}."] += 1
-        elif is_comment(cells):
+        elif is_comment(cells) or (0 in self._wordless and is_numbered(cells)):
             self.account.events["Comment lines passed over: {}."] += 1
         elif any(_is_total(cells[i]) for i in self._wordless if i < len(cells)):
             self.account.events["Rows of totals or averages passed over: {}."] += 1

@@ -3,12 +3,13 @@
 from typing import Any
 
 from eigenstream.report import plots
-from eigenstream.report.history import Timeline
+from eigenstream.report.history import Timeline, strength
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.page import Bars, Cards, Plot, Table, svg
 from eigenstream.report.style import figure
 
 _MAX_CARDS = 6
+_EVENTS_IN_VIEW = 6
 
 
 def component_blocks(loadings: Loadings) -> list[Plot | Cards]:
@@ -52,8 +53,10 @@ def event_block(events: list[dict[str, Any]], total: int) -> Table:
     """A table of events, which are the strongest of ``total``."""
     header = ["Event", "Start", "End", "Samples", "Peak", "Channels most responsible"]
     caption = "" if events else "None."
+    if len(events) > _EVENTS_IN_VIEW:  # in order of time, weak ones would hide the one that matters
+        events, caption = sorted(events, key=strength, reverse=True), "The strongest come first."
     if total > len(events):
-        caption = f"The {len(events):,} strongest of {total:,} events."
+        caption += f" These are {len(events):,} of {total:,} events."
     return Table("Events", header, [_event_row(event) for event in events], caption)
 
 

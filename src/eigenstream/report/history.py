@@ -102,9 +102,11 @@ class History:
         return cls(Timeline(**saved["timeline"]), saved["events"], saved["open_event"])
 
 
+def strength(event: dict[str, Any]) -> tuple[bool, float]:
+    """New regimes rank highest, and then the alarms that rose furthest above the limit."""
+    return event["kind"] != "alarm", event["severity"]
+
+
 def strongest(events: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
-    """New regimes, and then the alarms that rose furthest above the limit, in order of time."""
-    kept = heapq.nlargest(
-        count, events, key=lambda event: (event["kind"] != "alarm", event["severity"])
-    )
-    return sorted(kept, key=lambda event: event["start"])
+    """The strongest events, in order of time."""
+    return sorted(heapq.nlargest(count, events, key=strength), key=lambda event: event["start"])

@@ -11,7 +11,7 @@ from eigenstream.cli.options import names
 from eigenstream.cli.runs.request import Request
 from eigenstream.io import ReadOptions, check_output, check_table_format, table_heading
 
-_RESULTS = re.compile(r"pc1.+residual_energy|score.+limit.+alarm")
+_RESULTS = re.compile(r"residual_energy|alarm.{1,12}t2")
 
 
 def is_topic(location: str) -> bool:
