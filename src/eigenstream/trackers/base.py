@@ -29,11 +29,7 @@ class Steps(NamedTuple):
 
 
 class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
-    """A subspace learnt from a stream. All input is checked before any of it is learnt.
-
-    A subclass stores its parameters and supplies ``_new_state``, ``_learn``, ``_fill`` and the
-    learnt attributes.
-    """
+    """A subspace learnt from a stream. All input is checked before any of it is learnt."""
 
     if TYPE_CHECKING:
 
@@ -201,7 +197,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    # What a subclass supplies.
+    # What a subclass supplies, besides `_new_state` and the learnt attributes.
 
     def _learn(self, rows: np.ndarray) -> None:
         """Learn a checked, non-empty piece. It holds NaN only when ``missing="fill"``."""
