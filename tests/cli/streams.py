@@ -24,7 +24,7 @@ def faulty(n_rows, start, stop):
 
 
 def time_of(row):
-    return str(np.datetime64("2024-01-01T00:00:00") + row)
+    return str(np.datetime64("2024-01-01T00:00:00") + np.timedelta64(row, "s"))
 
 
 def csv_text(X, names=NAMES, first=0):

@@ -183,3 +183,13 @@ def test_spare_components_do_not_spoil_the_fills(variant):
         for k in (2, 10)
     ]
     assert errors[1] < 1.2 * errors[0]
+
+
+@pytest.mark.parametrize("method", ["isvd", "past", "opast", "fapi", "pastd", "petrels"])
+@pytest.mark.parametrize(("dtype", "strongest"), [(np.float32, 1e5), (np.float64, 1e7)])
+def test_one_channel_in_far_larger_units(method, dtype, strongest):
+    variances = np.array([strongest, 9, 4, 1, *[0.01] * 6])
+    for seed in range(5):
+        X = np.random.default_rng(seed).standard_normal((4000, 10)) * variances**0.5
+        tracker = Variant(method).make(4, random_state=seed).fit(X.astype(dtype))
+        assert subspace_error(np.eye(10)[:4], tracker.components_) < 0.02

@@ -126,3 +126,12 @@ def test_counters_have_64_bits(variant):
     tracker._state.seen = 2**40
     assert_sound(variant, tracker.partial_fit(X))
     assert tracker.n_samples_seen_ == 2**40 + 2000
+
+
+@every_variant
+@pytest.mark.parametrize("forgetting_factor", [1, 0.99])
+def test_a_steep_spectrum_does_not_wear_the_basis(variant, forgetting_factor):
+    X, signal = make_spiked(50_000, 12, 4, variances=[1000, 9, 4, 1], dtype="f4", random_state=0)
+    tracker = variant.seek(signal, forgetting_factor=forgetting_factor)
+    for block in np.split(X, 50):
+        assert_sound(variant, tracker.partial_fit(block))

@@ -17,6 +17,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import eigenstream
 from eigenstream import GROUSE, HFRANS, ISVD, PAST, PETRELS, Oja
 from eigenstream.datasets import make_spiked
+from eigenstream.kernels.language import LOUDEST
+from eigenstream.trackers.validation import ENERGY_LIMITS
 from tests.variants import VARIANTS
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
@@ -166,6 +168,24 @@ def test_a_new_parameter_takes_effect_in_mid_stream():
     assert tracker.residual_energy(X[-1:])[0] < 1e-20
 
 
+@every_variant
+def test_filling_can_begin_and_end_in_mid_stream(variant):
+    gappy = X.copy()
+    gappy[100:150:7, 2] = np.nan
+    tracker = variant.seek(SIGNAL, standardize=True).fit(gappy[:100])
+    tracker.set_params(missing="fill").partial_fit(gappy[100:150])
+    throughout = variant.seek(SIGNAL, standardize=True, missing="fill").fit(gappy[:150])
+    for name in ("components_", "mean_", "scale_", "noise_variance_"):
+        np.testing.assert_allclose(getattr(tracker, name), getattr(throughout, name), atol=1e-9)
+    assert tracker.set_params(missing="raise").partial_fit(X[150:]).n_samples_seen_ == len(X)
+
+
+@pytest.mark.parametrize("model", [eigenstream.StreamingPCA(3), StandardScaler().fit(X)])
+def test_a_warm_start_needs_a_fitted_streaming_pca(model):
+    with pytest.raises(ValueError, match="takes a fitted StreamingPCA"):
+        PAST(3).start_from(model)
+
+
 def test_trackers_on_threads_do_not_interfere():
     long = np.tile(X, (200, 1))
     with ThreadPoolExecutor(4) as pool:
@@ -208,3 +228,7 @@ def test_data_too_small_for_single_precision_is_refused():
     with pytest.raises(ValueError, match="silence to a float32 model"):
         PAST(3).fit((X * 1e-20).astype(np.float32))
     assert PAST(3).fit(X * 1e-20).explained_variance_ratio_.sum() > 0.9
+
+
+def test_the_kernels_and_the_checks_refuse_the_same_energy():
+    assert {dtype: LOUDEST.of(dtype) for dtype in ENERGY_LIMITS} == ENERGY_LIMITS

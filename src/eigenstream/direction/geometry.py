@@ -136,7 +136,11 @@ def _frame(axes: np.ndarray, dimension: int) -> np.ndarray:
     if dimension == 3:
         return np.eye(3)
     if dimension == 2:
-        return np.array([axes[0], axes[1], _facing(axes[2])])
+        # A symmetric array's own axes within its plane would be chosen by rounding error.
+        normal = _facing(axes[2])
+        first = np.cross(np.eye(3)[1 if abs(normal[1]) < 0.9 else 2], normal)
+        first /= np.linalg.norm(first)
+        return np.array([first, np.cross(normal, first), normal])
     side = np.cross([0, 0, 1], axes[0])
     side = _facing(side / np.linalg.norm(side) if side.any() else axes[1])
     return np.array([axes[0], side, np.cross(axes[0], side)])

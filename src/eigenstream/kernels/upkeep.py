@@ -44,6 +44,19 @@ def maintain(upkeep: Upkeep, basis: Matrix, wear: Real) -> None:
 
 
 @kernel
+def maintain_together(upkeep: Upkeep, basis: Matrix, wear: Real) -> None:
+    """Add to the wear, and orthonormalise all the rows once all are due.
+
+    A least-squares rule lets errors in strong and weak directions cancel. Mending one row alone
+    would undo that, and feed a loop that grows with the spread of the variances.
+    """
+    upkeep.wear += wear
+    if upkeep.wear >= len(basis):
+        upkeep.turn = 0
+        maintain(upkeep, basis, 0)
+
+
+@kernel
 def wear_from(growth: Real, n_rows: int) -> Real:
     """The wear of a step that may multiply the basis's error by ``growth``.
 

@@ -42,8 +42,7 @@ class ISVD(PerSampleTracker):
         check_choice("pimc", self.pimc, (True, False))
         if self.pimc:
             return {"pimc": True}
-        fills = self.missing == "fill"  # otherwise the singular values serve for the variances
-        return {"keeps_covariance": fills, "knows_scores": fills, "ramp": 0}
+        return {"ramp": 0}  # the singular values give the variances, and weigh all samples alike
 
     def _begin(self, state: Any) -> None:
         np.fill_diagonal(state.rotation, 1)

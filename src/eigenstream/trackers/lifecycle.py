@@ -38,6 +38,10 @@ class Lifecycle(BaseEstimator):
     def _check_n_components(self, n_features: int) -> None:
         parameters.check_n_components(self.n_components, n_features)
 
+    def _carry_over(self, state: Any) -> None:
+        """Put what has been learnt into a fresh state that was built for new parameters."""
+        state.restore(self._state.arrays())
+
     def _parameters_changed(self) -> None:
         """Drop whatever was derived from the parameters or from the state object."""
 
@@ -80,7 +84,7 @@ class Lifecycle(BaseEstimator):
 
     def _apply_new_parameters(self) -> None:
         """Move what was learnt into a state built for the parameters as they are now."""
-        old_state = self._state
+        _ = self._state  # raises until fitted
         if not self._has_new_parameters:
             return
         self._check_parameters(self.n_features_in_)
@@ -95,7 +99,7 @@ class Lifecycle(BaseEstimator):
                 )
         state = self._new_state(self.n_features_in_, self.dtype_)
         try:
-            state.restore(old_state.arrays())
+            self._carry_over(state)
         except ValueError as error:
             cause = str(error).rstrip(".")
             raise ValueError(

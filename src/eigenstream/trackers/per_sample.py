@@ -70,7 +70,8 @@ class PerSampleTracker(_Size, Tracker):
             try:
                 row = x if type(x) is ndarray else np.asarray(x)
                 if row.dtype is not dtype or not row.flags.c_contiguous:
-                    row = row.astype(dtype, casting="same_kind")
+                    with np.errstate(over="ignore"):  # the kernel refuses what overflows
+                        row = row.astype(dtype, casting="same_kind")
                 energy: float = self._step(self._address, row)
                 if energy >= 0:
                     return energy
@@ -84,6 +85,11 @@ class PerSampleTracker(_Size, Tracker):
         Unlike ``init``, this also takes over the mean, the scale, the variances and the weight
         of the past. A minor subspace is what the model's first n − k components leave.
         """
+        if not hasattr(model, "weight_"):
+            raise ValueError(
+                f"start_from takes a fitted StreamingPCA, not {model!r}. Fit one, or give another "
+                "PCA's components_ as init."
+            )
         n = model.n_features_in_
         self._check_parameters(n)
         for name in ("center", "standardize"):
@@ -240,6 +246,13 @@ class PerSampleTracker(_Size, Tracker):
         np.fill_diagonal(state.variances.axes, 1)
         self._begin(state)
         return state
+
+    def _carry_over(self, state: Any) -> None:
+        # Only a tracker that fills gaps stores a weight for each channel, and its last sample.
+        state.moments.weights = self._state.moments.weight.value
+        fresh = state.arrays()
+        learnt = {name: array for name, array in self._state.arrays().items() if name in fresh}
+        state.restore(fresh | learnt)
 
     def _seed_statistics(self, state: Any, model: Any, variances: ndarray, rest: float) -> None:
         moments, tracked = state.moments, state.variances

@@ -10,6 +10,7 @@ from eigenstream.kernels.rules.recursive import (
     weigh_scores,
 )
 from eigenstream.kernels.state import scratch
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain_together
 
 
 class Fapi(Approximation):
@@ -35,4 +36,5 @@ class Fapi(Approximation):
         blend(1, self.correction, -dot(self.new_gain, self.shift), self.gain, self.correction)
         add_outer(self.inverse, 1 / memory, -1 / memory, self.gain, self.new_gain)
         add_outer(self.inverse, 1, stretch / memory, self.correction, self.gain)
+        maintain_together(self.upkeep, self.basis, ROUTINE_WEAR)
         return outside

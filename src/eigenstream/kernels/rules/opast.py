@@ -10,6 +10,7 @@ from eigenstream.kernels.rules.recursive import (
     update_inverse,
     weigh_scores,
 )
+from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain_together
 
 
 class Opast(Approximation):
@@ -22,4 +23,5 @@ class Opast(Approximation):
         share = 1 / (memory + weigh_scores(self))
         update_inverse(self, memory, share)
         turn_orthonormally(self, outside, scale(share, self.gain, self.gain))
+        maintain_together(self.upkeep, self.basis, ROUTINE_WEAR)
         return outside

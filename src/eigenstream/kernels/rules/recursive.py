@@ -15,7 +15,6 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.passes import add_outer, clear, combine, dot, multiply
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain
 
 WORST_CONDITION = ByPrecision(0.1 * 2.0**23, 0.1 * 2.0**52)  # beyond it, P is mostly rounding
 LARGE_STEP = 0.003  # what a step may add to a row's energy, when the steps are automatic
@@ -100,5 +99,4 @@ def turn_orthonormally(state: Approximation, outside: Real, gain_energy: Real) -
     stretch = sqrt(1 + outside * gain_energy)
     combine(state.basis, -outside / (1 + stretch), state.gain, state.residual, state.residual)
     add_outer(state.basis, 1, 1 / stretch, state.residual, state.gain)
-    maintain(state.upkeep, state.basis, ROUTINE_WEAR)
     return stretch
