@@ -72,6 +72,8 @@ def speed_rows(n, k, n_samples, batches):
 
 def publish_speed():
     blocks, single = zip(*(speed_rows(*size) for size in SIZES), strict=True)
+    X, truth = make_spiked(SIZES[0][2], *SIZES[0][:2], random_state=0)
+    offset = microseconds(lambda: StreamingPCA(len(truth)), X + 100, truth, 3)
     header = ["Size", "Samples", "StreamingPCA", "IncrementalPCA", "Speed-up", "PCA", "Speed-up"]
     publish(
         "performance.md",
@@ -80,8 +82,8 @@ def publish_speed():
         "`python -m benchmarks.streaming_pca`: µs a sample to learn the spiked model and read "
         "`components_`, in float64 on one thread. IncrementalPCA has the best of three batch "
         "sizes. Every result's error is within 25% of batch PCA's expected error. Wide data with "
-        "no gap in its spectrum takes StreamingPCA up to about twice as long, and narrow data "
-        "with offsets beyond its spread about a sixth longer.\n\n"
+        "no gap in its spectrum takes StreamingPCA up to about twice as long. The "
+        f"first size takes {offset:.3g} µs when the channels have offsets beyond their spread.\n\n"
         f"{table(header, blocks)}\n\n"
         "`partial_fit` with one row a call, in µs:\n\n"
         f"{table(['Size', 'StreamingPCA', 'IncrementalPCA', 'Speed-up'], single)}",

@@ -61,7 +61,7 @@ class ParquetSource(CellSource):
             ) from None
 
     def _blocks(self) -> Iterator[Block]:
-        rows = max(2 * BLOCK_VALUES // len(self._fields), 128)
+        rows = max(BLOCK_VALUES // len(self._fields), 128)
         batches = read_batches(self._file, self._fields + self._time_fields, rows)
         done = 0
         with self._named_errors():

@@ -23,6 +23,7 @@ def read_head(file: pq.ParquetFile, rows: int) -> list[pa.Array]:
     for bundle in _bundles(names, file.metadata.row_group(0).num_rows):
         batch = next(file.iter_batches(rows, columns=bundle, use_threads=False))
         columns |= {name: batch[name] for name in bundle}
+        _release_pages()
     return [columns[name] for name in names]
 
 
@@ -42,6 +43,7 @@ def read_batches(file: pq.ParquetFile, names: list[str], rows: int) -> Iterator[
                     schema, data = _serialized(batch.select(bundle))
                     pieces.setdefault(number, []).append((schema, spill.tell(), len(data)))
                     spill.write(data)
+                _release_pages()
             for places in pieces.values():
                 columns = []
                 for schema, start, size in places:
@@ -50,6 +52,11 @@ def read_batches(file: pq.ParquetFile, names: list[str], rows: int) -> Iterator[
                         pa.py_buffer(spill.read(size)), schema
                     ).columns
                 yield pa.RecordBatch.from_arrays(columns, names=names)
+
+
+def _release_pages() -> None:
+    """Arrow's allocator would sit on a finished bundle's pages while the next takes new ones."""
+    pa.default_memory_pool().release_unused()
 
 
 def _bundles(names: list[str], length: int) -> list[list[str]]:

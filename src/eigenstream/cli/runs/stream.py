@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import typer
+from threadpoolctl import threadpool_limits
 
 from eigenstream.cli.messages import note
 from eigenstream.cli.runs.batch import Batch, batches_of
@@ -17,6 +18,8 @@ from eigenstream.cli.runs.resuming import Places, cut_back, table_endings
 from eigenstream.cli.runs.terminal import Stop, progress_bar, stop_on_signals
 from eigenstream.io import Account, Source, open_sink, open_source
 from eigenstream.windows import Windower
+
+NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
 
 
 @contextmanager
@@ -69,7 +72,7 @@ class Stream:
 
     def run(self, model: Any, learn: Callable[[Batch], None]) -> None:
         """Hand ``learn`` each sample that ``model`` has not seen, and leave the model saved."""
-        with progress_bar("Learning", not self.request.rows_to_stdout) as show:
+        with self._working("Learning") as show:
             for index, source in enumerate(self._sources()):
                 self.source = source
                 for _ in self._learn_source(model, learn):
@@ -93,7 +96,7 @@ class Stream:
         used = self.position.windower
         windower = None if used is None else Windower(used.window, used.hop)
         rows = 0
-        with progress_bar("Scoring", not self.request.rows_to_stdout) as show:
+        with self._working("Scoring") as show:
             for index, source in enumerate(self._sources()):
                 for batch in batches_of(source):
                     yield from batch.samples(windower)
@@ -125,6 +128,16 @@ class Stream:
         return self.resources.enter_context(
             open_sink(path, names, time_name=self.time_name, live=in_place, append=resumed)
         )
+
+    @contextmanager
+    def _working(self, title: str) -> Iterator[Callable[[float | None, int], None]]:
+        # Between small products BLAS's threads spin, on the cores that the reader needs.
+        threads = 1 if len(self.names) <= NARROW else None
+        with (
+            threadpool_limits(threads, "blas"),
+            progress_bar(title, not self.request.rows_to_stdout) as show,
+        ):
+            yield show
 
     def _learn_source(self, model: Any, learn: Callable[[Batch], None]) -> Iterator[None]:
         """Learn the current source, yielding after each batch."""
