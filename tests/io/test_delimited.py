@@ -204,11 +204,15 @@ def test_a_quote_that_never_closes_costs_only_its_cell(path):
 
 
 def test_a_last_number_that_is_cut_short_is_not_used(path):
-    text = "a,b\n" + "1.125,2.375\n" * 30
+    text = "a,b\n" + "1.125,2.375\n1.125,2.370\n" * 15
     assert read(path, text + "1.125,2.3").notes == [
         "Skipped 1 malformed record: line 32, which is cut off."
     ]
     assert read(path, text + "1.125,2.300").rows == 31
+
+
+def test_a_short_last_number_is_whole_where_trailing_zeros_are_dropped(path):
+    assert read(path, "a,b\n" + "1.125,2.375\n" * 30 + "1.125,2.37").rows == 31
 
 
 @pytest.mark.usefixtures("small_chunks")

@@ -134,13 +134,16 @@ class DelimitedSource(TableSource):
             yield chunk
 
     def _is_cut(self, last: Chunk) -> bool:
-        """Whether an unfinished last line ends in fewer decimals than the 20 before it all do."""
+        """Whether an unfinished last line ends in fewer decimals than its column's fixed number."""
         if last.first_line == self._layout.first_line:
             return False
-        earlier = self._last_text.rsplit(b"\n", 21)[-21:-1]
-        decimals = {len(_decimals(line)) for line in earlier}
+        earlier = self._last_text.rsplit(b"\n", 101)[-101:-1]
+        endings = [ending for line in earlier if (ending := _decimals(line))]
+        decimals = set(map(len, endings))
         is_channel = len(self._layout.names) - 1 in self._channels
-        is_regular = is_channel and len(earlier) == 20 and len(decimals) == 1
+        # Most writers drop trailing zeros, so only a kept one shows that the number is fixed.
+        is_padded = any(ending.endswith(b"0") for ending in endings)
+        is_regular = is_channel and is_padded and len(endings) >= 20 and len(decimals) == 1
         return is_regular and len(_decimals(last.text)) < decimals.pop()
 
     def _finish(self, chunk: Chunk, block: Block | None, texts: Counter[str]) -> Iterator[Block]:
