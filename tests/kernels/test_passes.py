@@ -45,7 +45,7 @@ def test_passes_equal_numpy(dtype, native, n, k, seed):
     random, state = np.random.default_rng(seed), Bench(dtype, n=n, k=k)
     state.basis = rows = noise(random, (k, n), dtype) / (2 * n)
     state.keep = keep = random.random(k)
-    surrounded = np.full(n + 32, np.nan, dtype)  # a read past the end would show
+    surrounded = np.full(n + 64, np.nan, dtype)  # a read past the end would show
     surrounded[1 : n + 1] = sample = noise(random, (n,), dtype) / 4
     if native:
         energy = compiled(run_passes, Bench, state.dtype)(state.address, surrounded[1 : n + 1])

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from eigenstream.kernels.language import kind_of
 from eigenstream.kernels.sources import source_digest
 
-VECTOR_BYTES = 64  # rows are padded and aligned to this
+VECTOR_BYTES = 64  # complex numbers take two; rows are aligned, and padded to whole vectors
 ARRAY_KINDS = ("Vector", "RealVector", "Matrix", "RealMatrix")
 
 
@@ -135,7 +135,8 @@ class State:
 
 
 def _aligned_zeros(rows: int, length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    row_bytes = -(-length * dtype.itemsize // VECTOR_BYTES) * VECTOR_BYTES
+    n_lanes = VECTOR_BYTES * 8 // np.finfo(dtype).bits
+    row_bytes = -(-length // n_lanes) * n_lanes * dtype.itemsize
     memory = np.zeros(rows * row_bytes + VECTOR_BYTES, np.uint8)
     start = -memory.ctypes.data % VECTOR_BYTES
     aligned = memory[start : start + rows * row_bytes]

@@ -27,7 +27,7 @@ from eigenstream.kernels.native.simd import (
     shuffle,
     splat,
 )
-from eigenstream.kernels.state import ARRAY_KINDS, State
+from eigenstream.kernels.state import ARRAY_KINDS, VECTOR_BYTES, State
 
 WORD = ir.IntType(64)
 ADDRESS, ROWS, LENGTH, STRIDE = range(4)
@@ -105,7 +105,7 @@ def _load_lanes(builder: Any, kind: Array, array: ir.Value, index: ir.Value) -> 
     flat = ir.VectorType(entry.part, entry.n_lanes * n_parts)
     place = builder.bitcast(_place(builder, array, index), flat.as_pointer())
     if kind.padded:
-        value = builder.load(place)
+        value = builder.load(place, align=VECTOR_BYTES)
     else:
         # Only the last vector needs a mask, which some processors must apply entry by entry.
         left = builder.sub(builder.extract_value(array, LENGTH), index)
@@ -147,7 +147,8 @@ def _define_setitem(array: types.Type, index: types.Type, value: types.Type) -> 
         parts = wide.split(builder, lanes)
         order = [j + part * wide.n_lanes for j in range(wide.n_lanes) for part in range(len(parts))]
         flat = shuffle(builder, parts[0], parts[-1], order)
-        builder.store(flat, builder.bitcast(_place(builder, vector, i), flat.type.as_pointer()))
+        place = builder.bitcast(_place(builder, vector, i), flat.type.as_pointer())
+        builder.store(flat, place, align=VECTOR_BYTES)
 
     def store(context: Any, builder: Any, target: Any, i: Any, number: ir.Value) -> None:
         is_local = isinstance(array, Registers)

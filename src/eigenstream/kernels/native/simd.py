@@ -38,7 +38,7 @@ class Number(types.Type):
     def __init__(self, data: str, is_complex: bool = False, wide: bool = False) -> None:
         self.data, self.is_complex, self.wide = data, is_complex, wide
         self.bits = np.finfo(data).bits
-        self.n_lanes = VECTOR_BYTES // np.dtype(data).itemsize
+        self.n_lanes = VECTOR_BYTES * 8 // self.bits
         super().__init__(f"{'Complex' if is_complex else 'Real'}{'Lanes' * wide}_{data}")
 
     def but(self, **changes: bool) -> "Number":
