@@ -1,5 +1,8 @@
 import json
 import signal
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +75,19 @@ def test_track_learns_a_topic_in_windows(broker):
         process.send_signal(signal.SIGINT)
         result = json.loads(process.communicate()[0])
     np.testing.assert_allclose(result["mean"], X[:, 0].reshape(2, 300).mean(axis=0))
+
+
+def test_the_manuals_example_raises_an_alarm(broker):
+    page = (Path(__file__).parents[2] / "docs/live.md").read_text("utf-8")
+    example = page.partition("```py\n")[2].partition("```")[0]
+    program = [sys.executable, "-u", "-c", example.replace("mqtt://localhost", broker.url)]
+    with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as process:
+        deadline = threading.Timer(90, process.kill)
+        deadline.start()
+        try:
+            broker.wait_for_subscriber("plant/pump")
+            broker.publish("plant/pump", messages(faulty(900, 700, 720)))
+            assert "alarm\n" in process.stdout
+        finally:
+            deadline.cancel()
+            process.kill()
