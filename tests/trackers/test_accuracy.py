@@ -186,7 +186,8 @@ def test_spare_components_do_not_spoil_the_fills(variant):
 
 
 @pytest.mark.parametrize("method", ["isvd", "past", "opast", "fapi", "pastd", "petrels"])
-@pytest.mark.parametrize(("dtype", "strongest"), [(np.float32, 1e5), (np.float64, 1e7)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("strongest", [1e5, 1e7])
 def test_one_channel_in_far_larger_units(method, dtype, strongest):
     variances = np.array([strongest, 9, 4, 1, *[0.01] * 6])
     for seed in range(5):

@@ -1,7 +1,6 @@
 """PETRELS: each channel regresses on the least-squares scores of the samples that it was in."""
 
 from eigenstream.kernels.language import (
-    ByPrecision,
     Matrix,
     Real,
     RealVector,
@@ -18,10 +17,8 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
 from eigenstream.kernels.passes import blend, combine, project, scale
-from eigenstream.kernels.rules.recursive import Recursive, remember
+from eigenstream.kernels.rules.recursive import WORST_CONDITION, Recursive, remember
 from eigenstream.kernels.state import scratch, setting, stored
-
-WORST_CONDITION = ByPrecision(1e9, 1e24)  # of P, whose root needs only half the digits
 
 
 class Petrels(Recursive):

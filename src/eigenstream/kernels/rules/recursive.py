@@ -2,6 +2,7 @@
 
 from eigenstream.kernels.driver import Subspace
 from eigenstream.kernels.language import (
+    EPSILON,
     SILENCE,
     ByPrecision,
     Matrix,
@@ -16,7 +17,9 @@ from eigenstream.kernels.language import (
 from eigenstream.kernels.passes import add_outer, clear, combine, dot, multiply
 from eigenstream.kernels.state import scratch, setting, stored
 
-WORST_CONDITION = ByPrecision(0.1 * 2.0**23, 0.1 * 2.0**52)  # beyond it, P is mostly rounding
+# Bounds on P's condition. Past the first, rounding hides its smallest eigenvalues.
+RESOLVED_CONDITION = ByPrecision(0.1 * 2.0**23, 0.1 * 2.0**52)
+WORST_CONDITION = ByPrecision(1e9, 1e24)
 LARGE_STEP = 0.003  # what a step may add to a row's energy, when the steps are automatic
 
 
@@ -65,6 +68,10 @@ def weigh_scores(state: Approximation) -> Real:
     for j in range(len(state.inverse)):
         trace += real(state.inverse[j][j])
     sound = trace > 0 and trace <= WORST_CONDITION / state.scatter
+    if sound and trace > RESOLVED_CONDITION / state.scatter:
+        # Lifting them costs the strongest directions a larger step, which they can afford.
+        for j in range(len(state.inverse)):
+            state.inverse[j][j] += 4 * trace * EPSILON
     leverage = 0.0
     for _ in range(2):
         if not sound:
