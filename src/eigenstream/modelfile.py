@@ -42,16 +42,6 @@ class SavedModel:
     arrays: dict[str, np.ndarray]
     metadata: dict[str, Any] = field(default_factory=dict)
 
-    def embed(self, name: str, inner: "SavedModel") -> None:
-        """Keep another model inside this one."""
-        self.details[name] = [inner.kind, inner.parameters, inner.details]
-        self.arrays.update({f"{name}.{key}": array for key, array in inner.arrays.items()})
-
-    def embedded(self, name: str) -> "SavedModel":
-        """The model that ``embed`` kept under ``name``."""
-        kind, parameters, details = self.details[name]
-        return SavedModel(kind, parameters, details, with_prefix(self.arrays, f"{name}."))
-
 
 def with_prefix(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
     """The arrays whose names start with ``prefix``, named without it."""
