@@ -5,7 +5,7 @@ readings, and not only of their innovations, is watched too.
 """
 
 from eigenstream.kernels.language import Real, RealVector, Vector, kernel, lanes, sqrt
-from eigenstream.kernels.monitor_channels import LARGEST_DEVIATION, Channels, magnitude, ratio
+from eigenstream.kernels.monitor_channels import LARGEST_DEVIATION, Channels, ratio
 from eigenstream.kernels.monitor_subspace import Gaussian, expect
 from eigenstream.kernels.passes import combine, project
 from eigenstream.kernels.state import State, scratch, stored
@@ -26,7 +26,7 @@ def weigh(
     """Find the residual of the readings that gave these innovations."""
     for i in lanes(innovations):
         predicted = channels.prediction[i]
-        unit = max(channels.scale[i], magnitude(predicted) / LARGEST_DEVIATION)
+        unit = max(channels.scale[i], abs(predicted) / LARGEST_DEVIATION)
         balance.residual[i] = ratio(predicted, unit) + innovations[i]
     if has_gaps:  # a long gap's filling strays, and must not show in the other channels
         expect(model, channels.observed, 1, balance.residual)

@@ -50,12 +50,6 @@ class Channels(State):
 
 
 @kernel
-def magnitude(value: Real) -> Real:
-    """The absolute value."""
-    return max(value, -value)
-
-
-@kernel
 def clip(value: Real, bound: Real) -> Real:
     """The nearest value within ±bound."""
     return min(max(value, -bound), bound)
@@ -102,13 +96,11 @@ def standardise(channels: Channels, after_outlier: bool, out: Vector) -> Real:
         origin = channels.last[i]
         if after_outlier:  # the way back from a spike is not a second spike
             earlier = channels.before_last[i]
-            is_back = channels.observed[i] * magnitude(reading - earlier) <= magnitude(
-                reading - origin
-            )
+            is_back = channels.observed[i] * abs(reading - earlier) <= abs(reading - origin)
             origin = where(is_back, earlier, origin)
         prediction = persistence * centred(channels, i, origin)
         error = channels.observed[i] * (centred(channels, i, reading) - prediction)
-        out[i] = ratio(error, max(scale, magnitude(error) / LARGEST_DEVIATION))
+        out[i] = ratio(error, max(scale, abs(error) / LARGEST_DEVIATION))
 
         doubt = persistence * persistence * channels.doubt[i]
         channels.trust[i] = channels.observed[i] / sqrt(1 + doubt)
@@ -162,13 +154,13 @@ def advance(channels: Channels, innovations: Vector) -> None:
         streak = channels.observed[i] * (channels.streak[i] + 1)
 
         # A change that is undone at once may be a spike, which says nothing of the resolution.
-        change = where(streak > 2, magnitude(last - channels.before_last[i]), 0)
-        change = where(magnitude(reading - channels.before_last[i]) > 0, change, 0)
+        change = where(streak > 2, abs(last - channels.before_last[i]), 0)
+        change = where(abs(reading - channels.before_last[i]) > 0, change, 0)
         known = channels.resolution[i]
         finest = where(known > 0, min(known, change), change)
         channels.resolution[i] = where(change > 0, finest, known)
 
-        still = where(magnitude(reading - last) > 0, 0, channels.still[i] + 1)
+        still = where(abs(reading - last) > 0, 0, channels.still[i] + 1)
         channels.still[i] = where(is_observed, still, channels.still[i])
         channels.streak[i] = min(streak, 2)
         carried = channels.persistence[i] * channels.persistence[i] * channels.doubt[i]
