@@ -86,6 +86,12 @@ def fill(state: Subspace) -> Real:
 
 
 @kernel
+def is_refused(energy: Real) -> bool:
+    """Whether a sample of this energy is not finite, or too large to learn."""
+    return not is_finite(energy) or energy > LOUDEST
+
+
+@kernel
 def admit(state: Subspace, sample: Vector) -> Real:
     """Copy a sample in and return its energy, or a negative number if it must be refused."""
     if state.fills_gaps:
@@ -94,7 +100,7 @@ def admit(state: Subspace, sample: Vector) -> Real:
             return -1
     else:
         energy = scale(1, sample, state.sample)
-    if not is_finite(energy) or energy > LOUDEST:
+    if is_refused(energy):
         return -1
     return energy
 

@@ -4,7 +4,7 @@ In Python, NumPy applies a model to many rows at once. So these kernels are only
 and may ask ``isinstance`` of a state, which the translator settles.
 """
 
-from eigenstream.kernels.driver import ACCEPTED, NOT_FINITE, Subspace, absorb, prepare
+from eigenstream.kernels.driver import ACCEPTED, NOT_FINITE, Subspace, absorb, is_refused, prepare
 from eigenstream.kernels.language import (
     EPSILON,
     LOUDEST,
@@ -14,7 +14,6 @@ from eigenstream.kernels.language import (
     Vector,
     abs2,
     across,
-    is_finite,
     kernel,
     lanes,
     rounded,
@@ -49,7 +48,7 @@ def update(state: Subspace, sample: Vector) -> int:
     1e30, is refused and leaves every byte of the state unchanged.
     """
     energy = energy_of(sample)
-    if not is_finite(energy) or energy > LOUDEST:
+    if is_refused(energy):
         return NOT_FINITE
     copy(sample, state.sample)
     absorb(state, prepare(state, energy))
@@ -112,11 +111,11 @@ def residual_energy(state: Subspace, sample: Vector) -> Real:
     one. A sample that the update would refuse gives 1e30. Only working space changes.
     """
     outside = energy_of(sample)
-    if not is_finite(outside) or outside > LOUDEST:
+    if is_refused(outside):
         return LOUDEST
     load_normalised(state, sample)
     outside = energy_of(state.sample)
-    if not is_finite(outside) or outside > LOUDEST:
+    if is_refused(outside):
         return LOUDEST
     inside = project(state.basis, state.sample, state.scores)
     if state.gaps.spans_noise:
