@@ -9,7 +9,7 @@ import subprocess
 from benchmarks.publish import DOCS, publish, table
 from eigenstream import export
 from eigenstream.export import paper, toolchain
-from eigenstream.export.emulator import CLOCK_HZ, WATTS, Cost, measure
+from eigenstream.export.emulator import CLOCK_HZ, WATTS, DeviceCost, measure
 from eigenstream.report import style
 
 PAGE = "microcontrollers.md"
@@ -33,7 +33,7 @@ def kb(size: int) -> str:
 
 
 def publish_tables() -> None:
-    rows: list[tuple[str, paper.Case, Cost, Cost]] = []
+    rows: list[tuple[str, paper.Case, DeviceCost, DeviceCost]] = []
     for label, case in paper.CASES.items():
         for changes in [{}, {"complement": True}] if case.is_minor else [{}]:
             fast, plain = (

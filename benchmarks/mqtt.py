@@ -13,8 +13,8 @@ from paho.mqtt import client as paho
 from benchmarks.publish import publish, table
 from eigenstream import Monitor
 from eigenstream.io import ReadOptions, open_source
-from eigenstream.io.broker import parse_address
-from eigenstream.io.subscription import Subscription
+from eigenstream.io.mqtt.broker import parse_address
+from eigenstream.io.mqtt.subscription import Subscription
 from tests.mosquitto import Mosquitto
 
 MESSAGES = 30_000

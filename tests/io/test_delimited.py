@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import Account, InputError, delimited, lines, open_source
+from eigenstream.io import InputError, ReadReport, open_source
+from eigenstream.io.text import delimited, lines
 from tests.io.reading import read
 
 NAMES = ["flow", "temp", "rpm"]
@@ -228,7 +229,7 @@ def test_a_second_pass_starts_afresh(path):
 
 
 def test_accounts_add_up(path):
-    total = Account()
+    total = ReadReport()
     for _ in range(2):
         total.merge(read(path, CLEAN.replace("950", "Bad")).source.account)
     assert (total.rows, total.gaps_by_column, total.text_cells) == (10, {"rpm": 2}, {"Bad": 2})

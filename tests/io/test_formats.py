@@ -9,7 +9,8 @@ import pytest
 import soundfile
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import InputError, NpySource, row_groups
+from eigenstream.io import InputError, NpySource
+from eigenstream.io.formats import row_groups
 from tests.io.reading import read
 
 TIMES = [datetime(2024, 1, day, 10) for day in (1, 2, 3)]

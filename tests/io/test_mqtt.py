@@ -7,7 +7,8 @@ from threading import Event
 
 import pytest
 
-from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source, subscription
+from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source
+from eigenstream.io.mqtt import subscription
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
 

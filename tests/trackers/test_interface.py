@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import eigenstream
 from eigenstream import GROUSE, HFRANS, ISVD, PAST, PETRELS, Oja
 from eigenstream.datasets import make_spiked
-from eigenstream.kernels.language import LOUDEST
+from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.trackers.validation import ENERGY_LIMITS
 from tests.variants import VARIANTS
 
@@ -231,4 +231,4 @@ def test_data_too_small_for_single_precision_is_refused():
 
 
 def test_the_kernels_and_the_checks_refuse_the_same_energy():
-    assert {dtype: LOUDEST.of(dtype) for dtype in ENERGY_LIMITS} == ENERGY_LIMITS
+    assert {dtype: MAX_ENERGY.of(dtype) for dtype in ENERGY_LIMITS} == ENERGY_LIMITS

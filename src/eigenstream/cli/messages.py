@@ -7,6 +7,19 @@ import sys
 from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
+
+
+def with_flags(text: str) -> str:
+    """Spell the keywords that the library names, such as `header=False`, as flags."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1].replace("_", "-"), match[2]
+        if value in (None, "True", "False"):
+            return f"--no-{name}" if value == "False" else f"--{name}"
+        return f"--{name} {value}"
+
+    return _KEYWORD.sub(flag, text)
 
 
 def printable(text: str) -> str:
@@ -16,7 +29,7 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     """Tell the user something that is not a result."""
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(with_flags(text)), file=sys.stderr, flush=True)
 
 
 def print_json(result: dict[str, Any], file: TextIO | None = None) -> None:

@@ -16,7 +16,7 @@ from eigenstream.cluster.sketch import Sketch, eigenpairs
 from eigenstream.cluster.tiles import Tiles
 from eigenstream.io.options import ReadOptions
 from eigenstream.network import checks
-from eigenstream.network.node import SILENCE, Array, adjoint
+from eigenstream.network.node import MIN_ENERGY, Array, adjoint
 from eigenstream.trackers.parameters import MAX_COMPONENTS, check_flags, check_forgetting
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ class MPITracker:
         else:
             sketch = basis @ adjoint(basis) @ learner.scatter @ basis
             components, energies = eigenpairs(basis, sketch)
-            energies *= (scatter / scale**2).sum() / max(energy, energies.sum(), SILENCE)
+            energies *= (scatter / scale**2).sum() / max(energy, energies.sum(), MIN_ENERGY)
         k = self.n_components
         model = StreamingPCA(
             k,

@@ -13,7 +13,7 @@ from eigenstream.network.node import LARGEST_READING, Array, Centring, Nodes
 from eigenstream.trackers.covariance.moments import channel_scale
 
 
-class Channels:
+class ColumnScaler:
     """The running mean and scatter of some columns, which centre and scale their blocks."""
 
     def __init__(self, width: int, dtype: np.dtype, center: bool, standardize: bool) -> None:
@@ -72,7 +72,8 @@ class Pipeline:
         self.ranks, self.rule, self.share = ranks, rule, share
         tiles, dtype = share.tiles, share.dtype
         self.channels = [
-            Channels(tiles.tile_width, dtype, share.center, standardize) for _ in range(tiles.count)
+            ColumnScaler(tiles.tile_width, dtype, share.center, standardize)
+            for _ in range(tiles.count)
         ]
         self.arriving, self.summing = (tiles.zeros(share.block_size, dtype) for _ in range(2))
         self.retention = share.forgetting_factor**share.block_size

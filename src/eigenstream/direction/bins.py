@@ -9,8 +9,8 @@ from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.driver import learn
 from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
 from eigenstream.kernels.passes import clear, multiply
+from eigenstream.kernels.reorthogonalisation import maintain
 from eigenstream.kernels.rules.isvd import Isvd
-from eigenstream.kernels.upkeep import maintain
 from eigenstream.trackers import frames
 from eigenstream.windows import Windower
 
@@ -81,7 +81,7 @@ class Bins:
         self._windower = Windower(frame, hop)
         self._taper = (np.hanning(frame + 1)[:-1] / frame).astype(np.float32)
         self._pending = np.empty((0, n_bins, n_channels), _DTYPE)
-        self._state = Isvd(_DTYPE, n=n_channels, k=k, leak=1 - MEMORY)
+        self._state = Isvd(_DTYPE, n=n_channels, k=k, one_minus_beta=1 - MEMORY)
         start = frames.random((k, n_channels), _DTYPE, random_state=0)
         self._bases = np.tile(start.astype(_DTYPE), (n_bins, 1, 1))
         self._energies = np.zeros((n_bins, k + 1), np.float32)

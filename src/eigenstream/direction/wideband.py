@@ -14,7 +14,7 @@ from eigenstream.direction.search import Search
 from eigenstream.trackers.parameters import check_number
 
 SPEED_OF_SOUND = 343.0  # in air at 20 °C, in m/s
-LOUDEST = 1e12  # the bins' energies must fit single precision
+MAX_ENERGY = 1e12  # the bins' energies must fit single precision
 _PIECE = 2**19  # readings worked on together
 _SNAPSHOTS = (1 + MEMORY) / (1 - MEMORY)  # that a bin's tracker remembers, in effect
 
@@ -166,11 +166,11 @@ class WidebandMUSIC:
                 f"X holds {readings.dtype} of shape {readings.shape}. Give real readings, with a "
                 f"column for each of the {len(self.array)} positions."
             )
-        if readings.size and not (readings.min() > -LOUDEST and readings.max() < LOUDEST):
-            row, column = np.argwhere(~(np.abs(readings) < LOUDEST))[0]
+        if readings.size and not (readings.min() > -MAX_ENERGY and readings.max() < MAX_ENERGY):
+            row, column = np.argwhere(~(np.abs(readings) < MAX_ENERGY))[0]
             raise ValueError(
                 f"Channel {column + 1} reads {readings[row, column]} in row {row} of this block. "
-                f"Give finite readings within ±{LOUDEST:g}."
+                f"Give finite readings within ±{MAX_ENERGY:g}."
             )
         return readings
 

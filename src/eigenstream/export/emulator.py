@@ -26,7 +26,7 @@ _ENABLE_FPU = 1 << 30
 
 
 @dataclass(frozen=True)
-class Cost:
+class DeviceCost:
     """Counted instructions and bytes, and the time and energy that they suggest."""
 
     processor: str
@@ -155,7 +155,7 @@ def measure(
     samples: ArrayLike | None = None,
     processor: str = "cortex-m7",
     optimisation: str = "-Ofast",
-) -> Cost:
+) -> DeviceCost:
     """Count an update's instructions, RAM and flash in Unicorn.
 
     ``samples`` are rows to learn; by default they are drawn to resemble the model's data.
@@ -175,7 +175,7 @@ def measure(
     for name, function in library.unit.public.items():  # any of them may need the most stack
         inputs = [np.resize(rows[0], a.shape) for a in function.arguments if not a.is_output]
         emulator.call(name, *inputs)
-    return Cost(
+    return DeviceCost(
         processor=processor,
         n_samples=len(rows),
         mean_instructions=round(sum(counts) / len(counts)),

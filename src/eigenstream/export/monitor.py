@@ -8,8 +8,8 @@ from eigenstream.export import precision
 from eigenstream.export.library import Library, SelfTest, check_size
 from eigenstream.export.names import check_name
 from eigenstream.export.translator.unit import Entry
-from eigenstream.kernels import monitor_readout as readout
-from eigenstream.kernels.language import EPSILON, LOUDEST
+from eigenstream.kernels.language import EPSILON, MAX_ENERGY
+from eigenstream.kernels.monitor import readout
 from eigenstream.monitoring import Monitor
 
 N_TEST_SAMPLES = 24
@@ -72,9 +72,9 @@ def _check_channels(monitor: Monitor) -> None:
     channels = monitor._state.channels
     level = np.abs(channels.anchor + channels.mean).astype(float)
     movement = np.maximum(np.minimum(channels.spread, channels.jitter), channels.resolution)
-    finest = np.maximum(FEWEST_STEPS * EPSILON.single * level, 1 / LOUDEST.single)
+    finest = np.maximum(FEWEST_STEPS * EPSILON.single * level, 1 / MAX_ENERGY.single)
     is_lost = (channels.spread > 0) & (movement < finest)
-    for i in np.flatnonzero(is_lost | (level + 10 * channels.spread > LOUDEST.single)):
+    for i in np.flatnonzero(is_lost | (level + 10 * channels.spread > MAX_ENERGY.single)):
         raise ValueError(
             f"The C library works in float32, which cannot follow {monitor.channel_names_[i]!r}: "
             f"it moves by about {movement[i]:.3g} around {level[i]:.3g}. Subtract its offset or "

@@ -11,7 +11,7 @@ import eigenstream
 from eigenstream import export
 from eigenstream.datasets import make_spiked
 from eigenstream.export.board import Board
-from eigenstream.export.emulator import Cost, measure
+from eigenstream.export.emulator import DeviceCost, measure
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import frames
 
@@ -63,13 +63,13 @@ def cost(
     n_samples: int = 200,
     optimisation: str = "-Ofast",
     **changes: Any,
-) -> Cost:
+) -> DeviceCost:
     """What an update costs on a Cortex-M7, over the first samples from a random start."""
     library = export.build(case.tracker(n_features, **changes), n_features=n_features)
     return measure(library, samples(n_samples, n_features)[0], optimisation=optimisation)
 
 
-def costs(n_samples: int = 200) -> dict[str, Cost]:
+def costs(n_samples: int = 200) -> dict[str, DeviceCost]:
     """Tables III and IV."""
     return {label: cost(case, n_samples=n_samples) for label, case in CASES.items()}
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenstream.export.library import SelfTest
-from eigenstream.kernels.language import LOUDEST
+from eigenstream.kernels.language import MAX_ENERGY
 
 N_TEST_SAMPLES = 24
 TOLERANCE = 1e-3  # of a test sample's energy
@@ -64,7 +64,7 @@ def _energy(tracker: Any) -> float:
 def _in_units(tracker: Any, normalised: NDArray[Any]) -> NDArray[Any]:
     """Undo the centring and scaling, but stay well under the energy that is refused."""
     deviations = normalised * tracker.scale_
-    deviations /= max(1, 2 * np.sqrt(np.square(deviations).sum(axis=1).max() / LOUDEST.single))
+    deviations /= max(1, 2 * np.sqrt(np.square(deviations).sum(axis=1).max() / MAX_ENERGY.single))
     return (tracker.mean_ + deviations).astype(np.float32)
 
 

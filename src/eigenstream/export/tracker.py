@@ -12,13 +12,13 @@ from eigenstream.export.library import Library, check_size
 from eigenstream.export.names import check_name
 from eigenstream.export.translator.unit import Entry
 from eigenstream.kernels import driver, readout
-from eigenstream.kernels.language import LOUDEST, SILENCE
+from eigenstream.kernels.language import MAX_ENERGY, MIN_ENERGY
 from eigenstream.trackers.per_sample import PerSampleTracker
 from eigenstream.trackers.streaming_pca import StreamingPCA
 
 DEFAULT_METHOD = "past"
-QUIETEST = 1e6 * SILENCE.single  # the least mean energy whose residuals float32 can still see
-LOUDEST_MEAN = LOUDEST.single / 100  # or ordinary samples would be refused
+QUIETEST = 1e6 * MIN_ENERGY.single  # the least mean energy whose residuals float32 can still see
+LOUDEST_MEAN = MAX_ENERGY.single / 100  # or ordinary samples would be refused
 
 _SAMPLE = {"sample": ("n",)}
 _STATUSES = {driver.ACCEPTED: "OK", driver.NOT_FINITE: "NOT_FINITE"}
@@ -124,7 +124,7 @@ def _in_single_precision(tracker: Any) -> Any:
     energy = state.variances.energy.value
     loudness = offset + (float(np.square(tracker.scale_).sum()) if tracker.standardize else energy)
     quietest = float(np.square(tracker.scale_).min()) if tracker.standardize else energy
-    if loudness > LOUDEST_MEAN or SILENCE.of(state.dtype) < quietest < QUIETEST:
+    if loudness > LOUDEST_MEAN or MIN_ENERGY.of(state.dtype) < quietest < QUIETEST:
         found = loudness if loudness > LOUDEST_MEAN else quietest
         raise ValueError(
             f"The C library works in float32, where the mean energy must lie between "

@@ -5,17 +5,17 @@ from typing import Any
 
 # Exports load on first use, so that a command's --help does not wait for PyArrow.
 _EXPORTS = {
-    "Account": "account",
+    "ReadReport": "read_report",
     "Block": "source",
-    "EventPublisher": "mqtt",
+    "EventPublisher": "mqtt.topics",
     "InputError": "options",
-    "NpySource": "arrays",
+    "NpySource": "formats.arrays",
     "ReadOptions": "options",
     "Sink": "sinks",
     "Source": "source",
     "check_output": "sinks",
     "check_table_format": "sinks",
-    "open_npy": "arrays",
+    "open_npy": "formats.arrays",
     "open_sink": "sinks",
     "open_source": "opening",
     "read_positions": "positions",

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenstream.io.account import quoted
 from eigenstream.io.arrow import text_scalar
 from eigenstream.io.options import InputError
+from eigenstream.io.read_report import quoted
 
 #: Text, or the value that a workbook or a JSON record gives.
 Cell = Any

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenstream.io.account import counted, listed, quoted
 from eigenstream.io.cells import Cell, Kind, kind_of, readings
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.read_report import counted, listed, quoted
 
 _TIME_WORD = r"(time ?stamp|date ?time|time|date|epoch|elapsed|unix ?time|zeit|datum|temps|fecha)"
 _TIME_UNIT = r"(s|sec|secs|seconds|ms|millis|us|µs|micros|ns|min|minutes|h|hours|utc|local|unix)"

@@ -6,9 +6,9 @@ from os import PathLike
 
 import numpy as np
 
-from eigenstream.io.account import counted, listed, quoted
 from eigenstream.io.opening import open_source
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.read_report import counted, listed, quoted
 
 _METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001}
 _PLAIN_WORDS = {"x", "y", "z", "pos", "position", "coord", "coordinate", "mic", "in"}

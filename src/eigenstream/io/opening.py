@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from threading import Event
 
-from eigenstream.io.lines import Lines, format_suffix
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.source import Notify, Source
+from eigenstream.io.text.lines import Lines, format_suffix
 
 OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
 # A record, as opposed to a header such as "[s],[V]" or "{id},flow".
@@ -42,27 +42,27 @@ def open_source(
     context = (options, notify, stop)
     # Each format imports its own libraries, so that a run pays only for the one that it reads.
     if "://" in name:
-        from eigenstream.io.mqtt import MqttSource
+        from eigenstream.io.mqtt.topics import MqttSource
 
         return MqttSource(name, *context)
     if name != "-":
         _check_readable(Path(name))
     suffix = Path(name).suffix.lower()
     if suffix in (".parquet", ".pq"):
-        from eigenstream.io.parquet import ParquetSource
+        from eigenstream.io.formats.parquet import ParquetSource
 
         return ParquetSource(name, *context)
     if suffix in (".npy", ".wav", ".flac"):
-        from eigenstream.io.arrays import AudioSource, NpySource
+        from eigenstream.io.formats.arrays import AudioSource, NpySource
 
         return (NpySource if suffix == ".npy" else AudioSource)(name, *context)
     if suffix in (".xlsx", ".xlsm"):
-        from eigenstream.io.workbook import WorkbookSource
+        from eigenstream.io.formats.workbook import WorkbookSource
 
         return WorkbookSource(name, *context)
 
-    from eigenstream.io.delimited import DelimitedSource
-    from eigenstream.io.records import JsonLinesSource
+    from eigenstream.io.text.delimited import DelimitedSource
+    from eigenstream.io.text.records import JsonLinesSource
 
     lines = Lines(name, options.encoding, stop)
     start = next((chunk.text for chunk in lines.head() if chunk.text.strip()), b"")

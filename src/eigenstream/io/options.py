@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 MAX_COLUMNS = 100_000
 MAX_NPY_COLUMNS = 10_000_000
@@ -43,6 +44,8 @@ class ReadOptions:
     checkpoint : path
         Where the consumer saves its model. MQTT messages are then acknowledged only by
         `Source.acknowledge`, and the session is named after this path.
+    resume_state : dict
+        What `Source.resume_state` gave when the model was saved. None starts afresh.
     """
 
     columns: Sequence[str] | None = None
@@ -56,6 +59,7 @@ class ReadOptions:
     client_id: str | None = None
     ca_file: str | PathLike[str] | None = None
     checkpoint: str | PathLike[str] | None = None
+    resume_state: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenstream.io.account import counted, listed, quoted
 from eigenstream.io.opening import open_source
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.read_report import counted, listed, quoted
 from eigenstream.io.source import Source
 
 _GEOGRAPHIC = "lat|latitude", "lon|lng|long|longitude"

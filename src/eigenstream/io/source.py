@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from threading import Event
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from eigenstream.io.account import Account
 from eigenstream.io.arrow import from_texts
 from eigenstream.io.columns import Column, choose_columns
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.read_report import ReadReport
 
 #: The longest that a live source keeps its consumer waiting.
 IDLE_SECONDS = 0.2
@@ -50,7 +50,7 @@ class Source:
         The share of a file that has been read.
     sample_rate : int or None
         Rows a second, for a recording.
-    account : Account
+    account : ReadReport
         What was left out, missing or malformed in the current pass.
     """
 
@@ -68,7 +68,7 @@ class Source:
     ) -> None:
         self.name = str(name)
         self.options = options or ReadOptions()
-        self.account = Account()
+        self.account = ReadReport()
         self.columns: list[str] = []
         self.time_name: str | None = None
         self._notify = notify or (lambda message: None)
@@ -98,6 +98,13 @@ class Source:
     def needs_checkpoint(self) -> bool:
         """Whether the sender may be waiting for `acknowledge`."""
         return False
+
+    def resume_state(self) -> dict[str, Any] | None:
+        """What a live source needs, as JSON, to carry on after the last block that it gave.
+
+        Save it in one step with the model, and give it back as ``ReadOptions.resume_state``.
+        """
+        return None
 
     def acknowledge(self) -> None:
         """Declare that every block so far is safe in a saved model."""

@@ -3,8 +3,8 @@
 from eigenstream.kernels.gaps import Gaps, expect_scores, fill_gaps, follow, mark_gaps
 from eigenstream.kernels.language import (
     EPSILON,
-    LOUDEST,
-    SILENCE,
+    MAX_ENERGY,
+    MIN_ENERGY,
     Counter,
     Matrix,
     Real,
@@ -17,8 +17,8 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
 from eigenstream.kernels.passes import clear, scale, split
+from eigenstream.kernels.reorthogonalisation import Upkeep, orthogonalise
 from eigenstream.kernels.state import State, scratch, setting, stored
-from eigenstream.kernels.upkeep import Upkeep, orthogonalise
 from eigenstream.kernels.variances import Variances, covariance_row, observe
 
 ACCEPTED = 0
@@ -28,7 +28,7 @@ NOT_FINITE = -1
 class Subspace(State):
     """What every rule has: n channels, and k rows of a basis."""
 
-    leak: Real = setting()  # 1 − β, which float32 can hold for long memories
+    one_minus_beta: Real = setting()  # 1 − β, which float32 can hold for long memories
     normalises: bool = setting()
     fills_gaps: bool = setting()
     tracks_variances: bool = setting()
@@ -81,14 +81,14 @@ def fill(state: Subspace) -> Real:
             clear(gaps.gram[j])
             gaps.gram[j][j] = tracked.energy.value / state.signal_size
     noise = max(tracked.residual.value / state.noise_size, tracked.energy.value * EPSILON)
-    expect_scores(gaps, noise + SILENCE)
+    expect_scores(gaps, noise + MIN_ENERGY)
     return fill_gaps(gaps, state.basis, state.sample)
 
 
 @kernel
 def is_refused(energy: Real) -> bool:
     """Whether a sample of this energy is not finite, or too large to learn."""
-    return not is_finite(energy) or energy > LOUDEST
+    return not is_finite(energy) or energy > MAX_ENERGY
 
 
 @kernel
@@ -110,11 +110,11 @@ def prepare(state: Subspace, energy: Real) -> Real:
     """Centre, scale and fill the admitted sample, and return its new energy."""
     state.moments.shrinkage = 1
     if state.normalises:
-        energy = normalise(state.moments, state.leak, state.gaps.observed, state.sample)
+        energy = normalise(state.moments, state.one_minus_beta, state.gaps.observed, state.sample)
     if state.fills_gaps:
         if state.gaps.count > 0:
             energy = fill(state)
-        follow(state.gaps, state.leak, state.sample)
+        follow(state.gaps, state.one_minus_beta, state.sample)
     return energy
 
 
@@ -128,7 +128,7 @@ def absorb(state: Subspace, energy: Real) -> None:
     if state.tracks_variances and state.moments.shrinkage > 0:
         if state.fills_gaps:  # filled entries have no residual of their own
             residual *= len(state.sample) / (len(state.sample) - state.gaps.count)
-        observe(state.variances, state.leak, state.seen, energy, residual, state.scores)
+        observe(state.variances, state.one_minus_beta, state.seen, energy, residual, state.scores)
 
 
 @kernel

@@ -97,8 +97,8 @@ def fill_gaps(gaps: Gaps, basis: Matrix, sample: Vector) -> Real:
 
 
 @kernel
-def follow(gaps: Gaps, leak: Real, sample: Vector) -> None:
+def follow(gaps: Gaps, one_minus_beta: Real, sample: Vector) -> None:
     """Learn how closely a sample follows the last, to forecast one with no readings at all."""
-    add_to(gaps.lagged, real(dot(gaps.last, sample)) - leak * gaps.lagged.value)
+    add_to(gaps.lagged, real(dot(gaps.last, sample)) - one_minus_beta * gaps.lagged.value)
     energy = scale(1, sample, gaps.last)
-    add_to(gaps.squared, energy - leak * gaps.squared.value)
+    add_to(gaps.squared, energy - one_minus_beta * gaps.squared.value)

@@ -59,8 +59,8 @@ class ByPrecision(float):
 
 
 EPSILON = ByPrecision(2.0**-23, 2.0**-52)
-SILENCE = ByPrecision(1e-28, 1e-280)  # an energy up to this counts as zero
-LOUDEST = ByPrecision(1e30, 1e290)  # the largest energy of a sample: sums of these still fit
+MIN_ENERGY = ByPrecision(1e-28, 1e-280)  # an energy up to this counts as zero
+MAX_ENERGY = ByPrecision(1e30, 1e290)  # the largest energy of a sample: sums of these still fit
 
 
 def lanes(vector: Vector) -> range:

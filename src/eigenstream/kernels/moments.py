@@ -2,7 +2,7 @@
 
 from eigenstream.kernels.language import (
     EPSILON,
-    SILENCE,
+    MIN_ENERGY,
     Real,
     RealVector,
     Vector,
@@ -40,16 +40,16 @@ def squared_scale(moments: Moments, i: int, at_least: Real) -> Real:
     resolution = 0.0
     if not moments.center:
         resolution = abs2(moments.mean[i] * EPSILON)
-    return where(variance > resolution + SILENCE, variance, 1)
+    return where(variance > resolution + MIN_ENERGY, variance, 1)
 
 
 @kernel
-def normalise(moments: Moments, leak: Real, observed: RealVector, sample: Vector) -> Real:
+def normalise(moments: Moments, one_minus_beta: Real, observed: RealVector, sample: Vector) -> Real:
     """Learn from a sample, centre and scale it in place, and return its energy.
 
     The deviation from the earlier mean is shrunk by √(1 − share), which makes its scatter exact.
     """
-    add_to(moments.weight, 1 - leak * moments.weight.value)
+    add_to(moments.weight, 1 - one_minus_beta * moments.weight.value)
     share = 1 / moments.weight.value
     shrink = sqrt(1 - share)
     if moments.center:
@@ -59,7 +59,7 @@ def normalise(moments: Moments, leak: Real, observed: RealVector, sample: Vector
         value = sample[i]
         deviation = rounded(value - moments.mean[i]) - moments.mean_carry[i]
         if moments.fills_gaps:
-            weight = (1 - leak) * moments.weights[i] + observed[i]
+            weight = (1 - one_minus_beta) * moments.weights[i] + observed[i]
             moments.weights[i] = weight
             share = observed[i] / max(weight, 1)
             shrink = sqrt(1 - share)

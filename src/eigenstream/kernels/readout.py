@@ -7,8 +7,8 @@ and may ask ``isinstance`` of a state, which the translator settles.
 from eigenstream.kernels.driver import ACCEPTED, NOT_FINITE, Subspace, absorb, is_refused, prepare
 from eigenstream.kernels.language import (
     EPSILON,
-    LOUDEST,
-    SILENCE,
+    MAX_ENERGY,
+    MIN_ENERGY,
     Matrix,
     Real,
     Vector,
@@ -112,16 +112,16 @@ def residual_energy(state: Subspace, sample: Vector) -> Real:
     """
     outside = energy_of(sample)
     if is_refused(outside):
-        return LOUDEST
+        return MAX_ENERGY
     load_normalised(state, sample)
     outside = energy_of(state.sample)
     if is_refused(outside):
-        return LOUDEST
+        return MAX_ENERGY
     inside = project(state.basis, state.sample, state.scores)
     if state.gaps.spans_noise:
         return inside
     # Not every basis is orthonormal, so fit by conjugate gradients. Most need one step.
-    negligible = outside * EPSILON * EPSILON + SILENCE
+    negligible = outside * EPSILON * EPSILON + MIN_ENERGY
     clear(state.residual)
     keep = 0.0
     for _ in range(2 * len(state.basis)):

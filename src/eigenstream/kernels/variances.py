@@ -1,7 +1,7 @@
 """What a model reports besides its subspace: the variance along it and off it."""
 
 from eigenstream.kernels.language import (
-    SILENCE,
+    MIN_ENERGY,
     Counter,
     Matrix,
     Real,
@@ -15,9 +15,9 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.passes import add_outer, blend, clear, dot, multiply
+from eigenstream.kernels.reorthogonalisation import Upkeep, maintain
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_to
-from eigenstream.kernels.upkeep import Upkeep, maintain
 
 
 class Variances(State):
@@ -57,7 +57,7 @@ def align_axes(covariance: Matrix, axes: Matrix, images: Matrix) -> None:
         for q in range(p):
             first = abs(real(dot(axes[p], images[p])))
             second = abs(real(dot(axes[q], images[q])))
-            unit = 1 / (first + second + SILENCE)
+            unit = 1 / (first + second + MIN_ENERGY)
             coupling = dot(axes[p], images[q]) * unit
             half_gap = 0.5 * (second - first) * unit
             if 0.01 * half_gap * half_gap < abs2(coupling) < 1:
@@ -90,16 +90,21 @@ def refresh(variances: Variances, count: Counter) -> None:
 
 @kernel
 def observe(
-    variances: Variances, leak: Real, count: Counter, energy: Real, residual: Real, scores: Vector
+    variances: Variances,
+    one_minus_beta: Real,
+    count: Counter,
+    energy: Real,
+    residual: Real,
+    scores: Vector,
 ) -> None:
     """Take in the sample numbered ``count``, from 1."""
     importance = abs2(count / (count + variances.ramp))
-    add_to(variances.weight, importance - leak * variances.weight.value)
+    add_to(variances.weight, importance - one_minus_beta * variances.weight.value)
     share = importance / variances.weight.value
     add_to(variances.energy, share * (energy - variances.energy.value))
     add_to(variances.residual, share * (residual - variances.residual.value))
     if variances.keeps_covariance:
-        add_outer(variances.recent, 1 - leak, importance, scores, scores)
-        variances.recent_weight += importance - leak * variances.recent_weight
+        add_outer(variances.recent, 1 - one_minus_beta, importance, scores, scores)
+        variances.recent_weight += importance - one_minus_beta * variances.recent_weight
         if count >= variances.next_refresh:
             refresh(variances, count)

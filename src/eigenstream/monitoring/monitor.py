@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from eigenstream import modelfile
 from eigenstream.kernels.compiling import compiled
-from eigenstream.kernels.monitor import NEW_REGIME, NOTHING_CLOSED, Detector, monitor_rows
+from eigenstream.kernels.monitor.detector import NEW_REGIME, NOTHING_CLOSED, Detector, monitor_rows
 from eigenstream.monitoring import inputs, warmup
 from eigenstream.monitoring.results import Event, Reading, Readings, describe
 from eigenstream.trackers.validation import check_names

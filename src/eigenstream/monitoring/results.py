@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenstream.kernels.monitor_events import Episode
+from eigenstream.kernels.monitor.events import Episode
 
 MOST_CHANNELS = 10
 LEAST_RELATIVE_BLAME = 0.1  # beside the most responsible channel's

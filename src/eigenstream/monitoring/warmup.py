@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenstream.kernels.compiling import compiled
-from eigenstream.kernels.language import LOUDEST
-from eigenstream.kernels.monitor import Detector, monitor_rows
+from eigenstream.kernels.language import MAX_ENERGY
+from eigenstream.kernels.monitor.detector import Detector, monitor_rows
 
 PROMINENCE = 4  # over the largest eigenvalue that noise gives (Marchenko and Pastur)
 FILL_ROUNDS = 15
@@ -24,7 +24,7 @@ class FirstFit(NamedTuple):
 
 def fit_channels(rows: np.ndarray) -> FirstFit:
     """Fit rows whose gaps are NaN. A channel with no reading counts as constant at zero."""
-    loudest = LOUDEST.of(rows.dtype)
+    loudest = MAX_ENERGY.of(rows.dtype)
     values = np.clip(rows, -loudest, loudest).astype(float)
     ordered = np.nan_to_num(np.sort(values, axis=0))  # NaN sorts last
     last = np.maximum(np.isfinite(values).sum(axis=0) - 1, 0)

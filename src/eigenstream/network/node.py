@@ -17,7 +17,7 @@ Step = Callable[[int], float]
 #: Keeps Z invertible when the data has a rank below k.
 RIDGE = 1e-12
 #: Z counts as empty below this, well clear of subnormal numbers.
-SILENCE = 1e-280
+MIN_ENERGY = 1e-280
 #: Readings up to this size can be squared and summed.
 LARGEST_READING = 1e120
 #: A Γ whose condition number is above k times this would turn noise into scores.
@@ -128,7 +128,7 @@ class Nodes:
         self.basis += gain @ block
 
     def _least_squares_gain(self, scores: Array, retention: float, heard: Array | None) -> Array:
-        empty = _trace(self.scatter) < SILENCE
+        empty = _trace(self.scatter) < MIN_ENERGY
         counted = True if heard is None else heard
         self.iterations = np.where(empty, 1, self.iterations + counted)
         fade = np.where(counted, (self.iterations / (self.iterations + 1)) ** 2, 1)
@@ -140,7 +140,7 @@ class Nodes:
         return np.linalg.solve(self._with_ridge(self.scatter, RIDGE), adjoint(scores))
 
     def _with_ridge(self, matrices: Array, share: float) -> Array:
-        return matrices + (share / self.k * np.abs(_trace(matrices)) + SILENCE) * self.identity
+        return matrices + (share / self.k * np.abs(_trace(matrices)) + MIN_ENERGY) * self.identity
 
 
 def _trace(matrices: Array) -> Array:

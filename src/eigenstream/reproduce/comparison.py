@@ -20,7 +20,7 @@ from eigenstream.reproduce.speed import Pace, pace
 from eigenstream.trackers import frames
 
 #: Samples, and the true basis at their end.
-Stream = tuple[ndarray, ndarray]
+Dataset = tuple[ndarray, ndarray]
 #: A figure for each method and each condition.
 Scores = dict[str, dict[str, float]]
 
@@ -45,7 +45,7 @@ class Tuned:
 
 
 @dataclass(frozen=True)
-class Cost:
+class MethodCost:
     narrow: Pace  # n = 100
     wide: Pace  # n = 1,000
     memory: int  # the bytes that a fitted tracker holds, for n = 100
@@ -59,7 +59,7 @@ class Comparison:
     real: Scores
     drift: Scores
     gaps: Scores
-    costs: dict[str, Cost]
+    costs: dict[str, MethodCost]
 
 
 def compare(trials: int = 10, methods: Sequence[Contender] | None = None) -> Comparison:
@@ -147,15 +147,15 @@ def gaps(methods: Sequence[Contender], trials: int) -> Scores:
     return _score(methods, conditions, lambda m, data: _error(m, data, missing="fill"))
 
 
-def costs(methods: Sequence[Contender]) -> dict[str, Cost]:
+def costs(methods: Sequence[Contender]) -> dict[str, MethodCost]:
     """The time of a sample under the defaults, for a signal in 10 dimensions."""
     (narrow, basis), (wide, wide_basis) = (
         make_spiked(count, n, dtype=np.float32, random_state=0)
         for count, n in ((4096, 100), (1024, 1000))  # whole blocks of StreamingPCA's
     )
 
-    def cost(method: Contender) -> Cost:
-        return Cost(
+    def cost(method: Contender) -> MethodCost:
+        return MethodCost(
             pace(method.seek(basis.shape, 0), narrow, singles=50),
             pace(method.seek(wide_basis.shape, 0), wide, singles=20),
             _bytes_held(lambda: method.seek(basis.shape, 0).fit(narrow)),
@@ -181,7 +181,7 @@ def _score(
     }
 
 
-def _error(method: Contender, streams: Sequence[Stream], **settings: Any) -> float:
+def _error(method: Contender, streams: Sequence[Dataset], **settings: Any) -> float:
     errors = [
         subspace_error(truth, signal_found(method.seek(truth.shape, seed, **settings).fit(X)))
         for seed, (X, truth) in enumerate(streams)
@@ -189,11 +189,11 @@ def _error(method: Contender, streams: Sequence[Stream], **settings: Any) -> flo
     return float(np.median(errors))
 
 
-def _draw(n_samples: int, spectrum: dict[str, Any], seeds: Iterable[int]) -> list[Stream]:
+def _draw(n_samples: int, spectrum: dict[str, Any], seeds: Iterable[int]) -> list[Dataset]:
     return [make_spiked(n_samples, **spectrum, dtype=np.float32, random_state=s) for s in seeds]
 
 
-def _turned(angles: ndarray, seed: int) -> Stream:
+def _turned(angles: ndarray, seed: int) -> Dataset:
     """Every direction of the signal turns away from it, by the given angle at each sample."""
     ((X, basis),) = _draw(len(angles), _MILD, [seed])
     away = frames.complement(basis)[: len(basis)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eigenstream.export import paper, toolchain
-from eigenstream.export.emulator import Cost
+from eigenstream.export.emulator import DeviceCost
 from eigenstream.extras import MissingExtraError, require
 
 WIDTHS = (20, 50, 100, 200)
@@ -13,7 +13,7 @@ WIDTHS = (20, 50, 100, 200)
 @dataclass(frozen=True)
 class Emulation:
     #: By method, at n = 100.
-    costs: dict[str, Cost]
+    costs: dict[str, DeviceCost]
     #: By method and n: the most instructions among the first ten updates.
     slowest: dict[str, dict[int, int]]
     #: By method: numbers of samples, and the firmware's error after each.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from eigenstream.kernels.language import EPSILON, SILENCE
+from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.kernels.rules import fapi, opast, past, pastd, petrels
 from eigenstream.trackers import frames
 from eigenstream.trackers.parameters import MAX_BASIS_SIZE
@@ -21,7 +21,7 @@ class LeastSquaresTracker(PerSampleTracker):
         state.age = state.seen
         state.scatter = weight * (variances.sum() + rest)
         least = 100 * len(variances) * EPSILON.of(state.dtype) * state.scatter
-        self._set_scatter(state, np.maximum(weight * variances, least + SILENCE.of(state.dtype)))
+        self._set_scatter(state, np.maximum(weight * variances, least + MIN_ENERGY.of(state.dtype)))
 
     def _set_scatter(self, state: Any, diagonal: ndarray) -> None:
         state.inverse = np.diag(1 / diagonal)

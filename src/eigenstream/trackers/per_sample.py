@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from eigenstream.kernels import driver
 from eigenstream.kernels.compiling import compiled
-from eigenstream.kernels.language import EPSILON, SILENCE
+from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.trackers import frames
 from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.parameters import check_number, model_dtype
@@ -209,7 +209,7 @@ class PerSampleTracker(_Size, Tracker):
         dtype = model_dtype(self.dtype, table.dtype)
         if isinstance(table, ndarray) and table.size and table.dtype.kind in "fc":
             largest = float(np.fmax.reduce(abs(table[: 1 + 10**6 // table.shape[1]]), axis=None))
-            if 0 < largest < SILENCE.of(dtype) ** 0.5:
+            if 0 < largest < MIN_ENERGY.of(dtype) ** 0.5:
                 raise ValueError(
                     f"The first samples reach only {largest:.3g}, which is silence to a {dtype} "
                     "model. Give them in smaller units, or choose a dtype of double precision."
@@ -224,7 +224,7 @@ class PerSampleTracker(_Size, Tracker):
         settings = {
             "n": n_features,
             "k": int(self.n_components),
-            "leak": 1 - self.forgetting_factor,
+            "one_minus_beta": 1 - self.forgetting_factor,
             "center": self.center,
             "standardize": self.standardize,
             "normalises": self.center or self.standardize,

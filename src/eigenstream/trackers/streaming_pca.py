@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from eigenstream.trackers import parameters, validation
 from eigenstream.trackers.base import Steps, Tracker
-from eigenstream.trackers.covariance.moments import Moments, Settings
+from eigenstream.trackers.covariance.moments import BlockMoments, Settings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
-from eigenstream.trackers.covariance.stream import Stream
+from eigenstream.trackers.covariance.stream import CovarianceStream
 from eigenstream.trackers.projection import Projection
 
 
@@ -200,7 +200,7 @@ class StreamingPCA(Tracker):
         rows = rows.astype(settings.dtype)
         factor = np.zeros((min(rank_for(count), n_features), n_features), settings.dtype)
         forgetting = settings.forgetting_factor
-        moments = Moments(
+        moments = BlockMoments(
             settings,
             int(n_samples),
             float(weight),
@@ -228,12 +228,12 @@ class StreamingPCA(Tracker):
                 "Choose a whole number of components."
             )
 
-    def _new_state(self, n_features: int, dtype: np.dtype) -> Stream:
+    def _new_state(self, n_features: int, dtype: np.dtype) -> CovarianceStream:
         parameters.check_flags(whiten=self.whiten)
         is_fixed = isinstance(self.n_components, Integral)
         count = int(self.n_components) if is_fixed else n_features
         flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed
-        return Stream(Settings(n_features, count, float(self.forgetting_factor), *flags))
+        return CovarianceStream(Settings(n_features, count, float(self.forgetting_factor), *flags))
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
         is_ready = isinstance(table, np.ndarray) and table.dtype == self.dtype_

@@ -14,7 +14,7 @@ from eigenstream.cli.runs.models import DEFAULT_METHOD, choose_tracker
 from eigenstream.cli.runs.request import Engine, TrackRequest
 from eigenstream.cli.runs.stream import Stream, open_stream
 from eigenstream.extras import require
-from eigenstream.io import Account, ReadOptions, open_source
+from eigenstream.io import ReadOptions, ReadReport, open_source
 
 
 def check(request: TrackRequest) -> None:
@@ -57,7 +57,7 @@ def fit_with_dask(request: TrackRequest, stream: Stream) -> Any:
 
 def _read_on_worker(
     options: ReadOptions, path: str
-) -> Generator[np.ndarray, None, tuple[Account, Bookmark]]:
+) -> Generator[np.ndarray, None, tuple[ReadReport, Bookmark]]:
     bookmark = Bookmark.start(path)
     with open_source(path, options) as source:
         for batch in batches_of(source):

@@ -11,8 +11,8 @@ from eigenstream.cli.runs.pictures import check_plot
 from eigenstream.cli.runs.terminal import stop_on_signals
 from eigenstream.direction import Reports, WidebandMUSIC
 from eigenstream.io import ReadOptions, open_sink, open_source
-from eigenstream.io.account import counted
 from eigenstream.io.microphones import read_microphones
+from eigenstream.io.read_report import counted
 from eigenstream.io.source import Source
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from eigenstream.io import Account
+from eigenstream.io import ReadReport
 from eigenstream.report.history import History
 from eigenstream.report.loadings import Loadings
 
@@ -15,7 +15,7 @@ class Outcome:
     model: Any
     #: The names of a sample's entries.
     names: list[str]
-    account: Account
+    account: ReadReport
     history: History
 
     @property

@@ -16,7 +16,7 @@ from eigenstream.cli.runs.locations import checked_locations, is_topic, read_opt
 from eigenstream.cli.runs.request import Request
 from eigenstream.cli.runs.resuming import Places, cut_back, table_endings
 from eigenstream.cli.runs.terminal import Stop, progress_bar, stop_on_signals
-from eigenstream.io import Account, Source, open_sink, open_source
+from eigenstream.io import ReadReport, Source, open_sink, open_source
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
@@ -56,7 +56,7 @@ class Stream:
         self.source: Source = resources.enter_context(self._open(locations[0]))
         self.rows_before = 0
         self._first = self.source
-        self.account = Account()
+        self.account = ReadReport()
         self.live = self.source.live
         if self.live:  # its end, with the full account, may be months away
             for sentence in self.source.account.omissions():

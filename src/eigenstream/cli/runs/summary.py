@@ -5,11 +5,11 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from eigenstream.cli.messages import note, print_json, printable
+from eigenstream.cli.messages import note, print_json, printable, with_flags
 from eigenstream.cli.runs.models import is_minor
 from eigenstream.cli.runs.outcome import Outcome
 from eigenstream.cli.runs.request import MonitorRequest, Request, TrackRequest
-from eigenstream.io.account import counted
+from eigenstream.io.read_report import counted
 from eigenstream.report.history import strongest
 
 _MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
@@ -164,4 +164,4 @@ def _name_files(request: Request) -> None:
 
 def _print(lines: list[str], file: TextIO) -> None:
     for line in lines:
-        print(printable(line), file=file, flush=True)
+        print(printable(with_flags(line)), file=file, flush=True)

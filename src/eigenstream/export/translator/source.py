@@ -21,7 +21,7 @@ class Refused(Exception):
 
 
 @dataclass
-class Source:
+class SourceFile:
     """One Python file."""
 
     lines: list[str]
@@ -43,9 +43,9 @@ class Source:
 
 
 @cache
-def read(path: str) -> Source:
+def read(path: str) -> SourceFile:
     text = Path(path).read_text(encoding="utf-8")
-    source = Source(text.split("\n"), ast.parse(text), {}, {})
+    source = SourceFile(text.split("\n"), ast.parse(text), {}, {})
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
         if token.type == tokenize.COMMENT and not token.string.startswith(("# type:", "# noqa")):
             alone = token.line.lstrip().startswith("#")
@@ -54,7 +54,7 @@ def read(path: str) -> Source:
 
 
 @cache
-def definition(function: Any) -> tuple[Source, ast.FunctionDef]:
+def definition(function: Any) -> tuple[SourceFile, ast.FunctionDef]:
     """A kernel's file, and its place in the tree."""
     code = function.__code__
     source = read(code.co_filename)

@@ -3,6 +3,7 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, Vector, kernel
 from eigenstream.kernels.passes import add_outer, blend, dot, multiply, project, scale
+from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, maintain_together
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
@@ -10,7 +11,6 @@ from eigenstream.kernels.rules.recursive import (
     weigh_scores,
 )
 from eigenstream.kernels.state import scratch
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain_together
 
 
 class Fapi(Approximation):

@@ -7,7 +7,7 @@ held as γ‖x‖², which has no units and cannot overflow.
 from eigenstream.kernels.driver import Subspace, clean_residual, find_residual
 from eigenstream.kernels.language import (
     EPSILON,
-    SILENCE,
+    MIN_ENERGY,
     ByPrecision,
     Real,
     RealVector,
@@ -21,8 +21,8 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.passes import add_outer, blend, combine, dot, project, scale
+from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, is_mild, maintain, wear_from
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, is_mild, maintain, wear_from
 
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
 SOUND_REFLECTION = 32  # the most that a reflection may magnify rounding in the span
@@ -58,14 +58,14 @@ class Sweeping(Gradient):
 @kernel
 def share_out(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
     """Record the energy in and out of the stored rows' span, and return the residual energy."""
-    unit = 1 / max(energy, SILENCE)
+    unit = 1 / max(energy, MIN_ENERGY)
     state.inside = unit * (rest if state.complement else spanned)
     state.outside = unit * (spanned if state.complement else rest)
     residual = spanned if state.minor and not state.complement else rest
     if state.automatic:
         coupling = energy * sqrt(state.inside * state.outside)
-        state.coupling += coupling - state.leak * state.coupling
-        state.noise += residual - state.leak * state.noise
+        state.coupling += coupling - state.one_minus_beta * state.coupling
+        state.noise += residual - state.one_minus_beta * state.noise
     return residual
 
 
@@ -125,7 +125,7 @@ def reflect(state: Gradient, spanned: Real, along: Real, toward: Real) -> None:
 def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     """Turn the subspace from p toward r, by the angle of the pair (cosine, sine)."""
     lesser = min(state.inside, state.outside)
-    if lesser / EPSILON <= EPSILON or lesser * energy <= SILENCE:  # there is no plane to turn in
+    if lesser / EPSILON <= EPSILON or lesser * energy <= MIN_ENERGY:  # there is no plane to turn in
         return
     spanned = sqrt(energy * (state.outside if state.complement else state.inside))
     rest = sqrt(energy * (state.inside if state.complement else state.outside))

@@ -1,6 +1,6 @@
 """GROUSE: turn the subspace toward the sample along a geodesic, by tan θ = (1 − α)‖r‖/‖p‖."""
 
-from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
+from eigenstream.kernels.language import MIN_ENERGY, Real, kernel, sqrt
 from eigenstream.kernels.rules.gradient import Gradient, automatic_step, measure, rotate
 
 
@@ -10,7 +10,7 @@ class Grouse(Gradient):
     @kernel
     def update(self, energy: Real) -> Real:
         residual = measure(self, energy)
-        if energy > SILENCE:
+        if energy > MIN_ENERGY:
             reach = self.rate
             if self.automatic:
                 step = automatic_step(self, energy) * self.inside

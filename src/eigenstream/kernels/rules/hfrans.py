@@ -1,6 +1,6 @@
 """HFRANS, whose Householder reflection is a rotation away from the sample."""
 
-from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
+from eigenstream.kernels.language import MIN_ENERGY, Real, kernel, sqrt
 from eigenstream.kernels.rules.gradient import Gradient, automatic_step, measure, rotate
 
 
@@ -10,7 +10,7 @@ class Hfrans(Gradient):
     @kernel
     def update(self, energy: Real) -> Real:
         residual = measure(self, energy)
-        if energy > SILENCE:
+        if energy > MIN_ENERGY:
             rate = self.rate
             if self.automatic:
                 step = automatic_step(self, energy)

@@ -5,7 +5,7 @@ Only the small W turns with them. The tall basis B takes a rank-one change.
 
 from eigenstream.kernels.driver import Subspace, clean_residual, find_residual
 from eigenstream.kernels.language import (
-    SILENCE,
+    MIN_ENERGY,
     Matrix,
     Real,
     RealVector,
@@ -17,10 +17,10 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.passes import add_outer, blend, combine, multiply, project, scale
+from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, Upkeep, maintain
 from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
 from eigenstream.kernels.state import scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_at, add_to
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, maintain
 
 
 class Isvd(Subspace):
@@ -41,19 +41,19 @@ class Isvd(Subspace):
     @kernel
     def update(self, energy: Real) -> Real:
         outside = decompose(self)
-        leak = pimc_leak(self, energy) if self.pimc else self.leak
-        include(self, leak, energy, outside)
+        one_minus_beta = pimc_one_minus_beta(self, energy) if self.pimc else self.one_minus_beta
+        include(self, one_minus_beta, energy, outside)
         return outside
 
 
 @kernel
-def pimc_leak(state: Isvd, energy: Real) -> Real:
+def pimc_one_minus_beta(state: Isvd, energy: Real) -> Real:
     """The 1 − β that scales the singular values to hold all the energy seen."""
-    state.scatter += energy - state.leak * state.scatter
+    state.scatter += energy - state.one_minus_beta * state.scatter
     held = 0.0
     for j in range(len(state.energies)):
         held += state.energies[j]
-    return 1 - state.scatter / held if held > state.scatter * 1e-12 + SILENCE else 0
+    return 1 - state.scatter / held if held > state.scatter * 1e-12 + MIN_ENERGY else 0
 
 
 @kernel
@@ -65,14 +65,14 @@ def decompose(state: Isvd) -> Real:
 
 
 @kernel
-def include(state: Isvd, leak: Real, energy: Real, outside: Real) -> None:
+def include(state: Isvd, one_minus_beta: Real, energy: Real, outside: Real) -> None:
     """Add the decomposed sample to the factorisation, and drop the weakest direction."""
     k = len(state.basis)
     problem = state.problem
     for j in lanes(state.energies):
-        add_at(state.energies, state.energies_carry, j, -leak * state.energies[j])
-    add_to(state.discarded, -leak * state.discarded.value)
-    if energy <= SILENCE:
+        add_at(state.energies, state.energies_carry, j, -one_minus_beta * state.energies[j])
+    add_to(state.discarded, -one_minus_beta * state.discarded.value)
+    if energy <= MIN_ENERGY:
         return
 
     total = state.energies[0] + energy
@@ -102,7 +102,7 @@ def include(state: Isvd, leak: Real, energy: Real, outside: Real) -> None:
 
     if sine * sine * energy > outside:  # the turn would magnify the rounding error in r
         outside = clean_residual(state, outside)
-    if outside > SILENCE:
+    if outside > MIN_ENERGY:
         length = sqrt(outside)
         combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
         add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)

@@ -1,8 +1,9 @@
 """Krasulina's rule: U ← Ω(U + γ·r·yᴴ), with −γ for a minor subspace."""
 
 from eigenstream.kernels.driver import clean_residual
-from eigenstream.kernels.language import SILENCE, Real, kernel, sqrt
+from eigenstream.kernels.language import MIN_ENERGY, Real, kernel, sqrt
 from eigenstream.kernels.passes import sweep
+from eigenstream.kernels.reorthogonalisation import is_mild
 from eigenstream.kernels.rules.gradient import (
     Sweeping,
     automatic_step,
@@ -12,7 +13,6 @@ from eigenstream.kernels.rules.gradient import (
     rotate,
     scheduled_step,
 )
-from eigenstream.kernels.upkeep import is_mild
 
 
 class Krasulina(Sweeping):
@@ -21,7 +21,7 @@ class Krasulina(Sweeping):
     @kernel
     def update(self, energy: Real) -> Real:
         residual = measure(self, energy)
-        if energy <= SILENCE:
+        if energy <= MIN_ENERGY:
             return residual
         if self.automatic:
             step = automatic_step(self, energy)

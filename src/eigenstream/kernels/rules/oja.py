@@ -1,7 +1,8 @@
 """Oja's rule: U ← Ω(U + γ·x·yᴴ), with −γ for a minor subspace."""
 
-from eigenstream.kernels.language import SILENCE, ByPrecision, Matrix, Real, Vector, kernel, sqrt
+from eigenstream.kernels.language import MIN_ENERGY, ByPrecision, Matrix, Real, Vector, kernel, sqrt
 from eigenstream.kernels.passes import combine, multiply, project, scale, sweep
+from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, Upkeep, is_mild, maintain
 from eigenstream.kernels.rules.gradient import (
     SINGULAR,
     Sweeping,
@@ -14,7 +15,6 @@ from eigenstream.kernels.rules.gradient import (
     share_out,
 )
 from eigenstream.kernels.state import scratch, setting, stored
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, Upkeep, is_mild, maintain
 
 STEEP = 8  # beyond this growth, the step's own rounding needs upkeep
 CANCELS = ByPrecision(3e-3, 1e-5)  # the share of ‖x‖² under which ‖x‖² − ‖y‖² has few digits left
@@ -35,7 +35,7 @@ class Oja(Sweeping):
         if self.complement or rest < energy * CANCELS:
             rest = combine(self.basis, -1, self.scores, self.sample, self.residual)
         residual = share_out(self, energy, spanned, rest)
-        if energy <= SILENCE:
+        if energy <= MIN_ENERGY:
             return residual
         step = automatic_step(self, energy) if self.automatic else scheduled_step(self, energy)
         if self.minor:

@@ -3,6 +3,7 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, kernel
 from eigenstream.kernels.passes import scale
+from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, maintain_together
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
@@ -10,7 +11,6 @@ from eigenstream.kernels.rules.recursive import (
     update_inverse,
     weigh_scores,
 )
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain_together
 
 
 class Opast(Approximation):

@@ -3,7 +3,7 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import (
     EPSILON,
-    SILENCE,
+    MIN_ENERGY,
     Real,
     RealVector,
     abs2,
@@ -12,9 +12,9 @@ from eigenstream.kernels.language import (
     lanes,
 )
 from eigenstream.kernels.passes import dot
+from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, maintain, orthogonalise
 from eigenstream.kernels.rules.recursive import LARGE_STEP, Recursive, remember
 from eigenstream.kernels.state import stored
-from eigenstream.kernels.upkeep import ROUTINE_WEAR, maintain, orthogonalise
 
 
 class Pastd(Recursive):
@@ -25,7 +25,7 @@ class Pastd(Recursive):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        least = self.scatter * EPSILON + SILENCE  # an idle row must not chase rounding error
+        least = self.scatter * EPSILON + MIN_ENERGY  # an idle row must not chase rounding error
         if self.age == 1:
             least = max(least, energy / len(self.basis))
         find_residual(self)

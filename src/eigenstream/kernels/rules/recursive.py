@@ -3,7 +3,7 @@
 from eigenstream.kernels.driver import Subspace
 from eigenstream.kernels.language import (
     EPSILON,
-    SILENCE,
+    MIN_ENERGY,
     ByPrecision,
     Matrix,
     Real,
@@ -42,11 +42,11 @@ class Approximation(Recursive):
 @kernel
 def remember(state: Recursive, energy: Real) -> Real:
     """Count a sample's energy, and return β, the weight that it leaves to the past."""
-    memory = 1 - state.leak
-    if state.fades and energy > SILENCE:
+    memory = 1 - state.one_minus_beta
+    if state.fades and energy > MIN_ENERGY:
         state.age += 1
         memory *= abs2(state.age / (state.age + 1))
-    state.scatter = max(memory * state.scatter + energy, SILENCE)
+    state.scatter = max(memory * state.scatter + energy, MIN_ENERGY)
     return memory
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenstream.trackers.covariance.exact import ExactScatter
-from eigenstream.trackers.covariance.moments import Moments, channel_scale
+from eigenstream.trackers.covariance.moments import BlockMoments, channel_scale
 
 #: Readings further out than this many deviations, or times the row's median, count as that far.
 _OUTLIER = 8.0
@@ -16,7 +16,7 @@ _BATCH = 2**21
 class Filler:
     """Regresses a row's missing channels on its observed ones, whatever their units."""
 
-    def __init__(self, moments: Moments) -> None:
+    def __init__(self, moments: BlockMoments) -> None:
         n_features = len(moments.mean)
         self._mean = moments.mean
         self._scale = channel_scale(moments.variance, moments.mean)
@@ -94,7 +94,7 @@ class Persistence:
         self.squared_steps = decay * self.squared_steps + later.squared_steps
         self.weight = decay * self.weight + later.weight
 
-    def forecast(self, moments: Moments, previous: np.ndarray | None) -> np.ndarray:
+    def forecast(self, moments: BlockMoments, previous: np.ndarray | None) -> np.ndarray:
         """The next row: each channel falls back to its mean as its autocorrelation suggests."""
         if_independent = 2 * self.weight * moments.variance
         correlation = np.maximum(if_independent - self.squared_steps, 0) / (if_independent + 1e-300)

@@ -38,7 +38,7 @@ def channel_scale(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Moments:
+class BlockMoments:
     """A summary of ``count`` samples. It never changes, so that reading has no side effect."""
 
     settings: Settings
@@ -74,7 +74,7 @@ class Moments:
         """Room for the scatter's own rows, ``n_rows`` centred ones, and the means' difference."""
         return np.empty((self.scatter.headroom + n_rows + 1, len(self.mean)), self.settings.dtype)
 
-    def after(self, rows: np.ndarray, work: np.ndarray | None = None) -> "Moments":
+    def after(self, rows: np.ndarray, work: np.ndarray | None = None) -> "BlockMoments":
         """The moments once ``rows`` have followed. ``work`` is a ``work_array`` to reuse."""
         if len(rows) == 0:
             return self
@@ -90,7 +90,7 @@ class Moments:
             mean = (weights @ rows.view(np.float64)).view(rows.dtype) / weight
             # A constant channel must come out exactly constant.
             mean = np.where(np.abs(mean - rows[-1]) <= _ROUNDING * np.abs(mean), rows[-1], mean)
-        block = Moments(settings, len(rows), weight, float(weights @ weights), mean, None)
+        block = BlockMoments(settings, len(rows), weight, float(weights @ weights), mean, None)
         pooled, decay, shift = self._pooled(block)
 
         # An offset within the spread cannot cancel digits, so such rows need no centred copy.
@@ -107,19 +107,19 @@ class Moments:
         work[-1] = shift
         return pooled._with(self.scatter.added(work, decay, weight, pooled._scale_of()))
 
-    def merged(self, later: "Moments") -> "Moments":
+    def merged(self, later: "BlockMoments") -> "BlockMoments":
         """The moments of this stream followed by another, which must not be empty."""
         pooled, decay, shift = self._pooled(later)
         scatter = self.scatter.merged(later.scatter, decay, shift, pooled._scale_of())
         return pooled._with(scatter)
 
-    def _pooled(self, later: "Moments") -> tuple["Moments", float, np.ndarray]:
+    def _pooled(self, later: "BlockMoments") -> tuple["BlockMoments", float, np.ndarray]:
         """All but the scatter; the past's decay; and the row that the means' difference adds."""
         decay = self.settings.forgetting_factor**later.count
         past = decay * self.weight
         weight = past + later.weight
         difference = later.mean - self.mean
-        pooled = Moments(
+        pooled = BlockMoments(
             self.settings,
             self.count + later.count,
             weight,
@@ -129,9 +129,9 @@ class Moments:
         )
         return pooled, decay, difference * np.sqrt(past * later.weight / weight)
 
-    def _with(self, scatter: Any) -> "Moments":
+    def _with(self, scatter: Any) -> "BlockMoments":
         totals = self.count, self.weight, self.squared_weight
-        return Moments(self.settings, *totals, self.mean, scatter)
+        return BlockMoments(self.settings, *totals, self.mean, scatter)
 
     def _scale_of(self) -> Callable[[np.ndarray], np.ndarray] | None:
         if not self.settings.standardize:

@@ -6,13 +6,13 @@ import numpy as np
 
 from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
-from eigenstream.trackers.covariance.moments import Moments
+from eigenstream.trackers.covariance.moments import BlockMoments
 
 
 class Snapshot:
     """What follows from some moments, each part computed when first needed."""
 
-    def __init__(self, moments: Moments, reference: np.ndarray) -> None:
+    def __init__(self, moments: BlockMoments, reference: np.ndarray) -> None:
         self.moments = moments
         self._reference = reference
 

@@ -14,7 +14,7 @@ import numpy as np
 from eigenstream.modelfile import check_arrays
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence
-from eigenstream.trackers.covariance.moments import Moments, Settings
+from eigenstream.trackers.covariance.moments import BlockMoments, Settings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.parameters import MAX_COMPONENTS
@@ -33,7 +33,7 @@ def _empty_scatter(settings: Settings) -> ExactScatter | SketchedScatter:
     return SketchedScatter(factor, np.zeros(n_features), settings.n_components)
 
 
-class Stream:
+class CovarianceStream:
     """All that StreamingPCA has learnt."""
 
     def __init__(self, settings: Settings) -> None:
@@ -46,7 +46,7 @@ class Stream:
         self._seen = np.zeros(n_features, bool)
         self.persistence = Persistence(np.zeros(n_features, dtype), np.zeros(n_features), 0.0)
         mean = np.zeros(n_features, dtype)
-        self._start_from(Moments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
+        self._start_from(BlockMoments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
         self._schedule_reference()
 
     @property
@@ -99,7 +99,7 @@ class Stream:
         """The expected row after ``previous``, or after the last one learnt."""
         return self.persistence.forecast(self._recent().moments, previous)
 
-    def merge(self, later: "Stream") -> None:
+    def merge(self, later: "CovarianceStream") -> None:
         """Continue this stream with another."""
         if later.count == 0:
             return
@@ -117,7 +117,7 @@ class Stream:
         self._start_from(first.merged(second))
         self._schedule_reference()
 
-    def adopt(self, moments: Moments, components: np.ndarray) -> None:
+    def adopt(self, moments: BlockMoments, components: np.ndarray) -> None:
         """Start from moments gathered elsewhere, keeping the signs of ``components``."""
         self._start_from(moments)
         self._reference = components
@@ -161,7 +161,9 @@ class Stream:
         if scatter.rank < settings.n_components:
             raise ValueError(f"only {scatter.rank} components of these wide samples were kept")
         weights = float(copies["weight"]), float(copies["squared_weight"])
-        self._start_from(Moments(settings, int(copies["count"]), *weights, copies["mean"], scatter))
+        self._start_from(
+            BlockMoments(settings, int(copies["count"]), *weights, copies["mean"], scatter)
+        )
         self._reference, self._next_reference = copies["reference"], int(copies["next_reference"])
         self._seen = copies["seen"]
         self.persistence = Persistence(
@@ -212,7 +214,7 @@ class Stream:
         }
         check_arrays(arrays, like)
 
-    def _start_from(self, moments: Moments) -> None:
+    def _start_from(self, moments: BlockMoments) -> None:
         n_features = self.settings.n_features
         if isinstance(moments.scatter, ExactScatter):
             self.block_size = 2048 if n_features <= 128 else 1024
@@ -238,7 +240,7 @@ class Stream:
             if self.count >= self._next_reference:
                 self._refresh_reference()
 
-    def _fold(self, moments: Moments) -> None:
+    def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
         self._snapshots: dict[int, Snapshot] = {}
 
@@ -312,7 +314,7 @@ class Stream:
         later = np.flatnonzero(~gaps[:, ~self._seen].all(axis=1))
         return int(later[0]) if len(later) else len(rows)
 
-    def _as_sketch(self, moments: Moments) -> Moments:
+    def _as_sketch(self, moments: BlockMoments) -> BlockMoments:
         if isinstance(moments.scatter, SketchedScatter):
             return moments
         n_components = self.settings.n_components

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.io.account import listed, quoted
 from eigenstream.io.arrow import from_texts
 from eigenstream.io.cells import Cell, Kind, kind_of
 from eigenstream.io.columns import describe_columns, sample_size
-from eigenstream.io.layout import Row
-from eigenstream.io.lines import Chunk, Lines
 from eigenstream.io.options import MAX_LINE_BYTES, InputError, check_width
+from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.source import Block
-from eigenstream.io.table import CellSource
+from eigenstream.io.text.layout import Row
+from eigenstream.io.text.lines import Chunk, Lines
+from eigenstream.io.text.table import CellSource
 
 Record = dict[str, Cell]
 #: A line's or message's number, and its text.

@@ -5,8 +5,8 @@ readings, and not only of their innovations, is watched too.
 """
 
 from eigenstream.kernels.language import Real, RealVector, Vector, kernel, lanes, sqrt
-from eigenstream.kernels.monitor_channels import LARGEST_DEVIATION, Channels, ratio
-from eigenstream.kernels.monitor_subspace import Gaussian, expect
+from eigenstream.kernels.monitor.channels import LARGEST_DEVIATION, Channels, ratio
+from eigenstream.kernels.monitor.subspace import Gaussian, expect
 from eigenstream.kernels.passes import combine, project
 from eigenstream.kernels.state import State, scratch, stored
 

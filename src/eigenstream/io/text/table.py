@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from eigenstream.io.account import counted, quoted
 from eigenstream.io.arrow import from_texts
 from eigenstream.io.cells import (
     Cell,
@@ -16,9 +15,10 @@ from eigenstream.io.cells import (
     readings,
 )
 from eigenstream.io.columns import describe_columns
-from eigenstream.io.layout import Row, find_layout, is_blank, is_comment, is_numbered
 from eigenstream.io.options import InputError
+from eigenstream.io.read_report import counted, quoted
 from eigenstream.io.source import Block, Source
+from eigenstream.io.text.layout import Row, find_layout, is_blank, is_comment, is_numbered
 
 TOTALS = (
     r"(?i:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min(?:imum)?|max(?:imum)?):?"

@@ -1,7 +1,7 @@
 """What an exported monitor offers in C."""
 
 from eigenstream.kernels.language import Real, RealVector, Vector, kernel
-from eigenstream.kernels.monitor import NEW_REGIME, Detector, monitor_sample
+from eigenstream.kernels.monitor.detector import NEW_REGIME, Detector, monitor_sample
 
 STATUS_NORMAL = 0
 STATUS_ALARM = 1

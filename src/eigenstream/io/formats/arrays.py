@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from eigenstream.extras import require
-from eigenstream.io.account import counted
 from eigenstream.io.arrow import from_numpy
 from eigenstream.io.columns import Column
 from eigenstream.io.options import MAX_NPY_COLUMNS, InputError, check_width
+from eigenstream.io.read_report import counted
 from eigenstream.io.source import BLOCK_VALUES, Block, Source
 
 _PRECISIONS = {"f": np.float32, "F": np.complex64, "D": np.complex128, "G": np.complex128}

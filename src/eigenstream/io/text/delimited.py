@@ -22,11 +22,11 @@ from eigenstream.io.ahead import map_ahead
 from eigenstream.io.arrow import text_scalar, to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, kind_of
 from eigenstream.io.columns import sample_size
-from eigenstream.io.layout import SPACES, NoDataError, Row, find_separator
-from eigenstream.io.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
 from eigenstream.io.options import InputError
 from eigenstream.io.source import Block
-from eigenstream.io.table import TOTALS, TableSource
+from eigenstream.io.text.layout import SPACES, NoDataError, Row, find_separator
+from eigenstream.io.text.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
+from eigenstream.io.text.table import TOTALS, TableSource
 
 _MAX_THREADS = 4
 _TITLE_LINES = 200

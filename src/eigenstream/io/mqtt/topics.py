@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from eigenstream.io.account import counted
-from eigenstream.io.broker import ANSWER_SECONDS, connect, make_client, paho, parse_address
+from eigenstream.io.mqtt.broker import ANSWER_SECONDS, connect, make_client, paho, parse_address
+from eigenstream.io.mqtt.subscription import Subscription
 from eigenstream.io.options import InputError, ReadOptions
-from eigenstream.io.records import Payload, RecordSource
+from eigenstream.io.read_report import counted
 from eigenstream.io.source import Block, Notify
-from eigenstream.io.subscription import Subscription
+from eigenstream.io.text.records import Payload, RecordSource
 
 _MAX_WAITING_EVENTS = 10_000
 

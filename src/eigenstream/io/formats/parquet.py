@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from eigenstream.io.account import quoted
 from eigenstream.io.ahead import map_ahead
 from eigenstream.io.arrow import text_scalar, to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, NumberReader, find_decimal_mark
 from eigenstream.io.columns import describe_columns, sample_size
+from eigenstream.io.formats.row_groups import read_batches, read_head
 from eigenstream.io.options import InputError, check_width
-from eigenstream.io.row_groups import read_batches, read_head
+from eigenstream.io.read_report import quoted
 from eigenstream.io.source import BLOCK_VALUES, Block
-from eigenstream.io.table import CellSource
+from eigenstream.io.text.table import CellSource
 
 
 class ParquetSource(CellSource):

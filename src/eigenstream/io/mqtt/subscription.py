@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.io.account import quoted
-from eigenstream.io.broker import (
+from eigenstream.io.mqtt.broker import (
     ANSWER_SECONDS,
     BACK_OFF_SECONDS,
     Address,
@@ -26,6 +25,7 @@ from eigenstream.io.broker import (
     paho,
 )
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.read_report import quoted
 from eigenstream.io.source import IDLE_SECONDS, Notify
 
 #: Messages that the broker may send before it hears an acknowledgement.

@@ -15,8 +15,8 @@ from eigenstream.kernels.language import (
     kernel,
     lanes,
 )
-from eigenstream.kernels.monitor_balance import Balance, learn_balance, weigh
-from eigenstream.kernels.monitor_channels import (
+from eigenstream.kernels.monitor.balance import Balance, learn_balance, weigh
+from eigenstream.kernels.monitor.channels import (
     Channels,
     advance,
     learn_channels,
@@ -24,8 +24,8 @@ from eigenstream.kernels.monitor_channels import (
     recentre,
     standardise,
 )
-from eigenstream.kernels.monitor_events import Episode, record_alarm
-from eigenstream.kernels.monitor_limits import (
+from eigenstream.kernels.monitor.events import Episode, record_alarm
+from eigenstream.kernels.monitor.limits import (
     Limit,
     excess,
     forget_limit,
@@ -33,13 +33,13 @@ from eigenstream.kernels.monitor_limits import (
     log_score,
     usual_score,
 )
-from eigenstream.kernels.monitor_offsets import (
+from eigenstream.kernels.monitor.offsets import (
     Offsets,
     forget_offsets,
     learn_offsets,
     offset_excess,
 )
-from eigenstream.kernels.monitor_subspace import (
+from eigenstream.kernels.monitor.subspace import (
     Gaussian,
     complete,
     forget_subspace,
@@ -155,7 +155,7 @@ def learn_limits(state: Detector, weight: Real) -> None:
 def learn_normal(state: Detector) -> None:
     """Learn the judged sample, or the share of it that a plausible one would have."""
     state.age += 1
-    leak = 1 / state.memory
+    one_minus_beta = 1 / state.memory
     size = 10 * len(state.innovations)
     share = size / max(dot(state.innovations, state.innovations), size)
     if state.age > CALIBRATED * state.warmup:
@@ -165,17 +165,17 @@ def learn_normal(state: Detector) -> None:
     observed = state.channels.observed
     balanced = state.age - BALANCE_START * state.warmup
     if balanced >= 1:
-        learn_balance(state.balance, max(1 / balanced, leak), share, observed)
+        learn_balance(state.balance, max(1 / balanced, one_minus_beta), share, observed)
     settled = state.age - VARIANCES_START * state.warmup
     if settled >= 1:
-        learn_noise(state.model, max(2 / (settled + 1), leak), share, state.gaps)
-        learn_offsets(state.shift, max(1 / settled, leak), observed)
-        learn_offsets(state.bias, max(1 / settled, leak), observed)
+        learn_noise(state.model, max(2 / (settled + 1), one_minus_beta), share, state.gaps)
+        learn_offsets(state.shift, max(1 / settled, one_minus_beta), observed)
+        learn_offsets(state.bias, max(1 / settled, one_minus_beta), observed)
     calibration = state.age - LIMITS_START * state.warmup
     if calibration >= 1:
-        learn_limits(state, max(1 / calibration, leak))
+        learn_limits(state, max(1 / calibration, one_minus_beta))
     if state.channels.weight > SUBSPACE_START * state.warmup:
-        learn_subspace(state.model, leak, share, state.innovations)
+        learn_subspace(state.model, one_minus_beta, share, state.innovations)
     learn_channels(state.channels, state.memory, state.warmup)
 
 

@@ -31,7 +31,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-class Account:
+class ReadReport:
     """What a source left out, found missing or could not read. Its size is bounded.
 
     Attributes
@@ -90,7 +90,7 @@ class Account:
         if len(self._examples) < _MAX_EXAMPLES:
             self._examples.append(description)
 
-    def merge(self, other: "Account") -> None:
+    def merge(self, other: "ReadReport") -> None:
         """Add the account of another source with the same channels."""
         if not self._columns:
             self.set_columns(other._columns)

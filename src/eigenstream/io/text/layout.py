@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from eigenstream.io.account import counted, quoted
 from eigenstream.io.cells import Cell, Kind, kind_of, readings
 from eigenstream.io.columns import main_kind
 from eigenstream.io.options import InputError, check_width
+from eigenstream.io.read_report import counted, quoted
 
 #: Stands for any run of spaces and tabs.
 SPACES = " "
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     cells: list[Cell]
 
 
-class Layout(NamedTuple):
+class TableShape(NamedTuple):
     """A table's names ("" where there is none), its first line of data, and what was assumed."""
 
     names: list[str]
@@ -85,7 +85,7 @@ def is_comment(cells: Sequence[Cell]) -> bool:
     return first.startswith(("#", "```")) and (kind_of(first) is not Kind.GAP or first == "#")
 
 
-def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> Layout:
+def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableShape:
     """Tell titles, names and units from data, by the kinds of cell that the later rows hold."""
     filled = [row for row in rows if not is_blank(row.cells)]
     kinds = {row.line: [kind_of(cell) for cell in row.cells] for row in filled}
@@ -199,7 +199,7 @@ def _fit_names(row: Row, first: Row, profile: list[Kind]) -> list[str] | None:
 
 def _name_columns(
     source: str, above: list[Row], first: Row, profile: list[Kind], header: bool | None
-) -> Layout:
+) -> TableShape:
     width = len(profile)
     fitting = {row.line: names for row in above if (names := _fit_names(row, first, profile))}
     names, header_line = [""] * width, 0
@@ -228,4 +228,4 @@ def _name_columns(
         )
     if header is None and 2 * sum(kind_of(name) is Kind.NUMBER for name in names) > width:
         notes.append(f"Took the numbers on line {header_line} for names; see --no-header.")
-    return Layout(names, first.line, notes)
+    return TableShape(names, first.line, notes)

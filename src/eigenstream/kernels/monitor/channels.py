@@ -6,7 +6,7 @@ deviations and updated as ratios, so that no unit of measurement overflows float
 
 from eigenstream.kernels.language import (
     EPSILON,
-    LOUDEST,
+    MAX_ENERGY,
     Real,
     RealVector,
     Vector,
@@ -68,7 +68,7 @@ def read(channels: Channels, sample: Vector) -> Real:
     for i in lanes(channels.reading):
         value = sample[i]
         observed = where(is_finite(value), 1, 0)
-        channels.reading[i] = clip(where(is_finite(value), value, 0), LOUDEST)
+        channels.reading[i] = clip(where(is_finite(value), value, 0), MAX_ENERGY)
         channels.observed[i] = observed
         gaps += 1 - observed
     return across(gaps)
@@ -117,7 +117,7 @@ def blend_size(size: Real, weight: Real, value: Real, unit: Real) -> Real:
     """A root mean square, moved toward a new value. ``unit`` is at least ``size``."""
     old = ratio(size, unit)
     new = ratio(clip(value, LARGEST_LESSON * unit), unit)
-    return min(unit * sqrt(old * old + weight * (new * new - old * old)), LOUDEST)
+    return min(unit * sqrt(old * old + weight * (new * new - old * old)), MAX_ENERGY)
 
 
 @kernel
@@ -167,7 +167,9 @@ def advance(channels: Channels, innovations: Vector) -> None:
         channels.doubt[i] = where(is_observed, 0, carried + 1)
         filled = channels.mean[i] + channels.prediction[i] + innovations[i] * channels.scale[i]
         channels.before_last[i] = last
-        channels.last[i] = where(is_observed, reading, clip(channels.anchor[i] + filled, LOUDEST))
+        channels.last[i] = where(
+            is_observed, reading, clip(channels.anchor[i] + filled, MAX_ENERGY)
+        )
 
 
 @kernel

@@ -8,13 +8,13 @@ from itertools import islice
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from eigenstream.io.account import listed, quoted
 from eigenstream.io.cells import Cell
 from eigenstream.io.columns import sample_size
-from eigenstream.io.layout import NoDataError, Row
 from eigenstream.io.options import InputError
+from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.source import BLOCK_VALUES, Block
-from eigenstream.io.table import TableSource
+from eigenstream.io.text.layout import NoDataError, Row
+from eigenstream.io.text.table import TableSource
 
 #: A sheet is held in memory, with a place for every cell up to its furthest.
 MAX_CELLS = 20_000_000

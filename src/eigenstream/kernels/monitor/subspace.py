@@ -107,12 +107,12 @@ def learn_noise(model: Gaussian, weight: Real, share: Real, gaps: Real) -> None:
 
 
 @kernel
-def learn_subspace(model: Gaussian, leak: Real, share: Real, sample: Vector) -> None:
+def learn_subspace(model: Gaussian, one_minus_beta: Real, share: Real, sample: Vector) -> None:
     """Learn a share of the energy of the sample that was last whitened."""
     energy = scale(sqrt(share), sample, model.isvd.sample)
     outside = decompose(model.isvd) if share < 1 else model.outside
-    include(model.isvd, leak, energy, outside)
-    model.weight += 1 - leak * model.weight
+    include(model.isvd, one_minus_beta, energy, outside)
+    model.weight += 1 - one_minus_beta * model.weight
 
 
 @kernel

@@ -1,8 +1,8 @@
 """Tests for small lasting offsets: average a vector, and compare each entry with its usual size."""
 
 from eigenstream.kernels.language import Real, RealVector, Vector, across, kernel, lanes
-from eigenstream.kernels.monitor_channels import clip
-from eigenstream.kernels.monitor_limits import Limit, excess, forget_limit, log_score, usual_score
+from eigenstream.kernels.monitor.channels import clip
+from eigenstream.kernels.monitor.limits import Limit, excess, forget_limit, log_score, usual_score
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 

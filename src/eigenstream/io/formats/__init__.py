@@ -1,0 +1,1 @@
+"""Binary formats: Parquet, NPY, recordings and workbooks."""

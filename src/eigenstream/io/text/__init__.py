@@ -1,0 +1,1 @@
+"""Text as loggers write it: delimited tables and JSON records."""

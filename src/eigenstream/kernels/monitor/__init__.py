@@ -1,0 +1,1 @@
+"""The anomaly monitor's arithmetic."""
