@@ -3,8 +3,8 @@
 from threadpoolctl import threadpool_limits
 
 from benchmarks.publish import publish, table
-from eigenstream.report.comparison import tables
-from eigenstream.reproduce.comparison import compare
+from eigenstream.papers.comparison import compare
+from eigenstream.papers.pages.comparison import tables
 
 if __name__ == "__main__":
     with threadpool_limits(1):

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.publish import publish, table
 from eigenstream import StreamingPCA, export
-from eigenstream.export.host import HostProgram
+from eigenstream.export.targets.host import HostProgram
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import frames
 from tests.variants import VARIANTS

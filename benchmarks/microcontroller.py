@@ -8,8 +8,9 @@ import subprocess
 
 from benchmarks.publish import DOCS, publish, table
 from eigenstream import export
-from eigenstream.export import paper, toolchain
-from eigenstream.export.emulator import CLOCK_HZ, WATTS, DeviceCost, measure
+from eigenstream.export.targets import toolchain
+from eigenstream.export.targets.emulator import CLOCK_HZ, WATTS, DeviceCost, measure
+from eigenstream.papers import microcontroller, settings
 from eigenstream.report import style
 
 PAGE = "microcontrollers.md"
@@ -33,11 +34,11 @@ def kb(size: int) -> str:
 
 
 def publish_tables() -> None:
-    rows: list[tuple[str, paper.Case, DeviceCost, DeviceCost]] = []
-    for label, case in paper.CASES.items():
+    rows: list[tuple[str, settings.Case, DeviceCost, DeviceCost]] = []
+    for label, case in settings.CASES.items():
         for changes in [{}, {"complement": True}] if case.is_minor else [{}]:
             fast, plain = (
-                paper.cost(case, n_samples=N_SAMPLES, optimisation=level, **changes)
+                microcontroller.cost(case, n_samples=N_SAMPLES, optimisation=level, **changes)
                 for level in ("-Ofast", "-O2")
             )
             rows.append((label + ", complement" * bool(changes), case, fast, plain))
@@ -95,8 +96,8 @@ def publish_tables() -> None:
 def publish_relatives() -> None:
     rows = []
     for label, (method, parameters) in RELATIVES.items():
-        library = export.build(paper.Case(method, parameters, 0, 0, 0).tracker(), n_features=100)
-        cost = measure(library, paper.samples(100)[0])
+        library = export.build(settings.Case(method, parameters, 0, 0, 0).tracker(), n_features=100)
+        cost = measure(library, settings.samples(100)[0])
         counts = f"{cost.mean_instructions:,}", f"{cost.worst_instructions:,}"
         rows.append([label, *counts, kb(cost.ram_bytes), kb(cost.flash_bytes)])
     publish(PAGE, "relatives", table(["Method", "Mean", "Worst", "RAM (kB)", "Flash (kB)"], rows))
@@ -105,9 +106,9 @@ def publish_relatives() -> None:
 def draw_figure_5() -> None:
     with style.figure(9, 3.6, DOCS / "images" / "microcontroller-time.png") as figure:
         panels = figure.subplots(1, 2)
-        for label, case in paper.CASES.items():
+        for label, case in settings.CASES.items():
             axes = panels[int(case.is_minor)]
-            costs = [paper.cost(case, n, n_samples=10) for n in WIDTHS]
+            costs = [microcontroller.cost(case, n, n_samples=10) for n in WIDTHS]
             times = [
                 1e6 * cost.seconds[1] * cost.worst_instructions / cost.mean_instructions
                 for cost in costs
@@ -122,13 +123,13 @@ def draw_figure_5() -> None:
 
 
 def draw_figure_6() -> None:
-    curves = paper.figure_6(checkpoints=(*paper.CHECKPOINTS, 500, 1000))
+    curves = microcontroller.figure_6(checkpoints=(*microcontroller.CHECKPOINTS, 500, 1000))
     with style.figure(9, 3.6, DOCS / "images" / "microcontroller-error.png") as figure:
         panels = figure.subplots(1, 2, sharey=True)
         for label, (counts, errors) in curves.items():
             if not errors[-1] < 0.5:
                 raise RuntimeError(f"{label} did not converge on the board: {errors}")
-            panels[int(paper.CASES[label].is_minor)].loglog(counts, errors, ".-", label=label)
+            panels[int(settings.CASES[label].is_minor)].loglog(counts, errors, ".-", label=label)
         for axes, title in zip(panels, ("Principal, k = 10", "Minor, k = 90"), strict=True):
             axes.set(title=title, xlabel="samples", ylabel="subspace error")
             style.log_axis(axes.xaxis)

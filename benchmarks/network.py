@@ -16,7 +16,8 @@ from benchmarks.publish import DOCS, best_time, publish, table
 from eigenstream.datasets import make_spiked
 from eigenstream.io import read_positions
 from eigenstream.metrics import subspace_error
-from eigenstream.network import Faults, Layout, experiments, simulate
+from eigenstream.network import Faults, Layout, simulate
+from eigenstream.papers import network as experiments
 
 
 def command(*arguments):

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.publish import DOCS, best_time, publish, table
 from eigenstream import export
 from eigenstream.datasets import make_spiked
-from eigenstream.export.host import HostProgram
+from eigenstream.export.targets.host import HostProgram
 from eigenstream.metrics import subspace_error
 from eigenstream.report.style import figure, log_axis
 from eigenstream.trackers import frames

@@ -1,13 +1,13 @@
 # Builds the firmware around a library that was exported with the default name.
 LIBRARY ?= library
-HERE := $(dir $(lastword $(MAKEFILE_LIST)))
+FIRMWARE := $(dir $(lastword $(MAKEFILE_LIST)))../../src/eigenstream/export/targets/firmware
 
 CC := arm-none-eabi-gcc
 CFLAGS := -std=c99 -Wall -Wextra -Wdouble-promotion -Werror -Ofast -ffunction-sections \
 	-mcpu=cortex-m7 -mfpu=fpv5-d16 -mfloat-abi=hard -mthumb -I$(LIBRARY)/src
-LDFLAGS := -nostartfiles --specs=nano.specs -Wl,--gc-sections -T$(HERE)an500.ld
+LDFLAGS := -nostartfiles --specs=nano.specs -Wl,--gc-sections -T$(FIRMWARE)/an500.ld
 
-firmware.elf: $(HERE)main.c $(HERE)startup.c $(LIBRARY)/src/tracker.c $(LIBRARY)/src/tracker_self_test.c
+firmware.elf: $(FIRMWARE)/main.c $(FIRMWARE)/startup.c $(LIBRARY)/src/tracker.c $(LIBRARY)/src/tracker_self_test.c
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lm -o $@
 
 # With no samples to read, the firmware sends its self-test's result and stops.

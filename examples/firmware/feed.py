@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import eigenstream
-from eigenstream.export.board import Board
+from eigenstream.export.targets.board import Board
 from eigenstream.io import ReadOptions, open_source
 
 model_path, data_path = sys.argv[1:]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from eigenstream.network import experiments
-from eigenstream.reproduce import comparison, microcontroller, speed
-from eigenstream.reproduce.contenders import Contender
+from eigenstream.papers import comparison, microcontroller, speed
+from eigenstream.papers import network as experiments
+from eigenstream.papers.contenders import Contender
 from tests.programs import needs
 
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 
 from eigenstream import export
 from eigenstream.datasets import make_spiked
-from eigenstream.export import paper
-from eigenstream.export.board import Board
-from eigenstream.export.emulator import Emulator, measure
+from eigenstream.export.targets.board import Board
+from eigenstream.export.targets.emulator import Emulator, measure
+from eigenstream.papers import microcontroller, settings
 from tests.programs import needs
 from tests.variants import VARIANTS
 
@@ -53,13 +53,13 @@ LIMITS = {"PAST": 12_000, "GROUSE": 12_000, "Oja": 16_000, "Krasulina": 20_000, 
 LIMITS |= {"HFRANS": 110_000, "Minor Oja": 200_000, "Minor Krasulina": 200_000}
 
 
-@pytest.mark.parametrize("label", paper.CASES)
+@pytest.mark.parametrize("label", settings.CASES)
 def test_an_update_stays_within_its_budget(label):
-    case = paper.CASES[label]
-    cost = paper.cost(case, n_samples=50)
+    case = settings.CASES[label]
+    cost = microcontroller.cost(case, n_samples=50)
     assert cost.mean_instructions < LIMITS[label]
     if case.is_minor:
-        cost = paper.cost(case, n_samples=50, complement=True)
+        cost = microcontroller.cost(case, n_samples=50, complement=True)
         assert cost.mean_instructions < 16_000
         assert cost.ram_bytes < 7000
 
@@ -86,7 +86,7 @@ def test_the_firmware_learns_what_the_host_sends(tracker, data):
 
 @needs_qemu
 def test_the_firmware_gives_the_papers_figure_6():
-    curves = paper.figure_6(["PAST", "HFRANS"], (20, 200))
+    curves = microcontroller.figure_6(["PAST", "HFRANS"], (20, 200))
     assert curves["PAST"][1] == pytest.approx([1.52, 0.079], rel=0.25)
     assert curves["HFRANS"][1] == pytest.approx([2.03, 0.33], rel=0.25)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from eigenstream import GROUSE, export
 from eigenstream.export.names import comment_text
-from eigenstream.export.toolchain import STRICT
+from eigenstream.export.targets.toolchain import STRICT
 from tests.programs import needs
 from tests.variants import VARIANTS
 

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 
 from eigenstream import HFRANS, ISVD, PAST, Oja, StreamingPCA, export
-from eigenstream.export.host import HostProgram
+from eigenstream.export.targets.host import HostProgram
 from eigenstream.export.tracker import methods
 from tests.programs import needs
 
@@ -73,7 +74,7 @@ def test_the_model_is_unchanged_and_always_gives_the_same_text(tracker):
 
 def test_a_parameter_set_after_fitting_is_exported(tracker):
     source = export.build(tracker.set_params(forgetting_factor=0.75)).files["src/tracker.c"]
-    assert "LEAK = 0.25f;" in source
+    assert "ONE_MINUS_BETA = 0.25f;" in source
 
 
 def test_every_per_sample_method_is_offered():
@@ -106,3 +107,10 @@ def test_a_model_that_cannot_be_exported_is_told_why(data, tmp_path, make, optio
     with pytest.raises(ValueError, match=message):
         export.to_c(make(data), tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_documented_modules_can_be_imported():
+    assert import_module("eigenstream.export.host").HostProgram is HostProgram
+    assert import_module("eigenstream.export.emulator").measure is export.emulator.measure
+    assert import_module("eigenstream.export.board").Board is export.board.Board
+    assert callable(import_module("eigenstream.reproduce.convergence").figure_3)

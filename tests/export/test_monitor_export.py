@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eigenstream import Monitor, export
-from eigenstream.export.host import HostProgram
+from eigenstream.export.targets.host import HostProgram
 from tests.monitoring.streams import eventful, normal_running
 from tests.programs import needs
 

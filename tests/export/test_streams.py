@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from eigenstream import PAST, PETRELS, export
 from eigenstream.datasets import make_spiked
-from eigenstream.export.host import HostProgram
+from eigenstream.export.targets.host import HostProgram
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import frames
 from tests.programs import needs

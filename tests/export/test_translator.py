@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eigenstream.export.host import HostProgram
 from eigenstream.export.library import Library, SelfTest
+from eigenstream.export.targets.host import HostProgram
 from eigenstream.export.translator.source import TranslationError
 from eigenstream.export.translator.terms import float_text
 from eigenstream.export.translator.unit import Entry

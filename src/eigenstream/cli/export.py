@@ -66,7 +66,8 @@ class ExportRequest:
 @options.takes(ExportRequest)
 def export(request: ExportRequest) -> None:
     """Write a model as a C library that keeps learning on a microcontroller."""
-    from eigenstream.export import build, emulator, names, toolchain
+    from eigenstream.export import build, names
+    from eigenstream.export.targets import emulator, toolchain
 
     if request.to is None and not request.measure:
         raise ValueError("Give --to FOLDER to write the library, or --measure to see its cost.")

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from eigenstream.cli.messages import note, printable
+
 
 class Part(StrEnum):
     convergence = "convergence"
@@ -26,6 +28,7 @@ def reproduce(
     ] = 100,
 ) -> None:
     """Run both papers' experiments, and write a page with their figures beside ours."""
-    from eigenstream.cli.runs.reproducing import write_reproduction
+    from eigenstream.papers.reproduction import write_reproduction
 
-    write_reproduction(output, [part for part in Part if part in (only or Part)], trials)
+    write_reproduction(output, [part for part in Part if part in (only or Part)], trials, note)
+    print(printable(f"Wrote {output}."))

@@ -1,14 +1,20 @@
 """Export a model as a C library that keeps learning on a microcontroller."""
 
+import sys
 from os import PathLike
 from typing import Any
 
 from eigenstream.export.library import Library
 from eigenstream.export.monitor import monitor_library
+from eigenstream.export.targets import board, emulator, host
 from eigenstream.export.tracker import tracker_library
 from eigenstream.monitoring import Monitor
 
-__all__ = ["Library", "build", "to_c"]
+__all__ = ["Library", "board", "build", "emulator", "host", "to_c"]
+
+# The targets' public names are `eigenstream.export.host` and the like.
+for _target in (board, emulator, host):
+    sys.modules[_target.__name__.replace(".targets", "")] = _target
 
 
 def build(

@@ -1,4 +1,4 @@
-"""Plots of the wireless simulation and of the experiments on it."""
+"""Plots of the wireless simulation."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from eigenstream.network import Layout, Schedule, Simulation
-from eigenstream.network.experiments import Convergence, Resources
 from eigenstream.report.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, log_axis
 
 _COLOURS = {
@@ -35,7 +34,7 @@ def draw_trial(
     cells, errors = top.subplots(1, 2, width_ratios=[1, 1.35])
     draw_cells(cells, layout, schedule, dead)
     for label, result in results.items():
-        errors.loglog(result.slots, result.errors.clip(1e-16), **_line(label))
+        errors.loglog(result.slots, result.errors.clip(1e-16), **line_style(label))
     errors.set(title="Subspace error", xlabel="Slot", ylim=(min(errors.get_ylim()[0], 0.1), None))
     errors.legend()
     log_axis(errors.xaxis)
@@ -44,7 +43,7 @@ def draw_trial(
     panels = bottom.subplots(1, 3, sharey=True)
     for axes, (cost, title) in zip(panels, _COSTS.items(), strict=True):
         values = [getattr(result, cost) for result in results.values()]
-        bars = axes.barh(list(results), values, 0.65, color=list(map(_colour, results)))
+        bars = axes.barh(list(results), values, 0.65, color=list(map(scheme_colour, results)))
         axes.bar_label(bars, [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values], padding=3)
         axes.set_title(f"{title} per slot")
         axes.grid(False, axis="y")
@@ -86,56 +85,12 @@ def draw_cells(axes: Axes, layout: Layout, schedule: Schedule, dead: Sequence[in
         axes.legend(loc="upper left", bbox_to_anchor=(0, 0), ncols=3, markerscale=0.6)
 
 
-def draw_theorem_1(figure: Figure, resources: Resources) -> None:
-    """Bands and power against the number of nodes. On this axis, log N is a straight line."""
-    bands, power = figure.subplots(1, 2)
-    sizes = resources.n_nodes
-    bands.plot(sizes, resources.bandwidth, "o-", label="repeating pattern")
-    bands.plot(sizes, resources.packed_bandwidth, "o-", color=GREEN, label="greedy colouring")
-    power.plot(sizes, resources.power, "o-", label="power = radius²")
-    power.plot(sizes, resources.printed_law_power, "o:", c=RED, label="radius = power², as printed")
-    power.set_ylim(0, 4 * resources.power.max())
-    bands.set_ylim(bottom=0)
-    for axes, title in ((bands, "Bands per slot"), (power, "Power per slot")):
-        axes.set(title=title, xlabel="Nodes", xscale="log", xticks=sizes)
-        log_axis(axes.xaxis)
-        axes.minorticks_off()
-        axes.legend()
-
-
-def draw_theorem_2(figure: Figure, convergence: Convergence) -> None:
-    """t·e under a decaying step, with the limits that theory gives as dotted lines."""
-    axes = figure.subplots()
-    _draw_scaled_errors(axes, convergence)
-    for name, limit in convergence.limits.items():
-        axes.axhline(limit, color=_colour(name), linestyle=":", linewidth=1)
-    axes.set_title("Slot × error with a decaying step, from the true vector (dotted: theory)")
-
-
-def draw_figure_2(figure: Figure, convergence: Convergence) -> None:
-    """t·e under a constant step, as in the paper, and beside it the error itself."""
-    scaled, plain = figure.subplots(1, 2)
-    _draw_scaled_errors(scaled, convergence)
-    for name, errors in convergence.errors.items():
-        plain.semilogy(convergence.slots, errors, **_line(name))
-    log_axis(plain.yaxis)
-    scaled.set_title("Slot × error with a constant step")
-    plain.set(title="Error", xlabel="Slot")
-
-
-def _draw_scaled_errors(axes: Axes, convergence: Convergence) -> None:
-    for name, errors in convergence.errors.items():
-        axes.plot(convergence.slots, convergence.slots * errors, **_line(name))
-    axes.set(xlabel="Slot", ylim=(0, None))
-    axes.legend()
-
-
-def _line(label: str) -> dict[str, Any]:
+def line_style(label: str) -> dict[str, Any]:
     """Good schemes lie on top of each other, so the baselines are wider and lie beneath."""
     width = {"centralized": 5.0, "gossip": 2.8}.get(label, 1.3)
     return {
         "label": label,
-        "color": _colour(label),
+        "color": scheme_colour(label),
         "linestyle": "-" if label in _COLOURS else "--",
         "linewidth": width,
         "alpha": 0.45 if label == "centralized" else 1,
@@ -143,5 +98,5 @@ def _line(label: str) -> dict[str, Any]:
     }
 
 
-def _colour(label: str) -> str:
+def scheme_colour(label: str) -> str:
     return _COLOURS[label.split()[0]]

@@ -1,1 +1,1 @@
-"""The papers' experiments, and the comparison that they leave out. All return plain data."""
+"""The documented home of the first paper's Figure 3. The experiments are in ``papers``."""

@@ -3,21 +3,20 @@
 import ast
 import builtins
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eigenstream.export.translator import terms
 from eigenstream.export.translator.source import Refused, constant_comment
-from eigenstream.export.translator.terms import Array, Struct, Term, Value, compose, literal
-from eigenstream.export.translator.words import WORDS, c_name, divide_whole
+from eigenstream.export.translator.symbols import Symbols
+from eigenstream.export.translator.terms import ArrayTerm, Struct, Term, Value, compose, literal
+from eigenstream.export.translator.words import WORDS, arithmetic, c_name
 from eigenstream.kernels.language import KERNELS
 from eigenstream.kernels.state import ARRAY_KINDS, State
 
-if TYPE_CHECKING:
-    from eigenstream.export.translator.program import Program
+Call = Callable[[Any, list[Value]], Term]  # translates a call to a kernel
 
-ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_WHOLE = {ast.FloorDiv: "/", ast.Mod: "%"}
 _COMPARISONS = {
     ast.Lt: "<",
     ast.LtE: "<=",
@@ -32,20 +31,12 @@ def unknown(node: ast.AST) -> Refused:
     return Refused(f"`{ast.unparse(node).splitlines()[0]}` is outside the kernel language")
 
 
-def arithmetic(operation: ast.operator, left: Term, right: Term) -> Term:
-    if type(operation) in _WHOLE:
-        return divide_whole(_WHOLE[type(operation)], left, right)
-    if type(operation) not in ARITHMETIC:
-        raise Refused(f"the operator {type(operation).__name__} is outside the kernel language")
-    least_kind = "Real" if isinstance(operation, ast.Div) else "int"
-    return terms.binary(ARITHMETIC[type(operation)], left, right, least_kind)
-
-
 class Expressions:
     """Evaluates one kernel's expressions to C."""
 
-    def __init__(self, program: "Program", kernel: Any) -> None:
-        self.program = program
+    def __init__(self, symbols: Symbols, call: Call, kernel: Any) -> None:
+        self.symbols = symbols
+        self.call = call
         self.kernel = kernel
         self.scope: dict[str, Value] = {}  # the names that are assigned on every path to here
 
@@ -87,7 +78,7 @@ class Expressions:
         if not isinstance(value, int | float):
             raise Refused(f"{node.id} is not a number")
         note = constant_comment(inspect.getmodule(self.kernel) or builtins, node.id)
-        return self.program.constant(node.id, getattr(value, "single", value), note)
+        return self.symbols.constant(node.id, getattr(value, "single", value), note)
 
     def _Attribute(self, node: ast.Attribute) -> Value:
         parent = self.value(node.value)
@@ -95,19 +86,19 @@ class Expressions:
             raise unknown(node)
         state, field = parent.state, parent.state.fields[node.attr]
         if field.role == "setting":
-            return self.program.setting(state, field)
+            return self.symbols.setting(state, field)
         text = parent.member(c_name(field.name))
         uses: terms.Uses = frozenset({*parent.uses, (type(state), field.name)})
         content = state.values[field.name]
         if isinstance(content, State):
             return Struct(text, content, parent.owner, uses, is_pointer=False)
         if field.kind in ARRAY_KINDS:
-            return Array(text, self.program.shape(state, field), parent.owner, uses)
+            return ArrayTerm(text, self.symbols.shape(state, field), parent.owner, uses)
         return Term(text, terms.number_kind(field.kind), uses=uses, reads=True)
 
     def _Subscript(self, node: ast.Subscript) -> Value:
         array = self.value(node.value)
-        if not isinstance(array, Array):
+        if not isinstance(array, ArrayTerm):
             raise unknown(node)
         return array.at(self.number(node.slice))
 
@@ -154,7 +145,7 @@ class Expressions:
             receiver = [self.value(node.func.value)]
             callee = getattr(type(getattr(receiver[0], "state", None)), node.func.attr, None)
         if callee in KERNELS:
-            return self.program.call(callee, receiver + self.arguments(node))
+            return self.call(callee, receiver + self.arguments(node))
         if not callable(callee) or callee not in WORDS:
             raise Refused(f"{ast.unparse(node.func)} is neither a kernel nor a word for a value")
         arguments = self.arguments(node)

@@ -1,33 +1,20 @@
 """A program: each kernel that is reached, specialised on its arguments' states and shapes."""
 
-import ast
 import inspect
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from eigenstream.export.translator import body, terms, tuning
-from eigenstream.export.translator.expressions import arithmetic
 from eigenstream.export.translator.source import (
     Refused,
     TranslationError,
     definition,
-    field_comment,
 )
 from eigenstream.export.translator.statements import Statements, Widened
-from eigenstream.export.translator.terms import C_TYPES, Array, Struct, Term, Value, Variable
-from eigenstream.export.translator.words import c_name
+from eigenstream.export.translator.symbols import NamedConstant, Symbols
+from eigenstream.export.translator.terms import C_TYPES, ArrayTerm, Struct, Term, Value, Variable
 from eigenstream.kernels.language import kind_of
-from eigenstream.kernels.state import ARRAY_KINDS, Field, State
-
-
-@dataclass(frozen=True)
-class Constant:
-    """A named number: a module's constant, a setting or a size."""
-
-    name: str
-    value: Any
-    comment: str
+from eigenstream.kernels.state import ARRAY_KINDS, State
 
 
 @dataclass(eq=False)
@@ -77,48 +64,12 @@ def kinds_of(kernel: Any) -> tuple[dict[str, Any], str]:
 
 
 class Program:
-    """Translates kernels that work on one state, whose C type is ``PREFIX_state``."""
+    """Translates the kernels that work on one state."""
 
-    def __init__(self, prefix: str, state: State) -> None:
-        self.prefix = prefix
-        self.state = state
-        self.constants: dict[str, Constant] = {}
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols = symbols
         self._functions: dict[Any, Function | None] = {}
         self._by_text: dict[Any, Function] = {}
-
-    def type_name(self, state: State) -> str:
-        words = re.sub(r"(?<=.)(?=[A-Z])", "_", type(state).__name__).lower()
-        return f"{self.prefix}_{'state' if state is self.state else words}"
-
-    def constant(self, name: str, value: Any, comment: str = "") -> Term:
-        term = terms.literal(value)
-        if term.kind == "bool":
-            return term
-        wanted = Constant(c_name(name.upper().lstrip("_")), term.value, comment)
-        while self.constants.setdefault(wanted.name, wanted) != wanted:
-            wanted = replace(wanted, name=wanted.name + "_")
-        return replace(term, text=wanted.name, precedence=terms.ATOM, uses=frozenset({wanted}))
-
-    def setting(self, state: State, field: Field) -> Term:
-        comment = field_comment(type(state), field.name)
-        term = self.constant(field.name, getattr(state, field.name), comment)
-        return terms.convert(term, terms.number_kind(field.kind))
-
-    def size(self, formula: str) -> Term:
-        """A size such as ``k + 1``, in terms of the named sizes."""
-
-        def evaluate(node: ast.expr) -> Term:
-            if isinstance(node, ast.Name):
-                return self.constant(node.id, int(self.state.settings[node.id]))
-            if isinstance(node, ast.BinOp):
-                return arithmetic(node.op, evaluate(node.left), evaluate(node.right))
-            return terms.literal(eval(ast.unparse(node), {}, self.state.settings))
-
-        return evaluate(ast.parse(formula, mode="eval").body)
-
-    def shape(self, state: State, field: Field) -> tuple[Term, ...]:
-        is_empty = state.values[field.name].size == 0
-        return tuple(self.size("0" if is_empty else formula) for formula in field.shape)
 
     def call(self, kernel: Any, arguments: list[Value]) -> Term:
         """A call from one kernel to another."""
@@ -131,7 +82,9 @@ class Program:
                     raise Refused(f"{kernel.__name__} ignores {name}: name this result first")
             else:
                 given[name] = argument
-                given[f"{name}_count"] = argument.shape[0] if isinstance(argument, Array) else None
+                given[f"{name}_count"] = (
+                    argument.shape[0] if isinstance(argument, ArrayTerm) else None
+                )
         passed, reads, writes = [], False, False
         for name, parameter in function.needed.items():
             argument = given[name]
@@ -171,7 +124,7 @@ class Program:
             if isinstance(argument, Struct) and isinstance(argument.state, kind):
                 return [type(argument.state).__name__]
         elif kind in ARRAY_KINDS:
-            if isinstance(argument, Array) and len(argument.shape) == 1 + ("Matrix" in kind):
+            if isinstance(argument, ArrayTerm) and len(argument.shape) == 1 + ("Matrix" in kind):
                 return [_describe(size) for size in reversed(argument.shape)]
         elif isinstance(argument, Term) and argument.kind != "None":
             if kind != "Fixed":
@@ -185,7 +138,7 @@ class Program:
     ) -> Function:
         widened: dict[str, str] = {}
         while True:
-            translator = Statements(self, kernel, result, widened)
+            translator = Statements(self.symbols, self.call, kernel, result, widened)
             for (name, kind), argument in zip(kinds.items(), given, strict=True):
                 _receive(translator, name, kind, argument)
             if group := tuning.best_group(kernel, given):
@@ -204,7 +157,7 @@ class Program:
 
 
 def _is_constant(size: Term) -> bool:
-    return size.value is not None and all(isinstance(used, Constant) for used in size.uses)
+    return size.value is not None and all(isinstance(used, NamedConstant) for used in size.uses)
 
 
 def _describe(size: Term) -> str:

@@ -3,24 +3,21 @@
 import ast
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eigenstream.export.translator import terms, tuning
 from eigenstream.export.translator.body import Statement, leaves
 from eigenstream.export.translator.expressions import (
-    ARITHMETIC,
+    Call,
     Expressions,
-    arithmetic,
     negation,
     unknown,
 )
 from eigenstream.export.translator.source import Refused, TranslationError, definition
-from eigenstream.export.translator.terms import C_TYPES, Array, Struct, Term, Value, Variable
-from eigenstream.export.translator.words import c_name, length
+from eigenstream.export.translator.symbols import Symbols
+from eigenstream.export.translator.terms import C_TYPES, ArrayTerm, Struct, Term, Value, Variable
+from eigenstream.export.translator.words import ARITHMETIC, arithmetic, c_name, length
 from eigenstream.kernels import language
-
-if TYPE_CHECKING:
-    from eigenstream.export.translator.program import Program
 
 _NOTHING = Term("", "None")
 _KINDS = {c_type: kind for kind, c_type in C_TYPES.items()}
@@ -38,8 +35,10 @@ def _stores(node: ast.AST) -> Counter[str]:
 class Statements(Expressions):
     """Translates one kernel's body, for one set of argument types and shapes."""
 
-    def __init__(self, program: "Program", kernel: Any, result: str, kinds: dict[str, str]) -> None:
-        super().__init__(program, kernel)
+    def __init__(
+        self, symbols: Symbols, call: Call, kernel: Any, result: str, kinds: dict[str, str]
+    ) -> None:
+        super().__init__(symbols, call, kernel)
         self.source, self.tree = definition(kernel)
         self.result = result
         self.kinds = kinds  # of the locals that were found to need widening
@@ -62,7 +61,7 @@ class Statements(Expressions):
             known = self.stores[name] == 1 and kind == value.kind
             self.scope[name] = replace(term, value=value.value, most=value.most) if known else term
             return variable
-        c_type = self.program.type_name(value.state) if isinstance(value, Struct) else "float"
+        c_type = self.symbols.type_name(value.state) if isinstance(value, Struct) else "float"
         variable = self.variables.setdefault(name, Variable(c_name(name), c_type, "*{}"))
         if (variable.c_type, variable.declarator) != (c_type, "*{}"):
             raise Refused(f"{name} changes its type")
@@ -70,7 +69,7 @@ class Statements(Expressions):
         if isinstance(value, Struct):
             self.scope[name] = Struct(variable.name, value.state, variable, uses)
         else:
-            self.scope[name] = Array(variable.name, value.shape, variable, uses)
+            self.scope[name] = ArrayTerm(variable.name, value.shape, variable, uses)
         return variable
 
     def block(self, nodes: list[ast.stmt]) -> list[Statement]:
@@ -137,7 +136,7 @@ class Statements(Expressions):
     def _assign(self, name: str, value: Value) -> list[Statement]:
         if name in self.counters:
             raise Refused(f"{name} counts a loop, and must not be changed")
-        if isinstance(value, Array):
+        if isinstance(value, ArrayTerm):
             sizes = [size.value for size in value.shape]
             before = getattr(self.scope.get(name), "shape", value.shape)
             if None in sizes or sizes != [size.value for size in before]:
@@ -170,7 +169,7 @@ class Statements(Expressions):
         if not count.value or self.stores[name] > 1:
             raise Refused("registers needs a constant count, and a name of its own")
         variable = self.variables[name] = Variable(c_name(name), "float", f"{{}}[{count.value}]")
-        self.scope[name] = Array(variable.name, (count,), variable, frozenset({variable}))
+        self.scope[name] = ArrayTerm(variable.name, (count,), variable, frozenset({variable}))
         return [Statement(f"{variable.name} = {{}};", Term("{0.0f}", "None"), variable)]
 
     def _Return(self, node: ast.Return) -> list[Statement]:

@@ -88,7 +88,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Array:
+class ArrayTerm:
     """A vector, or a matrix stored row after row."""
 
     base: str
@@ -97,7 +97,7 @@ class Array:
     uses: Uses
     offset: Term = Term("0", "int", value=0, most=0)
 
-    def at(self, index: Term) -> "Array | Term":
+    def at(self, index: Term) -> "ArrayTerm | Term":
         size = self.shape[0].value
         if index.kind != "int":
             raise Refused(f"an index must be an int, not a {index.kind}")
@@ -135,7 +135,7 @@ class Struct:
         return Term("&" * (not self.is_pointer) + self.text, "pointer", UNARY, self.uses)
 
 
-Value = Term | Array | Struct
+Value = Term | ArrayTerm | Struct
 
 
 def float_text(value: float) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 
 from eigenstream.export.translator import terms
 from eigenstream.export.translator.body import INDENT, comment, walk, with_comment, wrap
-from eigenstream.export.translator.program import Constant, Function, Program, kinds_of
+from eigenstream.export.translator.program import Function, Program, kinds_of
 from eigenstream.export.translator.source import Refused, TranslationError, field_comment
-from eigenstream.export.translator.terms import C_TYPES, Array, Struct, Term, Value, Variable
+from eigenstream.export.translator.symbols import NamedConstant, Symbols
+from eigenstream.export.translator.terms import C_TYPES, ArrayTerm, Struct, Term, Value, Variable
 from eigenstream.export.translator.words import Helper, c_name
 from eigenstream.kernels.state import ARRAY_KINDS, State
 
@@ -66,10 +67,11 @@ class Unit:
     def __init__(
         self, prefix: str, state: State, entries: Sequence[Entry], sizes: Mapping[str, str]
     ) -> None:
-        self._program = Program(prefix, state)
+        self._symbols = Symbols(prefix, state)
+        self._program = Program(self._symbols)
         self._prefix = prefix
         self._macros = {
-            self._program.size(size).text: f"{prefix.upper()}_{name}"
+            self._symbols.size(size).text: f"{prefix.upper()}_{name}"
             for size, name in sizes.items()
         }
         self.macros = {f"{prefix.upper()}_{name}": state.settings[s] for s, name in sizes.items()}
@@ -92,13 +94,13 @@ class Unit:
         self.functions = self._functions(published)
 
     def _publish(self, entry: Entry) -> Function:
-        program, owner = self._program, Variable("", "")
+        symbols, owner = self._symbols, Variable("", "")
         names = list(kinds_of(entry.kernel)[0])
-        shapes = [tuple(map(program.size, entry.shapes[name])) for name in names[1:]]
-        given: list[Value] = [Struct("", program.state, owner, frozenset())]
-        given += [Array("", shape, owner, frozenset()) for shape in shapes]
+        shapes = [tuple(map(symbols.size, entry.shapes[name])) for name in names[1:]]
+        given: list[Value] = [Struct("", symbols.state, owner, frozenset())]
+        given += [ArrayTerm("", shape, owner, frozenset()) for shape in shapes]
         try:
-            function = program.specialise(entry.kernel, given)
+            function = self._program.specialise(entry.kernel, given)
         except Refused as reason:
             code = entry.kernel.__code__
             raise TranslationError(
@@ -134,7 +136,7 @@ class Unit:
         size = shape[0] if len(shape) == 1 else terms.binary("*", shape[0], shape[1])
 
         def rename(word: re.Match[str]) -> str:
-            return self._macros.get(word[0]) or str(self._program.constants[word[0]].value)
+            return self._macros.get(word[0]) or str(self._symbols.constants[word[0]].value)
 
         return re.sub(r"[A-Z]\w*", rename, size.text)
 
@@ -158,9 +160,9 @@ class Unit:
             declared = state.fields[name]
             if isinstance(content, State):
                 yield from self._structs(content)
-                member = f"{self._program.type_name(content)} {c_name(name)};"
+                member = f"{self._symbols.type_name(content)} {c_name(name)};"
             elif declared.kind in ARRAY_KINDS:
-                size = self._in_header(self._program.shape(state, declared))
+                size = self._in_header(self._symbols.shape(state, declared))
                 member = f"float {c_name(name)}[{size if content.size else 1}];"
             else:
                 member = f"{C_TYPES[terms.number_kind(declared.kind)]} {c_name(name)};"
@@ -168,10 +170,10 @@ class Unit:
                 lines, in_scratch = [*lines, "/* Working space. */"], True
             lines += with_comment(member, field_comment(type(state), name))
         summary = "All that is learnt. It holds no pointers, so it may be copied or stored."
-        if state is not self._program.state:
+        if state is not self._symbols.state:
             summary = (inspect.getdoc(type(state)) or "").partition("\n")[0]
         members = [INDENT + line for line in lines or ["char unused;"]]
-        closing = f"}} {self._program.type_name(state)};"
+        closing = f"}} {self._symbols.type_name(state)};"
         yield _text([*comment(summary, "/**"), "typedef struct {", *members, closing])
 
     def _initialise(self, state: State, path: str) -> Iterator[str]:
@@ -182,14 +184,14 @@ class Unit:
             elif state.fields[name].role == "stored" and content.any():
                 if content.ndim:
                     table = member.removeprefix("state->").replace(".", "_") + "_at_start"
-                    size = self._in_header(self._program.shape(state, state.fields[name]))
+                    size = self._in_header(self._symbols.shape(state, state.fields[name]))
                     self.initial_values.append(float_table(table, size, content))
                     yield f"memcpy({member}, {table}, sizeof {table});"
                 else:
                     yield f"{member} = {terms.literal(content.item()).text};"
 
     def _constants(self) -> Iterator[str]:
-        for constant in self._program.constants.values():
+        for constant in self._symbols.constants.values():
             if constant in self._reached:
                 value = terms.literal(constant.value)
                 line = f"static const float {constant.name} = {value.text};"
@@ -238,7 +240,7 @@ def _order(used: Any) -> tuple[int, str]:
     """Sets have no order, and the same model must always give the same text."""
     if isinstance(used, Function):
         return int(used.placeholder.strip("@")), ""
-    return -1, used.name if isinstance(used, Helper | Constant) else ""
+    return -1, used.name if isinstance(used, Helper | NamedConstant) else ""
 
 
 def _names(private: list[Function], published: list[Function], taken: set[str]) -> dict[str, str]:

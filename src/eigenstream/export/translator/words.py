@@ -1,5 +1,6 @@
 """The kernel language's words in C, on one lane of real float32 data."""
 
+import ast
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -8,7 +9,7 @@ from typing import Any
 from eigenstream.export.translator.source import Refused
 from eigenstream.export.translator.terms import (
     C_TYPES,
-    Array,
+    ArrayTerm,
     Term,
     binary,
     choice,
@@ -113,17 +114,17 @@ def _where(condition: Term, if_true: Term, if_false: Term) -> Term:
 
 
 def length(array: Any) -> Term:
-    if not isinstance(array, Array):
+    if not isinstance(array, ArrayTerm):
         raise Refused("an array is needed here")
     return array.shape[0]
 
 
-def _first_rows(matrix: Array, count: Term) -> Array:
+def _first_rows(matrix: ArrayTerm, count: Term) -> ArrayTerm:
     rows = replace(convert(_number(count), "int"), most=length(matrix).most)
     return replace(matrix, shape=(rows, *matrix.shape[1:]))
 
 
-def divide_whole(symbol: str, left: Term, right: Term) -> Term:
+def _divide_whole(symbol: str, left: Term, right: Term) -> Term:
     """Python's ``//`` and ``%``, which round down where C's round toward zero."""
     kind = widest(left.kind, right.kind, "int")
     if kind == "Real" or not (right.value or 0) > 0:
@@ -135,6 +136,19 @@ def divide_whole(symbol: str, left: Term, right: Term) -> Term:
     else:
         helper = _of_pair("modulo", kind, "a % b < 0 ? a % b + b : a % b")
     return invoke(helper.name, kind, helper, left, right)
+
+
+ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_WHOLE = {ast.FloorDiv: "/", ast.Mod: "%"}
+
+
+def arithmetic(operation: ast.operator, left: Term, right: Term) -> Term:
+    if type(operation) in _WHOLE:
+        return _divide_whole(_WHOLE[type(operation)], left, right)
+    if type(operation) not in ARITHMETIC:
+        raise Refused(f"the operator {type(operation).__name__} is outside the kernel language")
+    least_kind = "Real" if isinstance(operation, ast.Div) else "int"
+    return binary(ARITHMETIC[type(operation)], left, right, least_kind)
 
 
 WORDS: dict[Any, Callable[..., Any]] = {

@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eigenstream.export.emulator import CLOCK_HZ, CYCLES_PER_INSTRUCTION, WATTS
-from eigenstream.export.paper import CASES
-from eigenstream.network.experiments import Convergence, Resources
-from eigenstream.report import network
+from eigenstream.export.targets.emulator import CLOCK_HZ, CYCLES_PER_INSTRUCTION, WATTS
+from eigenstream.papers.convergence import BATCH, TUNINGS, Spread
+from eigenstream.papers.microcontroller import Emulation
+from eigenstream.papers.network import Convergence, Resources
+from eigenstream.papers.pages import network
+from eigenstream.papers.settings import CASES
+from eigenstream.papers.speed import PRINTED_MICROSECONDS, Pace
 from eigenstream.report.page import Plot, Section, Table, svg, write_page
 from eigenstream.report.style import BLUE, COLOURS, GREY, ORANGE, figure, log_axis
-from eigenstream.reproduce.convergence import BATCH, TUNINGS, Spread
-from eigenstream.reproduce.microcontroller import Emulation
-from eigenstream.reproduce.speed import PRINTED_MICROSECONDS, Pace
 
 _PRINTED_WIDTH = 100  # the n of all the first paper's tables
 _COLOURS = dict(zip(CASES, [*COLOURS[:5], *COLOURS[:3]], strict=True)) | {BATCH: GREY}

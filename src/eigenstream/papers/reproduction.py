@@ -10,18 +10,19 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from eigenstream.cli.messages import note, printable
 from eigenstream.io import check_output
-from eigenstream.network import experiments
-from eigenstream.report import comparison as comparison_page
-from eigenstream.report import reproduce as page
+from eigenstream.papers import comparison, convergence, microcontroller, network, speed
+from eigenstream.papers.pages import comparison as comparison_page
+from eigenstream.papers.pages import reproduction as page
 from eigenstream.report.page import Section
-from eigenstream.reproduce import comparison, convergence, microcontroller, speed
 
 
-def write_reproduction(output: Path, parts: Sequence[str], trials: int) -> None:
+def write_reproduction(
+    output: Path, parts: Sequence[str], trials: int, note: Callable[[str], None]
+) -> None:
+    """Write the page for these ``parts``, and report progress through ``note``."""
     check_output(output)
-    runs, sections = _runs(trials), []
+    runs, sections = _runs(trials, note), []
     with threadpool_limits(1):  # the matrices are small, and the timings are for one thread
         for part in parts:
             start = time.perf_counter()
@@ -29,10 +30,9 @@ def write_reproduction(output: Path, parts: Sequence[str], trials: int) -> None:
             note(f"{part}: {time.perf_counter() - start:.0f} s")
     computer = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
     page.write(output, sections, f"Made by eigenstream {version('eigenstream')} on {computer}.")
-    print(printable(f"Wrote {output}."))
 
 
-def _runs(trials: int) -> dict[str, Callable[[], Section]]:
+def _runs(trials: int, note: Callable[[str], None]) -> dict[str, Callable[[], Section]]:
     figure_3 = cache(partial(convergence.figure_3, trials))
 
     def emulate() -> Section:
@@ -45,7 +45,7 @@ def _runs(trials: int) -> dict[str, Callable[[], Section]]:
         "convergence": lambda: page.convergence(figure_3(), convergence.sweep(trials), trials),
         "speed": lambda: page.speed(speed.figure_4()),
         "network": lambda: page.second_paper(
-            experiments.theorem_1(), experiments.theorem_2(), experiments.figure_2()
+            network.theorem_1(), network.theorem_2(), network.figure_2()
         ),
         "comparison": lambda: comparison_page.section(comparison.compare(math.ceil(trials / 10))),
         "microcontroller": emulate,

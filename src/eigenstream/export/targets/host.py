@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigenstream.export import toolchain
-from eigenstream.export.child import Child
 from eigenstream.export.library import Library
+from eigenstream.export.targets import toolchain
+from eigenstream.export.targets.child import Child
 
 _STATE, _SELF_TEST = -1, -2
 _RESULTS = {"bool": bool, "int": np.int32, "Counter": np.int64, "Real": np.float32}

@@ -1,6 +1,6 @@
-"""The microcontroller experiments of Marchioni et al., run on exported C."""
+"""The methods, settings and data of Marchioni et al., with the costs that they print."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import eigenstream
-from eigenstream import export
 from eigenstream.datasets import make_spiked
-from eigenstream.export.board import Board
-from eigenstream.export.emulator import DeviceCost, measure
-from eigenstream.metrics import subspace_error
-from eigenstream.trackers import frames
-
-CHECKPOINTS = (10, 20, 30, 50, 70, 100, 150, 200, 300)
 
 
 @dataclass(frozen=True)
@@ -55,37 +48,3 @@ CASES = {
 def samples(n_samples: int, n_features: int = 100) -> tuple[NDArray[Any], NDArray[Any]]:
     """The paper's data, and its true basis."""
     return make_spiked(n_samples, n_features, n_features // 10, dtype=np.float32, random_state=0)
-
-
-def cost(
-    case: Case,
-    n_features: int = 100,
-    n_samples: int = 200,
-    optimisation: str = "-Ofast",
-    **changes: Any,
-) -> DeviceCost:
-    """What an update costs on a Cortex-M7, over the first samples from a random start."""
-    library = export.build(case.tracker(n_features, **changes), n_features=n_features)
-    return measure(library, samples(n_samples, n_features)[0], optimisation=optimisation)
-
-
-def costs(n_samples: int = 200) -> dict[str, DeviceCost]:
-    """Tables III and IV."""
-    return {label: cost(case, n_samples=n_samples) for label, case in CASES.items()}
-
-
-def figure_6(
-    labels: Iterable[str] = CASES, checkpoints: tuple[int, ...] = CHECKPOINTS
-) -> dict[str, tuple[tuple[int, ...], list[float]]]:
-    """The error of the basis that the firmware returns, after each number of samples."""
-    X, signal = samples(checkpoints[-1])
-    curves = {}
-    for label in labels:
-        case, errors = CASES[label], []
-        truth = frames.complement(signal) if case.is_minor else signal
-        with Board(export.build(case.tracker(), n_features=X.shape[1])) as board:
-            for rows in np.split(X, checkpoints[:-1]):
-                board.update(rows)
-                errors.append(subspace_error(truth, board.basis()))
-        curves[label] = checkpoints, errors
-    return curves

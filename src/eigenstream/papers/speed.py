@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from eigenstream.export.paper import CASES, samples
+from eigenstream.papers.settings import CASES, samples
 
 #: Table II: the mean and the standard deviation, in µs, in NumPy on a Raspberry Pi 4.
 PRINTED_MICROSECONDS = {

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eigenstream.export import toolchain
 from eigenstream.export.library import Library
+from eigenstream.export.targets import toolchain
 from eigenstream.extras import require
 
 # The STM32H743 of Marchioni et al. The ratios are of their cycles to their C's instructions.

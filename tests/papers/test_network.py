@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from eigenstream.network import experiments
+from eigenstream.papers import network as experiments
 from eigenstream.report import network as plots
 from eigenstream.report.style import figure
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eigenstream.export import toolchain
-from eigenstream.export.child import Child
 from eigenstream.export.library import Library
+from eigenstream.export.targets import toolchain
+from eigenstream.export.targets.child import Child
 
 FIRMWARE = Path(__file__).parent / "firmware"
 # The firmware talks through QEMU's standard input and output, and a fault ends the run.

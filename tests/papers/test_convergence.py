@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from eigenstream.export.paper import CASES
 from eigenstream.metrics import subspace_error
-from eigenstream.reproduce import convergence
-from eigenstream.reproduce.convergence import BATCH, TUNINGS
+from eigenstream.papers import convergence
+from eigenstream.papers.convergence import BATCH, TUNINGS
+from eigenstream.papers.settings import CASES
 
 # Median errors after 200 and 1,000 samples, measured with textbook NumPy forms on other draws.
 # The paper prints none.

@@ -6,10 +6,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from eigenstream.papers.comparison import Comparison, Scores
+from eigenstream.papers.pages.reproduction import plot
 from eigenstream.report.page import Section, Table
-from eigenstream.report.reproduce import plot
 from eigenstream.report.style import BLUE, GREY, ORANGE, log_axis
-from eigenstream.reproduce.comparison import Comparison, Scores
 
 _SYMBOLS = {"learning_rate": "γ", "alpha": "α", "forgetting_factor": "β", "delta": "δ"}
 _MILD = "Variances 8, 4, 2 and 1 in 30 channels, with noise of variance 0.01."

@@ -5,9 +5,9 @@ import pytest
 
 import eigenstream
 from eigenstream.metrics import subspace_error
-from eigenstream.report.comparison import tables
-from eigenstream.reproduce import comparison
-from eigenstream.reproduce.contenders import contenders
+from eigenstream.papers import comparison
+from eigenstream.papers.contenders import contenders
+from eigenstream.papers.pages.comparison import tables
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from sklearn.datasets import load_digits
 from eigenstream.datasets import PLANT, TENNESSEE_EASTMAN, Record, make_spiked
 from eigenstream.io import open_source
 from eigenstream.metrics import subspace_error
-from eigenstream.reproduce.contenders import Contender, contenders, signal_found
-from eigenstream.reproduce.speed import Pace, pace
+from eigenstream.papers.contenders import Contender, contenders, signal_found
+from eigenstream.papers.speed import Pace, pace
 from eigenstream.trackers import frames
 
 #: Samples, and the true basis at their end.

@@ -1,1 +1,0 @@
-../../src/eigenstream/export/firmware/main.c

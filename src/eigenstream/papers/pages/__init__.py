@@ -1,0 +1,1 @@
+"""The HTML page that sets our results beside the papers'."""
