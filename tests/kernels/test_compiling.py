@@ -14,7 +14,7 @@ import pytest
 
 from eigenstream.kernels import compiling, driver
 from eigenstream.kernels.rules.isvd import Isvd
-from eigenstream.kernels.rules.oja import Oja
+from eigenstream.kernels.rules.oja import OjaRule
 
 PROGRAM = """
 import pathlib, sys
@@ -64,7 +64,7 @@ def test_the_cache_survives_edits_damage_and_having_no_folder(tmp_path):
     assert run(4, cache="program.py/not a folder") == "compiling 8.0"
 
 
-@pytest.fixture(scope="module", params=[Oja, Isvd])
+@pytest.fixture(scope="module", params=[OjaRule, Isvd])
 def portable_code(request, tmp_path_factory):
     """A float32 rule's LLVM code, as it is made for a processor other than x86."""
     with pytest.MonkeyPatch.context() as patch:

@@ -9,7 +9,7 @@ from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.driver import learn
 from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
 from eigenstream.kernels.passes import clear, multiply
-from eigenstream.kernels.reorthogonalisation import maintain
+from eigenstream.kernels.reorthogonalisation import reorthogonalise
 from eigenstream.kernels.rules.isvd import Isvd
 from eigenstream.trackers import frames
 from eigenstream.windows import Windower
@@ -43,8 +43,8 @@ def take_up(state: Isvd, bases: Matrix, first: int, energies: RealVector) -> Non
         state.energies_carry[j] = 0
     state.discarded.value = energies[k] * (len(state.sample) - k)
     state.discarded.carry = 0
-    state.upkeep.turn = 0
-    maintain(state.upkeep, state.basis, k)
+    state.reorth.next_row = 0
+    reorthogonalise(state.reorth, state.basis, k)
 
 
 @kernel

@@ -16,13 +16,14 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
-from eigenstream.kernels.passes import clear, scale, split
-from eigenstream.kernels.reorthogonalisation import Upkeep, orthogonalise
+from eigenstream.kernels.passes import clear, copy_and_measure, split
+from eigenstream.kernels.reorthogonalisation import Reorthogonalisation, orthogonalise
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.variances import Variances, covariance_row, observe
 
 ACCEPTED = 0
 NOT_FINITE = -1
+REAL_RESIDUAL = 0.9  # a residual that keeps less of its energy when projected again was rounding
 
 
 class Subspace(State):
@@ -37,7 +38,7 @@ class Subspace(State):
     noise_size: Real = setting()
     basis: Matrix = stored("k", "n")
     seen: Counter = stored()
-    upkeep: Upkeep = stored()
+    reorth: Reorthogonalisation = stored()
     moments: Moments = stored()
     variances: Variances = stored()
     gaps: Gaps = stored()
@@ -64,14 +65,14 @@ def find_residual(state: Subspace) -> Real:
 @kernel
 def clean_residual(state: Subspace, outside: Real) -> Real:
     """Project r once more and return ‖r‖², or 0 if much of it proves to be rounding error."""
-    cleaned = orthogonalise(state.upkeep, state.basis, state.residual)
-    state.upkeep.wear += 1
-    return cleaned if cleaned > 0.9 * outside else 0
+    cleaned = orthogonalise(state.reorth, state.basis, state.residual)
+    state.reorth.rows_due += 1
+    return cleaned if cleaned > REAL_RESIDUAL * outside else 0
 
 
 @kernel
 def fill(state: Subspace) -> Real:
-    """Fill the sample's gaps, trusting the subspace as far as it has explained the past."""
+    """Fill the sample's gaps by a ridge fit, whose ridge is the noise over the scores' variance."""
     gaps = state.gaps
     tracked = state.variances
     for j in range(len(state.basis)):
@@ -99,7 +100,7 @@ def admit(state: Subspace, sample: Vector) -> Real:
         if state.gaps.count >= len(state.sample):
             return -1
     else:
-        energy = scale(1, sample, state.sample)
+        energy = copy_and_measure(sample, state.sample)
     if is_refused(energy):
         return -1
     return energy
@@ -122,7 +123,7 @@ def prepare(state: Subspace, energy: Real) -> Real:
 def absorb(state: Subspace, energy: Real) -> None:
     """Run the rule on the prepared sample."""
     state.seen += 1
-    residual = min(state.update(energy), energy)  # rows that are too long overshoot
+    residual = min(state.update(energy), energy)  # PAST's rows can be longer than 1
     state.residual_energy = residual / max(state.moments.shrinkage, EPSILON)
     # A first sample has no deviation from the mean.
     if state.tracks_variances and state.moments.shrinkage > 0:

@@ -16,11 +16,11 @@ from eigenstream.kernels.language import (
     where,
 )
 from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
-from eigenstream.kernels.passes import blend, clear, dot, multiply, project, scale
+from eigenstream.kernels.passes import blend, clear, copy_and_measure, dot, multiply, project
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_to
 
-LEAST_RIDGE = ByPrecision(1e-5, 1e-12)
+LEAST_RIDGE = ByPrecision(1e-5, 1e-12)  # keeps the fit solvable when few entries are observed
 
 
 class Gaps(State):
@@ -98,7 +98,7 @@ def fill_gaps(gaps: Gaps, basis: Matrix, sample: Vector) -> Real:
 
 @kernel
 def follow(gaps: Gaps, one_minus_beta: Real, sample: Vector) -> None:
-    """Learn how closely a sample follows the last, to forecast one with no readings at all."""
+    """Update the samples' AR(1) coefficient, which forecasts a row with no readings at all."""
     add_to(gaps.lagged, real(dot(gaps.last, sample)) - one_minus_beta * gaps.lagged.value)
-    energy = scale(1, sample, gaps.last)
+    energy = copy_and_measure(sample, gaps.last)
     add_to(gaps.squared, energy - one_minus_beta * gaps.squared.value)

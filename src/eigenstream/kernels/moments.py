@@ -68,10 +68,12 @@ def normalise(moments: Moments, one_minus_beta: Real, observed: RealVector, samp
         if moments.center:
             value = shrink * deviation
         if moments.standardize:
-            # The sample's own part of the variance bounds it when the past says little.
-            news = share * (1 - share) * abs2(deviation)
-            value /= sqrt(squared_scale(moments, i, news))
-            add_at(moments.variance, moments.variance_carry, i, news - share * moments.variance[i])
+            # The variance is at least what this sample adds to it, so early values stay bounded.
+            increment = share * (1 - share) * abs2(deviation)
+            value /= sqrt(squared_scale(moments, i, increment))
+            add_at(
+                moments.variance, moments.variance_carry, i, increment - share * moments.variance[i]
+            )
         sample[i] = value
         energy += abs2(value)
     return across(energy)

@@ -24,6 +24,19 @@ GROUP = 5  # rows at once: the most for which a sweep fits a Cortex-M's register
 
 
 @kernel
+def copy(vector: Vector, out: Vector) -> None:
+    """Set out = vector."""
+    for i in lanes(out):
+        out[i] = vector[i]
+
+
+@kernel
+def copy_and_measure(vector: Vector, out: Vector) -> Real:
+    """Set out = vector, and return ‖out‖²."""
+    return scale(1, vector, out)
+
+
+@kernel
 def scale(factor: Scalar, vector: Vector, out: Vector) -> Real:
     """Set out = factor·vector, and return ‖out‖²."""
     energy = 0.0

@@ -20,7 +20,7 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.moments import squared_scale
-from eigenstream.kernels.passes import blend, clear, combine, multiply, project, scale
+from eigenstream.kernels.passes import blend, clear, combine, copy, multiply, project, scale
 from eigenstream.kernels.rules.isvd import Isvd
 
 SETTLED_FIT = 1e-6  # the share of a residual's energy that may still lie in the subspace
@@ -33,13 +33,6 @@ def energy_of(vector: Vector) -> Real:
     for i in lanes(vector):
         energy += abs2(vector[i])
     return across(energy)
-
-
-@kernel
-def copy(vector: Vector, out: Vector) -> None:
-    """Set out = vector."""
-    for i in lanes(out):
-        out[i] = vector[i]
 
 
 @kernel

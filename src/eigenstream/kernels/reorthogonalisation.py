@@ -1,71 +1,75 @@
-"""Keep a basis orthonormal against rounding, a row at a time."""
+"""Keep a basis orthonormal against rounding, by Gram–Schmidt on one row at a time.
+
+Each step of a rule makes some fraction of a row due, according to how much it can magnify the
+error ‖UᴴU − I‖. The rows then take turns, so the cost is spread over the samples.
+"""
 
 from eigenstream.kernels.language import Matrix, Real, Vector, first_rows, kernel, real, sqrt
 from eigenstream.kernels.passes import combine, dot, project, scale
 from eigenstream.kernels.state import State, scratch, stored
 
-ROUTINE_WEAR = 0.0625  # rows to mend per sample, for a rule that does not amplify errors
+ROUTINE_ROWS = 0.0625  # one row in 16 samples, for a step that does not magnify the error
 
 
-class Upkeep(State):
-    """Whose turn it is, and how many rows are due."""
+class Reorthogonalisation(State):
+    """Which basis row is reorthogonalised next, and how many are waiting."""
 
-    wear: Real = stored()
-    turn: int = stored()
+    rows_due: Real = stored()
+    next_row: int = stored()
     overlaps: Vector = scratch("k")
 
 
 @kernel
-def orthogonalise(upkeep: Upkeep, basis: Matrix, vector: Vector) -> Real:
+def orthogonalise(reorth: Reorthogonalisation, basis: Matrix, vector: Vector) -> Real:
     """Take the basis's span out of a vector, and return the energy that is left."""
-    project(basis, vector, upkeep.overlaps)
-    return combine(basis, -1, upkeep.overlaps, vector, vector)
+    project(basis, vector, reorth.overlaps)
+    return combine(basis, -1, reorth.overlaps, vector, vector)
 
 
 @kernel
-def maintain(upkeep: Upkeep, basis: Matrix, wear: Real) -> None:
-    """Add to the wear. For each whole unit of it, orthonormalise the next row."""
-    upkeep.wear += wear
+def reorthogonalise(reorth: Reorthogonalisation, basis: Matrix, more_rows: Real) -> None:
+    """Add to the rows that are due, and orthonormalise as many whole rows as then are."""
+    reorth.rows_due += more_rows
     for _ in range(len(basis)):
-        if upkeep.wear < 1:
+        if reorth.rows_due < 1:
             return
-        upkeep.wear -= 1
-        turn = upkeep.turn
-        if turn <= 0 or turn >= len(basis):
-            turn = 0
-        row = basis[turn]
-        if turn > 0:
-            energy = orthogonalise(upkeep, first_rows(basis, turn), row)
-        else:
+        reorth.rows_due -= 1
+        j = reorth.next_row
+        if j <= 0 or j >= len(basis):
+            j = 0
+        row = basis[j]
+        if j > 0:
+            energy = orthogonalise(reorth, first_rows(basis, j), row)
+        else:  # the first row is only normalised
             energy = real(dot(row, row))
         scale(1 / sqrt(energy), row, row)
-        upkeep.turn = turn + 1
-    upkeep.wear = 0
+        reorth.next_row = j + 1
+    reorth.rows_due = 0
 
 
 @kernel
-def maintain_together(upkeep: Upkeep, basis: Matrix, wear: Real) -> None:
-    """Add to the wear, and orthonormalise all the rows once all are due.
+def reorthogonalise_all(reorth: Reorthogonalisation, basis: Matrix, more_rows: Real) -> None:
+    """Add to the rows that are due, and orthonormalise them only once all are.
 
-    A least-squares rule lets errors in strong and weak directions cancel. Mending one row alone
-    would undo that, and feed a loop that grows with the spread of the variances.
+    A least-squares rule lets errors in strong and weak directions cancel. Correcting one row
+    alone would undo that, and feed a loop that grows with the spread of the variances.
     """
-    upkeep.wear += wear
-    if upkeep.wear >= len(basis):
-        upkeep.turn = 0
-        maintain(upkeep, basis, 0)
+    reorth.rows_due += more_rows
+    if reorth.rows_due >= len(basis):
+        reorth.next_row = 0
+        reorthogonalise(reorth, basis, 0)
 
 
 @kernel
-def wear_from(growth: Real, n_rows: int) -> Real:
-    """The wear of a step that may multiply the basis's error by ``growth``.
+def rows_needed(growth: Real, n_rows: int) -> Real:
+    """The rows to reorthogonalise after a step that may multiply the error by ``growth``.
 
-    Every row then has its turn before the error can grow by more than e².
+    At this rate all the rows are done before the error can grow by more than e².
     """
-    return ROUTINE_WEAR + max(growth - 1, 0) * n_rows / 2
+    return ROUTINE_ROWS + max(growth - 1, 0) * n_rows / 2
 
 
 @kernel
 def is_mild(growth: Real, n_rows: int) -> bool:
-    """Whether mending such a step's wear costs less than projecting its residual twice."""
-    return growth < 2 and wear_from(growth, n_rows) < 2
+    """Whether reorthogonalising after such a step is cheaper than projecting r a second time."""
+    return growth < 2 and rows_needed(growth, n_rows) < 2

@@ -26,6 +26,12 @@ class Field:
     kind: Any = None
     word: int = 0  # its place in the header, in 8-byte words
 
+    def setting_names(self) -> set[str]:
+        """The settings and sizes that this field is, or depends on."""
+        names = {name for size in self.shape for name in compile(size, "", "eval").co_names}
+        names.update(getattr(self.kind, "setting_names", ()), [self.when] if self.when else [])
+        return names | {self.name} if self.role == "setting" else names
+
     def __get__(self, state: "State | None", owner: type) -> Any:
         if state is None:
             return self
@@ -56,11 +62,12 @@ class State:
 
     Kernels get the address of a header, which holds the numbers themselves and, for an array,
     its address, row count, row length and row stride. ``settings`` gives the sizes and settings
-    by name, to nested states too; those left out are zero.
+    by name, to nested states too. Those left out are zero, and an unknown name is an error.
     """
 
     fields: ClassVar[dict[str, Field]] = {}
     n_words: ClassVar[int] = 0
+    setting_names: ClassVar[frozenset[str]] = frozenset()  # with sizes, and those of nested states
     derived: Any = None  # the owner's cache of whatever it works out from the fields
 
     def __init_subclass__(cls) -> None:
@@ -72,19 +79,28 @@ class State:
                 field.name, field.kind, field.word = name, kind_of(annotation), cls.n_words
                 cls.fields[name] = field
                 cls.n_words += 4 if field.kind in ARRAY_KINDS else 1
+                cls.setting_names |= field.setting_names()
 
     def __init__(self, dtype: DTypeLike, **settings: float) -> None:
+        if unknown := settings.keys() - self.setting_names:
+            raise TypeError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}.")
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.settings = settings
         self._header = np.zeros(self.n_words, np.int64)
         self.address: int = self._header.ctypes.data
         self.values = {name: self._allocate(field) for name, field in self.fields.items()}
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "values" in vars(self) and not hasattr(type(self), name):
+            raise AttributeError(f"{type(self).__name__} has no field {name}.")
+        super().__setattr__(name, value)
+
     def _allocate(self, field: Field) -> Any:
         words = self._header[field.word :]
         real = np.finfo(self.dtype).dtype
         if isinstance(field.kind, type):
-            nested = field.kind(self.dtype, **self.settings)
+            shared = field.setting_names() & self.settings.keys()
+            nested = field.kind(self.dtype, **{name: self.settings[name] for name in shared})
             words[0] = nested.address
             return nested
         if field.kind not in ARRAY_KINDS:

@@ -5,7 +5,7 @@ from eigenstream.kernels.state import State, stored
 
 
 class Total(State):
-    """One such sum."""
+    """A compensated (Kahan) sum: ``carry`` holds what rounding has dropped from ``value``."""
 
     value: Real = stored()
     carry: Real = stored()
@@ -13,7 +13,7 @@ class Total(State):
 
 @kernel
 def add_to(total: Total, amount: Real) -> None:
-    """Add to one sum."""
+    """Add to a compensated sum."""
     step = rounded(total.carry + amount)
     after = rounded(total.value + step)
     total.carry = step - rounded(after - total.value)
@@ -22,7 +22,7 @@ def add_to(total: Total, amount: Real) -> None:
 
 @kernel
 def add_at(totals: Vector, carries: Vector, i: int, amount: Scalar) -> None:
-    """Add to one place of a vector of sums."""
+    """Add to entry i of a vector of compensated sums."""
     before = totals[i]
     step = rounded(carries[i] + amount)
     after = rounded(before + step)

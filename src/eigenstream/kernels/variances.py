@@ -15,9 +15,12 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.passes import add_outer, blend, clear, dot, multiply
-from eigenstream.kernels.reorthogonalisation import Upkeep, maintain
+from eigenstream.kernels.reorthogonalisation import Reorthogonalisation, reorthogonalise
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_to
+
+LEAST_TURN = 0.01  # a Jacobi rotation is skipped while tan²(2θ) is below this: about 3°
+REFRESH_SAMPLES = 64  # between refreshes, for each component: O(k³) becomes O(k²) a sample
 
 
 class Variances(State):
@@ -33,10 +36,10 @@ class Variances(State):
     recent: Matrix = stored("k", "k", when="keeps_covariance")
     recent_weight: Real = stored()
     next_refresh: Counter = stored()
-    # The covariance's eigenvectors, followed by small turns: components take their signs from it.
+    # The covariance's eigenvectors, tracked by Jacobi rotations so that their signs never flip.
     axes: Matrix = stored("k", "k", when="keeps_covariance")
     images: Matrix = scratch("k", "k", when="keeps_covariance")
-    upkeep: Upkeep = stored()
+    reorth: Reorthogonalisation = stored()
 
 
 @kernel
@@ -60,7 +63,7 @@ def align_axes(covariance: Matrix, axes: Matrix, images: Matrix) -> None:
             unit = 1 / (first + second + MIN_ENERGY)
             coupling = dot(axes[p], images[q]) * unit
             half_gap = 0.5 * (second - first) * unit
-            if 0.01 * half_gap * half_gap < abs2(coupling) < 1:
+            if LEAST_TURN * half_gap * half_gap < abs2(coupling) < 1:
                 spread = sqrt(half_gap * half_gap + abs2(coupling))
                 tangent = coupling / (half_gap + (spread if half_gap >= 0 else -spread))
                 cosine = 1 / sqrt(1 + abs2(tangent))
@@ -78,14 +81,14 @@ def covariance_row(variances: Variances, j: int, out: Vector) -> None:
 
 @kernel
 def refresh(variances: Variances, count: Counter) -> None:
-    """Move the recent products into the settled mean, and let the axes catch up."""
+    """Move the recent products into the settled covariance, and update its eigenvectors."""
     for j in range(len(variances.recent)):
         covariance_row(variances, j, variances.settled[j])
         clear(variances.recent[j])
     variances.recent_weight = 0
     align_axes(variances.settled, variances.axes, variances.images)
-    maintain(variances.upkeep, variances.axes, 1)
-    variances.next_refresh = count + min(count // 2 + 1, 64 * len(variances.axes))
+    reorthogonalise(variances.reorth, variances.axes, 1)
+    variances.next_refresh = count + min(count // 2 + 1, REFRESH_SAMPLES * len(variances.axes))
 
 
 @kernel
@@ -97,7 +100,7 @@ def observe(
     residual: Real,
     scores: Vector,
 ) -> None:
-    """Take in the sample numbered ``count``, from 1."""
+    """Update the means with the sample numbered ``count``, from 1."""
     importance = abs2(count / (count + variances.ramp))
     add_to(variances.weight, importance - one_minus_beta * variances.weight.value)
     share = importance / variances.weight.value

@@ -12,6 +12,9 @@ from eigenstream.trackers import frames
 from eigenstream.trackers.parameters import check_choice, check_number
 from eigenstream.trackers.per_sample import PerSampleTracker, number_or_none
 
+#: A sweep rescales every row, so each is reorthogonalised at least once in this many samples.
+SWEEP_PERIOD = 128
+
 
 class GradientTracker(PerSampleTracker):
     """A tracker with a step that is a number or ``"auto"``."""
@@ -70,7 +73,7 @@ class SweepingTracker(GradientTracker):
             )
         return {
             "decay": self.decay,
-            "least_wear": min(self.n_components / 128, 1),  # mend each row every 128 samples
+            "least_rows": min(self.n_components / SWEEP_PERIOD, 1),
             **self._step_settings(n_features, rate),
             **self._complement_settings(n_features, self.complement, self._prefers_complement),
         }
@@ -94,11 +97,13 @@ class Oja(SweepingTracker):
         gives up the eigenvectors, so ``"auto"`` does not.
     """
 
-    _rule = oja.Oja
+    _rule = oja.OjaRule
     _prefers_complement = False
 
     def _settings(self, n_features: int) -> dict[str, float]:
-        return super()._settings(n_features) | {"knows_scores": False}  # the rows turn too much
+        return super()._settings(n_features) | {
+            "knows_scores": False
+        }  # its scores are in another frame
 
     def _begin(self, state: Any) -> None:
         np.fill_diagonal(state.rotation, 1)
@@ -125,7 +130,7 @@ class Krasulina(SweepingTracker):
         Store the n − k directions that a minor subspace lacks; ``"auto"`` does when k > n/2.
     """
 
-    _rule = krasulina.Krasulina
+    _rule = krasulina.KrasulinaRule
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from eigenstream.trackers import parameters, validation
 from eigenstream.trackers.base import Steps, Tracker
-from eigenstream.trackers.covariance.moments import BlockMoments, Settings
+from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.stream import CovarianceStream
@@ -233,7 +233,9 @@ class StreamingPCA(Tracker):
         is_fixed = isinstance(self.n_components, Integral)
         count = int(self.n_components) if is_fixed else n_features
         flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed
-        return CovarianceStream(Settings(n_features, count, float(self.forgetting_factor), *flags))
+        return CovarianceStream(
+            CovarianceSettings(n_features, count, float(self.forgetting_factor), *flags)
+        )
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
         is_ready = isinstance(table, np.ndarray) and table.dtype == self.dtype_

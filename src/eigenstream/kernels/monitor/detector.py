@@ -47,7 +47,7 @@ from eigenstream.kernels.monitor.subspace import (
     learn_subspace,
     whiten,
 )
-from eigenstream.kernels.passes import dot, scale
+from eigenstream.kernels.passes import copy, dot
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 # What a sample did to the event.
@@ -211,8 +211,8 @@ def monitor_sample(state: Detector, sample: Vector) -> int:
     event = state.event
     is_alarm = state.is_alarm
     state.smoothed = state.sustained.value
-    scale(1, state.shift.next_average, state.shift.average)
-    scale(1, state.bias.next_average, state.bias.average)
+    copy(state.shift.next_average, state.shift.average)
+    copy(state.bias.next_average, state.bias.average)
     state.outliers = min(state.outliers + 1, 2) if state.is_outlier else 0
     state.pause = state.smoothing if state.is_lasting else max(state.pause - 1, 0)
 

@@ -10,7 +10,7 @@ from eigenstream.kernels.language import (
     sqrt,
     where,
 )
-from eigenstream.kernels.passes import blend, clear, combine, multiply, scale
+from eigenstream.kernels.passes import blend, clear, combine, copy, multiply, scale
 from eigenstream.kernels.rules.isvd import Isvd, decompose, include
 from eigenstream.kernels.state import State, scratch, setting, stored
 
@@ -39,7 +39,7 @@ class Gaussian(State):
 def whiten(model: Gaussian, vector: Vector) -> Real:
     """Set whitened = Σ^(−½)·vector, and return its energy: T² + Q/noise."""
     isvd = model.isvd
-    scale(1, vector, isvd.sample)
+    copy(vector, isvd.sample)
     model.outside = decompose(isvd)
     noise = model.noise + model.least_noise
     weight = max(model.weight, 1)
@@ -74,7 +74,7 @@ def expect(model: Gaussian, trust: RealVector, least_trust: Real, sample: Vector
     clear(model.gradient)
     whiten(model, sample)
     slope = descend(model, 1)
-    scale(1, model.gradient, model.direction)
+    copy(model.gradient, model.direction)
     for _ in range(MOST_FILL_STEPS):
         if slope < 1e-4:
             return
@@ -89,7 +89,7 @@ def expect(model: Gaussian, trust: RealVector, least_trust: Real, sample: Vector
 @kernel
 def complete(model: Gaussian, trust: RealVector, sample: Vector) -> None:
     """Fill the gaps, and draw doubtful entries toward what the other channels imply."""
-    scale(1, sample, model.measured)
+    copy(sample, model.measured)
     expect(model, trust, 0.99, sample)
     for i in lanes(sample):
         sample[i] += trust[i] * (model.measured[i] - sample[i])

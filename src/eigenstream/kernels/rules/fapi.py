@@ -3,7 +3,7 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, Vector, kernel
 from eigenstream.kernels.passes import add_outer, blend, dot, multiply, project, scale
-from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, maintain_together
+from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise_all
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
@@ -36,5 +36,5 @@ class Fapi(Approximation):
         blend(1, self.correction, -dot(self.new_gain, self.shift), self.gain, self.correction)
         add_outer(self.inverse, 1 / memory, -1 / memory, self.gain, self.new_gain)
         add_outer(self.inverse, 1, stretch / memory, self.correction, self.gain)
-        maintain_together(self.upkeep, self.basis, ROUTINE_WEAR)
+        reorthogonalise_all(self.reorth, self.basis, ROUTINE_ROWS)
         return outside

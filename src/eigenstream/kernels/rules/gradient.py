@@ -21,12 +21,18 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.passes import add_outer, blend, combine, dot, project, scale
-from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, is_mild, maintain, wear_from
+from eigenstream.kernels.reorthogonalisation import (
+    ROUTINE_ROWS,
+    is_mild,
+    reorthogonalise,
+    rows_needed,
+)
 from eigenstream.kernels.state import scratch, setting, stored
 
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
 SOUND_REFLECTION = 32  # the most that a reflection may magnify rounding in the span
-LARGEST_AUTOMATIC_STEP = 100
+LARGEST_AUTOMATIC_STEP = 100  # turns the basis 99% of the way to the sample
+SOUND_ROTATION = 4  # the most that a rotation may magnify rounding in p = x − r
 LARGEST_STEP = 1e12  # by here the basis turns all the way to the sample
 
 
@@ -48,7 +54,7 @@ class Sweeping(Gradient):
     """A rule that adds γ·v·yᴴ to the basis and orthonormalises it."""
 
     decay: Real = setting()
-    least_wear: Real = setting()
+    least_rows: Real = setting()
     before: RealVector = scratch("k")
     keep: RealVector = scratch("k")
     push: Vector = scratch("k")
@@ -56,7 +62,7 @@ class Sweeping(Gradient):
 
 
 @kernel
-def share_out(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
+def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
     """Record the energy in and out of the stored rows' span, and return the residual energy."""
     unit = 1 / max(energy, MIN_ENERGY)
     state.inside = unit * (rest if state.complement else spanned)
@@ -73,7 +79,7 @@ def share_out(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
 def measure(state: Gradient, energy: Real) -> Real:
     """Find y and r, and return the residual energy."""
     rest = find_residual(state)
-    return share_out(state, energy, real(dot(state.scores, state.scores)), rest)
+    return split_energy(state, energy, real(dot(state.scores, state.scores)), rest)
 
 
 @kernel
@@ -101,24 +107,24 @@ def cancel_error(state: Gradient, spanned: Real, keep: Real, mix: Real, unit: Re
     Here d is as small as rounding, and (d·yᴴ + y·dᴴ)/(unit·‖y‖²) is the part of the error
     E = UᴴU − I along y: the only part that a step can magnify. It follows from Ey = −Uᴴr.
     """
-    overlaps = state.upkeep.overlaps
+    overlaps = state.reorth.overlaps
     along = real(dot(state.scores, overlaps)) / spanned
     blend(keep + 0.5 * unit * along, state.scores, mix - unit, overlaps, overlaps)
 
 
 @kernel
 def reflect(state: Gradient, spanned: Real, along: Real, toward: Real) -> None:
-    """Rotate by the equal reflection in v = along·x + toward·r, which mends the basis as it goes.
+    """Rotate by the equal reflection in v = along·x + toward·r, which does not magnify rounding.
 
-    That takes one more pass, which is less than the rotation's upkeep would.
+    That takes one more pass, which is less than reorthogonalising after the rotation would.
     """
-    project(state.basis, state.residual, state.upkeep.overlaps)
+    project(state.basis, state.residual, state.reorth.overlaps)
     blend(along, state.sample, toward, state.residual, state.residual)
     factor = -2 / real(dot(state.residual, state.residual))
     energy = spanned * spanned
     cancel_error(state, energy, factor * along, factor * toward, 1 / (along * energy))
-    add_outer(state.basis, 1, 1, state.residual, state.upkeep.overlaps)
-    maintain(state.upkeep, state.basis, 2 * ROUTINE_WEAR)
+    add_outer(state.basis, 1, 1, state.residual, state.reorth.overlaps)
+    reorthogonalise(state.reorth, state.basis, 2 * ROUTINE_ROWS)
 
 
 @kernel
@@ -136,27 +142,29 @@ def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     toward = sine / rest
     growth = abs(cosine - toward * spanned)
     can_reflect = max(growth, -along * rest) < SOUND_REFLECTION * abs(sine)
-    if can_reflect and wear_from(growth, len(state.basis)) > 1:
+    if can_reflect and rows_needed(growth, len(state.basis)) > 1:
         reflect(state, spanned, along, toward - along)
         return
-    if is_mild(growth, len(state.basis)) and -along * rest < 4:
+    if is_mild(growth, len(state.basis)) and -along * rest < SOUND_ROTATION:
         blend(along, state.sample, toward - along, state.residual, state.residual)
     else:  # the step would magnify the rounding error in r, or in p = x − r
         growth = 1
         cleaned = clean_residual(state, rest * rest)
         if cleaned <= 0:
-            maintain(state.upkeep, state.basis, 0)
+            reorthogonalise(state.reorth, state.basis, 0)
             return
         scale(sine / sqrt(cleaned), state.residual, state.residual)
         combine(state.basis, along, state.scores, state.residual, state.residual)
     add_outer(state.basis, 1, 1 / spanned, state.residual, state.scores)
-    maintain(state.upkeep, state.basis, wear_from(growth, len(state.basis)))
+    reorthogonalise(state.reorth, state.basis, rows_needed(growth, len(state.basis)))
 
 
 @kernel
-def maintain_swept(state: Sweeping, growth: Real) -> None:
-    """Upkeep after a sweep, whose rescaling of every row adds rounding errors of its own."""
-    maintain(state.upkeep, state.basis, max(wear_from(growth, len(state.basis)), state.least_wear))
+def reorthogonalise_swept(state: Sweeping, growth: Real) -> None:
+    """Reorthogonalise after a sweep, whose rescaling adds rounding errors to every row."""
+    reorthogonalise(
+        state.reorth, state.basis, max(rows_needed(growth, len(state.basis)), state.least_rows)
+    )
 
 
 @kernel

@@ -16,11 +16,18 @@ from eigenstream.kernels.language import (
     rounded,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, combine, multiply, project, scale
-from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, Upkeep, maintain
+from eigenstream.kernels.passes import add_outer, blend, combine, copy, multiply, project, scale
+from eigenstream.kernels.reorthogonalisation import (
+    ROUTINE_ROWS,
+    Reorthogonalisation,
+    reorthogonalise,
+)
 from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
 from eigenstream.kernels.state import scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_at, add_to
+
+ROTATION_ROWS = 4 * ROUTINE_ROWS  # each sample rewrites all of W, so its rounding grows faster
+LEAST_HELD = 1e-12  # PIMC does not scale up singular values that hold less of the energy than this
 
 
 class Isvd(Subspace):
@@ -28,7 +35,7 @@ class Isvd(Subspace):
 
     pimc: bool = setting()
     rotation: Matrix = stored("k", "k")  # W
-    rotation_upkeep: Upkeep = stored()
+    rotation_reorth: Reorthogonalisation = stored()
     energies: RealVector = stored("k")  # the squared singular values, descending
     energies_carry: RealVector = stored("k")
     discarded: Total = stored()  # the energy that truncation has dropped
@@ -53,7 +60,7 @@ def pimc_one_minus_beta(state: Isvd, energy: Real) -> Real:
     held = 0.0
     for j in range(len(state.energies)):
         held += state.energies[j]
-    return 1 - state.scatter / held if held > state.scatter * 1e-12 + MIN_ENERGY else 0
+    return 1 - state.scatter / held if held > state.scatter * LEAST_HELD + MIN_ENERGY else 0
 
 
 @kernel
@@ -97,8 +104,8 @@ def include(state: Isvd, one_minus_beta: Real, energy: Real, outside: Real) -> N
         multiply(state.rotation, state.vector, turned)
         blend(unit, turned, -unit * reflect * state.vector[k], state.dropped, turned)
     for j in range(k):
-        scale(1, state.turned[j], state.rotation[j])
-    maintain(state.rotation_upkeep, state.rotation, 4 * ROUTINE_WEAR)
+        copy(state.turned[j], state.rotation[j])
+    reorthogonalise(state.rotation_reorth, state.rotation, ROTATION_ROWS)
 
     if sine * sine * energy > outside:  # the turn would magnify the rounding error in r
         outside = clean_residual(state, outside)
@@ -106,4 +113,4 @@ def include(state: Isvd, one_minus_beta: Real, energy: Real, outside: Real) -> N
         length = sqrt(outside)
         combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
         add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)
-    maintain(state.upkeep, state.basis, ROUTINE_WEAR)
+    reorthogonalise(state.reorth, state.basis, ROUTINE_ROWS)

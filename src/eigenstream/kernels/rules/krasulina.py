@@ -7,15 +7,15 @@ from eigenstream.kernels.reorthogonalisation import is_mild
 from eigenstream.kernels.rules.gradient import (
     Sweeping,
     automatic_step,
-    maintain_swept,
     measure,
     plan_sweep,
+    reorthogonalise_swept,
     rotate,
     scheduled_step,
 )
 
 
-class Krasulina(Sweeping):
+class KrasulinaRule(Sweeping):
     """Oja's rule without its turn inside the subspace."""
 
     @kernel
@@ -40,5 +40,5 @@ class Krasulina(Sweeping):
         if self.outside > 0:
             plan_sweep(self, step / energy, step * self.outside)
             sweep(self.basis, self.keep, self.push, self.pull, self.residual)
-        maintain_swept(self, growth)
+        reorthogonalise_swept(self, growth)
         return residual

@@ -1,31 +1,36 @@
 """Oja's rule: U ← Ω(U + γ·x·yᴴ), with −γ for a minor subspace."""
 
 from eigenstream.kernels.language import MIN_ENERGY, ByPrecision, Matrix, Real, Vector, kernel, sqrt
-from eigenstream.kernels.passes import combine, multiply, project, scale, sweep
-from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, Upkeep, is_mild, maintain
+from eigenstream.kernels.passes import combine, copy, multiply, project, scale, sweep
+from eigenstream.kernels.reorthogonalisation import (
+    ROUTINE_ROWS,
+    Reorthogonalisation,
+    is_mild,
+    reorthogonalise,
+)
 from eigenstream.kernels.rules.gradient import (
     SINGULAR,
     Sweeping,
     automatic_step,
     cancel_error,
-    maintain_swept,
     plan_sweep,
+    reorthogonalise_swept,
     rotate,
     scheduled_step,
-    share_out,
+    split_energy,
 )
 from eigenstream.kernels.state import scratch, setting, stored
 
-STEEP = 8  # beyond this growth, the step's own rounding needs upkeep
+STEEP = 8  # beyond this growth, the step's own rounding needs reorthogonalisation
 CANCELS = ByPrecision(3e-3, 1e-5)  # the share of ‖x‖² under which ‖x‖² − ‖y‖² has few digits left
 
 
-class Oja(Sweeping):
+class OjaRule(Sweeping):
     """The rows also turn inside the subspace. ``rotation`` holds them in a frame that does not."""
 
     keeps_covariance: bool = setting()
     rotation: Matrix = stored("k", "k", when="keeps_covariance")
-    rotation_upkeep: Upkeep = stored()
+    rotation_reorth: Reorthogonalisation = stored()
     steady_scores: Vector = scratch("k", when="keeps_covariance")
 
     @kernel
@@ -34,7 +39,7 @@ class Oja(Sweeping):
         rest = energy - spanned
         if self.complement or rest < energy * CANCELS:
             rest = combine(self.basis, -1, self.scores, self.sample, self.residual)
-        residual = share_out(self, energy, spanned, rest)
+        residual = split_energy(self, energy, spanned, rest)
         if energy <= MIN_ENERGY:
             return residual
         step = automatic_step(self, energy) if self.automatic else scheduled_step(self, energy)
@@ -48,24 +53,24 @@ class Oja(Sweeping):
             growth = 1 / sqrt(max(1 + step * (2 + step) * self.inside, SINGULAR))
             if growth < STEEP and not is_mild(growth, len(self.basis)):
                 combine(self.basis, -1, self.scores, self.sample, self.residual)
-                project(self.basis, self.residual, self.upkeep.overlaps)
+                project(self.basis, self.residual, self.reorth.overlaps)
                 cancel_error(self, spanned, 1, 0, 1 / (step * self.inside))
-                scale(1, self.upkeep.overlaps, self.scores)
+                copy(self.reorth.overlaps, self.scores)
                 growth = 1
         determinant = plan_sweep(self, step / energy, 2 + step)
         if determinant > SINGULAR:
             sweep(self.basis, self.keep, self.push, self.pull, self.sample)
-            maintain_swept(self, growth)
+            reorthogonalise_swept(self, growth)
             if self.keeps_covariance:
                 follow_rows(self, (2 + step) / (1 + sqrt(determinant)))
         return residual
 
 
 @kernel
-def follow_rows(state: Oja, factor: Real) -> None:
+def follow_rows(state: OjaRule, factor: Real) -> None:
     """Apply the part of the sweep that stays inside the subspace to the rotation."""
     multiply(state.rotation, state.scores, state.steady_scores)
-    scale(1, state.steady_scores, state.scores)
+    copy(state.steady_scores, state.scores)
     scale(factor, state.scores, state.steady_scores)
     sweep(state.rotation, state.keep, state.push, state.pull, state.steady_scores)
-    maintain(state.rotation_upkeep, state.rotation, ROUTINE_WEAR)
+    reorthogonalise(state.rotation_reorth, state.rotation, ROUTINE_ROWS)

@@ -3,7 +3,7 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, kernel
 from eigenstream.kernels.passes import scale
-from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, maintain_together
+from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise_all
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
@@ -23,5 +23,5 @@ class Opast(Approximation):
         share = 1 / (memory + weigh_scores(self))
         update_inverse(self, memory, share)
         turn_orthonormally(self, outside, scale(share, self.gain, self.gain))
-        maintain_together(self.upkeep, self.basis, ROUTINE_WEAR)
+        reorthogonalise_all(self.reorth, self.basis, ROUTINE_ROWS)
         return outside

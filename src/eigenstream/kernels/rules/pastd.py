@@ -12,7 +12,7 @@ from eigenstream.kernels.language import (
     lanes,
 )
 from eigenstream.kernels.passes import dot
-from eigenstream.kernels.reorthogonalisation import ROUTINE_WEAR, maintain, orthogonalise
+from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, orthogonalise, reorthogonalise
 from eigenstream.kernels.rules.recursive import LARGE_STEP, Recursive, remember
 from eigenstream.kernels.state import stored
 
@@ -25,11 +25,11 @@ class Pastd(Recursive):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        least = self.scatter * EPSILON + MIN_ENERGY  # an idle row must not chase rounding error
+        least = self.scatter * EPSILON + MIN_ENERGY  # or an unused row would fit rounding error
         if self.age == 1:
             least = max(least, energy / len(self.basis))
         find_residual(self)
-        outside = orthogonalise(self.upkeep, self.basis, self.residual)  # the rows overlap a little
+        outside = orthogonalise(self.reorth, self.basis, self.residual)  # the rows overlap a little
         # Deflating by a new row only scales what deflating by the old one leaves.
         shrinkage = 1.0
         stretch = 0.0
@@ -48,5 +48,7 @@ class Pastd(Recursive):
                 row[i] += gain * error
                 self.sample[i] = error
         if self.fades:  # the first steps, and those after a jump, would leave the rows far too long
-            maintain(self.upkeep, self.basis, ROUTINE_WEAR + max(stretch / LARGE_STEP - 1, 0))
+            reorthogonalise(
+                self.reorth, self.basis, ROUTINE_ROWS + max(stretch / LARGE_STEP - 1, 0)
+            )
         return outside

@@ -16,7 +16,7 @@ from eigenstream.kernels.language import (
     where,
 )
 from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
-from eigenstream.kernels.passes import blend, combine, project, scale
+from eigenstream.kernels.passes import blend, combine, copy, project
 from eigenstream.kernels.rules.recursive import WORST_CONDITION, Recursive, remember
 from eigenstream.kernels.state import scratch, setting, stored
 
@@ -24,7 +24,7 @@ from eigenstream.kernels.state import scratch, setting, stored
 class Petrels(Recursive):
     """Channel i's P is kept as SSᴴ, which rounding cannot make asymmetric or indefinite."""
 
-    slack: Real = setting()  # the rows only ever grow; at this energy they are orthonormalised
+    slack: Real = setting()  # rows only grow, and are orthonormalised once one has this ‖u‖²
     roots: Matrix = stored("k * k", "n")  # row a·k + b holds every channel's S[a, b]
     traces: RealVector = stored("n")  # of each P
     gram: Matrix = scratch("k", "k")
@@ -45,7 +45,7 @@ class Petrels(Recursive):
             rebase(self)
         project(self.basis, self.sample, self.scores)
         solve_forward(self.gram, len(self.basis), self.scores)  # scores in an orthonormal frame
-        scale(1, self.scores, self.weights)
+        copy(self.scores, self.weights)
         solve_backward(self.gram, self.weights)
         outside = combine(self.basis, -1, self.weights, self.sample, self.residual)
         for i in lanes(self.sample):

@@ -21,6 +21,7 @@ from eigenstream.kernels.state import scratch, setting, stored
 RESOLVED_CONDITION = ByPrecision(0.1 * 2.0**23, 0.1 * 2.0**52)
 WORST_CONDITION = ByPrecision(1e9, 1e24)
 LARGE_STEP = 0.003  # what a step may add to a row's energy, when the steps are automatic
+ROUNDING_ASYMMETRY = 0.02  # added by each sample, so P is made Hermitian at least once in 50
 
 
 class Recursive(Subspace):
@@ -35,7 +36,7 @@ class Approximation(Recursive):
     """A rule with one k×k matrix P."""
 
     inverse: Matrix = stored("k", "k")
-    asymmetry: Real = stored()  # P is made Hermitian again when this reaches 1
+    asymmetry: Real = stored()  # the log of its growth since P was last made Hermitian
     gain: Vector = scratch("k")
 
 
@@ -60,7 +61,7 @@ def restart(state: Approximation) -> None:
 
 @kernel
 def weigh_scores(state: Approximation) -> Real:
-    """Set the gain to h = Py and return Re yᴴh, restarting a P that has stopped making sense.
+    """Set the gain to h = Py and return Re yᴴh, restarting a P that is too large or indefinite.
 
     That happens when silence, or data of low rank, inflates it in the unexcited directions.
     """
@@ -69,7 +70,7 @@ def weigh_scores(state: Approximation) -> Real:
         trace += real(state.inverse[j][j])
     sound = trace > 0 and trace <= WORST_CONDITION / state.scatter
     if sound and trace > RESOLVED_CONDITION / state.scatter:
-        # Lifting them costs the strongest directions a larger step, which they can afford.
+        # Lift P's smallest eigenvalues above rounding. It only enlarges the smallest steps.
         for j in range(len(state.inverse)):
             state.inverse[j][j] += 4 * trace * EPSILON
     leverage = 0.0
@@ -90,7 +91,7 @@ def update_inverse(state: Approximation, memory: Real, share: Real) -> None:
     inverse = state.inverse
     growth = 1 / memory
     add_outer(inverse, growth, -growth * share, state.gain, state.gain)
-    state.asymmetry += growth - 0.98
+    state.asymmetry += growth - (1 - ROUNDING_ASYMMETRY)
     if state.asymmetry >= 1:
         state.asymmetry = 0
         for j in range(len(inverse)):

@@ -26,7 +26,8 @@ from eigenstream.kernels.state import State, scratch
 
 TINY = ByPrecision(1e-17, 1e-140)  # its square is still a normal number
 SETTLED = ByPrecision(3e-4, 1e-8)  # convergence is quadratic, so the next step would be rounding
-MOST_ITERATIONS = 60
+MOST_ITERATIONS = 60  # a bound for the loop; two to four are usual
+FARTHEST = 0.75  # of the way to the other pole: a root is in the half next to its origin
 
 
 class Secular(State):
@@ -102,7 +103,7 @@ def find_root(problem: Secular, j: int) -> None:
             middle > 0, middle + root, 2 * constant
         )
         previous = offset
-        offset = span * min(fraction, 0.75)
+        offset = span * min(fraction, FARTHEST)
         if iteration > 0 and not any_lane(abs(offset - previous) > abs(offset) * SETTLED):
             break
     problem.origins[j] = origin

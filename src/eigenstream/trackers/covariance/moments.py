@@ -12,7 +12,7 @@ from eigenstream.trackers.covariance.exact import ExactScatter
 _ROUNDING = 1e-13
 
 
-class Settings(NamedTuple):
+class CovarianceSettings(NamedTuple):
     """What the arithmetic needs of StreamingPCA's parameters."""
 
     n_features: int
@@ -41,7 +41,7 @@ def channel_scale(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
 class BlockMoments:
     """A summary of ``count`` samples. It never changes, so that reading has no side effect."""
 
-    settings: Settings
+    settings: CovarianceSettings
     count: int
     #: The sum of the samples' weights, and of their squares.
     weight: float

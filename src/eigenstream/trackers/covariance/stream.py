@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.modelfile import check_arrays
+from eigenstream.modelfile.saved import check_arrays
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence
-from eigenstream.trackers.covariance.moments import BlockMoments, Settings
+from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.parameters import MAX_COMPONENTS
@@ -25,7 +25,7 @@ ALWAYS_EXACT = 768
 MAX_LAG = 512
 
 
-def _empty_scatter(settings: Settings) -> ExactScatter | SketchedScatter:
+def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatter:
     n_features, rank = settings.n_features, rank_for(settings.n_components)
     if n_features <= min(max(ALWAYS_EXACT, 8 * rank), MAX_COMPONENTS):
         return ExactScatter(np.zeros((n_features, n_features), settings.dtype))
@@ -36,7 +36,7 @@ def _empty_scatter(settings: Settings) -> ExactScatter | SketchedScatter:
 class CovarianceStream:
     """All that StreamingPCA has learnt."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: CovarianceSettings) -> None:
         self.settings = settings
         n_features, dtype = settings.n_features, settings.dtype
         #: Earlier components, whose signs later ones follow.
@@ -181,10 +181,10 @@ class CovarianceStream:
             self._fold(replace(moments, settings=settings))
             self._schedule_reference()
 
-    def __getstate__(self) -> tuple[Settings, dict[str, np.ndarray]]:
+    def __getstate__(self) -> tuple[CovarianceSettings, dict[str, np.ndarray]]:
         return self.settings, self.arrays()
 
-    def __setstate__(self, state: tuple[Settings, dict[str, np.ndarray]]) -> None:
+    def __setstate__(self, state: tuple[CovarianceSettings, dict[str, np.ndarray]]) -> None:
         self.settings = state[0]
         self.restore(state[1])
 

@@ -1,64 +1,32 @@
-"""Model files: an uncompressed ``.npz`` of numeric arrays and one JSON header, without pickle."""
+"""The file: an uncompressed ``.npz`` of numeric arrays and one JSON header, without pickle."""
 
 import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from eigenstream.atomic import replacing
+from eigenstream.modelfile.migrations import FORMAT_VERSION, migrate
+from eigenstream.modelfile.saved import SavedModel, with_prefix
+from eigenstream.modelfile.values import decode, encode
 
-FORMAT_VERSION = 1
 MAX_FILE_BYTES = 32 * 2**30
 MAX_HEADER_BYTES = 256 * 2**20
 
 _HEADER = "eigenstream"
 _STATE = "state."
-_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
 
 FilePath = str | os.PathLike[str]
 
 
 class ModelFileError(ValueError):
     """A file cannot be opened as a model."""
-
-
-@dataclass
-class SavedModel:
-    """What a model file holds.
-
-    ``kind`` is the class's name, ``parameters`` its keywords, ``details`` what it learnt that
-    is not a number, and ``arrays`` its finite state. ``metadata`` belongs to the caller.
-    """
-
-    kind: str
-    parameters: dict[str, Any]
-    details: dict[str, Any]
-    arrays: dict[str, np.ndarray]
-    metadata: dict[str, Any] = field(default_factory=dict)
-
-
-def with_prefix(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
-    """The arrays whose names start with ``prefix``, named without it."""
-    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-
-
-def check_arrays(arrays: Mapping[str, np.ndarray], like: Mapping[str, np.ndarray]) -> None:
-    """Refuse ``arrays`` unless they have the names, shapes and kinds of number of ``like``."""
-    if arrays.keys() != like.keys():
-        raise ValueError(f"the state has arrays {sorted(arrays)} where {sorted(like)} are needed")
-    for name, needed in like.items():
-        found = np.asarray(arrays[name])
-        if found.shape != needed.shape or not np.can_cast(found.dtype, needed.dtype, "same_kind"):
-            raise ValueError(
-                f"the state's {name!r} is {found.dtype} of shape {found.shape} where "
-                f"{needed.dtype} of shape {needed.shape} is needed"
-            )
 
 
 def write(path: FilePath, saved: SavedModel) -> None:
@@ -72,7 +40,7 @@ def write(path: FilePath, saved: SavedModel) -> None:
         "metadata": saved.metadata,
     }
     try:
-        text = json.dumps(header, default=lambda value: _encode(value, entries)).encode()
+        text = json.dumps(header, default=lambda value: encode(value, entries)).encode()
         entries[_HEADER] = np.frombuffer(text, np.uint8)
         # Never replace a good file with one that would be refused.
         _check_sizes(len(text), sum(array.nbytes for array in entries.values()))
@@ -86,23 +54,26 @@ def write(path: FilePath, saved: SavedModel) -> None:
 
 
 def read(path: FilePath) -> SavedModel:
-    """Read a model file, or raise ``ModelFileError``."""
+    """Read a model file of any format as the current one, or raise ``ModelFileError``."""
     with _opened(path) as (archive, header):
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         entries = {name: _read_array(archive, name) for name in names if name != _HEADER}
-        return SavedModel(
+        saved = SavedModel(
             header["kind"],
-            _decode(header["parameters"], entries),
-            _decode(header["details"], entries),
+            decode(header["parameters"], entries),
+            decode(header["details"], entries),
             with_prefix(entries, _STATE),
             header["metadata"],
         )
+        return migrate(saved, header["format"])
 
 
 def read_metadata(path: FilePath) -> dict[str, Any]:
-    """The ``metadata`` given to ``save``, without reading the state."""
+    """The ``metadata`` given to ``save``. The state is read only if it needs migrating."""
     with _opened(path) as (_, header):
-        return dict(header["metadata"])
+        if header["format"] == FORMAT_VERSION:
+            return dict(header["metadata"])
+    return read(path).metadata
 
 
 @contextmanager
@@ -133,10 +104,10 @@ def _opened(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
                         "files are never compressed. Give the file as it was saved"
                     )
                 header = json.loads(_read_array(archive, _HEADER).tobytes())
-                if header["format"] != FORMAT_VERSION:
+                if header["format"] not in range(1, FORMAT_VERSION + 1):
                     raise ValueError(
                         f"it has format {header['format']}, from a newer release, and this one "
-                        f"reads format {FORMAT_VERSION}. Upgrade eigenstream"
+                        f"reads formats up to {FORMAT_VERSION}. Upgrade eigenstream"
                     )
                 yield archive, header
         except (zipfile.BadZipFile, EOFError) as error:
@@ -173,52 +144,3 @@ def _check_numbers(name: str, array: np.ndarray) -> None:
         raise ValueError(f"{name!r} holds {array.dtype}, not numbers")
     if not np.isfinite(array).all():
         raise ValueError(f"{name!r} holds NaN or infinity")
-
-
-def _encode(value: Any, entries: dict[str, np.ndarray]) -> Any:
-    """What JSON lacks, as a one-key object. Arrays go into ``entries``."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.dtype | type):
-        return {"$dtype": np.dtype(value).name}
-    if isinstance(value, np.random.Generator):
-        return {"$generator": value.bit_generator.state}
-    if isinstance(value, np.random.RandomState):
-        return {"$random_state": value.get_state(legacy=False)}
-    if hasattr(value, "__array__"):
-        name = f"parameter.{len(entries)}"
-        entries[name] = np.asarray(value)
-        return {"$array": name}
-    if isinstance(value, complex):
-        return {"$complex": [value.real, value.imag]}
-    raise TypeError(f"a model file cannot hold {value!r}")
-
-
-def _decode(value: Any, entries: dict[str, np.ndarray]) -> Any:
-    match value:
-        case {"$array": name}:
-            return entries[name]
-        case {"$complex": [real, imaginary]}:
-            return complex(real, imaginary)
-        case {"$dtype": name}:
-            return np.dtype(name)
-        case {"$generator": state}:
-            return np.random.Generator(_bit_generator(_decode(state, entries)))
-        case {"$random_state": encoded}:
-            state = _decode(encoded, entries)
-            generator = np.random.RandomState(_bit_generator(state))
-            generator.set_state(state)
-            return generator
-        case dict():
-            return {key: _decode(item, entries) for key, item in value.items()}
-        case list():
-            return [_decode(item, entries) for item in value]
-    return value
-
-
-def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
-    if state["bit_generator"] not in _BIT_GENERATORS:
-        raise ValueError(f"NumPy has no generator {state['bit_generator']!r}")
-    generator = getattr(np.random, state["bit_generator"])()
-    generator.state = state
-    return generator

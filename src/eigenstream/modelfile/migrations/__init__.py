@@ -1,0 +1,27 @@
+"""The steps from each format to the next.
+
+A step changes a ``SavedModel`` in place, and leaves alone the kinds that it is not for. It knows
+only arrays and JSON, and imports no model, so later changes to the classes cannot break it.
+"""
+
+from collections.abc import Callable
+
+from eigenstream.modelfile.migrations import v1_trackers
+from eigenstream.modelfile.saved import SavedModel
+
+FORMAT_VERSION = 2
+
+#: The steps that take each format to the next, in the order in which they run.
+MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
+    1: [
+        v1_trackers.rename_upkeep,
+    ],
+}
+
+
+def migrate(saved: SavedModel, version: int) -> SavedModel:
+    """Bring what a file of format ``version`` held up to the current format."""
+    for older in range(version, FORMAT_VERSION):
+        for step in MIGRATIONS[older]:
+            step(saved)
+    return saved
