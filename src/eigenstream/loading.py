@@ -20,9 +20,7 @@ def load(path: modelfile.FilePath) -> Any:
 
 def build(saved: modelfile.SavedModel) -> Any:
     """The model that ``saved`` describes."""
-    model_class: Any = None
-    if saved.kind in eigenstream.__all__:
-        model_class = getattr(eigenstream, saved.kind)
-    if not hasattr(model_class, "_from_saved"):
+    kind: Any = getattr(eigenstream, saved.kind) if saved.kind in eigenstream.__all__ else None
+    if not hasattr(kind, "from_saved"):
         raise ValueError(f"this release has no model called {saved.kind!r}")
-    return model_class._from_saved(saved)
+    return kind.from_saved(saved)

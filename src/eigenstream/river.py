@@ -132,7 +132,7 @@ class Transformer(_Adapter, base.Transformer):
         if _is_ordinary(values):
             row = np.array(values, float)
         else:
-            row = self.tracker_._filled(_row(self.features_, values)[None])[0]
+            row = self.tracker_.filled(_row(self.features_, values)[None])[0]
         row -= self._mean
         return dict(zip(self._outputs, row.dot(self._weights).tolist(), strict=True))
 
@@ -155,9 +155,11 @@ class Transformer(_Adapter, base.Transformer):
     def _refresh(self) -> None:
         tracker = self.tracker_
         if seen := getattr(tracker, "n_samples_seen_", 0):
-            components, self._mean, scale, _ = tracker._projection()
-            self._weights = tracker._whitened((components / scale).T.copy())
-            if not tracker._is_minor:
+            components, self._mean, scale, _, score_scale = tracker.projection()
+            self._weights = (components / scale).T.copy()
+            if score_scale is not None:
+                self._weights /= score_scale
+            if not tracker.is_minor:
                 # A scaler downstream would learn such a component's rounding errors as its unit.
                 variances = tracker.explained_variance_
                 rounding = 0 if isinstance(tracker, StreamingPCA) else 1e-12 * variances[0]

@@ -1,11 +1,12 @@
 """Windows of signals as samples: from a stream of readings to a stream of vectors, and back."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+
+from eigenstream.checks import check_count
 
 #: The most values in one window, over all its signals.
 MAX_WIDTH = 100_000
@@ -40,8 +41,8 @@ class Windower:
     """
 
     def __init__(self, window: int, hop: int | None = None) -> None:
-        self.window = _count("window", window)
-        self.hop = self.window if hop is None else _count("hop", hop)
+        self.window = check_count("window", window)
+        self.hop = self.window if hop is None else check_count("hop", hop)
         self.ends = np.empty(0, np.int64)
         self._tail = np.empty((0, 0))  # its width is 0 until the first readings arrive
         self._skip = 0  # readings to pass over, where the hop exceeds the window
@@ -119,8 +120,8 @@ def overlap_add(windows: ArrayLike, window: int, hop: int | None = None) -> np.n
     ``windows`` has shape (n_windows, n_signals * window), as `Windower.push` returns them. The
     result has shape (n_rows, n_signals), with NaN for readings that no window covers.
     """
-    window = _count("window", window)
-    hop = window if hop is None else _count("hop", hop)
+    window = check_count("window", window)
+    hop = window if hop is None else check_count("hop", hop)
     rows = np.asarray(windows)
     if rows.ndim != 2 or rows.shape[1] % window:
         raise ValueError(
@@ -136,9 +137,3 @@ def overlap_add(windows: ArrayLike, window: int, hop: int | None = None) -> np.n
         total[places] += pieces[:, :, lag]
         cover[places] += 1
     return np.divide(total, cover, out=np.full_like(total, np.nan), where=cover > 0)
-
-
-def _count(name: str, value: int) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name}={value!r} is not a number of readings. Choose 1 or more.")
-    return int(value)

@@ -41,7 +41,7 @@ def test_update_agrees_with_process_and_score_one_with_both():
         np.testing.assert_array_equal(foreseen[:5], parts[-1][:5])
     whole = Monitor()
     assert_same(parts, whole.process(X))
-    assert monitor._to_saved().details == whole._to_saved().details
+    assert monitor.to_saved().details == whole.to_saved().details
 
 
 @given(
@@ -71,7 +71,7 @@ def test_no_readings_can_break_the_model(dtype, rows, order):
     scored = ~np.isnan(readings.limit)
     assert scored.any()
     assert all(np.isfinite(field[scored]).all() for field in readings[:5])
-    assert all(np.isfinite(array).all() for array in monitor._to_saved().arrays.values())
+    assert all(np.isfinite(array).all() for array in monitor.to_saved().arrays.values())
 
 
 def test_t2_and_q_follow_the_textbook():
@@ -111,7 +111,7 @@ def test_a_saved_monitor_goes_on_as_if_nothing_had_happened(tmp_path, cut, dtype
     for resumed in (loaded, pickle.loads(pickle.dumps(monitor)), copy.deepcopy(monitor)):
         assert resumed.open_event == monitor.open_event
         assert_same([first, resumed.process(X[cut:])], whole)
-        assert resumed._to_saved().details == unbroken._to_saved().details
+        assert resumed.to_saved().details == unbroken.to_saved().details
 
 
 def test_a_monitor_saved_in_format_1_still_opens():

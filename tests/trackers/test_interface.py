@@ -17,8 +17,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import eigenstream
 from eigenstream import GROUSE, HFRANS, ISVD, PAST, PETRELS, Oja
 from eigenstream.datasets import make_spiked
-from eigenstream.kernels.language import MAX_ENERGY
-from eigenstream.trackers.validation import ENERGY_LIMITS
 from tests.variants import VARIANTS
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
@@ -228,7 +226,3 @@ def test_data_too_small_for_single_precision_is_refused():
     with pytest.raises(ValueError, match="silence to a float32 model"):
         PAST(3).fit((X * 1e-20).astype(np.float32))
     assert PAST(3).fit(X * 1e-20).explained_variance_ratio_.sum() > 0.9
-
-
-def test_the_kernels_and_the_checks_refuse_the_same_energy():
-    assert {dtype: MAX_ENERGY.of(dtype) for dtype in ENERGY_LIMITS} == ENERGY_LIMITS

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
+from eigenstream.checks import check_count
 from eigenstream.cluster.pipeline import Learner, Pipeline, Share
 from eigenstream.cluster.ranks import Ranks
 from eigenstream.cluster.sketch import Sketch, eigenpairs
 from eigenstream.cluster.tiles import Tiles
 from eigenstream.io.options import ReadOptions
+from eigenstream.kernels.language import MIN_ENERGY
 from eigenstream.network import checks
-from eigenstream.network.node import MIN_ENERGY, Array, adjoint
+from eigenstream.network.node import Array, adjoint
 from eigenstream.trackers.parameters import MAX_COMPONENTS, check_flags, check_forgetting
 
 if TYPE_CHECKING:
@@ -161,15 +163,15 @@ class MPITracker:
 
     def _start(self, rows: Array) -> Pipeline:
         k, width = self.n_components, rows.shape[1]
-        checks.check_count(k, "n_components", MAX_COMPONENTS)
-        checks.check_count(self.n_spare, "n_spare", MAX_COMPONENTS, least=0)
+        check_count("n_components", k, 1, MAX_COMPONENTS)
+        check_count("n_spare", self.n_spare, 0, MAX_COMPONENTS)
         check_forgetting(self.forgetting_factor)
         check_flags(center=self.center, standardize=self.standardize)
         block_size = self.block_size
         if block_size is None:
             memory = 1 / max(1 - self.forgetting_factor, 1e-9)
             block_size = min(BLOCK_SIZE, math.ceil(memory / 16))
-        checks.check_count(block_size, "block_size", MAX_BLOCK_SIZE)
+        check_count("block_size", block_size, 1, MAX_BLOCK_SIZE)
         init = None if self.init is None else checks.as_basis(self.init, "init", k, width)
 
         names = "n_components", "forgetting_factor", "center", "standardize", "block_size"
@@ -180,7 +182,7 @@ class MPITracker:
         for name in settings:
             if len(set(values := [theirs[name] for theirs in everyones])) > 1:
                 raise ValueError(f"{name} must be the same on every rank, and is {values}.")
-        checks.check_count(k, "n_components", sum(widths), ", the number of channels")
+        check_count("n_components", k, 1, sum(widths), ", the number of channels")
 
         tracked = min(k + self.n_spare, sum(widths))
         self._ranks.reserve((block_size + tracked) * tracked * self._dtype.itemsize // 8)

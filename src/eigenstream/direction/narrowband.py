@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
+from eigenstream.checks import check_count, check_number
 from eigenstream.direction.geometry import Bearings, SensorArray, bearings_of
 from eigenstream.direction.search import Search
 from eigenstream.trackers import validation
 from eigenstream.trackers.base import Tracker
-from eigenstream.trackers.parameters import check_number
 from eigenstream.trackers.per_sample import PerSampleTracker
 
 _PIECE = 2**18  # numbers in the subspaces that are searched together
@@ -38,7 +38,7 @@ class Finder:
                 f"of sources, from 1 to {n - 1}, or for a minor tracker {n} less that number."
             )
         self.tracker, self.array, self.wavelength = tracker, array, wavelength
-        self.n_sources = int(n - k if tracker._is_minor else k)
+        self.n_sources = int(n - k if tracker.is_minor else k)
         self._latest = np.zeros((self.n_sources, 3))  # where each column's source was last seen
         self._count = 0
 
@@ -59,8 +59,7 @@ class Finder:
         With ``every``, only after each that many, counted across calls. The results have a row
         for each time and a column for each source, which it keeps as it moves.
         """
-        if not isinstance(every, int | np.integer) or every < 1:
-            raise ValueError(f"every={every!r} is not a number of snapshots. Choose 1 or more.")
+        check_count("every", every)
         snapshots = self._admit(*validation.as_table(X))
         stops = range(every - self._count % every, len(snapshots) + 1, every)
         self._count += len(snapshots)
@@ -87,7 +86,7 @@ class Finder:
     def _admit(self, table: Any, names: Any) -> np.ndarray:
         """Check all the snapshots before any is learnt."""
         self._check(table.shape[1], table.dtype)
-        self.tracker._admit(table, names)
+        self.tracker.admit(table, names)
         return np.ascontiguousarray(table, self.tracker.dtype_)
 
     def _check(self, n_channels: int, dtype: np.dtype) -> None:
@@ -106,14 +105,14 @@ class Finder:
         """Rows that span the signal or the noise. The stored rows are the cheapest to read."""
         tracker = self.tracker
         if isinstance(tracker, PerSampleTracker):
-            return tracker._state.basis.copy()
+            return tracker.state.basis.copy()
         return tracker.components_
 
     def _signal(self, rows: np.ndarray) -> np.ndarray:
         """Orthonormal rows for the signal, from a stack of what ``_rows`` gave."""
         self._check(rows.shape[2], rows.dtype)
         columns = rows.astype(complex).mT
-        if self.tracker._is_minor and self.tracker._state.gaps.spans_noise:
+        if self.tracker.is_minor and self.tracker.state.gaps.spans_noise:
             return np.linalg.qr(columns, mode="complete").Q.mT[:, rows.shape[1] :]
         return np.linalg.qr(columns).Q.mT
 

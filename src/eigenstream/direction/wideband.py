@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
+from eigenstream.checks import check_number
 from eigenstream.direction import votes
 from eigenstream.direction.bins import MEMORY, Bins, Looks
 from eigenstream.direction.geometry import SensorArray
 from eigenstream.direction.search import Search
-from eigenstream.trackers.parameters import check_number
 
 SPEED_OF_SOUND = 343.0  # in air at 20 °C, in m/s
 MAX_ENERGY = 1e12  # the bins' energies must fit single precision

@@ -17,7 +17,7 @@ MEASURED_PRODUCTS = 4_000_000  # the emulator is slow, so a large model gets few
 
 def typical_samples(tracker: Any) -> NDArray[Any]:
     """Samples with the model's own subspace and noise. A fresh model gets a random subspace."""
-    state, random = tracker._state, np.random.default_rng(0)
+    state, random = tracker.state, np.random.default_rng(0)
     rows = state.basis if tracker.n_samples_seen_ else random.standard_normal(state.basis.shape)
     frame = np.linalg.qr(rows.T)[0]
     count = np.clip(MEASURED_PRODUCTS // rows.size, 16, N_TYPICAL_SAMPLES)
@@ -37,7 +37,7 @@ def self_test(tracker: Any, name: str) -> SelfTest:
     """Samples from a new subspace, made louder until they move the model however old it is."""
     tracker = copy.deepcopy(tracker)
     vars(tracker).pop("feature_names_in_", None)
-    n, rank = tracker.n_features_in_, min(len(tracker._state.basis), 3)
+    n, rank = tracker.n_features_in_, min(len(tracker.state.basis), 3)
     random = np.random.default_rng(0)
     shape = random.standard_normal((N_TEST_SAMPLES, rank)) @ random.standard_normal((rank, n))
     shape += 0.3 * random.standard_normal(shape.shape)
@@ -58,7 +58,7 @@ def self_test(tracker: Any, name: str) -> SelfTest:
 
 def _energy(tracker: Any) -> float:
     """The mean energy of a centred and scaled sample."""
-    return float(tracker._state.variances.energy.value or len(tracker._state.basis))
+    return float(tracker.state.variances.energy.value or len(tracker.state.basis))
 
 
 def _in_units(tracker: Any, normalised: NDArray[Any]) -> NDArray[Any]:

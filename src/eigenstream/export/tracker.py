@@ -52,10 +52,10 @@ def warm_start(model: StreamingPCA, tracker: Any, forgetting_factor: float | Non
     if not getattr(model, "n_samples_seen_", 0):
         raise ValueError("This StreamingPCA has seen no data. Fit it, or export a fresh tracker.")
     n, k = model.n_features_in_, model.n_components_
-    if tracker._is_minor and k == n:
+    if tracker.is_minor and k == n:
         raise ValueError(f"The model keeps all {n} components, which leaves no minor subspace.")
     tracker.set_params(
-        n_components=n - k if tracker._is_minor else k,
+        n_components=n - k if tracker.is_minor else k,
         forgetting_factor=forgetting_factor or model.forgetting_factor,
         center=model.center,
         standardize=model.standardize,
@@ -68,7 +68,7 @@ def tracker_library(model: Any, name: str, method: str | None, n_features: int |
     check_name(name)
     tracker = _in_single_precision(_per_sample(model, method, n_features))
     state = precision.in_single_precision(
-        tracker._state, tracks_variances=False, keeps_covariance=False
+        tracker.state, tracks_variances=False, keeps_covariance=False
     )
     is_complement = bool(state.settings.get("complement"))
     return Library(
@@ -106,19 +106,14 @@ def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
         )
     if n is None:
         raise ValueError(f"This {type(model).__name__} has seen no data. Give n_features.")
-    model._check_parameters(n)
-    check_size(n * int(model._settings(n).get("k", model.n_components)))
+    check_size(n * int(model.state_settings(n)["k"]))
     tracker = copy.deepcopy(model)
-    if not hasattr(tracker, "n_features_in_"):
-        tracker._install(tracker._new_state(n, dtype), n, dtype, None)
-    elif tracker._has_new_parameters:
-        tracker._apply_new_parameters()
-    return tracker
+    return tracker if tracker.is_started else tracker.start(n, dtype=dtype)
 
 
 def _in_single_precision(tracker: Any) -> Any:
     """The tracker as C will run it: in float32, and refusing gaps."""
-    state, n = tracker._state, tracker.n_features_in_
+    state, n = tracker.state, tracker.n_features_in_
     check_size(sum(array.size for array in state.arrays().values()))
     offset = float(np.square(tracker.mean_).sum())
     energy = state.variances.energy.value
@@ -133,14 +128,13 @@ def _in_single_precision(tracker: Any) -> Any:
         )
     precision.check_range("settings", {key: np.asarray(x) for key, x in state.settings.items()})
     single = clone(tracker).set_params(dtype=np.float32, missing="raise")
-    fresh = single._new_state(n, np.dtype(np.float32))
-    precision.carry_over(state, fresh)
-    single._install(fresh, n, fresh.dtype, getattr(tracker, "feature_names_in_", None))
+    single.start(n, getattr(tracker, "feature_names_in_", None))
+    precision.carry_over(state, single.state)
     return single
 
 
 def _description(tracker: Any, is_complement: bool) -> list[str]:
-    size = f"{tracker.n_components} {'minor ' * tracker._is_minor}components"
+    size = f"{tracker.n_components} {'minor ' * tracker.is_minor}components"
     left_out = ("n_components", "dtype", "missing", "init", "random_state")
     parameters = tracker.get_params().items()
     lines = [

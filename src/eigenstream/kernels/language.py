@@ -55,7 +55,7 @@ class ByPrecision(float):
 
     def of(self, dtype: np.dtype[Any]) -> float:
         """The value that kernels see on data of this type."""
-        return self.single if np.finfo(dtype).bits == 32 else float(self)
+        return self.single if np.dtype(dtype).char in "fF" else float(self)
 
 
 EPSILON = ByPrecision(2.0**-23, 2.0**-52)

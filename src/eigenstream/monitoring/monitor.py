@@ -120,7 +120,7 @@ class Monitor(BaseEstimator):
 
         ``metadata`` is any JSON object; ``modelfile.read_metadata`` gives it back.
         """
-        saved = self._to_saved()
+        saved = self.to_saved()
         saved.metadata = metadata or {}
         modelfile.write(path, saved)
 
@@ -271,7 +271,7 @@ class Monitor(BaseEstimator):
         self._detector, self._waiting = detector, []
         return used
 
-    def _to_saved(self) -> modelfile.SavedModel:
+    def to_saved(self) -> modelfile.SavedModel:
         saved = modelfile.SavedModel("Monitor", self.get_params(), {}, {})
         if not hasattr(self, "n_features_in_"):
             return saved
@@ -289,7 +289,7 @@ class Monitor(BaseEstimator):
         return saved
 
     @classmethod
-    def _from_saved(cls, saved: modelfile.SavedModel) -> Self:
+    def from_saved(cls, saved: modelfile.SavedModel) -> Self:
         monitor = cls(**saved.parameters)
         if not saved.details:
             return monitor

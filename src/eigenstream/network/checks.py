@@ -1,6 +1,5 @@
 """Checks on what users hand to the simulation and to the MPI engine."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,15 +47,6 @@ def as_basis(values: ArrayLike, name: str, k: int, n_columns: int) -> Array:
         raise ValueError(f"{name} has {len(rows)} rows and needs {k}, one for each component.")
     check_readings(rows, name)
     return rows
-
-
-def check_count(value: object, name: str, most: int, reason: str = "", least: int = 1) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise ValueError(f"{name}={value!r} must be a whole number from {least} to {most}{reason}.")
 
 
 def working_type(*arrays: Array) -> np.dtype:

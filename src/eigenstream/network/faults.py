@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 import scipy
 
-from eigenstream.network.checks import check_count
+from eigenstream.checks import check_count
 from eigenstream.network.consensus import Consensus, is_acknowledged
 from eigenstream.network.node import Array, Nodes
 from eigenstream.network.radio import Cost, Slot
@@ -45,7 +45,7 @@ class Faults:
     def __post_init__(self) -> None:
         if not 0 <= self.loss <= 0.9:
             raise ValueError(f"loss={self.loss} must be from 0 to 0.9: write 20% as 0.2.")
-        check_count(self.attempts, "attempts", 100)
+        check_count("attempts", self.attempts, 1, 100)
         if self.bits is not None and self.bits not in range(6, 33):
             raise ValueError(
                 f"bits={self.bits} must be a whole number from 6 to 32: "

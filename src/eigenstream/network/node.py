@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenstream.kernels.language import MIN_ENERGY
+from eigenstream.trackers.covariance.moments import pool_means
+
 Array = NDArray[Any]
 #: Oja's step, given the number of the iteration (from 1).
 Step = Callable[[int], float]
 
 #: Keeps Z invertible when the data has a rank below k.
 RIDGE = 1e-12
-#: Z counts as empty below this, well clear of subnormal numbers.
-MIN_ENERGY = 1e-280
 #: Readings up to this size can be squared and summed.
 LARGEST_READING = 1e120
 #: A Γ whose condition number is above k times this would turn noise into scores.
@@ -44,9 +45,8 @@ class Centring:
         first = block[0].copy()
         block -= first
         offset = np.full(rows, 1 / rows) @ block
-        jump = first + offset - self.mean
-        self.mean += jump * (rows / self.weight)
-        block -= offset - np.sqrt(past / self.weight) * jump
+        self.mean, shift = pool_means(past, self.mean, rows, first + offset)
+        block -= offset - shift / np.sqrt(rows)
 
 
 class Nodes:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eigenstream.checks import check_count
 from eigenstream.metrics import subspace_error
 from eigenstream.network import checks
 from eigenstream.network.consensus import Collection, Consensus
@@ -117,7 +118,7 @@ def simulate(
     if not len(samples):
         raise ValueError("X has no rows. Give at least one sample.")
     checks.check_readings(samples, "X")
-    checks.check_count(k, "n_components", n, ", the number of nodes")
+    check_count("n_components", k, 1, n, ", the number of nodes")
     check_forgetting(forgetting_factor)
     check_flags(center=center, half_duplex=half_duplex, pack_bands=pack_bands)
     _check_step(learning_rate, step_offset)
@@ -198,7 +199,7 @@ def _gossip(
 
     rounds = layout.n_nodes**2 if rounds is None else rounds
     reason = f": more would take too long to simulate for {n_slots} samples"
-    checks.check_count(rounds, "gossip_rounds", MAX_EXCHANGES // n_slots, reason)
+    check_count("gossip_rounds", rounds, 1, MAX_EXCHANGES // n_slots, reason)
     return Gossip(layout, rounds, random)
 
 

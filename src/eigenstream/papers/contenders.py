@@ -38,7 +38,7 @@ class Contender:
         (k, n), tracker = shape, self._default
         if hasattr(tracker, "random_state"):
             tracker.random_state = seed
-        size = n - k if tracker._is_minor else k
+        size = n - k if tracker.is_minor else k
         return tracker.set_params(n_components=size, dtype=np.float32, **settings)
 
     def candidates(self) -> list[dict[str, Any]]:
@@ -60,9 +60,9 @@ def contenders() -> list[Contender]:
     minor = [
         Contender(c.name, {"subspace": "minor"}) for c in plain if hasattr(c._default, "subspace")
     ]
-    return sorted(plain + minor, key=lambda contender: contender._default._is_minor)
+    return sorted(plain + minor, key=lambda contender: contender._default.is_minor)
 
 
 def signal_found(tracker: Any) -> ndarray:
     """Orthonormal rows for the principal subspace, or for what a minor one leaves."""
-    return frames.complement(tracker.basis_) if tracker._is_minor else tracker.components_
+    return frames.complement(tracker.basis_) if tracker.is_minor else tracker.components_

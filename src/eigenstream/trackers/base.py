@@ -10,9 +10,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from eigenstream import modelfile
-from eigenstream.trackers import validation
-from eigenstream.trackers.lifecycle import Lifecycle
+from eigenstream.checks import check_choice
+from eigenstream.trackers import parameters, validation
+from eigenstream.trackers.lifecycle import Model, exclusive
 from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
 
@@ -28,8 +28,16 @@ class Steps(NamedTuple):
     residual_energy: np.ndarray
 
 
-class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
+class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     """A subspace learnt from a stream. All input is checked before any of it is learnt."""
+
+    n_components: Any
+    forgetting_factor: float
+    center: bool
+    standardize: bool
+    missing: str
+
+    _fixed_parameters: tuple[str, ...] = ("n_components", "center", "standardize", "dtype")
 
     if TYPE_CHECKING:
 
@@ -42,6 +50,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
         @property
         def n_samples_seen_(self) -> int: ...
 
+    @exclusive
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Forget everything and learn ``X``, of shape (n_samples, n_features)."""
         table, names = validation.as_table(X)
@@ -59,26 +68,29 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
             raise
         return self
 
+    @exclusive
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn any number of further rows. How the stream is cut changes only rounding."""
         if isinstance(X, list) and not X:  # no rows, and so no width to check
             return self
         table, names = validation.as_table(X)
-        self._learn_table(table, self._admit(table, names))
+        self._learn_table(table, self.admit(table, names))
         return self
 
+    @exclusive
     def update(self, x: ArrayLike) -> float:
         """Learn one sample of shape (n_features,); return its residual energy before learning.
 
         A sample that is passed over for its gaps gives NaN.
         """
         table, names = validation.sample_as_table(x)
-        has_gaps = self._admit(table, names)
+        has_gaps = self.admit(table, names)
         (rows,) = validation.pieces(table, self.dtype_)
         if has_gaps and not self._usable(rows)[0]:
             return float("nan")
         return self._update(rows[0])
 
+    @exclusive
     def fill_and_learn(self, X: ArrayLike, scores: bool = True) -> Steps:
         """Learn ``X`` as ``partial_fit`` does, and report on each row from the rows before it.
 
@@ -91,7 +103,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
                 "the stream. Choose a whole number of components, or ask for no scores."
             )
         table, names = validation.as_table(X)
-        self._admit(table, names)
+        self.admit(table, names)
         n_rows = table.shape[0]
         steps = Steps(
             np.empty(table.shape, self.dtype_),
@@ -113,19 +125,20 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
             start += len(piece)
         return steps
 
+    @exclusive
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The scores ``((X - mean_) / scale_) @ components_.conj().T``, of shape (m, k).
 
         Gaps follow ``missing``: they are refused, filled, or make the row's scores NaN.
         """
         rows = self._rows_to_apply(X)
-        projection = self._projection()
-        return self._whitened(self._gather(projection.scores, *rows, (self.n_components_,)))
+        return self._gather(self.projection().scores, *rows, (self.n_components_,))
 
+    @exclusive
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples, of shape (m, n_features), that scores of shape (m, k) stand for."""
-        self._apply_new_parameters()
-        projection = self._projection()
+        _ = self.state
+        projection = self.projection()
         table, _ = validation.as_table(X)
         if table.shape[1] != len(projection.components):
             raise ValueError(
@@ -133,22 +146,19 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
                 "components. Pass scores, as transform returns them."
             )
         validation.check_values(table, self.dtype_, allow_gaps=self.missing != "raise")
-        return self._gather(
-            lambda scores: projection.reconstruct(self._unwhitened(scores)),
-            table,
-            False,
-            (self.n_features_in_,),
-        )
+        return self._gather(projection.reconstruct, table, False, (self.n_features_in_,))
 
+    @exclusive
     def residual_energy(self, X: ArrayLike) -> np.ndarray:
         """Each row's energy outside a principal subspace, or inside a minor one: shape (m,).
 
         It is measured after centring and scaling. Gaps are treated as in ``transform``.
         """
         rows = self._rows_to_apply(X)
-        return self._gather(self._projection().residual_energy, *rows, (), self._real_dtype)
+        return self._gather(self.projection().residual_energy, *rows, (), self._real_dtype)
 
-    @available_if(lambda self: not self._is_minor)
+    @available_if(lambda self: not self.is_minor)
+    @exclusive
     def impute(self, X: ArrayLike) -> np.ndarray:
         """A copy of ``X`` with each NaN filled from the current model, which learns nothing.
 
@@ -156,26 +166,37 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
         with ``missing="fill"`` takes ``X`` for its stream's continuation, and forecasts that row.
         """
         table, names = validation.as_table(X)
-        has_gaps = self._check_more(table, names, allow_gaps=True)
+        self._check_columns(table, names)
+        has_gaps = validation.check_values(table, self.dtype_, allow_gaps=True)
         filled = self._gather(lambda rows: rows, table, False, (self.n_features_in_,))
         if has_gaps:
             start = 0
             for rows in validation.pieces(filled, self.dtype_):
                 blank = start + np.flatnonzero(np.isnan(rows).all(axis=1))
-                rows[:] = self._filled(rows)
+                rows[:] = self.filled(rows)
                 for index in blank:
                     filled[index] = self._forecast(filled[index - 1] if index else None)
                 start += len(rows)
         return filled
 
-    def save(self, path: modelfile.FilePath, metadata: dict[str, Any] | None = None) -> None:
-        """Write the model atomically to one ``.npz`` file, for ``eigenstream.load``.
+    @exclusive
+    def projection(self) -> Projection:
+        """The model as it stands, which applies to arrays without checks and learns no more."""
+        return Projection(self.components_, self.mean_, self.scale_, self.is_minor)
 
-        ``metadata`` is any JSON object; ``modelfile.read_metadata`` gives it back.
-        """
-        saved = self._to_saved()
-        saved.metadata = metadata or {}
-        modelfile.write(path, saved)
+    @exclusive
+    def filled(self, rows: np.ndarray) -> np.ndarray:
+        """Checked rows of ``dtype_``, with their gaps filled as ``transform`` fills them."""
+        has_gap = np.isnan(rows).any(axis=1)
+        if has_gap.any():
+            rows = rows.copy()
+            rows[has_gap] = self._fill(rows[has_gap])
+        return rows
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether the subspace is that of least variance."""
+        return False
 
     @property
     def n_components_(self) -> int:
@@ -207,16 +228,12 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
         """A copy of ``rows`` with NaN filled from the current model."""
         raise NotImplementedError
 
-    @property
-    def _is_minor(self) -> bool:
-        return False
-
     def _update(self, row: np.ndarray) -> float:
         """Learn one checked sample and return its residual energy from before."""
         rows = row[None]
         energy = 0.0
         if self.n_samples_seen_ or not self.center:
-            energy = float(self._projection().residual_energy(self._filled(rows))[0])
+            energy = float(self.projection().residual_energy(self.filled(rows))[0])
         self._learn(rows)
         return energy
 
@@ -229,7 +246,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
             if has_gap:
                 filled[index] = self._fill(rows[index, None])[0]
             if scores is not None and (self.n_samples_seen_ or not self.center):
-                scores[index] = self._projection().scores(filled[index])
+                scores[index] = self.projection().scores(filled[index])
             energy[index] = self._update(rows[index])
         return Steps(filled, scores, energy)
 
@@ -237,11 +254,20 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
         """The fill for a row with no readings that follows ``previous``, or the last row learnt."""
         return self.mean_
 
-    def _whitened(self, scores: np.ndarray) -> np.ndarray:
-        return scores
+    def _check_n_components(self, n_features: int) -> None:
+        parameters.check_n_components(self.n_components, n_features)
 
-    def _unwhitened(self, scores: np.ndarray) -> np.ndarray:
-        return scores
+    # Checks.
+
+    def _check_parameters(self, n_features: int) -> None:
+        super()._check_parameters(n_features)
+        self._check_n_components(n_features)
+        parameters.check_forgetting(self.forgetting_factor)
+        parameters.check_flags(center=self.center, standardize=self.standardize)
+        check_choice("missing", self.missing, ("raise", "skip", "fill"))
+
+    def _check_values(self, table: Table, dtype: np.dtype) -> bool:
+        return validation.check_values(table, dtype, allow_gaps=self.missing != "raise")
 
     # Learning.
 
@@ -258,21 +284,11 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
 
     # Applying the model.
 
-    def _projection(self) -> Projection:
-        return Projection(self.components_, self.mean_, self.scale_, self._is_minor)
-
     def _rows_to_apply(self, X: ArrayLike) -> tuple[Table, bool]:
         """The checked table, and whether it needs filling."""
         table, names = validation.as_table(X)
-        has_gaps = self._check_more(table, names, self.missing != "raise")
-        return table, has_gaps and self.missing == "fill"
-
-    def _filled(self, rows: np.ndarray) -> np.ndarray:
-        has_gap = np.isnan(rows).any(axis=1)
-        if has_gap.any():
-            rows = rows.copy()
-            rows[has_gap] = self._fill(rows[has_gap])
-        return rows
+        self._check_columns(table, names)
+        return table, self._check_values(table, self.dtype_) and self.missing == "fill"
 
     def _gather(
         self,
@@ -285,7 +301,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lifecycle):
         result = np.empty((table.shape[0], *row_shape), dtype or self.dtype_)
         start = 0
         for rows in validation.pieces(table, self.dtype_):
-            result[start : start + len(rows)] = compute(self._filled(rows) if fill else rows)
+            result[start : start + len(rows)] = compute(self.filled(rows) if fill else rows)
             start += len(rows)
         return result
 

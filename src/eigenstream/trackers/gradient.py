@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from eigenstream.checks import check_choice, check_number
 from eigenstream.kernels.rules import grouse, hfrans, krasulina, oja
 from eigenstream.trackers import frames
-from eigenstream.trackers.parameters import check_choice, check_number
+from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.per_sample import PerSampleTracker, number_or_none
 
 #: A sweep rescales every row, so each is reorthogonalised at least once in this many samples.
@@ -25,7 +26,7 @@ class GradientTracker(PerSampleTracker):
 
     def _complement_settings(self, n_features: int, choice: Any, pays: bool) -> dict[str, float]:
         check_choice("complement", choice, ("auto", True, False))
-        if not self._is_minor:
+        if not self.is_minor:
             if choice is True:
                 raise ValueError("complement=True stores a minor subspace. Set subspace='minor'.")
             return {}
@@ -36,6 +37,7 @@ class GradientTracker(PerSampleTracker):
         return {"minor": True}
 
     @property
+    @exclusive
     def basis_(self) -> ndarray:
         """The raw iterate, of shape (k, n); for a stored complement, rows with its span."""
         rows = super().basis_
@@ -59,7 +61,7 @@ class SweepingTracker(GradientTracker):
     _prefers_complement = True
 
     @property
-    def _is_minor(self) -> bool:
+    def is_minor(self) -> bool:
         return self.subspace == "minor"
 
     def _settings(self, n_features: int) -> dict[str, float]:
@@ -175,7 +177,7 @@ class HFRANS(GradientTracker):
     _fixed_parameters = (*GradientTracker._fixed_parameters, "complement")
 
     @property
-    def _is_minor(self) -> bool:
+    def is_minor(self) -> bool:
         return True
 
     def _settings(self, n_features: int) -> dict[str, float]:

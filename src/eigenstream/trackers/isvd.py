@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from eigenstream.checks import check_choice
 from eigenstream.kernels.rules import isvd
 from eigenstream.trackers import frames
-from eigenstream.trackers.parameters import check_choice
+from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.per_sample import PerSampleTracker
 
 
@@ -34,6 +35,7 @@ class ISVD(PerSampleTracker):
     _fixed_parameters = (*PerSampleTracker._fixed_parameters, "pimc")
 
     @property
+    @exclusive
     def basis_(self) -> ndarray:
         """The singular vectors, as rows of shape (k, n)."""
         return self._state.rotation @ self._state.basis

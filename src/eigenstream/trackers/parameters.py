@@ -1,37 +1,16 @@
 """Checks of the parameters that trackers share, and the limits on a model's size."""
 
-from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from eigenstream.checks import check_choice, check_count, check_number
 
 MAX_FEATURES = 10_000_000
 MAX_COMPONENTS = 10_000
 MAX_BASIS_SIZE = 250_000_000
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
-
-
-def check_number(
-    name: str, value: Any, low: float, high: float, open_low: bool = False, open_high: bool = False
-) -> None:
-    """Refuse anything but a real number between ``low`` and ``high``."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (
-        is_number
-        and (low < value if open_low else low <= value)
-        and (value < high if open_high else value <= high)
-    ):
-        interval = f"{'(' if open_low else '['}{low:g}, {high:g}{')' if open_high else ']'}"
-        raise ValueError(f"{name}={value!r} is not valid. Choose a number in {interval}.")
-
-
-def check_choice(name: str, value: Any, choices: Sequence[object]) -> None:
-    """Refuse anything but one of ``choices``."""
-    if not (np.isscalar(value) or value is None) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name}={value!r} is not valid. Choose one of {listed}.")
 
 
 def check_width(n_features: int) -> None:
@@ -45,10 +24,7 @@ def check_width(n_features: int) -> None:
 
 def check_n_components(n_components: Any, n_features: int) -> None:
     """Refuse anything but a whole number of components that fits the data and the limits."""
-    if not isinstance(n_components, Integral) or isinstance(n_components, bool) or n_components < 1:
-        raise ValueError(
-            f"n_components={n_components!r} is not valid. Choose a whole number, 1 or more."
-        )
+    check_count("n_components", n_components)
     if int(n_components) > n_features:
         raise ValueError(
             f"n_components={n_components} exceeds the {n_features} features in X "

@@ -1,22 +1,23 @@
 """The base of the trackers that run a compiled rule on each sample."""
 
 from dataclasses import dataclass
-from threading import Lock
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from eigenstream.checks import check_number
 from eigenstream.kernels import driver
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.trackers import frames
 from eigenstream.trackers.base import Steps, Tracker
-from eigenstream.trackers.parameters import check_number, model_dtype
+from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.validation import Table
 
-_FILLING = Lock()  # filling only reads the model, but borrows its working space
+#: Samples that a young basis needs for each dimension, before its scores count in full.
+RAMP_SAMPLES = 20
 _SHORTCUT = ("_step", "_step_dtype", "_address")  # what `update` needs to skip the checks
 
 
@@ -72,13 +73,15 @@ class PerSampleTracker(_Size, Tracker):
                 if row.dtype is not dtype or not row.flags.c_contiguous:
                     with np.errstate(over="ignore"):  # the kernel refuses what overflows
                         row = row.astype(dtype, casting="same_kind")
-                energy: float = self._step(self._address, row)
-                if energy >= 0:
+                # Taking the lock would add a fifth to the call. It is enough that it is free:
+                # this kernel keeps the GIL, and Python cannot switch threads on the way to it.
+                if not self._guard.depth and (energy := self._step(self._address, row)) >= 0:
                     return energy
-            except TypeError:  # the full checks will name the cause
+            except (TypeError, AttributeError):  # the full checks will name the cause
                 pass
         return Tracker.update(self, x)
 
+    @exclusive
     def start_from(self, model: Any) -> Self:
         """Start afresh from all that a fitted ``StreamingPCA`` has learnt.
 
@@ -95,7 +98,7 @@ class PerSampleTracker(_Size, Tracker):
         for name in ("center", "standardize"):
             if getattr(self, name) != getattr(model, name):
                 raise ValueError(f"The model has {name}={getattr(model, name)}. Choose the same.")
-        size = n - self.n_components if self._is_minor else self.n_components
+        size = n - self.n_components if self.is_minor else self.n_components
         if size > model.n_components_:
             raise ValueError(
                 f"n_components={self.n_components} needs {size} principal components, but the "
@@ -116,11 +119,13 @@ class PerSampleTracker(_Size, Tracker):
         return self
 
     @property
+    @exclusive
     def n_samples_seen_(self) -> int:
         """The number of samples learnt."""
         return int(self._state.seen)
 
     @property
+    @exclusive
     def basis_(self) -> ndarray:
         """The raw iterate, of shape (k, n): row j is column j of the paper's U."""
         return np.array(self._state.basis)
@@ -139,6 +144,7 @@ class PerSampleTracker(_Size, Tracker):
         return variances.astype(self._real_dtype)
 
     @property
+    @exclusive
     def explained_variance_ratio_(self) -> ndarray:
         """Each principal component's share of the total variance."""
         variances = self.explained_variance_.astype(float)
@@ -148,12 +154,14 @@ class PerSampleTracker(_Size, Tracker):
         return (variances / (total or 1)).astype(self._real_dtype)
 
     @property
+    @exclusive
     def noise_variance_(self) -> float:
         """The mean variance in the directions outside a principal subspace, or in a minor one."""
         size = self._noise_size(self.n_features_in_)
         return max(self._residual_variance(), 0.0) / size if size else 0.0
 
     @property
+    @exclusive
     def mean_(self) -> ndarray:
         """Each channel's mean, in double precision; zero without ``center``."""
         moments = self._state.moments
@@ -161,6 +169,7 @@ class PerSampleTracker(_Size, Tracker):
         return mean + moments.mean + moments.mean_carry if moments.center else mean
 
     @property
+    @exclusive
     def scale_(self) -> ndarray:
         """Each channel's standard deviation; 1 if it is constant, or without ``standardize``."""
         scale = np.ones(self.n_features_in_, self._real_dtype)
@@ -187,7 +196,7 @@ class PerSampleTracker(_Size, Tracker):
 
     def _find_axes(self) -> tuple[ndarray, ndarray | None]:
         """The components and their variances."""
-        if self._is_minor:
+        if self.is_minor:
             return frames.orthonormal(self.basis_), None
         tracked = self._state.variances
         weight = tracked.weight.value or 1.0
@@ -206,7 +215,7 @@ class PerSampleTracker(_Size, Tracker):
         return self.init is not None and not self.center
 
     def _start(self, table: Table, names: list[str] | None) -> bool:
-        dtype = model_dtype(self.dtype, table.dtype)
+        dtype = self._model_dtype(table.dtype)
         if isinstance(table, ndarray) and table.size and table.dtype.kind in "fc":
             largest = float(np.fmax.reduce(abs(table[: 1 + 10**6 // table.shape[1]]), axis=None))
             if 0 < largest < MIN_ENERGY.of(dtype) ** 0.5:
@@ -217,9 +226,11 @@ class PerSampleTracker(_Size, Tracker):
         return super()._start(table, names)
 
     def _noise_size(self, n_features: int) -> int:
-        return int(self.n_components if self._is_minor else n_features - self.n_components)
+        return int(self.n_components if self.is_minor else n_features - self.n_components)
 
-    def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
+    def state_settings(self, n_features: int) -> dict[str, float]:
+        """The sizes and settings of the kernel's state, for samples of this width."""
+        self._check_parameters(n_features)
         noise_size = self._noise_size(n_features)
         settings = {
             "n": n_features,
@@ -229,15 +240,18 @@ class PerSampleTracker(_Size, Tracker):
             "standardize": self.standardize,
             "normalises": self.center or self.standardize,
             "fills_gaps": self.missing == "fill",
-            "spans_noise": self._is_minor,
+            "spans_noise": self.is_minor,
             "signal_size": max(n_features - noise_size, 1),
             "noise_size": max(noise_size, 1),
-            "knows_scores": not self._is_minor,
+            "knows_scores": not self.is_minor,
             "tracks_variances": True,
-            "keeps_covariance": not self._is_minor,
-            "ramp": 20 * min(noise_size, n_features - noise_size),
+            "keeps_covariance": not self.is_minor,
+            "ramp": RAMP_SAMPLES * min(noise_size, n_features - noise_size),
         }
-        state = self._rule(dtype, **settings | self._settings(n_features))
+        return settings | self._settings(n_features)
+
+    def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
+        state = self._rule(dtype, **self.state_settings(n_features))
         if self.init is None:
             state.basis = frames.random(state.basis.shape, dtype, self.random_state)
         else:
@@ -268,6 +282,7 @@ class PerSampleTracker(_Size, Tracker):
         if tracked.keeps_covariance:
             tracked.settled = np.diag(variances)
 
+    @exclusive
     def _axes(self) -> tuple[ndarray, ndarray | None]:
         state = self._state
         if state.derived is None or state.derived[0] != state.seen:
@@ -301,8 +316,7 @@ class PerSampleTracker(_Size, Tracker):
     def _fill(self, rows: ndarray) -> ndarray:
         mean, scale = self.mean_, self.scale_
         normalised = ((rows - mean) / scale).astype(self.dtype_, order="C")
-        with _FILLING:
-            self._call(driver.fill_rows, 0, normalised)
+        self._call(driver.fill_rows, 0, normalised)
         return np.where(np.isnan(rows), normalised * scale + mean, rows).astype(self.dtype_)
 
     def _forecast(self, previous: ndarray | None) -> ndarray:

@@ -12,10 +12,15 @@ class Projection(NamedTuple):
     mean: np.ndarray
     scale: np.ndarray
     is_minor: bool = False
+    #: What whitening divides each score by, or None without it.
+    score_scale: np.ndarray | None = None
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """The coordinates of each row in the subspace."""
-        return self._standardized(rows) @ self.components.conj().T
+        scores = self._standardized(rows) @ self.components.conj().T
+        if self.score_scale is not None:
+            scores /= self.score_scale
+        return scores
 
     def residual_energy(self, rows: np.ndarray) -> np.ndarray:
         """The energy of each row outside a principal subspace, or inside a minor one."""
@@ -29,6 +34,8 @@ class Projection(NamedTuple):
 
     def reconstruct(self, scores: np.ndarray) -> np.ndarray:
         """The samples that ``scores`` stand for."""
+        if self.score_scale is not None:
+            scores = scores * self.score_scale
         rows = scores @ self.components
         rows *= self.scale
         rows += self.mean

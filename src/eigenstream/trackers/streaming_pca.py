@@ -1,5 +1,6 @@
 """The estimator to pick when unsure."""
 
+import copy
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSett
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.stream import CovarianceStream
+from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.projection import Projection
 
 
@@ -76,7 +78,7 @@ class StreamingPCA(Tracker):
     @property
     def components_(self) -> np.ndarray:
         """Orthonormal rows in order of variance: shape (k, n)."""
-        return self._projection().components
+        return self.projection().components
 
     @property
     def n_components_(self) -> int:
@@ -130,6 +132,7 @@ class StreamingPCA(Tracker):
         return self._now.moments.weight
 
     @property
+    @exclusive
     def n_samples_seen_(self) -> int:
         """The number of samples learnt."""
         return self._state.count
@@ -139,10 +142,17 @@ class StreamingPCA(Tracker):
         """The number of rows that are buffered and learnt together."""
         return self._state.block_size
 
+    @exclusive
+    def projection(self) -> Projection:
+        """The model as it stands, which applies to arrays without checks and learns no more."""
+        return self._projection_of(self._now)
+
+    @exclusive
     def get_covariance(self) -> np.ndarray:
         """The covariance of the scaled samples under probabilistic PCA: shape (n, n)."""
         return self._spectral_matrix(self.explained_variance_, self.noise_variance_)
 
+    @exclusive
     def get_precision(self) -> np.ndarray:
         """The pseudo-inverse of ``get_covariance()``: shape (n, n)."""
         variances = np.append(self.explained_variance_, self.noise_variance_)
@@ -157,19 +167,25 @@ class StreamingPCA(Tracker):
         """
         if not isinstance(other, StreamingPCA):
             raise ValueError(f"merge takes another StreamingPCA, not a {type(other).__name__}.")
-        if not other.__sklearn_is_fitted__():
+        if not other.is_started:
             return self
-        other._apply_new_parameters()
+        # A copy, so that two threads that merge in opposite directions hold one lock each.
+        return self._merge(copy.copy(other))
+
+    @exclusive
+    def _merge(self, other: "StreamingPCA") -> Self:
+        later = other.state
         for name in ("n_components", "forgetting_factor", "center", "standardize"):
             if getattr(self, name) != getattr(other, name):
                 raise ValueError(
                     f"Models with {name}={getattr(self, name)} and {name}={getattr(other, name)} "
                     "cannot merge. Fit both with the same parameters."
                 )
-        self._admit(np.empty((0, other.n_features_in_), other.dtype_), other._feature_names)
-        self._state.merge(other._state)
+        self.admit(np.empty((0, other.n_features_in_), other.dtype_), other._feature_names)
+        self._state.merge(later)
         return self
 
+    @exclusive
     def adopt(
         self,
         components: ArrayLike,
@@ -258,7 +274,7 @@ class StreamingPCA(Tracker):
             filled.append(part)
             energies.append(projection.residual_energy(part))
             if with_scores:
-                scores.append(projection.scores(part) / self._score_scale(before))
+                scores.append(projection.scores(part))
         all_scores = np.concatenate(scores) if with_scores else None
         return Steps(np.concatenate(filled), all_scores, np.concatenate(energies))
 
@@ -268,21 +284,10 @@ class StreamingPCA(Tracker):
     def _forecast(self, previous: np.ndarray | None) -> np.ndarray:
         return self._state.forecast(previous)
 
-    def _projection(self) -> Projection:
-        return self._projection_of(self._now)
-
-    def _whitened(self, scores: np.ndarray) -> np.ndarray:
-        if self.whiten:
-            scores /= self._score_scale(self._now)
-        return scores
-
-    def _unwhitened(self, scores: np.ndarray) -> np.ndarray:
-        return scores * self._score_scale(self._now) if self.whiten else scores
-
     @property
+    @exclusive
     def _now(self) -> Snapshot:
-        self._apply_new_parameters()
-        return self._state.now()
+        return self.state.now()
 
     def _count(self, snapshot: Snapshot) -> int:
         if isinstance(self.n_components, Integral):
@@ -296,15 +301,13 @@ class StreamingPCA(Tracker):
     def _variances(self, snapshot: Snapshot) -> np.ndarray:
         return snapshot.eigen[0][: self._count(snapshot)] / snapshot.moments.degrees_of_freedom
 
-    def _score_scale(self, snapshot: Snapshot) -> np.ndarray | float:
-        if not self.whiten:
-            return 1.0
-        variances = self._variances(snapshot)
-        return np.sqrt(np.where(variances > 0, variances, 1))
-
     def _projection_of(self, snapshot: Snapshot) -> Projection:
         components = snapshot.eigen[1][: self._count(snapshot)].astype(self.dtype_)
-        return Projection(components, snapshot.moments.mean, snapshot.scale)
+        score_scale = None
+        if self.whiten:
+            variances = self._variances(snapshot)
+            score_scale = np.sqrt(np.where(variances > 0, variances, 1))
+        return Projection(components, snapshot.moments.mean, snapshot.scale, False, score_scale)
 
     def _spectral_matrix(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
         rows = self._now.eigen[1][: len(along)]

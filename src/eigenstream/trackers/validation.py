@@ -5,13 +5,8 @@ from typing import Any
 
 import numpy as np
 
-#: The largest ‖x‖² of a sample. It leaves room for long sums of such samples.
-ENERGY_LIMITS = {
-    np.dtype(np.float32): 1e30,
-    np.dtype(np.complex64): 1e30,
-    np.dtype(np.float64): 1e290,
-    np.dtype(np.complex128): 1e290,
-}
+from eigenstream.kernels.language import MAX_ENERGY
+
 #: Numbers in a piece. Pieces keep Ctrl-C prompt and stop a memory map being copied whole.
 PIECE_SIZE = 2**19
 
@@ -126,7 +121,7 @@ def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
             f"X is complex but the model is real ({dtype}). Fit afresh on complex data with "
             "dtype=None or a complex dtype, or pass X.real."
         )
-    limit = ENERGY_LIMITS[dtype]
+    limit = MAX_ENERGY.of(dtype)
     has_gaps = False
     start = 0
     for piece in pieces(table, dtype):
@@ -149,7 +144,7 @@ def _check_rows(table: Table, start: int, piece: np.ndarray, allow_gaps: bool) -
             column,
         )
     observed = np.where(gaps, 0, piece)
-    limit = ENERGY_LIMITS[piece.dtype]
+    limit = MAX_ENERGY.of(piece.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
         too_large = ~(np.vecdot(observed, observed).real <= limit)
     if too_large.any():

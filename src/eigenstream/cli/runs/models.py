@@ -87,7 +87,7 @@ def choose_monitor(request: MonitorRequest, resumed: Any) -> Any:
 
 
 def is_minor(tracker: Tracker) -> bool:
-    return not hasattr(tracker, "impute")
+    return bool(tracker.is_minor)
 
 
 def _method(name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream import io
+from eigenstream.checks import check_count
 from eigenstream.cli import options
 from eigenstream.cli.messages import note
 from eigenstream.cli.network import NetworkRequest
@@ -21,7 +22,6 @@ from eigenstream.network import (
     hierarchical_schedule,
     simulate,
 )
-from eigenstream.network.checks import check_count
 
 #: Readings that one run may hold in memory.
 MAX_READINGS = 250_000_000
@@ -54,7 +54,7 @@ def run(request: NetworkRequest) -> Trial:
     else:
         layout, unit = _place(request, None)
         names, account = [str(node + 1) for node in range(layout.n_nodes)], None
-    check_count(k, "-k", layout.n_nodes, ", the number of nodes")
+    check_count("-k", k, 1, layout.n_nodes, ", the number of nodes")
     faults = Faults(request.loss, _deaths(request.dead, names), request.bits, request.attempts)
     if request.samples:
         truth = _central_pca(samples, request, forgetting_factor)

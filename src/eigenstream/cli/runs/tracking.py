@@ -12,9 +12,10 @@ from eigenstream.cli.runs.outcome import Outcome
 from eigenstream.cli.runs.request import Engine, TrackRequest
 from eigenstream.cli.runs.stream import Stream, open_stream
 from eigenstream.io import open_sink
+from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.report.history import History
 from eigenstream.trackers.base import Tracker
-from eigenstream.trackers.validation import ENERGY_LIMITS, SampleError
+from eigenstream.trackers.validation import SampleError
 
 
 def track(request: TrackRequest) -> Outcome:
@@ -75,7 +76,7 @@ class _Learner:
                     where += f", data row {self._stream.rows_before + row + 1:,}"
                 raise ValueError(f"{where}: {problem}. Empty that cell, or rescale.") from error
             note(f"{where}: {problem}, so it counts as a gap.")
-            largest = (ENERGY_LIMITS[self._tracker.dtype_] / (2 * batch.values.shape[1])) ** 0.5
+            largest = (MAX_ENERGY.of(self._tracker.dtype_) / (2 * batch.values.shape[1])) ** 0.5
             values = np.where(np.abs(batch.values) > largest, np.nan, batch.values)
             self._learn(Batch(values, batch.times))
 

@@ -37,6 +37,14 @@ def channel_scale(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return np.where(deviation > np.maximum(_ROUNDING * np.abs(mean), 1e-140), deviation, 1.0)
 
 
+def pool_means(
+    past: float, past_mean: np.ndarray, weight: float, mean: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of two weighted parts, and the row that their difference adds to the scatter."""
+    difference, total = mean - past_mean, past + weight
+    return mean - difference * (past / total), difference * np.sqrt(past * weight / total)
+
+
 @dataclass(frozen=True)
 class BlockMoments:
     """A summary of ``count`` samples. It never changes, so that reading has no side effect."""
@@ -117,17 +125,16 @@ class BlockMoments:
         """All but the scatter; the past's decay; and the row that the means' difference adds."""
         decay = self.settings.forgetting_factor**later.count
         past = decay * self.weight
-        weight = past + later.weight
-        difference = later.mean - self.mean
+        mean, shift = pool_means(past, self.mean, later.weight, later.mean)
         pooled = BlockMoments(
             self.settings,
             self.count + later.count,
-            weight,
+            past + later.weight,
             decay**2 * self.squared_weight + later.squared_weight,
-            later.mean - difference * (past / weight),
+            mean,
             None,
         )
-        return pooled, decay, difference * np.sqrt(past * later.weight / weight)
+        return pooled, decay, shift
 
     def _with(self, scatter: Any) -> "BlockMoments":
         totals = self.count, self.weight, self.squared_weight

@@ -145,7 +145,7 @@ class CovarianceStream:
             values["scatter"] = scatter.matrix
         else:
             values.update(factor=scatter.factor, diagonal=scatter.diagonal, loss=scatter.usual_loss)
-        return {name: np.asarray(value) for name, value in values.items()}
+        return {name: np.array(value) for name, value in values.items()}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """Copy in what ``arrays`` gave, whichever kind of scatter that state kept."""
