@@ -34,16 +34,16 @@ def reorthogonalise(reorth: Reorthogonalisation, basis: Matrix, more_rows: Real)
         if reorth.rows_due < 1:
             return
         reorth.rows_due -= 1
-        j = reorth.next_row
-        if j <= 0 or j >= len(basis):
-            j = 0
-        row = basis[j]
-        if j > 0:
-            energy = orthogonalise(reorth, first_rows(basis, j), row)
-        else:  # the first row is only normalised
+        index = reorth.next_row
+        if index <= 0 or index >= len(basis):
+            index = 0
+        row = basis[index]
+        if index > 0:
+            energy = orthogonalise(reorth, first_rows(basis, index), row)
+        else:
             energy = real(dot(row, row))
         scale(1 / sqrt(energy), row, row)
-        reorth.next_row = j + 1
+        reorth.next_row = index + 1
     reorth.rows_due = 0
 
 
