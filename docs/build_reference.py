@@ -11,6 +11,7 @@ from eigenstream.trackers.per_sample import PerSampleTracker
 
 MODULES = {
     "metrics": ["subspace_error"],
+    "io": None,
     "windows": None,
     "datasets": None,
     "direction": None,
@@ -63,7 +64,7 @@ def members(cls):
 def entry(name, thing):
     is_class = inspect.isclass(thing)
     parts = [f"### {name}"]
-    if thing not in SHARED:
+    if thing not in SHARED and not (is_class and issubclass(thing, Exception)):
         parts.append(f"```text\n{call(name, thing)}\n```")
     parts.append(prose(thing))
     if is_class and (listed := list(members(thing))):

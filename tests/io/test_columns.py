@@ -63,7 +63,7 @@ def test_columns_and_exclude(path):
     assert table.left_out == {
         "time": "a time column",
         "TI2": "excluded",
-        "Flow Rate": "not in --columns",
+        "Flow Rate": "not in `columns`",
     }
     assert read(path, time="TI1").times == ["1.5", "4.5"]
 

@@ -239,7 +239,7 @@ def test_compression_and_encodings(tmp_path, path):
     assert_array_equal(read(tmp_path / "a.CSV.gz", gzip.compress(CLEAN.encode())).values, VALUES)
     for encoding in ("cp1252", "utf-16"):
         text = CLEAN.replace("temp", "°C").encode(encoding)
-        with pytest.raises(InputError, match=f"--encoding {encoding}"):
+        with pytest.raises(InputError, match=f"encoding={encoding!r}"):
             read(path, text)
         assert read(path, encoding=encoding).columns[1] == "°C"
 
@@ -250,8 +250,8 @@ def test_compression_and_encodings(tmp_path, path):
     [
         ("a.csv", "", "is empty"),
         ("a.csv", HEADER, "no rows of numbers"),
-        ("a.csv", 'a,b\n"1,234",5\n', r"line 2, column 'a': '1,234' may .* --decimal"),
-        ("a.csv", "a;b\n1.234;1\n987;2\n", r"'1.234' may .* --decimal"),
+        ("a.csv", 'a,b\n"1,234",5\n', r"line 2, column 'a': '1,234' may .* `decimal"),
+        ("a.csv", "a;b\n1.234;1\n987;2\n", r"'1.234' may .* `decimal"),
         ("a.csv", "a;b\n1.5;2.5\n3,5;4.5\n", "line 3, column 'a': '3,5' does not have"),
         ("a.csv", long_table("1,234;5\n", ";"), "line 3,002, column 'a'"),
         ("a.csv", "a,b\n1,5,2,5\n3,5,4,5\n", "2 names, but .* 4 cells"),

@@ -122,7 +122,7 @@ class NumberReader:
         if self.decimal is None and "," in text and values:
             raise DecimalMarkError(
                 f"{quoted(text)} may have a decimal comma or a thousands separator. "
-                "Say which with --decimal , or --decimal ."
+                "Say which with `decimal=','` or `decimal='.'`."
             )
         mark = self.decimal or "."
         if mark in values:
@@ -130,7 +130,7 @@ class NumberReader:
         if values and self.strict:
             raise DecimalMarkError(
                 f"{quoted(text)} does not have the decimal mark {mark!r} of the other numbers. "
-                f"Correct it, or pass --decimal {mark} to count such cells as gaps."
+                f"Correct it, or pass `decimal={mark!r}` to count such cells as gaps."
             )
         if text.lower() in _TRUTHS:
             return _TRUTHS[text.lower()]

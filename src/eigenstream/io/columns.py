@@ -95,7 +95,7 @@ def describe_columns(
             column.obstacle = f"text, such as {quoted(cells[kinds.index(Kind.TEXT)])}"
             column.words_vary = len(set(map(str, cells))) > 1
         elif column.kind is Kind.GAP and complete:
-            # In a longer table, a sensor that starts out silent may yet speak.
+            # In a longer table, a column that starts empty may have readings later.
             column.obstacle = "no numbers"
         columns.append(column)
     return columns
@@ -169,7 +169,7 @@ class _Finder:
         similar = self._loose.get(self._key(name), [])
         return self._exact.get(name, similar[0] if len(similar) == 1 else None)
 
-    def all(self, patterns: Sequence[str], flag: str) -> list[int]:
+    def all(self, patterns: Sequence[str], option: str) -> list[int]:
         found: list[int] = []
         for pattern in patterns:
             if (index := self.one(pattern)) is not None:
@@ -180,7 +180,7 @@ class _Finder:
                 close = get_close_matches(pattern, self.names[:2000], 1)
                 hint = f"Did you mean {quoted(close[0])}? " if close else ""
                 raise InputError(
-                    f"{self.source} has no column {quoted(pattern)} ({flag}). {hint}"
+                    f"{self.source} has no column {quoted(pattern)} ({option}). {hint}"
                     f"Choose from {listed(map(quoted, self.names), 20)}."
                 )
         return list(dict.fromkeys(found))
@@ -190,12 +190,12 @@ def choose_columns(source: str, columns: list[Column], options: ReadOptions, nam
     """Apply the user's wishes, a model's channels and the columns' own looks."""
     finder = _Finder(source, [column.name for column in columns])
     reasons = {i: why for i, c in enumerate(columns) if (why := _reason_against(c, i == 0))}
-    given_time = finder.all([options.time], "--time")[:1] if options.time else []
-    barred = dict.fromkeys(finder.all(options.exclude, "--exclude"), "excluded")
+    given_time = finder.all([options.time], "`time`")[:1] if options.time else []
+    barred = dict.fromkeys(finder.all(options.exclude, "`exclude`"), "excluded")
     barred |= dict.fromkeys(given_time, _TIME)
-    wanted = finder.all(options.columns or (), "--columns")
+    wanted = finder.all(options.columns or (), "`columns`")
     if wanted:
-        barred = dict.fromkeys(set(range(len(columns))) - set(wanted), "not in --columns") | barred
+        barred = dict.fromkeys(set(range(len(columns))) - set(wanted), "not in `columns`") | barred
     candidates = wanted or [i for i in range(len(columns)) if i not in reasons]
     channels = [i for i in candidates if i not in barred]
     names = [columns[i].name for i in channels]
@@ -208,7 +208,7 @@ def choose_columns(source: str, columns: list[Column], options: ReadOptions, nam
         elif len(channels) != len(names):
             raise InputError(
                 f"{source} has {counted(len(channels), 'unnamed channel')}, but the model has "
-                f"{len(names):,}. Pick the model's with --columns or --exclude."
+                f"{len(names):,}. Pick the model's with `columns` or `exclude`."
             )
     used = set(channels)
     left_out = {
@@ -219,13 +219,13 @@ def choose_columns(source: str, columns: list[Column], options: ReadOptions, nam
     if not channels:
         details = listed(f"{quoted(name)} ({reason})" for name, reason in left_out.items())
         raise InputError(
-            f"{source} has no column of readings, only {details}. Name them with --columns."
+            f"{source} has no column of readings, only {details}. Name them with `columns`."
         )
     for i in channels:
         if columns[i].kind is Kind.TIME:
             raise InputError(
                 f"{source}: column {quoted(columns[i].name)} holds times, not readings. "
-                "Leave it out of --columns."
+                "Leave it out of `columns`."
             )
     if not wanted:
         _check_not_stacked(source, columns, names)
@@ -241,7 +241,7 @@ def _check_not_stacked(source: str, columns: list[Column], channels: list[str]) 
         raise InputError(
             f"{source} stacks the sensors named in {quoted(tags[0])} in one column, "
             f"{quoted(values[0])}. Pivot it to a column for each sensor. If it is one sensor "
-            "after all, name its columns with --columns."
+            "after all, name its columns with `columns`."
         )
 
 

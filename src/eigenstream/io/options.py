@@ -63,12 +63,12 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal {self.decimal!r} is no decimal mark. Choose '.' or ','.")
+            raise InputError(f"`decimal={self.decimal!r}` is no decimal mark. Choose '.' or ','.")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
             raise InputError(
-                f"--encoding {self.encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
+                f"`encoding={self.encoding!r}` is unknown. Try utf-8, cp1252 or utf-16."
             ) from None
 
 

@@ -61,7 +61,7 @@ def read_positions(
     if named and len(astray) < len(channels):
         raise InputError(
             f"{path} does not have exactly one row for {listed(astray)}. "
-            "Correct it, or leave those channels out with --exclude."
+            "Correct it, or leave those channels out with `exclude`."
         )
     if len(coordinates) != len(channels):
         raise InputError(

@@ -91,7 +91,7 @@ class ReadReport:
             self._examples.append(description)
 
     def merge(self, other: "ReadReport") -> None:
-        """Add the account of another source with the same channels."""
+        """Add the report of another source with the same channels."""
         if not self._columns:
             self.set_columns(other._columns)
         self._gaps += other._gaps
@@ -109,7 +109,7 @@ class ReadReport:
         return {self._columns[i]: int(self._gaps[i]) for i in np.flatnonzero(self._gaps)}
 
     def as_dict(self) -> dict[str, Any]:
-        """The account in a form that JSON can hold."""
+        """The report in a form that JSON can hold."""
         return {
             "rows": self.rows,
             "gaps": int(self._gaps.sum()),
@@ -128,7 +128,7 @@ class ReadReport:
         return [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
 
     def summary(self) -> list[str]:
-        """The account in sentences."""
+        """The report in sentences."""
         lines = self.omissions()
         if gaps := Counter(self.gaps_by_column):
             columns = listed((f"{quoted(name)} ({n:,})" for name, n in gaps.most_common()), 3)
@@ -141,7 +141,7 @@ class ReadReport:
     def _remarks(self) -> list[str]:
         remarks = self.notes + [event.format(f"{n:,}") for event, n in self.events.items()]
         if self.rows and (dead := [n for n, g in self.gaps_by_column.items() if g == self.rows]):
-            remarks.append(f"No number at all in {listed(map(quoted, dead))}; see --exclude.")
+            remarks.append(f"No number at all in {listed(map(quoted, dead))}; see `exclude`.")
         if self.malformed:
             examples = "; ".join(self._examples)
             remarks.append(f"Skipped {counted(self.malformed, 'malformed record')}: {examples}.")

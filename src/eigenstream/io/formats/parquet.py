@@ -95,7 +95,7 @@ class ParquetSource(CellSource):
         except pa.ArrowException:
             raise InputError(
                 f"{self.name}: column {quoted(name)} is of type {column.type}, not numbers. "
-                "Leave it out with --exclude."
+                "Leave it out with `exclude`."
             ) from None
 
 

@@ -31,7 +31,7 @@ def read_batches(file: pq.ParquetFile, names: list[str], rows: int) -> Iterator[
     """The named columns, at most ``rows`` rows at a time."""
     lengths = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
     bundles = _bundles(names, max(lengths))
-    if len(bundles) <= 2:  # not worth the detour
+    if len(bundles) <= 2:  # the temporary file would save little
         yield from file.iter_batches(rows, columns=names, use_threads=False)
         return
     with TemporaryFile() as spill:
@@ -55,7 +55,7 @@ def read_batches(file: pq.ParquetFile, names: list[str], rows: int) -> Iterator[
 
 
 def _release_pages() -> None:
-    """Arrow's allocator would sit on a finished bundle's pages while the next takes new ones."""
+    """Return a finished bundle's memory, which Arrow's allocator would otherwise keep."""
     pa.default_memory_pool().release_unused()
 
 

@@ -69,7 +69,7 @@ class WorkbookSource(TableSource):
                 continue
             if len(candidates) > 1:
                 others = listed(quoted(other) for other in sheets if other != name)
-                self.account.notes.append(f"Read sheet {quoted(name)}, not {others}; see --sheet.")
+                self.account.notes.append(f"Read sheet {quoted(name)}, not {others}; see `sheet`.")
             return
 
     def _rows(self) -> Iterator[Row]:

@@ -66,8 +66,8 @@ class DelimitedSource(TableSource):
         text = self._lines.decode(Chunk(start, 1, 0, None))
         if text.count("\0", 0, 100) > 10:  # a stray one only spoils its cell
             raise InputError(
-                f"{self.name} is not text in UTF-8. For UTF-16 pass --encoding utf-16; give a "
-                "Parquet, NPY, xlsx or WAV file its suffix; save other formats as CSV."
+                f"{self.name} is not text in UTF-8. For UTF-16 pass `encoding='utf-16'`; give "
+                "a Parquet, NPY, xlsx or WAV file its suffix; save other formats as CSV."
             )
         lines = list(islice(io.StringIO(text, newline=None), _TITLE_LINES))
         self._separator = find_separator(lines, self.options.decimal)
@@ -88,7 +88,7 @@ class DelimitedSource(TableSource):
         lines = io.StringIO(text, newline=None).readlines()
         if self._separator == SPACES:
             lines = [" ".join(line.split()) for line in lines]
-        # A live line is answered alone, so there a quote cannot reach into the next.
+        # A live line is read at once, so its quoted cells cannot span lines.
         reach, start = 1 if self.live else 100, 0
         while start < len(lines):
             line, used = lines[start].rstrip("\n"), 1
@@ -141,7 +141,7 @@ class DelimitedSource(TableSource):
         endings = [ending for line in earlier if (ending := _decimals(line))]
         decimals = set(map(len, endings))
         is_channel = len(self._layout.names) - 1 in self._channels
-        # Most writers drop trailing zeros, so only a kept one shows that the number is fixed.
+        # Most writers drop trailing zeros, so only a written zero proves fixed decimals.
         is_padded = any(ending.endswith(b"0") for ending in endings)
         is_regular = is_channel and is_padded and len(endings) >= 20 and len(decimals) == 1
         return is_regular and len(_decimals(last.text)) < decimals.pop()

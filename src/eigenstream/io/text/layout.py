@@ -25,7 +25,7 @@ class Row(NamedTuple):
     cells: list[Cell]
 
 
-class TableShape(NamedTuple):
+class TableLayout(NamedTuple):
     """A table's names ("" where there is none), its first line of data, and what was assumed."""
 
     names: list[str]
@@ -85,7 +85,7 @@ def is_comment(cells: Sequence[Cell]) -> bool:
     return first.startswith(("#", "```")) and (kind_of(first) is not Kind.GAP or first == "#")
 
 
-def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableShape:
+def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableLayout:
     """Tell titles, names and units from data, by the kinds of cell that the later rows hold."""
     filled = [row for row in rows if not is_blank(row.cells)]
     kinds = {row.line: [kind_of(cell) for cell in row.cells] for row in filled}
@@ -199,7 +199,7 @@ def _fit_names(row: Row, first: Row, profile: list[Kind]) -> list[str] | None:
 
 def _name_columns(
     source: str, above: list[Row], first: Row, profile: list[Kind], header: bool | None
-) -> TableShape:
+) -> TableLayout:
     width = len(profile)
     fitting = {row.line: names for row in above if (names := _fit_names(row, first, profile))}
     names, header_line = [""] * width, 0
@@ -217,8 +217,8 @@ def _name_columns(
             raise InputError(
                 f"{source}: line {above[-1].line} has {counted(count, 'name')}, but the rows from "
                 f"line {first.line} have {width:,} cells. If commas are both the separator and "
-                "the decimal mark, save with semicolons (one column: pass --decimal ,). If the "
-                "line is a title, pass --no-header."
+                "the decimal mark, save with semicolons (one column: pass `decimal=','`). If "
+                "the line is a title, pass `header=False`."
             )
     notes = []
     if skipped := [row for row in above if row.line != header_line]:
@@ -227,5 +227,5 @@ def _name_columns(
             f"{skipped[0].line}: {_excerpt(skipped[0])}."
         )
     if header is None and 2 * sum(kind_of(name) is Kind.NUMBER for name in names) > width:
-        notes.append(f"Took the numbers on line {header_line} for names; see --no-header.")
-    return TableShape(names, first.line, notes)
+        notes.append(f"Took the numbers on line {header_line} for names; see `header=False`.")
+    return TableLayout(names, first.line, notes)

@@ -91,8 +91,8 @@ class Lines:
 
     def _wrong_encoding(self, place: str) -> InputError:
         return InputError(
-            f"{place} is not {self._encoding} text. Name its encoding, such as --encoding cp1252 "
-            "(Windows) or --encoding utf-16 (Excel's Unicode text), or save it as UTF-8."
+            f"{place} is not {self._encoding} text. Save it as UTF-8, or name its encoding, such "
+            "as `encoding='cp1252'` (Windows) or `encoding='utf-16'` (Excel's Unicode text)."
         )
 
     def _refuse(self, description: str) -> None:

@@ -89,7 +89,7 @@ class TableSource(CellSource):
         if dotted and any(re.fullmatch(r"\s*-?\d{2,3}\s*", cell) for cell in cells):
             raise InputError(
                 f"{self.name}, column {quoted(name)}: {quoted(dotted[0])} may have a decimal "
-                "point or a thousands separator. Say which with --decimal . or --decimal ,"
+                "point or a thousands separator. Say which with `decimal='.'` or `decimal=','`."
             )
 
     def _block_of(self, rows: Iterable[Row]) -> Block:
@@ -129,7 +129,7 @@ class TableSource(CellSource):
         if found != self._layout.names:
             raise InputError(
                 f"{self.name}, line {row.line:,}: the header comes again with its columns in "
-                "another order. Read the parts one after the other, with --resume."
+                "another order. Read the parts one after the other, with `resume=True`."
             )
         return True
 
