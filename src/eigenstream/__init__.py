@@ -18,7 +18,16 @@ _TRACKERS = {
     "PETRELS": "trackers.least_squares",
 }
 _EXPORTS = {**_TRACKERS, "Monitor": "monitoring.monitor", "load": "loading"}
-_SUBMODULES = ("cluster", "datasets", "direction", "export", "metrics", "network", "river")
+_SUBMODULES = (
+    "cluster",
+    "datasets",
+    "direction",
+    "export",
+    "metrics",
+    "network",
+    "river",
+    "runtime",
+)
 
 #: Class names of the trackers, by the name that the command line's ``--method`` takes.
 METHODS = {name.lower(): name for name in _TRACKERS}

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from eigenstream import StreamingPCA
-from eigenstream.cli import COMMANDS
-from eigenstream.cli.messages import plain
+from eigenstream.cli import COMMANDS, build_app
+from eigenstream.cli.messages import with_flags
+from eigenstream.io.sinks import plain
 from eigenstream.kernels import on_compile
 from tests.cli.streams import command, readings, write_csv
 
@@ -31,7 +32,7 @@ def test_help_loads_no_heavy_library():
         ("track a.csv absent.csv", "absent.csv: No such file"),
         ("track *.parquet", "No file matches"),
         ("track a.csv -", "only source"),
-        ("track a.csv -k 7", "-k 7 exceeds the 6 channels"),
+        ("track a.csv -k 7", "7 components exceed the 6 channels"),
         ("track a.csv -k 1.5", "-k 1.5"),
         ("track a.csv -k nan", "-k nan"),
         ("track a.csv --method svd", "Choose from: streamingpca"),
@@ -95,6 +96,22 @@ def test_a_run_that_compiles_says_so_once(run, monkeypatch):
     assert "Compiling" not in run("track", write_csv("a.csv", readings(20))).err
     monkeypatch.setattr(StreamingPCA, "partial_fit", compile_and_learn)
     assert run("track", "a.csv").err.count("Compiling") == 1
+
+
+def test_only_real_options_are_respelled():
+    build_app()
+    told = "Give `header=False`, `missing='skip'`, `decimal=','` or the model's `sample_rate`."
+    assert with_flags(told) == (
+        "Give --no-header, --missing skip, --decimal ',' or the model's --sample-rate."
+    )
+    for own in ("`flow` and `resume=False`", "Left out 'a `time` b', \"it's `sheet`\": text."):
+        assert with_flags(own) == own
+
+
+def test_a_reports_notes_name_flags(run):
+    write_csv("a.csv", readings(200) * [1, 1, 1000, 1, 1, 1])
+    run("track", "a.csv", "--report", "r.html")
+    assert "add --standardize." in Path("r.html").read_text()
 
 
 def test_json_has_only_what_every_parser_reads():

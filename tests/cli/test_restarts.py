@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import eigenstream
-from eigenstream.cli.runs.batch import Batch
-from eigenstream.cli.runs.bookmark import Bookmark
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.bookmark import Bookmark
 from tests.cli.streams import NAMES, command, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenstream.cli import main
-from eigenstream.report import history
 from eigenstream.report.blocks import event_block
-from eigenstream.report.history import History, Timeline
+from eigenstream.runtime import history
+from eigenstream.runtime.history import History, Timeline
 from tests.cli.streams import faulty, write_csv
 from tests.programs import needs
 

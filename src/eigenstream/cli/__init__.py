@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import Any
 
 import typer
 
-from eigenstream.cli.messages import note
+from eigenstream.cli.messages import FLAGS, note
 from eigenstream.extras import MissingExtraError
 from eigenstream.kernels import on_compile
 
@@ -43,7 +44,7 @@ def _root(
     """Find and follow the few directions that matter in a stream of sensor readings."""
 
 
-def build_app() -> typer.Typer:
+def build_app() -> Callable[..., object]:
     # Plain help, because importing Rich would triple the time that --help takes.
     app = typer.Typer(
         callback=_root,
@@ -55,7 +56,10 @@ def build_app() -> typer.Typer:
     )
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
-    return app
+    group: Any = typer.main.get_command(app)
+    for command in group.commands.values():
+        FLAGS.update(*(option.opts + option.secondary_opts for option in command.params))
+    return group
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,14 +1,28 @@
+import math
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from eigenstream.cli.options import Columns, Exclude, Json, takes
+from eigenstream.cli.messages import note, print_json
+from eigenstream.cli.options import Json, Reading, check_plot, takes
+from eigenstream.cli.terminal import stop_on_signals
+
+_FINDER_KEYWORDS = (
+    "sample_rate",
+    "elevation",
+    "half_life",
+    "min_frequency",
+    "max_frequency",
+    "speed",
+    "frame",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoaRequest:
+class DoaRequest(Reading):
     """The options of `doa`. Each field is one option."""
 
     recording: Annotated[
@@ -44,14 +58,6 @@ class DoaRequest:
     sample_rate: Annotated[
         float | None, Option(metavar="HZ", help="For input that does not state its own.")
     ] = None
-    columns: Columns = None
-    exclude: Exclude = None
-    time: Annotated[str | None, Option(metavar="NAME", help="A table's time column.")] = None
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether a row names a table's channels.")
-    ] = None
-    decimal: Annotated[str | None, Option(metavar="MARK", help="The tables' decimal mark.")] = None
-    encoding: Annotated[str, Option(metavar="NAME", help="The tables' encoding.")] = "utf-8"
     sheet: Annotated[str | None, Option(metavar="NAME", help="The positions' sheet.")] = None
 
     @property
@@ -67,6 +73,91 @@ def doa(request: DoaRequest) -> None:
 
     eigenstream doa recording.wav --positions mics.csv -k 2 --plot bearings.png
     """
-    from eigenstream.cli.runs import listening
+    import numpy as np
 
-    listening.run(request)
+    from eigenstream.direction import Reports
+    from eigenstream.io import ReadOptions, open_sink
+    from eigenstream.runtime import Hooks
+    from eigenstream.runtime.bearings import choose_finder, follow
+    from eigenstream.runtime.run import open_or_stop
+
+    inputs = [request.recording, str(request.positions)]
+    check_plot(request.plot, *inputs)
+    if request.rows_to_stdout and request.json:
+        raise ValueError("--json and --output both write to -. Give --output a file.")
+    reading = ReadOptions(decimal=request.decimal, encoding=request.encoding, sheet=request.sheet)
+    keywords = {name: getattr(request, name) for name in _FINDER_KEYWORDS}
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals())
+        source = stack.enter_context(
+            open_or_stop(
+                request.recording, request.read_options(sheet=None), Hooks(notify=note, stop=stop)
+            )
+        )
+        finder = choose_finder(
+            source, request.positions, reading, n_sources=request.sources, **keywords
+        )
+        fields = ["azimuth", "elevation", "share"] if finder.elevation else ["azimuth", "share"]
+        names = ["seconds", *(f"{f}_{j + 1}" for j in range(request.sources) for f in fields)]
+        sink = request.output and stack.enter_context(
+            open_sink(request.output, names, inputs=inputs, live=source.live)
+        )
+        is_printed = not (request.json or request.output)
+        if is_printed:
+            print("  ".join(names))
+        kept = []
+        for reports in follow(source, finder):
+            by_source = np.stack([getattr(reports, field) for field in fields], axis=-1)
+            table = np.column_stack([reports.time, *by_source.transpose(1, 0, 2)])
+            if sink:
+                sink.write(table, None)
+            if is_printed:
+                _print(table.tolist(), names)
+            if request.json or request.plot:
+                kept.append(reports)
+        for sentence in source.account.summary():
+            note(sentence)
+    _conclude(
+        request, finder, Reports(*map(np.concatenate, zip(*kept, strict=True))) if kept else None
+    )
+    if stop.status:
+        raise SystemExit(stop.status)
+
+
+def _print(rows: list[list[float]], names: list[str]) -> None:
+    digits = [2 if name.startswith(("seconds", "share")) else 1 for name in names]
+    for row in rows:
+        cells = (f"{x:z.{d}f}".replace("nan", "-") for x, d in zip(row, digits, strict=True))
+        print("  ".join(cell.rjust(len(name)) for cell, name in zip(cells, names, strict=True)))
+    print(end="", flush=True)
+
+
+def _conclude(request: DoaRequest, finder: Any, reports: Any) -> None:
+    from eigenstream.io.read_report import counted
+
+    overall = finder.overall()
+    sources = [
+        {"azimuth": azimuth, "elevation": elevation if finder.elevation else None, "share": share}
+        for azimuth, elevation, share in zip(*overall, strict=True)
+        if math.isfinite(azimuth)
+    ]
+    band = finder.frequencies[[0, -1]]
+    if reports and request.plot:
+        from eigenstream.report.direction import draw_bearings
+        from eigenstream.report.style import figure
+
+        with figure(10, 4.5, request.plot) as drawing:
+            draw_bearings(drawing, finder, reports)
+    if reports and request.json:
+        over_time = reports._asdict() | ({} if finder.elevation else {"elevation": None})
+        print_json({"sources": sources, "band": band, **over_time})
+        return
+    note(f"Used {counted(len(finder.frequencies), 'bin')}, {band[0]:.0f} to {band[1]:.0f} Hz.")
+    if finder.array.dimension == 1:
+        note("The microphones lie on a line, so a source may be at its mirror image across it.")
+    tell = note if request.rows_to_stdout else print
+    for source in sources:
+        height = f", elevation {source['elevation']:z.0f}°" if finder.elevation else ""
+        tell(f"Overall: azimuth {source['azimuth']:.1f}°{height}, {source['share']:.0%} of votes")
+    if not sources:
+        tell("Overall: no source stands out from the noise")

@@ -126,16 +126,16 @@ def _model(request: ExportRequest) -> Any:
 
 def _new_tracker(request: ExportRequest, n_features: int) -> Any:
     """The tracker that `track` would make from the same options."""
-    from eigenstream.cli.runs.models import choose_tracker
-    from eigenstream.cli.runs.request import TrackRequest
     from eigenstream.export.tracker import DEFAULT_METHOD, method_class
+    from eigenstream.runtime import TrackOptions
+    from eigenstream.runtime.models import new_tracker
 
     method = method_class(request.method or DEFAULT_METHOD).__name__
     if (request.components or 0) > n_features:
         raise ValueError(f"-k {request.components} exceeds -n {n_features}. Choose at most that.")
-    shared = ("components", "minor", "half_life", "standardize", "center", "seed", "settings")
-    given = {name: getattr(request, name) for name in shared}
-    return choose_tracker(TrackRequest(sources=[], method=method, **given), None, n_features)
+    parameters = options.tracker_parameters(request)
+    choice = TrackOptions(sources=[], method=method, minor=request.minor, parameters=parameters)
+    return new_tracker(choice, n_features)
 
 
 def _describe(cost: Any) -> list[str]:

@@ -1,25 +1,31 @@
 """What commands say: results on standard output, everything else on standard error."""
 
 import json
-import math
 import re
 import sys
 from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
+# Text in quotes is the user's own. An apostrophe within a word or after one opens none.
+_QUOTED_OR_KEYWORD = re.compile(r"""(?<!\w)(['"]).*?\1(?!\w)|`([a-z_]+)(?:=([^`]+))?`""")
+
+#: The flags of all the commands, once the application is built.
+FLAGS: set[str] = set()
 
 
 def with_flags(text: str) -> str:
-    """Spell the keywords that the library names, such as `header=False`, as flags."""
+    """Spell the options that the library names, such as `header=False`, as their flags."""
 
-    def flag(match: re.Match[str]) -> str:
-        name, value = match[1].replace("_", "-"), match[2]
+    def respell(match: re.Match[str]) -> str:
+        name, value = (match[2] or "").replace("_", "-"), match[3]
+        flag = f"--no-{name}" if value == "False" else f"--{name}"
+        if flag not in FLAGS:
+            return match[0]
         if value in (None, "True", "False"):
-            return f"--no-{name}" if value == "False" else f"--{name}"
-        return f"--{name} {value}"
+            return flag
+        return flag + " " + re.sub(r"^'([\w-]+)'$", r"\1", value)
 
-    return _KEYWORD.sub(flag, text)
+    return _QUOTED_OR_KEYWORD.sub(respell, text)
 
 
 def printable(text: str) -> str:
@@ -34,21 +40,6 @@ def note(text: str) -> None:
 
 def print_json(result: dict[str, Any], file: TextIO | None = None) -> None:
     """Print one line of strict JSON."""
+    from eigenstream.io.sinks import plain
+
     print(json.dumps(plain(result), allow_nan=False), file=file, flush=True)
-
-
-def plain(value: Any) -> Any:
-    """Turn arrays into lists, complex numbers into pairs, and NaN and infinity into None."""
-    if hasattr(value, "tolist"):
-        if value.dtype.kind == "f" and (abs(value) < math.inf).all():
-            return value.tolist()
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, complex):
-        return [plain(value.real), plain(value.imag)]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)

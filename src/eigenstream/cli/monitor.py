@@ -1,5 +1,39 @@
-from eigenstream.cli.options import takes
-from eigenstream.cli.runs.request import MonitorRequest
+from dataclasses import dataclass
+from typing import Annotated
+
+from typer import Option
+
+from eigenstream.cli.messages import note, print_json, with_flags
+from eigenstream.cli.options import COMPONENTS, count, count_or_share, fill, given, takes, text
+from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitorRequest(StreamRequest):
+    threshold: Annotated[
+        float | None,
+        text("SIGMAS", "The limit's height above the usual; lower is more alarms. [default: 3]"),
+    ] = None
+    warmup: Annotated[
+        int | None, count("SAMPLES", "Normal running to learn before scoring. [default: 400]")
+    ] = None
+    smoothing: Annotated[
+        int | None, count("SAMPLES", "How long weak evidence is averaged. [default: 10]")
+    ] = None
+    memory: Annotated[
+        int | None, count("SAMPLES", "How long normal is remembered. [default: 5000]")
+    ] = None
+    relearn_after: Annotated[
+        int | None,
+        text("SAMPLES", "An alarm this long is the new normal; 0 for never. [default: 1000]"),
+    ] = None
+    components: Annotated[
+        float | None,
+        Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 0.95]"),
+    ] = None
+    publish: Annotated[
+        str | None, text("URL", "Also send events to mqtt[s]://[user@]host[:port]/topic.")
+    ] = None
 
 
 @takes(MonitorRequest)
@@ -11,6 +45,31 @@ def monitor(request: MonitorRequest) -> None:
 
     eigenstream monitor mqtt://localhost/pump --model pump.npz --resume
     """
-    from eigenstream.cli.runs import summary, watching
+    from eigenstream import runtime
+    from eigenstream.report import summary
 
-    summary.present_watch(watching.watch(request), request)
+    parameters = given(
+        n_components=count_or_share(request.components),
+        threshold=request.threshold,
+        warmup=request.warmup,
+        smoothing=request.smoothing,
+        memory=request.memory,
+    )
+    if request.relearn_after is not None:
+        parameters["relearn_after"] = request.relearn_after or None
+    options = fill(
+        runtime.MonitorOptions, request, reading=request.read_options(), parameters=parameters
+    )
+    with at_the_terminal(request, options) as hooks:
+        outcome = runtime.monitor(options, hooks)
+    if request.json:
+        print_json(summary.monitoring_json(outcome))
+    remarks = outcome.account.summary()
+    for line in summary.monitoring_lines(outcome) + remarks:
+        note(line)
+    if request.report:
+        from eigenstream.report.run import monitoring_section, write_report
+
+        section = monitoring_section(outcome, list(map(with_flags, remarks)))
+        write_report(request.report, outcome.name, [section])
+    name_files(request, options)

@@ -4,11 +4,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from eigenstream.cli.options import Columns, Exclude, HalfLife, Json, takes
+from eigenstream.cli.messages import note, print_json, printable
+from eigenstream.cli.options import (
+    HalfLife,
+    Json,
+    Reading,
+    check_plot,
+    fill,
+    forgetting_factor,
+    names,
+    takes,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkRequest:
+class NetworkRequest(Reading):
     """The options of `network`. Each field is one option."""
 
     samples: Annotated[
@@ -80,14 +90,6 @@ class NetworkRequest:
     complex: Annotated[bool, Option("--complex", help="Make complex synthetic data.")] = False
     seed: Annotated[int, Option(metavar="N", min=0, help="The seed of all that is random.")] = 0
 
-    columns: Columns = None
-    exclude: Exclude = None
-    time: Annotated[str | None, Option(metavar="NAME", help="The samples' time column.")] = None
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether a row names the nodes.")
-    ] = None
-    decimal: Annotated[str | None, Option(metavar="MARK", help="The files' decimal mark.")] = None
-    encoding: Annotated[str, Option(metavar="NAME", help="The files' encoding.")] = "utf-8"
     sheet: Annotated[str | None, Option(metavar="NAME", help="The samples' sheet.")] = None
 
 
@@ -99,6 +101,31 @@ def network(request: NetworkRequest) -> None:
 
     eigenstream network --nodes 100 -k 2 --half-duplex --loss 0.2 --plot network.png
     """
-    from eigenstream.cli.runs import radio_summary, radio_trial
+    from eigenstream.report.radio import trial_json, trial_lines
+    from eigenstream.runtime.radio import TrialOptions, run_trial
 
-    radio_summary.present(radio_trial.run(request), request)
+    check_plot(request.plot, request.samples, request.positions)
+    options = fill(
+        TrialOptions,
+        request,
+        reading=request.read_options(),
+        scheme=names(request.scheme) or (),
+        dead=names(request.dead) or (),
+        forgetting_factor=forgetting_factor(request.half_life),
+    )
+    trial = run_trial(options, note)
+    if request.json:
+        print_json(trial_json(trial))
+    else:
+        print(printable("\n".join(trial_lines(trial, options))))
+    if request.plot is None:
+        if not request.json:
+            note("Add --plot network.png for a picture of the cells, the errors and the costs.")
+        return
+
+    from eigenstream.report.network import draw_trial
+    from eigenstream.report.style import figure
+
+    with figure(11, 7, request.plot) as drawing:
+        draw_trial(drawing, trial.layout, trial.schedule, trial.results, list(trial.faults.dead))
+    note(f"Wrote {request.plot}.")

@@ -1,5 +1,74 @@
-from eigenstream.cli.options import takes
-from eigenstream.cli.runs.request import TrackRequest
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from eigenstream import METHODS
+from eigenstream.cli.messages import note, print_json, printable, with_flags
+from eigenstream.cli.options import (
+    COMPONENTS,
+    HalfLife,
+    fill,
+    given,
+    takes,
+    text,
+    tracker_parameters,
+)
+from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files, results_file
+
+
+class Engine(StrEnum):
+    local = "local"
+    dask = "dask"
+    mpi = "mpi"
+
+
+class Missing(StrEnum):
+    fill = "fill"
+    skip = "skip"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackRequest(StreamRequest):
+    components: Annotated[
+        float | None,
+        Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 5]"),
+    ] = None
+    method: Annotated[
+        str | None, text("NAME", f"{', '.join(METHODS)}. [default: streamingpca]")
+    ] = None
+    minor: Annotated[
+        bool, Option("--minor", help="Track the directions of least variance instead.")
+    ] = False
+    half_life: HalfLife = None
+    standardize: Annotated[
+        bool | None,
+        Option("--standardize", help="Scale each channel to variance 1, for mixed units."),
+    ] = None
+    center: Annotated[
+        bool | None,
+        Option("--center/--no-center", help="Subtract each channel's mean. [default: center]"),
+    ] = None
+    missing: Annotated[
+        Missing | None, Option(help="Fill gaps, or skip their rows. [default: fill]")
+    ] = None
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="The seed of a random start. [default: 0]")
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Set one of the method's own keywords."),
+    ] = None
+    filled: Annotated[
+        str | None, text("FILE", "Write the stream, with each gap filled from the rows before.")
+    ] = None
+    engine: Annotated[
+        Engine, Option(help="dask shares out many files, and mpi the columns of an NPY file.")
+    ] = Engine.local
+    scheduler: Annotated[
+        str | None, text("ADDRESS", "A Dask scheduler. [default: a cluster on this machine]")
+    ] = None
 
 
 @takes(TrackRequest)
@@ -10,6 +79,33 @@ def track(request: TrackRequest) -> None:
 
     eigenstream track plant.csv -k 5 --standardize --report plant.html
     """
-    from eigenstream.cli.runs import summary, tracking
+    from eigenstream import runtime
+    from eigenstream.report import summary
 
-    summary.present_tracking(tracking.track(request), request)
+    missing = request.missing and request.missing.value
+    options = fill(
+        runtime.TrackOptions,
+        request,
+        reading=request.read_options(),
+        parameters=tracker_parameters(request) | given(missing=missing),
+        timeline=request.report is not None,
+    )
+    with at_the_terminal(request, options, is_patient=request.engine is Engine.local) as hooks:
+        outcome = runtime.track(options, hooks)
+    if request.json:
+        print_json(summary.tracking_json(outcome))
+    else:
+        print(
+            printable("\n".join(summary.tracking_lines(outcome))),
+            file=results_file(options),
+            flush=True,
+        )
+    remarks = summary.tracking_remarks(outcome)
+    for remark in remarks:
+        note(remark)
+    if request.report:
+        from eigenstream.report.run import tracking_section, write_report
+
+        section = tracking_section(outcome, list(map(with_flags, remarks)))
+        write_report(request.report, outcome.name, [section])
+    name_files(request, options)

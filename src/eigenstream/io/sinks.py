@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -233,6 +234,23 @@ _UNWRITTEN = OTHER_FORMATS | {
     *(".xlsx", ".xlsm", ".npy", ".wav", ".flac", ".json", ".zst"),
     *(".html", ".png", ".svg", ".pdf"),
 }
+
+
+def plain(value: Any) -> Any:
+    """Turn arrays into lists, complex numbers into pairs, and NaN and infinity into None."""
+    if hasattr(value, "tolist"):
+        if value.dtype.kind == "f" and (abs(value) < math.inf).all():
+            return value.tolist()
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, complex):
+        return [plain(value.real), plain(value.imag)]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def table_heading(path: Path) -> str:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from eigenstream.report import plots
-from eigenstream.report.history import Timeline, strength
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.page import Bars, Cards, Plot, Table, svg
 from eigenstream.report.style import figure
+from eigenstream.runtime.history import Timeline, strength
 
 _MAX_CARDS = 6
 _EVENTS_IN_VIEW = 6

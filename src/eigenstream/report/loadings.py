@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenstream.runtime import Outcome
+
 
 @dataclass(frozen=True)
 class Loadings:
@@ -15,6 +17,11 @@ class Loadings:
     names: list[str]
     weights: np.ndarray
     shares: np.ndarray | None
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Loadings":
+        shares = getattr(outcome.model, "explained_variance_ratio_", None)
+        return cls(outcome.names, outcome.model.components_, shares)
 
     @property
     def real_weights(self) -> np.ndarray:

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from eigenstream.report.history import Timeline
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.style import BLUE, GREY, INK, ORANGE, RED, log_axis
+from eigenstream.runtime.history import Timeline
 
 _MAX_BARS = 60
 _MAX_MAP_ROWS, _MAX_MAP_COLUMNS = 12, 400

@@ -1,4 +1,4 @@
-"""The file behind ``--model``: a model, and the place in the stream that it has reached."""
+"""A checkpoint: a model, and the place in the stream that it has reached."""
 
 import base64
 import io
@@ -14,10 +14,10 @@ import numpy as np
 import eigenstream
 from eigenstream import modelfile
 from eigenstream.atomic import remove_drafts
-from eigenstream.cli.messages import note
-from eigenstream.cli.runs.bookmark import Bookmark
-from eigenstream.cli.runs.request import Request
-from eigenstream.report.history import History
+from eigenstream.io.source import Notify
+from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.runtime.history import History
+from eigenstream.runtime.options import RunOptions
 from eigenstream.windows import Windower
 
 
@@ -57,26 +57,27 @@ class Position:
 
 
 class Checkpoint:
-    """Loads and saves ``--model``. Without that option it saves nothing."""
+    """Loads and saves the model. Without a path it saves nothing."""
 
-    def __init__(self, request: Request) -> None:
-        self.path = request.model
+    def __init__(self, options: RunOptions, notify: Notify) -> None:
+        self.path = None if options.model is None else Path(options.model)
+        self._notify = notify
         #: The model that was resumed, or None.
         self.resumed: Any = None
         self.position = Position()
         self._metadata: dict[str, Any] = {}
-        self._interval = request.checkpoint_every
+        self._interval = options.checkpoint_every
         self._last_try = time.monotonic()
         self._failing = False
-        if self.path is not None and self.path.exists() and not request.overwrite:
-            if not request.resume:
+        if self.path is not None and self.path.exists() and not options.overwrite:
+            if not options.resume:
                 raise ValueError(
-                    f"{self.path} exists. Add --resume to carry on from it, or --overwrite to "
-                    "replace it."
+                    f"{self.path} exists. Add `resume=True` to carry on from it, or "
+                    "`overwrite=True` to replace it."
                 )
             self._load(self.path)
-        elif request.resume:
-            note(f"{self.path} does not exist yet: starting a new model.")
+        elif options.resume:
+            self._notify(f"{self.path} does not exist yet: starting a new model.")
 
     @property
     def is_due(self) -> bool:
@@ -92,11 +93,13 @@ class Checkpoint:
             self.save(model)
         except OSError as error:
             if not self._failing:
-                note(f"Could not save {self.path}: {error.strerror}. Carrying on, and retrying.")
+                self._notify(
+                    f"Could not save {self.path}: {error.strerror}. Carrying on, and retrying."
+                )
             self._failing = True
         else:
             if self._failing:
-                note(f"Saved {self.path} again.")
+                self._notify(f"Saved {self.path} again.")
             self._failing = False
         self._last_try = time.monotonic()
         return not self._failing
@@ -115,30 +118,32 @@ class Checkpoint:
 
 
 @contextmanager
-def open_checkpoint(request: Request) -> Iterator[Checkpoint]:
+def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]:
     """The checkpoint, locked against another run for as long as this one lasts."""
-    if request.resume and request.overwrite:
-        raise ValueError("--resume keeps the model and --overwrite replaces it. Choose one.")
-    if request.model is None:
-        if request.resume:
-            raise ValueError("--resume needs --model FILE.")
-        yield Checkpoint(request)
+    if options.resume and options.overwrite:
+        raise ValueError(
+            "`resume=True` keeps the model and `overwrite=True` replaces it. Choose one."
+        )
+    if options.model is None:
+        if options.resume:
+            raise ValueError("`resume=True` needs `model`, the file to carry on from.")
+        yield Checkpoint(options, notify)
         return
 
     from filelock import FileLock, Timeout
 
-    target = request.model.resolve()
+    target = Path(options.model).resolve()
     lock = target.with_name(f".{target.name}.lock")
     try:
         held = FileLock(lock).acquire(blocking=False)
     except Timeout:
         raise ValueError(
-            f"Another run is using {request.model}. Stop it, or give this one its own --model."
+            f"Another run is using {options.model}. Stop it, or give this one its own `model`."
         ) from None
     with held:
         try:
             remove_drafts(target)
-            yield Checkpoint(request)
+            yield Checkpoint(options, notify)
         finally:
             with suppress(OSError):  # Windows will not remove an open file
                 lock.unlink()

@@ -1,33 +1,17 @@
-"""What `network` prints and draws."""
+"""A trial of the wireless network, in words and as JSON."""
 
 from typing import Any
 
 import numpy as np
 
-from eigenstream.cli.messages import note, print_json, printable
-from eigenstream.cli.network import NetworkRequest
-from eigenstream.cli.runs.radio_trial import Trial
+from eigenstream.runtime.radio import Trial, TrialOptions
 
 
-def present(trial: Trial, request: NetworkRequest) -> None:
-    if request.json:
-        print_json(_as_dict(trial))
-    else:
-        print(printable("\n".join([*_describe(trial, request), "", *_table(trial)])))
-    if request.plot is None:
-        if not request.json:
-            note("Add --plot network.png for a picture of the cells, the errors and the costs.")
-        return
-
-    from eigenstream.report.network import draw_trial
-    from eigenstream.report.style import figure
-
-    with figure(11, 7, request.plot) as drawing:
-        draw_trial(drawing, trial.layout, trial.schedule, trial.results, list(trial.faults.dead))
-    note(f"Wrote {request.plot}.")
+def trial_lines(trial: Trial, options: TrialOptions) -> list[str]:
+    return [*_describe(trial, options), "", *_table(trial)]
 
 
-def _describe(trial: Trial, request: NetworkRequest) -> list[str]:
+def _describe(trial: Trial, options: TrialOptions) -> list[str]:
     layout, schedule = trial.layout, trial.schedule
     reach = f"{schedule.reach:.2f} of the square's side"
     if trial.unit:
@@ -42,8 +26,8 @@ def _describe(trial: Trial, request: NetworkRequest) -> list[str]:
         busiest = int(schedule.power_by_node.argmax())
         share = schedule.power_by_node[busiest] / total
         lines.append(f"The busiest node, {trial.names[busiest]}, spends {share:.0%} of the power.")
-    truth = "PCA of all the samples" if request.samples else "the true subspace"
-    worst = request.components**0.5
+    truth = "PCA of all the samples" if options.samples else "the true subspace"
+    worst = options.components**0.5
     return [*lines, f"Errors run from 0 to {worst:.3g}, against {truth}. Costs are per slot."]
 
 
@@ -60,7 +44,7 @@ def _table(trial: Trial) -> list[str]:
     return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 
 
-def _as_dict(trial: Trial) -> dict[str, Any]:
+def trial_json(trial: Trial) -> dict[str, Any]:
     schemes = {
         label: {
             "error": result.errors[-1],

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenstream.cli.runs.batch import Batch
+from eigenstream.runtime.batch import Batch
 
 
 @dataclass

@@ -1,67 +1,83 @@
-"""The run loop: from the sources, through windows, to a model, with checkpoints on the way."""
+"""The loop: from the sources, through windows, to a job's model, with checkpoints on the way."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
-import typer
 from threadpoolctl import threadpool_limits
 
-from eigenstream.cli.messages import note
-from eigenstream.cli.runs.batch import Batch, batches_of
-from eigenstream.cli.runs.checkpoint import Checkpoint, open_checkpoint
-from eigenstream.cli.runs.locations import checked_locations, is_topic, read_options
-from eigenstream.cli.runs.request import Request
-from eigenstream.cli.runs.resuming import Places, cut_back, table_endings
-from eigenstream.cli.runs.terminal import Stop, progress_bar, stop_on_signals
-from eigenstream.io import ReadReport, Source, open_sink, open_source
+from eigenstream.io import ReadOptions, ReadReport, Source, open_sink, open_source
+from eigenstream.runtime.batch import Batch, batches_of
+from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
+from eigenstream.runtime.locations import checked_locations, is_topic
+from eigenstream.runtime.options import Hooks, RunOptions
+from eigenstream.runtime.outcome import Outcome, StoppedError
+from eigenstream.runtime.resuming import Places, cut_back, table_endings
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
 
 
+class Job(Protocol):
+    """A model, with what is done about each of its samples."""
+
+    model: Any
+
+    def learn(self, batch: Batch) -> None:
+        """Take some samples. An empty batch comes first, from which a new model gets its shape."""
+
+
 @contextmanager
-def open_stream(request: Request) -> Iterator["Stream"]:
-    locations = checked_locations(request)
+def open_run(options: RunOptions, hooks: Hooks) -> Iterator["Run"]:
+    locations = checked_locations(options)
     with ExitStack() as resources:
-        stop = resources.enter_context(stop_on_signals())
-        checkpoint = resources.enter_context(open_checkpoint(request))
-        yield Stream(request, locations, checkpoint, stop, resources)
+        checkpoint = resources.enter_context(open_checkpoint(options, hooks.notify))
+        yield Run(options, hooks, locations, checkpoint, resources)
 
 
-class Stream:
-    """The sources of a run, as one stream of samples that starts where the checkpoint ends."""
+def open_or_stop(location: str, reading: ReadOptions, hooks: Hooks) -> Source:
+    """Open a source, which may wait for its first record until the run is stopped."""
+    try:
+        return open_source(location, reading, hooks.notify, hooks.stop)
+    except KeyboardInterrupt:
+        if hooks.stop.is_set():
+            raise StoppedError from None
+        raise
+
+
+class Run:
+    """The sources, as one stream of samples that starts where the checkpoint ends."""
 
     def __init__(
         self,
-        request: Request,
+        options: RunOptions,
+        hooks: Hooks,
         locations: list[str],
         checkpoint: Checkpoint,
-        stop: Stop,
         resources: ExitStack,
     ) -> None:
-        self.request = request
+        self.options, self.hooks = options, hooks
         self.locations = locations
-        self.checkpoint = checkpoint
-        self.position = checkpoint.position
+        self.checkpoint, self.position = checkpoint, checkpoint.position
+        #: What is closed when the run ends.
         self.resources = resources
-        self._stop = stop
         self._growing_tables: list[str] = []
-        self._places = Places(checkpoint, stop)
+        self._places = Places(checkpoint, hooks)
         self._choose_windows()
 
         #: The source being read, and how many of its rows came before the batch in hand.
-        self.source: Source = resources.enter_context(self._open(locations[0]))
+        self.source = self._first = resources.enter_context(self._open(locations[0]))
         self.rows_before = 0
-        self._first = self.source
         self.account = ReadReport()
-        self.live = self.source.live
+        self.live, self.time_name = self.source.live, self.source.time_name
         if self.live:  # its end, with the full account, may be months away
             for sentence in self.source.account.omissions():
-                note(sentence)
-        self.time_name = self.source.time_name
+                hooks.notify(sentence)
         self.name = self.source.name
         if len(locations) > 1:
             self.name = f"{len(locations):,} files from {self.name}"
@@ -70,57 +86,48 @@ class Stream:
         #: The names of a sample's entries.
         self.names = self.columns if windower is None else windower.names(self.columns)
 
-    def run(self, model: Any, learn: Callable[[Batch], None]) -> None:
-        """Hand ``learn`` each sample that ``model`` has not seen, and leave the model saved."""
-        with self._working("Learning") as show:
+    def feed(self, job: Job) -> None:
+        """Hand the job each sample that its model has not seen, and leave the model saved."""
+        with self._sharing_cores():
             for index, source in enumerate(self._sources()):
                 self.source = source
-                for _ in self._learn_source(model, learn):
-                    share = None if self.live else (index + source.progress) / len(self.locations)
-                    show(share, self.account.rows + self.rows_before)
+                self._feed_source(job, index)
                 self.account.merge(source.account)
-        stopped = self._stop.is_set()
-        if not (stopped or _has_learnt(model)):
+        stopped, has_learnt = self.hooks.stop.is_set(), _has_learnt(job.model)
+        if not (stopped or has_learnt):
             raise ValueError(self._why_empty())
-        if self._is_worth_saving(model):
+        if self._is_worth_saving(job.model):
             self.position.outputs = table_endings(self._growing_tables)
-            self.checkpoint.save(model)
+            self.checkpoint.save(job.model)
             self.source.acknowledge()
             if stopped and not self.live and self.checkpoint.path is not None:
-                note(f"Stopped, and saved {self.checkpoint.path}. Add --resume to carry on.")
-        if stopped and not (self.live and _has_learnt(model)):
-            raise typer.Exit(self._stop.status)
+                self.hooks.notify(
+                    f"Stopped, and saved {self.checkpoint.path}. Add `resume=True` to carry on."
+                )
+        if stopped and not (self.live and has_learnt):
+            raise StoppedError
 
     def second_pass(self) -> Iterator[Batch]:
         """Every sample of the files again, from their first."""
         used = self.position.windower
         windower = None if used is None else Windower(used.window, used.hop)
         rows = 0
-        with self._working("Scoring") as show:
+        with self._sharing_cores():
             for index, source in enumerate(self._sources()):
                 for batch in batches_of(source):
                     yield from batch.samples(windower)
                     rows += len(batch)
-                    show((index + source.progress) / len(self.locations), rows)
-        if self._stop.is_set():
-            raise typer.Exit(self._stop.status)
+                    self.hooks.progress("Scoring", self._share(index, source), rows)
+        if self.hooks.stop.is_set():
+            raise StoppedError
 
-    @contextmanager
-    def interruptible(self) -> Iterator[None]:
-        """Let the first signal interrupt work that has no batches to stop between."""
-        self._stop.is_patient = False
-        yield
-        self._stop.is_patient = True
+    def outcome(self, model: Any) -> Outcome:
+        return Outcome(self.name, model, self.names, self.account, self.position.history)
 
-    def name_features(self, tracker: Any) -> None:
-        """Give a tracker the columns' names, as a DataFrame would have."""
-        if self.source.named:
-            tracker.feature_names_in_ = np.array(self.names, dtype=object)
-
-    def open_table(self, path: str, names: list[str]) -> Any:
+    def open_table(self, path: str | Path, names: list[str]) -> Any:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
         # Without a model to resume, a file starts again from its first row; a live source cannot.
-        resumed = self.request.resume and (self.live or self.checkpoint.resumed is not None)
+        resumed = self.options.resume and (self.live or self.checkpoint.resumed is not None)
         if path != "-" and not self.live:
             self._growing_tables.append(table := os.path.realpath(path))
             cut_back(table, self.position.outputs.get(table))
@@ -129,19 +136,8 @@ class Stream:
             open_sink(path, names, time_name=self.time_name, live=in_place, append=resumed)
         )
 
-    @contextmanager
-    def _working(self, title: str) -> Iterator[Callable[[float | None, int], None]]:
-        # Between small products BLAS's threads spin, on the cores that the reader needs.
-        threads = 1 if len(self.names) <= NARROW else None
-        with (
-            threadpool_limits(threads, "blas"),
-            progress_bar(title, not self.request.rows_to_stdout) as show,
-        ):
-            yield show
-
-    def _learn_source(self, model: Any, learn: Callable[[Batch], None]) -> Iterator[None]:
-        """Learn the current source, yielding after each batch."""
-        source, checkpoint = self.source, self.checkpoint
+    def _feed_source(self, job: Job, index: int) -> None:
+        source, checkpoint, model = self.source, self.checkpoint, job.model
         bookmark, batches = self._places.find(source)
         self.rows_before = 0 if bookmark is None else bookmark.rows
         unsaved = False
@@ -151,9 +147,9 @@ class Stream:
                     _check_order(model, source.name, batch)
                 if len(batch) and not _is_started(model):
                     # The model can then be saved before the first window is complete.
-                    learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
+                    job.learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
                 for samples in batch.samples(self.position.windower):
-                    learn(samples)
+                    job.learn(samples)
                 if bookmark is not None:
                     bookmark.advance(batch)
                 self.rows_before += len(batch)
@@ -164,47 +160,58 @@ class Stream:
                     if checkpoint.try_to_save(model):
                         source.acknowledge()
                         unsaved = False
-                yield
+                rows = self.account.rows + self.rows_before
+                self.hooks.progress("Learning", self._share(index, source), rows)
         except Exception:
             # A file can be read again and a broker sends again, but a pipe's rows are gone.
             if source.live and not is_topic(self.locations[0]) and _has_learnt(model):
                 checkpoint.try_to_save(model)
             raise
 
+    def _share(self, index: int, source: Source) -> float | None:
+        return None if source.progress is None else (index + source.progress) / len(self.locations)
+
+    def _sharing_cores(self) -> AbstractContextManager[Any]:
+        # Between small products BLAS's threads spin, on the cores that the reader needs. The limit
+        # holds for the whole process, so a run on another thread leaves it alone.
+        is_main = threading.current_thread() is threading.main_thread()
+        return threadpool_limits(1 if is_main and len(self.names) <= NARROW else None, "blas")
+
     def _open(self, location: str) -> Source:
-        options = read_options(self.request, expected=self.position.columns)
-        return open_source(location, options, notify=note, stop=self._stop)
+        known = {"expected": self.position.columns, "checkpoint": self.checkpoint.path}
+        return open_or_stop(location, replace(self.options.reading, **known), self.hooks)
 
     def _sources(self) -> Iterator[Source]:
         yield self._first
         for location in self.locations[1:]:
-            if self._stop.is_set():
+            if self.hooks.stop.is_set():
                 return
             with self._open(location) as source:
                 if (source.time_name is None) != (self.time_name is None):
                     raise ValueError(
                         f"Only one of {self._first.name} and {source.name} has a time column. "
-                        "Give files of one kind, or leave that column out with --exclude."
+                        "Give files of one kind, or leave that column out with `exclude`."
                     )
                 yield source
 
     def _choose_windows(self) -> None:
-        window, hop, saved = self.request.window, self.request.hop, self.position.windower
+        window, hop, saved = self.options.window, self.options.hop, self.position.windower
         if saved is not None:
             if window not in (None, saved.window) or hop not in (None, saved.hop):
                 raise ValueError(
-                    f"{self.checkpoint.path} was learnt with --window {saved.window} --hop "
-                    f"{saved.hop}. Leave both out to carry on, or start again with --overwrite."
+                    f"{self.checkpoint.path} was learnt with `window={saved.window}` "
+                    f"`hop={saved.hop}`. Leave both out to carry on, or start again with "
+                    "`overwrite=True`."
                 )
         elif window is not None:
             if self.position.columns is not None:
                 raise ValueError(
-                    f"{self.checkpoint.path} was learnt without --window. Leave it out to carry "
-                    "on, or start again with --overwrite."
+                    f"{self.checkpoint.path} was learnt without `window`. Leave it out to carry "
+                    "on, or start again with `overwrite=True`."
                 )
             self.position.windower = Windower(window, hop)
         elif hop is not None:
-            raise ValueError("--hop is the step between windows, so it needs --window.")
+            raise ValueError("`hop` is the step between windows, so it needs `window`.")
 
     def _is_worth_saving(self, model: Any) -> bool:
         """A broker waits for a save even of rows that have not yet made a sample."""
@@ -213,9 +220,9 @@ class Stream:
     def _why_empty(self) -> str:
         rows, windower = self.account.rows, self.position.windower
         if windower is not None and 0 < rows < windower.window:
-            return f"{self.name} has only {rows:,} rows. Choose a --window of at most that."
+            return f"{self.name} has only {rows:,} rows. Choose a `window` of at most that."
         if rows:
-            return f"Every row of {self.name} has gaps. Leave out empty columns with --exclude."
+            return f"Every row of {self.name} has gaps. Leave out empty columns with `exclude`."
         return f"{self.name} has no rows to learn."
 
 

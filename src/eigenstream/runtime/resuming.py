@@ -5,20 +5,19 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 
-from eigenstream.cli.messages import note
-from eigenstream.cli.runs.batch import Batch, batches_of
-from eigenstream.cli.runs.bookmark import Bookmark, opening
-from eigenstream.cli.runs.checkpoint import Checkpoint
-from eigenstream.cli.runs.terminal import Stop
 from eigenstream.io import Source
+from eigenstream.runtime.batch import Batch, batches_of
+from eigenstream.runtime.bookmark import Bookmark, opening
+from eigenstream.runtime.checkpoint import Checkpoint
+from eigenstream.runtime.options import Hooks
 
 
 class Places:
     """Finds how much of each source the model has learnt."""
 
-    def __init__(self, checkpoint: Checkpoint, stop: Stop) -> None:
+    def __init__(self, checkpoint: Checkpoint, hooks: Hooks) -> None:
         self._checkpoint = checkpoint
-        self._stop = stop
+        self._stop, self._notify = hooks.stop, hooks.notify
         self._unmatched = list(checkpoint.position.bookmarks)
 
     def find(self, source: Source) -> tuple[Bookmark | None, Iterator[Batch]]:
@@ -36,7 +35,9 @@ class Places:
                 if self._stop.is_set():
                     return None, iter(())
                 if rest is not None:
-                    note(f"{source.name}: passing over the {known.rows:,} rows already learnt.")
+                    self._notify(
+                        f"{source.name}: passing over the {known.rows:,} rows already learnt."
+                    )
                     self._unmatched.remove(known)
                     known.path = fresh.path
                     return known, chain([rest], batches)
@@ -45,9 +46,9 @@ class Places:
                 raise ValueError(
                     f"{source.name} starts as it did, but no longer holds the {similar[0].rows:,} "
                     f"rows that {model} learnt from it. If its rows are all new, give it another "
-                    "name. If it was edited, start again with --overwrite."
+                    "name. If it was edited, start again with `overwrite=True`."
                 )
-            note(f"{source.name} is new to {model}: learning all of it.")
+            self._notify(f"{source.name} is new to {model}: learning all of it.")
         self._checkpoint.position.bookmarks.append(fresh)
         return fresh, batches
 

@@ -13,17 +13,17 @@ class Stop(threading.Event):
 
     #: The exit status by which a shell knows that signal.
     status = 0
-    #: Whether the run will notice, so that it need not be interrupted.
-    is_patient = True
 
 
 @contextmanager
-def stop_on_signals() -> Iterator[Stop]:
-    """Let Ctrl-C and SIGTERM end the run between batches. A second signal ends it at once."""
+def stop_on_signals(is_patient: bool = True) -> Iterator[Stop]:
+    """Let a signal end the run between batches. A second one, or impatience, ends it at once."""
+    from eigenstream.runtime import StoppedError
+
     stop = Stop()
 
     def handle(number: int, _: FrameType | None) -> None:
-        if stop.status or not stop.is_patient:
+        if stop.status or not is_patient:
             raise KeyboardInterrupt
         stop.status = 128 + number
         stop.set()
@@ -31,16 +31,18 @@ def stop_on_signals() -> Iterator[Stop]:
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield stop
+    except StoppedError:
+        raise SystemExit(stop.status) from None
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
 @contextmanager
-def progress_bar(task: str, wanted: bool) -> Iterator[Callable[[float | None, int], None]]:
-    """Give a function of the share done, if it is known, and the rows read. Terminals only."""
+def progress_bar(wanted: bool) -> Iterator[Callable[[str, float | None, int], None]]:
+    """Give a function of the task, the share done if known, and the rows read. Terminals only."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda share, rows: None
+        yield lambda task, share, rows: None
         return
 
     from rich.console import Console
@@ -54,7 +56,7 @@ def progress_bar(task: str, wanted: bool) -> Iterator[Callable[[float | None, in
         # Lines for the same terminal go above the bar; those for a pipe go to the pipe.
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
-        line = bar.add_task(task, total=None, rows=0)
-        yield lambda share, rows: bar.update(
-            line, completed=share, total=None if share is None else 1, rows=rows
+        line = bar.add_task("Opening", total=None, rows=0)
+        yield lambda task, share, rows: bar.update(
+            line, description=task, completed=share, total=None if share is None else 1, rows=rows
         )

@@ -1,52 +1,28 @@
-"""The end of a run, in words, as JSON and as a page."""
+"""The end of a run, in words and as JSON."""
 
-import sys
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
-from eigenstream.cli.messages import note, print_json, printable, with_flags
-from eigenstream.cli.runs.models import is_minor
-from eigenstream.cli.runs.outcome import Outcome
-from eigenstream.cli.runs.request import MonitorRequest, Request, TrackRequest
 from eigenstream.io.read_report import counted
-from eigenstream.report.history import strongest
+from eigenstream.report.loadings import Loadings
+from eigenstream.runtime import Outcome
+from eigenstream.runtime.history import strongest
 
 _MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
 
 
-def present_tracking(outcome: Outcome, request: TrackRequest) -> None:
+def tracking_remarks(outcome: Outcome) -> list[str]:
     tracker = outcome.model
-    if request.json:
-        print_json(_tracking_json(outcome))
-    else:
-        _print(tracking_lines(outcome), sys.stderr if request.rows_to_stdout else sys.stdout)
-    remarks = (
-        outcome.account.summary() + _gap_policy(outcome) + _scale_advice(tracker, outcome.names)
-    )
-    if not is_minor(tracker) and not tracker.explained_variance_.any():
+    remarks = outcome.account.summary() + _gap_policy(outcome)
+    remarks += _scale_advice(tracker, outcome.names)
+    if not tracker.is_minor and not tracker.explained_variance_.any():
         remarks.append("No channel varies, so the components mean nothing.")
-    _print(remarks, sys.stderr)
-    if request.report:
-        from eigenstream.cli.runs import pages
-
-        pages.write(request.report, outcome.name, [pages.tracking_section(outcome, remarks)])
-    _name_files(request)
-
-
-def present_watch(outcome: Outcome, request: MonitorRequest) -> None:
-    if request.json:
-        print_json(_watch_json(outcome))
-    _print(watch_lines(outcome) + outcome.account.summary(), sys.stderr)
-    if request.report:
-        from eigenstream.cli.runs import pages
-
-        pages.write(request.report, outcome.name, [pages.watch_section(outcome)])
-    _name_files(request)
+    return remarks
 
 
 def tracking_lines(outcome: Outcome) -> list[str]:
-    loadings = outcome.loadings
+    loadings = Loadings.of(outcome)
     shares, k = loadings.shares, len(loadings.weights)
     lines = [
         f"{outcome.name}: {counted(outcome.model.n_samples_seen_, 'sample')} of "
@@ -64,17 +40,17 @@ def tracking_lines(outcome: Outcome) -> list[str]:
         lines.append(f"{start}  {leading}")
     if k > _MAX_COMPONENTS_PRINTED:
         total = "" if shares is None else f", together {shares.sum():.1%}"
-        lines.append(f"... {k:,} components in all{total}. --json lists them.")
+        lines.append(f"... {k:,} components in all{total}. The JSON lists them.")
     return [*lines, ""]
 
 
-def watch_lines(outcome: Outcome) -> list[str]:
+def monitoring_lines(outcome: Outcome) -> list[str]:
     monitor = outcome.model
     seen = f"{outcome.name}: {counted(monitor.n_samples_seen_, 'sample')}"
     if not monitor.ready:
         return [
             f"{seen}, too few to finish the warm-up of {monitor.warmup:,}, so none was scored. "
-            "Give more, or shorten it with --warmup."
+            "Give more, or shorten it with `warmup`."
         ]
     total = outcome.n_events
     lines = [f"{seen}, {monitor.n_alarms_:,} in alarm, {counted(total, 'event')}."]
@@ -91,9 +67,9 @@ def watch_lines(outcome: Outcome) -> list[str]:
     return lines
 
 
-def _tracking_json(outcome: Outcome) -> dict[str, Any]:
+def tracking_json(outcome: Outcome) -> dict[str, Any]:
     tracker = outcome.model
-    minor = is_minor(tracker)
+    minor = tracker.is_minor
     return {
         "method": type(tracker).__name__,
         "subspace": "minor" if minor else "principal",
@@ -110,7 +86,7 @@ def _tracking_json(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _watch_json(outcome: Outcome) -> dict[str, Any]:
+def monitoring_json(outcome: Outcome) -> dict[str, Any]:
     monitor = outcome.model
     return {
         "kind": "summary",
@@ -133,13 +109,13 @@ def _gap_policy(outcome: Outcome) -> list[str]:
 
 
 def _scale_advice(tracker: Any, names: list[str]) -> list[str]:
-    """Point to --standardize when a few columns hold nearly all the variance."""
+    """Point to `standardize=True` when a few columns hold nearly all the variance."""
     if tracker.standardize or len(names) < 2:
         return []
     if hasattr(tracker, "var_"):
         variances = tracker.var_
         shares = variances / (variances.sum() or 1)
-    elif is_minor(tracker):
+    elif tracker.is_minor:
         return []
     else:
         # What the components hold of each column: a lower bound.
@@ -152,16 +128,5 @@ def _scale_advice(tracker: Any, names: list[str]) -> list[str]:
     few = ", ".join(names[index] for index in order[: enough[0] + 1])
     return [
         f"{together[enough[0]]:.1%} of the variance is in {few} alone. If the columns have "
-        "different units, add --standardize."
+        "different units, add `standardize=True`."
     ]
-
-
-def _name_files(request: Request) -> None:
-    written = [str(path) for path in request.outputs().values() if path not in (None, "-")]
-    if written:
-        note(f"Wrote {', '.join(written)}.")
-
-
-def _print(lines: list[str], file: TextIO) -> None:
-    for line in lines:
-        print(printable(with_flags(line)), file=file, flush=True)

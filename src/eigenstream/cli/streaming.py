@@ -1,0 +1,92 @@
+"""What `track` and `monitor` share: their options, and their ties to the terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from eigenstream.cli.messages import note, print_json
+from eigenstream.cli.options import Json, Reading, count, text
+from eigenstream.cli.terminal import progress_bar, stop_on_signals
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamRequest(Reading):
+    """An option that is None takes its value from a resumed model, or else its default."""
+
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE...",
+            help="Files or patterns (CSV, JSON Lines, Parquet, NPY, xlsx, WAV), read as one "
+            "stream; or - for standard input; or mqtt[s]://[user@]host[:port]/topic.",
+        ),
+    ]
+    output: Annotated[
+        str | None,
+        text("FILE", "Write each row's scores (.csv, .jsonl, .parquet; - for standard output)."),
+    ] = None
+    report: Annotated[Path | None, text("FILE", "Write a self-contained HTML page.")] = None
+    json: Json = False
+
+    model: Annotated[
+        Path | None, text("FILE", "Save the model here: periodically, when stopped, at the end.")
+    ] = None
+    resume: Annotated[bool, Option("--resume", help="Carry on from --model.")] = False
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an existing --model, or any other output.")
+    ] = False
+    checkpoint_every: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="The time between saves of --model.")
+    ] = 30.0
+
+    window: Annotated[int | None, count("ROWS", "Make each sample of this many rows.")] = None
+    hop: Annotated[
+        int | None, count("ROWS", "Rows from one window to the next. [default: --window]")
+    ] = None
+    client_id: Annotated[str | None, text("ID", "The name of the MQTT session.")] = None
+    ca_file: Annotated[
+        str | None, text("FILE", "The certificates to trust for mqtts://. [default: the system's]")
+    ] = None
+
+
+@contextmanager
+def at_the_terminal(request: StreamRequest, options: Any, is_patient: bool = True) -> Iterator[Any]:
+    """Check what the command itself will write, and give the run its hooks."""
+    from eigenstream.runtime import Hooks
+    from eigenstream.runtime.locations import check_outputs, expand
+
+    own = {"json": "-" if request.json else None, "report": request.report}
+    check_outputs(own | options.outputs(), expand(request.sources) if request.report else [])
+    if (page := request.report) is not None:
+        if str(page) == "-":
+            raise ValueError("--report cannot go to standard output. Give the name of a file.")
+        is_other = page.suffix.lower() not in (".html", ".htm") and page.is_file()
+        if is_other and page.stat().st_size and not request.overwrite:
+            raise ValueError(
+                f"--report {page} exists, and is not a page. Choose another name, or add "
+                "--overwrite."
+            )
+    has_bar = results_file(options) is sys.stdout
+    with stop_on_signals(is_patient) as stop, progress_bar(has_bar) as progress:
+        yield Hooks(
+            notify=note,
+            progress=progress,
+            on_event=lambda event: print_json(event, results_file(options)),
+            stop=stop,
+        )
+
+
+def results_file(options: Any) -> Any:
+    """Standard output, unless a table takes it."""
+    return sys.stderr if "-" in options.outputs().values() else sys.stdout
+
+
+def name_files(request: StreamRequest, options: Any) -> None:
+    paths = [*options.outputs().values(), request.report]
+    if written := [str(path) for path in paths if path not in (None, "-")]:
+        note(f"Wrote {', '.join(written)}.")

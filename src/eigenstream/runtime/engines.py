@@ -1,0 +1,101 @@
+"""Tracking on several processes: Dask shares out files, and MPI shares out columns."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eigenstream.extras import require
+from eigenstream.io import ReadOptions, ReadReport, open_source
+from eigenstream.runtime.batch import batches_of
+from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.runtime.locations import checked_locations
+from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
+from eigenstream.runtime.options import Hooks, TrackOptions
+from eigenstream.runtime.outcome import StoppedError
+from eigenstream.runtime.run import Run, open_run
+
+ENGINES = ("local", "dask", "mpi")
+_MPI_KEYWORDS = ("n_components", "forgetting_factor", "center", "standardize")
+
+
+def check(options: TrackOptions) -> None:
+    """Refuse what needs one process to see every row in turn."""
+    if options.engine not in ENGINES:
+        raise ValueError(
+            f"There is no `engine` {options.engine}. Choose from: {', '.join(ENGINES)}."
+        )
+    if options.scheduler and options.engine != "dask":
+        raise ValueError("`scheduler` is the address of a Dask cluster: add `engine='dask'`.")
+    if options.engine == "local":
+        return
+    serial = [
+        f"`{name}`" for name in ("minor", "resume", "window", "filled") if vars(options)[name]
+    ]
+    if (options.method or DEFAULT_METHOD).lower() != DEFAULT_METHOD:
+        serial.append("`method`")
+    if options.engine == "mpi":
+        serial += sorted(options.parameters.keys() - {*_MPI_KEYWORDS, "random_state"})
+    if serial:
+        raise ValueError(
+            f"{serial[0]} does not go with `engine='{options.engine}'`. Leave one out."
+        )
+
+
+def fit_with_dask(options: TrackOptions, run: Run) -> Any:
+    from eigenstream.cluster.dask import fit_files
+
+    if run.live:
+        raise ValueError(f"`engine='dask'` reads files, and {run.name} is a live stream.")
+    read = partial(_read_on_worker, replace(options.reading, expected=run.columns))
+    untrained = new_tracker(options, len(run.names))
+    # Workers do not start in this folder.
+    paths = [Bookmark.start(location).path for location in run.locations]
+    tracker, summaries = fit_files(untrained, paths, read, options.scheduler)
+    for account, bookmark in summaries:
+        run.account.merge(account)
+        run.position.bookmarks.append(bookmark)
+    if run.source.named:
+        tracker.feature_names_in_ = np.array(run.names, dtype=object)
+    return tracker
+
+
+def _read_on_worker(
+    reading: ReadOptions, path: str
+) -> Generator[np.ndarray, None, tuple[ReadReport, Bookmark]]:
+    bookmark = Bookmark.start(path)
+    with open_source(path, reading) as source:
+        for batch in batches_of(source):
+            bookmark.advance(batch)
+            yield batch.values
+        return source.account, bookmark
+
+
+def fit_with_mpi(options: TrackOptions) -> Any:
+    """Return the model on the first rank, and stop on the others."""
+    world = require("mpi4py.MPI", "mpi").COMM_WORLD
+    from eigenstream.cluster.mpi import track_file
+
+    # One rank checks the options, so that a mistake is reported once and before the work.
+    plan = None
+    try:
+        if world.rank == 0:
+            plan = _plan_for_mpi(options)
+    finally:
+        plan = world.bcast(plan)
+    result = None if plan is None else track_file(plan[0], options.reading, **plan[1])
+    if result is None:
+        raise StoppedError
+    return result[0]
+
+
+def _plan_for_mpi(options: TrackOptions) -> tuple[str, dict[str, Any]]:
+    check(options)
+    (location, *others) = checked_locations(options)
+    if others or not location.lower().endswith(".npy"):
+        raise ValueError("`engine='mpi'` reads one .npy file. For many, use `engine='dask'`.")
+    with open_run(options, Hooks()) as run:
+        tracker = new_tracker(options, len(run.names))
+    return location, {name: getattr(tracker, name) for name in _MPI_KEYWORDS}

@@ -1,0 +1,104 @@
+"""The model that the options ask for: a new one, or the resumed one if they agree with it."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import eigenstream
+from eigenstream.io.source import Notify
+from eigenstream.runtime.options import MonitorOptions, RunOptions, TrackOptions
+from eigenstream.trackers.base import Tracker
+
+DEFAULT_METHOD = "streamingpca"
+DEFAULT_COMPONENTS = 5
+#: Keywords that govern what comes next, and so may change when a model is resumed.
+_ADJUSTABLE = {"forgetting_factor", "missing", "threshold", "smoothing", "memory", "relearn_after"}
+
+
+def new_tracker(options: TrackOptions, n_features: int) -> Any:
+    method = _method(options.method or DEFAULT_METHOD)
+    defaults = {"n_components": min(DEFAULT_COMPONENTS, n_features), "missing": "fill"}
+    tracker = method(**defaults | _tracker_parameters(options, method, random_state=0))
+    if isinstance(tracker.n_components, int) and tracker.n_components > n_features:
+        raise ValueError(
+            f"{tracker.n_components} components exceed the {n_features} channels of the input. "
+            f"Choose at most {n_features}, or make longer samples with `window`."
+        )
+    return tracker
+
+
+def resumed_tracker(options: TrackOptions, tracker: Any, notify: Notify) -> Any:
+    if not isinstance(tracker, Tracker):
+        raise ValueError(f"{options.model} holds a monitor. Resume it with monitor, not track.")
+    method = type(tracker)
+    if options.method and (asked := _method(options.method)) is not method:
+        raise _conflict(options, "method", method.__name__, asked.__name__)
+    if tracker.missing == "raise":  # a tracker's default, which would end a run at the first gap
+        tracker.missing = "fill"
+    return _agreeing(options, tracker, _tracker_parameters(options, method), notify)
+
+
+def choose_monitor(options: MonitorOptions, resumed: Any, notify: Notify) -> Any:
+    _check_keywords(eigenstream.Monitor, options.parameters)
+    if resumed is None:
+        return eigenstream.Monitor(**options.parameters)
+    if isinstance(resumed, Tracker):
+        raise ValueError(f"{options.model} holds a tracker. Resume it with track, not monitor.")
+    return _agreeing(options, resumed, options.parameters, notify)
+
+
+def _tracker_parameters(options: TrackOptions, method: Any, **defaults: Any) -> dict[str, Any]:
+    given = {**defaults, **options.parameters}
+    if "random_state" not in _keywords(method):
+        given.pop("random_state", None)
+    if options.minor and not _can_be_minor(method):
+        able = [name for name in eigenstream.METHODS if _can_be_minor(_method(name))]
+        raise ValueError(
+            f"{method.__name__} tracks only principal components. With `minor=True`, choose a "
+            f"`method` from: {', '.join(able)}."
+        )
+    if options.minor and "subspace" in _keywords(method):
+        given["subspace"] = "minor"
+    _check_keywords(method, given)
+    return given
+
+
+def _method(name: str) -> Any:
+    if name.lower() not in eigenstream.METHODS:
+        raise ValueError(
+            f"There is no `method` {name}. Choose from: {', '.join(eigenstream.METHODS)}."
+        )
+    return getattr(eigenstream, eigenstream.METHODS[name.lower()])
+
+
+def _can_be_minor(method: Any) -> bool:
+    return "subspace" in _keywords(method) or method().is_minor
+
+
+def _keywords(method: type) -> list[str]:
+    return list(inspect.signature(method).parameters)
+
+
+def _check_keywords(method: type, given: Mapping[str, Any]) -> None:
+    if unknown := [name for name in given if name not in _keywords(method)]:
+        raise ValueError(
+            f"{unknown[0]!r} is no keyword of {method.__name__}. Those are: "
+            f"{', '.join(_keywords(method))}."
+        )
+
+
+def _agreeing(options: RunOptions, model: Any, given: Mapping[str, Any], notify: Notify) -> Any:
+    for name, value in given.items():
+        if (saved := getattr(model, name)) != value:
+            if name not in _ADJUSTABLE:
+                raise _conflict(options, name, saved, value)
+            notify(f"{options.model} had {name}={saved}, and goes on with {value}.")
+            setattr(model, name, value)
+    return model
+
+
+def _conflict(options: RunOptions, name: str, saved: object, asked: object) -> ValueError:
+    return ValueError(
+        f"{options.model} was learnt with {name}={saved}, and the options ask for {asked}. Leave "
+        "that option out to carry on, or start again with `overwrite=True`."
+    )

@@ -1,0 +1,110 @@
+"""What a caller says about a run, and how it hears from one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from eigenstream.io import ReadOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What `track` and `monitor` both take.
+
+    Parameters
+    ----------
+    sources : sequence of str or path
+        Files or patterns, read as one stream; or "-" for standard input; or an MQTT topic's URL.
+    reading : io.ReadOptions
+        How to read them.
+    parameters : dict
+        The model's keywords. Any that is left out comes from a resumed model, or is the default.
+    window, hop : int
+        Make each sample of ``window`` rows, with a new one every ``hop``.
+    output : path
+        A table of each sample's scores; "-" is standard output.
+    timeline : bool
+        Whether a tracker's residual energy is kept in ``Outcome.history``, as a monitor's score is.
+    model : path
+        Where to save the model: every ``checkpoint_every`` seconds, when stopped, and at the end.
+    resume, overwrite : bool
+        Carry on from ``model``; or replace it, and any output.
+    """
+
+    sources: Sequence[str | Path]
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    window: int | None = None
+    hop: int | None = None
+    output: str | Path | None = None
+    timeline: bool = False
+    model: str | Path | None = None
+    checkpoint_every: float = 30.0
+    resume: bool = False
+    overwrite: bool = False
+
+    def outputs(self) -> dict[str, str | Path | None]:
+        return {"model": self.model, "output": self.output}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackOptions(RunOptions):
+    """The `RunOptions`, and those of a tracker.
+
+    Parameters
+    ----------
+    method : str
+        A key of ``eigenstream.METHODS``.
+    minor : bool
+        Track the directions of least variance.
+    filled : path
+        A table of the stream, with each gap filled from the rows before it.
+    engine : {"local", "dask", "mpi"}
+        Dask shares out many files, and MPI the columns of one. Neither can be stopped midway.
+    scheduler : str
+        The address of a Dask scheduler.
+    """
+
+    method: str | None = None
+    minor: bool = False
+    filled: str | Path | None = None
+    engine: str = "local"
+    scheduler: str | None = None
+
+    def outputs(self) -> dict[str, str | Path | None]:
+        return {**super().outputs(), "filled": self.filled}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitorOptions(RunOptions):
+    """The `RunOptions`, and ``publish``: the URL of an MQTT topic for the events."""
+
+    publish: str | None = None
+
+
+def _ignore(*arguments: Any) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hooks:
+    """How a run reports, and how it is stopped. The stream waits while a hook runs.
+
+    Parameters
+    ----------
+    notify : callable
+        Takes a sentence that should not wait for the end.
+    progress : callable
+        Takes the task's name, the share of it that is done (None if live), and the rows read.
+    on_event : callable
+        Takes each event of a monitor, as a dict that JSON can hold.
+    stop : threading.Event
+        Set it, from any thread, to end the run after the rows in hand.
+    """
+
+    notify: Callable[[str], None] = _ignore
+    progress: Callable[[str, float | None, int], None] = _ignore
+    on_event: Callable[[dict[str, Any]], None] = _ignore
+    stop: Event = field(default_factory=Event)

@@ -1,0 +1,140 @@
+"""A tracker's job: feeding it, and writing its scores and the filled stream."""
+
+from itertools import compress
+
+import numpy as np
+
+from eigenstream.io import open_sink
+from eigenstream.kernels.language import MAX_ENERGY
+from eigenstream.runtime import engines
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.history import History
+from eigenstream.runtime.models import new_tracker, resumed_tracker
+from eigenstream.runtime.options import Hooks, TrackOptions
+from eigenstream.runtime.outcome import Outcome
+from eigenstream.runtime.run import Run, open_run
+from eigenstream.trackers.base import Tracker
+from eigenstream.trackers.validation import SampleError
+
+
+def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
+    """Learn the sources with a tracker, until they end or ``hooks.stop`` is set.
+
+    Bad input raises ``ValueError`` or ``OSError``, and a stop that leaves no result raises
+    `StoppedError`. Under MPI so does every rank but the first.
+    """
+    if options.engine == "mpi":
+        tracker = engines.fit_with_mpi(options)
+    engines.check(options)
+    with open_run(options, hooks or Hooks()) as run:
+        if options.engine == "local":
+            run.feed(job := TrackerJob(options, run))
+            tracker = job.model
+        else:
+            if options.engine == "dask":
+                tracker = engines.fit_with_dask(options, run)
+            else:
+                run.account.merge(run.source.account)
+                run.account.rows = tracker.n_samples_seen_
+            run.checkpoint.save(tracker)
+        if not run.live and (options.output or options.timeline):
+            _score_files(options, run, tracker)
+        return run.outcome(tracker)
+
+
+class TrackerJob:
+    """Feeds a tracker, and writes what is wanted of each sample from before it was learnt."""
+
+    def __init__(self, options: TrackOptions, run: Run) -> None:
+        self._run = run
+        self._scores = self._filled = None
+        self._keeps_timeline = run.live and options.timeline
+        if run.checkpoint.resumed is None:
+            self.model = tracker = new_tracker(options, len(run.names))
+            run.position.unread = list(range(len(run.names)))
+        else:
+            self.model = tracker = resumed_tracker(
+                options, run.checkpoint.resumed, run.hooks.notify
+            )
+        if options.filled:
+            if tracker.is_minor or run.position.windower or tracker.missing != "fill":
+                raise ValueError(
+                    "`filled` needs principal components of whole rows, so it does not go with "
+                    "a minor subspace, `window` or `missing='skip'`."
+                )
+            self._filled = run.open_table(options.filled, run.columns)
+        if options.output and run.live:
+            if not isinstance(tracker.n_components, int):
+                raise ValueError(
+                    "With a share of the variance as `components`, the number of scores changes "
+                    "along a live stream. For `output`, choose a whole number."
+                )
+            self._scores = run.open_table(options.output, _score_names(tracker.n_components))
+
+    def learn(self, batch: Batch) -> None:
+        try:
+            self._learn(batch)
+        except SampleError as error:
+            source, row, column = self._run.source, error.row, error.column or 0
+            where = f"{source.name}, column {self._run.names[column]}"
+            problem = f"{batch.values[row, column]:.3g} is too large to learn"
+            if not source.live:
+                if self._run.position.windower is None:
+                    where += f", data row {self._run.rows_before + row + 1:,}"
+                raise ValueError(f"{where}: {problem}. Empty that cell, or rescale.") from error
+            self._run.hooks.notify(f"{where}: {problem}, so it counts as a gap.")
+            largest = (MAX_ENERGY.of(self.model.dtype_) / (2 * batch.values.shape[1])) ** 0.5
+            values = np.where(np.abs(batch.values) > largest, np.nan, batch.values)
+            self._learn(Batch(values, batch.times))
+
+    def _learn(self, batch: Batch) -> None:
+        tracker = self.model
+        if not tracker.is_started:
+            names = self._run.names
+            tracker.start(len(names), names if self._run.source.named else None, batch.values.dtype)
+        if not len(batch):
+            return
+        # Going row by row is slower, and `filled` alone needs it only where there are gaps.
+        by_row = self._scores or self._keeps_timeline
+        if not (by_row or (self._filled and np.isnan(batch.values).any())):
+            tracker.partial_fit(batch.values)
+            self._note_readings(batch.values)
+            if self._filled:
+                self._filled.write(batch.values, batch.times)
+            return
+        steps = tracker.fill_and_learn(batch.values, scores=self._scores is not None)
+        unread, is_unknown = self._note_readings(batch.values)
+        if self._filled:
+            gaps = np.isnan(batch.values)
+            gaps[:, unread] &= ~is_unknown
+            self._filled.write(np.where(gaps, steps.filled, batch.values), batch.times)
+        if self._scores and steps.scores is not None:
+            self._scores.write([*steps.scores.T, steps.residual_energy], batch.times)
+        if self._keeps_timeline:
+            self._run.position.history.timeline.add(steps.residual_energy, None, batch.time_of)
+
+    def _note_readings(self, values: np.ndarray) -> tuple[list[int], np.ndarray]:
+        """The channels that had no reading yet, and the rows in which they still have none."""
+        unread = self._run.position.unread
+        is_unknown = np.logical_and.accumulate(np.isnan(values[:, unread]), axis=0)
+        self._run.position.unread = list(compress(unread, is_unknown[-1]))
+        return unread, is_unknown
+
+
+def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> None:
+    """Apply the final model to every sample."""
+    run.position.history, table = History(), None
+    if options.output:
+        names = _score_names(tracker.n_components_)
+        sink = open_sink(options.output, names, time_name=run.time_name)
+        table = run.resources.enter_context(sink)
+    for batch in run.second_pass():
+        energy = tracker.residual_energy(batch.values)
+        if table is not None:
+            table.write([*tracker.transform(batch.values).T, energy], batch.times)
+        if options.timeline:
+            run.position.history.timeline.add(energy, None, batch.time_of)
+
+
+def _score_names(n_components: int) -> list[str]:
+    return [*(f"pc{number}" for number in range(1, n_components + 1)), "residual_energy"]
