@@ -1,8 +1,9 @@
 """The words that kernels are written in, each defined here as plain Python on one lane.
 
 A kernel is an annotated function that uses only these words, arithmetic, comparisons, ``len``,
-``min``, ``max``, ``abs``, ``for``, ``if`` and other kernels. ``native`` gives the words their
-meaning as vector code, and the exporter as C. Literals take the data's precision.
+``min``, ``max``, ``abs``, ``int``, ``for``, ``if`` and other kernels. ``native`` gives the words
+their meaning as vector code, and the exporter as C. Literals take the data's precision. An ``int``
+has 32 bits in C, and bit operators take only those that are not negative.
 """
 
 import math

@@ -28,6 +28,7 @@ class Variances(State):
 
     ramp: Real = setting()  # sample t counts (t/(t + ramp))², since a young basis scores badly
     keeps_covariance: bool = setting()
+    ignores_signs: bool = setting()  # `axes` stands still, as on a device
     weight: Total = stored()
     energy: Total = stored()
     residual: Total = stored()
@@ -86,8 +87,9 @@ def refresh(variances: Variances, count: Counter) -> None:
         covariance_row(variances, j, variances.settled[j])
         clear(variances.recent[j])
     variances.recent_weight = 0
-    align_axes(variances.settled, variances.axes, variances.images)
-    reorthogonalise(variances.reorth, variances.axes, 1)
+    if not variances.ignores_signs:
+        align_axes(variances.settled, variances.axes, variances.images)
+        reorthogonalise(variances.reorth, variances.axes, 1)
     variances.next_refresh = count + min(count // 2 + 1, REFRESH_SAMPLES * len(variances.axes))
 
 

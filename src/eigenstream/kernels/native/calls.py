@@ -29,6 +29,8 @@ def kinds_of(function: Kernel) -> tuple[list[Any], Any]:
 def _define_call(function: Kernel, *arguments: types.Type) -> Definition:
     kinds, result_kind = kinds_of(function)
     data = next((argument.data for argument in arguments if hasattr(argument, "data")), None)
+    if all(kind == "int" for kind in (*kinds, result_kind)):
+        data = "float64"  # whole numbers have no precision
     if data is None or len(kinds) != len(arguments):
         return None
     # Literals take the annotated type; all else keeps its own, be it real, complex or wide.

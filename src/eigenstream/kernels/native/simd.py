@@ -279,5 +279,12 @@ def _define_any_lane(condition: types.Type) -> Definition:
     return (types.boolean(condition), emit) if isinstance(condition, Mask) else None
 
 
+def _define_int(value: types.Type) -> Definition:
+    if not isinstance(value, Number):
+        return None
+    return types.int64(value), lambda _, builder, real: builder.fptosi(real, ir.IntType(64))
+
+
+primitive(int, Number, _define_int)
 primitive(language.where, types.Any, _define_where)
 primitive(language.any_lane, Mask, _define_any_lane)
