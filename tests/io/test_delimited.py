@@ -301,3 +301,11 @@ def test_a_label_like_a_comment_costs_no_row(tmp_path, separator):
 def test_a_row_of_whole_numbers_can_be_commented_out(tmp_path):
     table = read(tmp_path / "a.csv", "flow,level\n3,4\n#9,9\n1,7\n5,2\n")
     assert table.values.tolist() == [[3, 4], [1, 7], [5, 2]]
+
+
+@pytest.mark.parametrize(("ending", "flags"), [("\n", [False]), ("", [False, True])])
+def test_a_last_line_without_its_end_is_told_apart(tmp_path, ending, flags):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n3,4" + ending)
+    with open_source(tmp_path / "a.csv") as source:
+        for _ in range(2):
+            assert [source.is_unfinished for _ in source] == flags

@@ -48,13 +48,15 @@ class Source:
         Whether samples arrive over time and can be read only once.
     progress : float or None
         The share of a file that has been read.
+    is_unfinished : bool
+        Whether the latest block rests on a last line with no line end, which may yet grow.
     sample_rate : int or None
         Rows a second, for a recording.
     account : ReadReport
         What was left out, missing or malformed in the current pass.
     """
 
-    live = False
+    live = is_unfinished = False
     named = True
     sample_rate: int | None = None
     progress: float | None = 0.0

@@ -110,7 +110,7 @@ class DelimitedSource(TableSource):
         threads = min(pa.cpu_count(), _MAX_THREADS)
         parsed = map(self._parse, chunks) if self.live else map_ahead(self._parse, chunks, threads)
         for chunk, block, texts in parsed:
-            self.progress = chunk.progress
+            self.progress, self.is_unfinished = chunk.progress, chunk.text[-1:] not in b"\r\n"
             yield from self._finish(chunk, block, texts)
         self._check_malformed(
             "Give every row a cell for each column, and quote cells that hold the separator."
