@@ -8,7 +8,7 @@ has 32 bits in C, and bit operators take only those that are not negative.
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,9 @@ def kernel(function: Function) -> Function:
 
 
 def kind_of(annotation: Any) -> Any:
-    """An annotation's name, such as ``"Real"`` or ``"int"``, or the state class that it is."""
+    """An annotation's name, such as ``"Real"`` or ``"int"``, or its state class, or its items'."""
+    if get_origin(annotation) is list:
+        return get_args(annotation)[0]
     if hasattr(annotation, "__metadata__"):
         return annotation.__metadata__[0]
     return {int: "int", bool: "bool", None: "None"}.get(annotation, annotation)

@@ -17,7 +17,7 @@ ARRAY_KINDS = ("Vector", "RealVector", "Matrix", "RealMatrix")
 
 @dataclass
 class Field:
-    """One named part of a state: a number, an array or another state."""
+    """One named part of a state: a number, an array, another state or a list of them."""
 
     role: str  # "stored", "scratch" or "setting"
     shape: tuple[str, ...] = ()  # expressions in the state's sizes, such as "k + 1"
@@ -43,7 +43,10 @@ class Field:
 
 
 def stored(*shape: str, when: str | None = None) -> Any:
-    """Declare something learnt, which starts at zero and is saved; or a nested state."""
+    """Declare something learnt, which starts at zero and is saved; or a nested state.
+
+    With a size, ``list[Kind]`` declares that many nested states, which kernels index.
+    """
     return Field("stored", shape, when)
 
 
@@ -81,12 +84,12 @@ class State:
                 cls.n_words += 4 if field.kind in ARRAY_KINDS else 1
                 cls.setting_names |= field.setting_names()
 
-    def __init__(self, dtype: DTypeLike, **settings: float) -> None:
+    def __init__(self, dtype: DTypeLike, header: Any = None, /, **settings: float) -> None:
         if unknown := settings.keys() - self.setting_names:
             raise TypeError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}.")
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.settings = settings
-        self._header = np.zeros(self.n_words, np.int64)
+        self._header = np.zeros(self.n_words, np.int64) if header is None else header
         self.address: int = self._header.ctypes.data
         self.values = {name: self._allocate(field) for name, field in self.fields.items()}
 
@@ -99,10 +102,14 @@ class State:
         words = self._header[field.word :]
         real = np.finfo(self.dtype).dtype
         if isinstance(field.kind, type):
-            shared = field.setting_names() & self.settings.keys()
-            nested = field.kind(self.dtype, **{name: self.settings[name] for name in shared})
-            words[0] = nested.address
-            return nested
+            names = field.kind.setting_names & self.settings.keys()
+            shared = {name: self.settings[name] for name in names}
+            count = eval(field.shape[0], {}, self.settings) if field.shape else 1
+            # A list's headers lie side by side, so that indexing it is an addition.
+            headers = np.zeros((count, field.kind.n_words), np.int64)
+            nested = [field.kind(self.dtype, header, **shared) for header in headers]
+            words[0] = headers.ctypes.data
+            return nested if field.shape else nested[0]
         if field.kind not in ARRAY_KINDS:
             dtypes: dict[str, DTypeLike] = {"Real": real, "bool": bool}
             number = words[:1].view(dtypes.get(field.kind, np.int64))[:1]
@@ -121,6 +128,9 @@ class State:
         for name, value in self.values.items():
             if isinstance(value, State):
                 yield from value._stored(f"{prefix}{name}.")
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    yield from item._stored(f"{prefix}{name}.{index}.")
             elif self.fields[name].role == "stored" and value.size:
                 yield prefix + name, value
 

@@ -162,6 +162,13 @@ def _define_setitem(array: types.Type, index: types.Type, value: types.Type) -> 
     return (types.none(array, index, wide), store_lanes) if getattr(array, "padded", 0) else None
 
 
+def _define_item(states: StateType, index: types.Type) -> Definition:
+    def emit(context: Any, builder: Any, first: ir.Value, j: ir.Value) -> ir.Value:
+        return builder.gep(first, [builder.mul(j, WORD(states.declared.n_words))], inbounds=True)
+
+    return states(states, types.int64), emit
+
+
 def _define_len(array: types.Type) -> Definition:
     if not isinstance(array, Array):
         return None
@@ -207,6 +214,7 @@ def _next_lanes(context: Any, builder: Any, signature: Any, values: Any, result:
 for _holder in (Array, Registers):
     primitive(operator.getitem, _holder, _define_getitem)
     primitive(operator.setitem, _holder, _define_setitem)
+primitive(operator.getitem, StateType, _define_item)
 primitive(len, Array, _define_len)
 primitive(language.first_rows, Array, _define_first_rows)
 primitive(language.registers, types.Any, _define_registers)
