@@ -97,7 +97,7 @@ def publish_relatives() -> None:
     rows = []
     for label, (method, parameters) in RELATIVES.items():
         library = export.build(settings.Case(method, parameters, 0, 0, 0).tracker(), n_features=100)
-        cost = measure(library, settings.samples(100)[0])
+        cost = measure(library, settings.samples(100)[0], troubles=False)
         counts = f"{cost.mean_instructions:,}", f"{cost.worst_instructions:,}"
         rows.append([label, *counts, kb(cost.ram_bytes), kb(cost.flash_bytes)])
     publish(PAGE, "relatives", table(["Method", "Mean", "Worst", "RAM (kB)", "Flash (kB)"], rows))

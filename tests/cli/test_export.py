@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from eigenstream import PAST
+from eigenstream import PAST, export, load
 from eigenstream.datasets import make_spiked
+from eigenstream.export.targets.host import HostProgram
 from tests.programs import needs
 
 
@@ -80,3 +81,34 @@ def test_bad_input_exits_2_and_writes_nothing(run, models, tmp_path, options, me
 
 def test_it_needs_something_to_do(run):
     assert "--to FOLDER" in run("export", "-n", 3, "-k", 1).err
+
+
+def saved_on_device(model, X, **options):
+    with HostProgram(export.build(model, **options)) as c:
+        c.call("update", X)
+        return c.call("save")[1].tobytes()
+
+
+@needs("cc", "gcc")
+def test_import_gives_a_model_that_track_resumes(run, models, tmp_path):
+    X = np.loadtxt("log.csv", delimiter=",", skiprows=1)
+    (tmp_path / "state.bin").write_bytes(saved_on_device(load("pca.npz"), X, method="isvd"))
+    refused = run("import", "pca.npz", "state.bin", "--to", "new.npz")
+    assert (refused.status, "state.bin: The saved state is" in refused.err) == (2, True)
+    command = "import", "pca.npz", "state.bin", "--method", "isvd", "--to", "new.npz"
+    assert run(*command).out == "Wrote new.npz: ISVD, after 400 samples.\n"
+    assert "--overwrite" in run(*command).err
+    np.savetxt("more.csv", 2 * X[:50], delimiter=",", header="flow,speed,heat,load", comments="")
+    assert run("track", "more.csv", "--model", "new.npz", "--resume").status == 0
+    assert load("new.npz").n_samples_seen_ == 450
+
+
+@needs("arm-none-eabi-gcc", "gcc-arm-none-eabi")
+def test_a_windowed_model_exports_its_window_and_is_measured_on_a_file(run, models, tmp_path):
+    run("track", "log.csv", "-k", 2, "--window", 5, "--hop", 3, "--model", "windows.npz")
+    options = "--gain", "1,2,3,4", "--fill", "--data", "log.csv", "--voltage", 3.3, "--json"
+    [cost] = run("export", "windows.npz", "--to", "out", *options).json
+    assert (cost["n_samples"], cost["voltage"]) == (66, 3.3)
+    assert "gaps" in cost["worst_by_input"]
+    wanted = "_N_SIGNALS 4", "_WINDOW 5", "_HOP 3", "tracker_push_int16("
+    assert all(text in header(tmp_path, "tracker") for text in wanted)

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from eigenstream import export
+from eigenstream import PAST, export
 from eigenstream.datasets import make_spiked
 from eigenstream.export.targets.board import Board
-from eigenstream.export.targets.emulator import Emulator, measure
+from eigenstream.export.targets.emulator import measure
+from eigenstream.export.targets.host import HostProgram
+from eigenstream.export.targets.machine import Emulator
+from eigenstream.export.targets.toolchain import PROCESSORS
 from eigenstream.papers import microcontroller, settings
 from tests.programs import needs
 from tests.variants import VARIANTS
@@ -34,6 +37,31 @@ def test_a_cortex_m_follows_python(variant, processor, level):
     assert_allclose(found, tracker.partial_fit(X[30:]).residual_energy(X[:10]), rtol=5e-3)
 
 
+@needs("riscv64-unknown-elf-gcc", "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf")
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_every_processor_saves_the_same_bytes_and_follows_python(tracker, data, processor):
+    library = export.build(tracker)
+    device = Emulator(library, processor)
+    with HostProgram(library) as c:
+        assert device.call("save")[1].tobytes() == c.call("save")[1].tobytes()
+        c.call("update", data[300:400])
+        assert device.call("load", c.call("save")[1]) == (0,)
+    assert all(device.call("update", x) == (0,) for x in data[400:430])
+    expected = tracker.partial_fit(data[300:430]).residual_energy(data[:1])
+    assert_allclose(device.call("residual_energy", data[0]), expected, rtol=1e-3)
+
+
+def test_the_worst_update_is_sought_among_gaps_too(data):
+    library = export.build(PAST(3, missing="fill", random_state=0).fit(data))
+    cost = measure(library, data[:40])
+    assert cost.n_samples == 40
+    assert (
+        cost.worst_instructions
+        >= cost.worst_by_input["gaps"]
+        > 1.3 * cost.worst_by_input["samples"]
+    )
+
+
 def test_instructions_and_stack_are_counted_exactly(tracker):
     library = export.build(tracker)
     source = library.files["src/tracker.c"].replace("tracker_update(", "unused_update(")
@@ -42,6 +70,7 @@ def test_instructions_and_stack_are_counted_exactly(tracker):
         '"1: str r0, [sp]; nop.w; subs r0, #1; bne 1b; add sp, #400; bx lr");'
     )
     cost = measure(library)
+    assert measure(library, voltage=3.6).joules[0] == pytest.approx(2 * cost.joules[0])
     assert cost.mean_instructions == cost.worst_instructions == 4 + 50 * 4
     assert cost.stack_bytes == 400
     assert cost.ram_bytes == cost.state_bytes + 400
@@ -66,7 +95,7 @@ def test_an_update_stays_within_its_budget(label):
 
 @pytest.mark.parametrize("samples", [np.ones((3, 2)), np.ones((0, 8)), np.full((1, 8), np.nan)])
 def test_bad_samples_are_not_measured(tracker, samples):
-    with pytest.raises(ValueError, match=r"Give rows of 8|Sample 0"):
+    with pytest.raises(ValueError, match=r"Give rows of 8|Every sample"):
         measure(export.build(tracker), samples)
 
 

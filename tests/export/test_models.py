@@ -48,10 +48,22 @@ def test_a_float64_mean_keeps_its_digits(data):
 
 
 @needs("cc", "gcc")
-def test_a_model_that_fills_gaps_refuses_them_in_c(data):
+@pytest.mark.parametrize("kind", [PAST, ISVD, HFRANS])
+def test_a_model_that_fills_gaps_fills_them_in_c(data, kind):
+    data[::7, 2] = data[::3, 5] = data[400] = np.nan
+    tracker = kind(3, missing="fill", standardize=True, random_state=0).fit(data[:300])
+    with HostProgram(export.build(tracker), ["-Ofast"]) as c:
+        assert np.flatnonzero(c.call("update", data[300:])).tolist() == [100]
+        restored = export.restore(tracker, c.call("save")[1])
+    assert_allclose(restored.basis_, tracker.partial_fit(data[300:]).basis_, atol=1e-3)
+
+
+@needs("cc", "gcc")
+def test_any_other_says_that_it_refuses_them(data):
     data[::7, 2] = np.nan
-    library = export.build(PAST(3, missing="fill", random_state=0).fit(data))
-    assert not re.search("gaps|variances", library.files["src/tracker.h"])
+    library = export.build(PAST(3, missing="skip", random_state=0).fit(data))
+    assert "gap (NaN) is refused" in library.files["src/tracker.h"]
+    assert not re.search("tracker_gaps", library.files["src/tracker.h"])
     with HostProgram(library) as c:
         assert_array_equal(c.call("update", data), np.where(np.isnan(data[:, 2]), -1, 0))
 

@@ -29,6 +29,8 @@ class Toy(State):
     seen: Counter = stored()
     level: Real = stored()
     idle: Real = stored()
+    spare: Real = scratch()
+    note: Real = scratch()
     rows: Matrix = stored("n", "n")
     work: Vector = scratch("n")
 
@@ -58,6 +60,7 @@ def translate(tmp_path):
             nothing = SelfTest(np.ones((1, 4)), [0], [0], ["const float found = sample[0];"])
             entry = Entry("update", module.update, {"x": ("n",)})
             library = Library("toy", ["Toy."], state, [entry], {"n": "N_FEATURES"}, nothing)
+            assert library.files
         return library, module.update, state
 
     known = len(language.KERNELS)
@@ -108,6 +111,22 @@ SAME = {
         state.count = state.count % 4 + 1
         return project(first_rows(state.rows, state.count), x, state.work)
     """,
+    "bits": """
+        whole = int(100 * abs(x[0]))
+        return x[1] + ((whole ^ 5) & 60 | 1 << whole % 20) + (whole >> 2) - int(3 * x[2])
+    """,
+    "overwritten values": """
+        y = x[0]
+        z = bump(state)
+        for i in range(len(x) - 1 - 1):
+            y = x[i]
+            if y > 0:
+                break
+            y = x[i + 1]
+        z = y
+        z += state.level
+        return z
+    """,
     "functions": "return log(exp(x[0]) + power(abs2(x[1]), 0.3)) + sqrt(abs(rounded(x[2])))",
 }
 
@@ -132,6 +151,18 @@ def test_what_is_never_reached_is_left_out(translate):
     text = library.files["src/toy.h"] + library.files["src/toy.c"]
     assert not any(word in text for word in ("spare", "idle", "bump", "level", "rows"))
     assert "return x[0]; /* as it came */" in text
+
+
+def test_stores_that_nothing_reads_are_left_out(translate):
+    library, *_ = translate("""
+        y = x[3]
+        state.spare = x[2]
+        state.note = state.spare
+        y = x[0]
+        return y
+    """)
+    text = library.files["src/toy.h"] + library.files["src/toy.c"]
+    assert not any(word in text for word in ("spare", "note", "x[2]", "x[3]"))
 
 
 @pytest.mark.parametrize(

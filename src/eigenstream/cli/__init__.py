@@ -20,6 +20,7 @@ COMMANDS = [
     "track",
     "monitor",
     "export",
+    "import_",
     "network",
     "doa",
     "reproduce",
@@ -55,7 +56,7 @@ def build_app() -> Callable[..., object]:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+        app.command(name.rstrip("_"))(getattr(import_module(f"{__name__}.{name}"), name))
     group: Any = typer.main.get_command(app)
     for command in group.commands.values():
         FLAGS.update(*(option.opts + option.secondary_opts for option in command.params))

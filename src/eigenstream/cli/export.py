@@ -8,13 +8,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from eigenstream.cli import options
+from eigenstream.cli.exporting import DeviceModel, device_model
 from eigenstream.cli.messages import note, print_json
+from eigenstream.cli.options import count, text
 
-_INHERITED = ("n_components", "center", "standardize", "init")  # from a StreamingPCA
+MOST_MEASURED = 2000  # samples of --data, since the emulator is slow
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportRequest:
+class ExportRequest(DeviceModel):
     model: Annotated[
         Path | None,
         Argument(metavar="[MODEL]", help="A saved model. Without one, the tracker starts fresh."),
@@ -25,42 +27,20 @@ class ExportRequest:
         bool, Option("--measure", help="Count instructions, RAM and flash in an emulator.")
     ] = False
     processor: Annotated[
-        str, Option(metavar="NAME", help="Measure on cortex-m7 or cortex-m4f.")
+        str, Option(metavar="NAME", help="cortex-m0+, -m4f, -m7 or -m33; rv32imac or rv32imafc.")
     ] = "cortex-m7"
+    data: Annotated[str | None, text("FILE", "Measure on these readings.")] = None
+    voltage: Annotated[float, text("VOLTS", "The supply, for the estimate of energy.")] = 1.8
     json: options.Json = False
 
-    method: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="The tracker to start, fresh or from a StreamingPCA. [default: past]",
-        ),
+    window: Annotated[int | None, count("N", "Readings in a window. [default: the model's]")] = None
+    hop: Annotated[int | None, count("N", "Readings from one window to the next.")] = None
+    gain: Annotated[
+        str | None, text("NUMBERS", "Take an ADC's counts, each worth this; one, or one a signal.")
     ] = None
-    minor: Annotated[bool, Option("--minor", help="Track the directions of least variance.")] = (
-        False
+    offset: Annotated[str | None, text("NUMBERS", "The reading that a count of 0 stands for.")] = (
+        None
     )
-    half_life: options.HalfLife = None
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Set one of the method's own keywords."),
-    ] = None
-    features: Annotated[
-        int | None,
-        Option("-n", "--features", metavar="N", min=1, help="A fresh tracker's channels."),
-    ] = None
-    components: Annotated[
-        int | None, Option("-k", "--components", metavar="K", min=1, help="Its components.")
-    ] = None
-    standardize: Annotated[
-        bool | None,
-        Option("--standardize/--no-standardize", help="Whether it scales each channel."),
-    ] = None
-    center: Annotated[
-        bool | None, Option("--center/--no-center", help="Whether it centres. [default: center]")
-    ] = None
-    seed: Annotated[
-        int | None, Option(metavar="N", min=0, help="The seed of its random start. [default: 0]")
-    ] = None
 
 
 @options.takes(ExportRequest)
@@ -69,13 +49,21 @@ def export(request: ExportRequest) -> None:
     from eigenstream.export import build, names
     from eigenstream.export.targets import emulator, toolchain
 
-    if request.to is None and not request.measure:
+    measures = request.measure or request.data is not None
+    if request.to is None and not measures:
         raise ValueError("Give --to FOLDER to write the library, or --measure to see its cost.")
     names.check_name(request.name)
-    toolchain.processor_flags(request.processor)
-    library = build(_model(request), request.name, n_features=request.features)
+    toolchain.find_processor(request.processor)
+    model = device_model(request, request.model)
+    columns, window, hop = _columns_and_windows(request)
+    inputs: dict[str, Any] = {"window": window, "hop": hop, "n_features": request.features}
+    inputs |= {
+        "gain": _numbers("--gain", request.gain),
+        "offset": _numbers("--offset", request.offset),
+    }
+    library = build(model, request.name, **inputs)
     result: dict[str, Any] = {"name": request.name, "description": library.description[0]}
-    lines = [library.description[0]]
+    lines = [library.description[0], *library.description[2:]]
     if request.to is not None:
         with warnings.catch_warnings(record=True) as remarks:
             warnings.simplefilter("always")
@@ -84,73 +72,74 @@ def export(request: ExportRequest) -> None:
             note(str(remark.message))
         result["header"] = request.to / "src" / f"{request.name}.h"
         lines.append(f"Wrote the library. Start at {result['header']}.")
-    if request.measure:
-        cost = emulator.measure(library, processor=request.processor)
+    if measures:
+        samples = None if request.data is None else _read(request.data, columns, library)
+        cost = emulator.measure(library, samples, request.processor, voltage=request.voltage)
         result |= cost.as_dict()
-        lines += _describe(cost)
+        lines += _describe(
+            cost, "made-up samples" if samples is None else f"samples of {request.data}"
+        )
     if request.json:
         print_json(result)
     else:
         print("\n".join(lines))
 
 
-def _model(request: ExportRequest) -> Any:
-    import eigenstream
-    from eigenstream.export.tracker import warm_start
+def _columns_and_windows(request: ExportRequest) -> tuple[list[str] | None, int, int | None]:
+    """The columns that a command trained the model on, and the window and hop."""
+    from eigenstream.modelfile import read_metadata
+    from eigenstream.runtime.checkpoint import Position
 
-    if request.model is None:
-        if request.features is None or request.components is None:
-            raise ValueError("Give a saved model, or -n and -k for a fresh tracker.")
-        return _new_tracker(request, request.features)
-    model = eigenstream.load(request.model)
-    fixed: dict[str, Any] = {"-k": request.components, "--seed": request.seed}
-    fixed |= {"--center": request.center, "--standardize": request.standardize}
-    is_start = isinstance(model, eigenstream.StreamingPCA)
-    keywords = [text.partition("=")[0].replace("-", "_") for text in request.settings or ()]
-    fixed |= {f"--set {word}": True for word in keywords if word in _INHERITED}
-    if not is_start:
-        agrees = (request.method or "").lower() == type(model).__name__.lower()
-        fixed |= {"--method": None if agrees else request.method, "--minor": request.minor or None}
-        fixed |= {"--half-life": request.half_life, "--set": request.settings or None}
-    if given := [option for option, value in fixed.items() if value is not None]:
-        raise ValueError(
-            f"{request.model} holds a {type(model).__name__}, which already settles "
-            f"{' and '.join(given)}. Leave that out, or train again with it."
-        )
-    if not is_start:
-        return model
-    tracker = _new_tracker(request, model.n_features_in_)
-    is_told = request.half_life or "forgetting_factor" in keywords
-    return warm_start(model, tracker, tracker.forgetting_factor if is_told else None)
+    saved = read_metadata(request.model).get("position") if request.model else None
+    if saved is None:
+        return None, request.window or 1, request.hop
+    position = Position.from_json(saved)
+    window, hop = (position.windower.window, position.windower.hop) if position.windower else (1, 1)
+    if request.window not in (None, window):
+        raise ValueError(f"{request.model} has windows of {window}. Leave --window out.")
+    return position.columns, window, request.hop or hop
 
 
-def _new_tracker(request: ExportRequest, n_features: int) -> Any:
-    """The tracker that `track` would make from the same options."""
-    from eigenstream.export.tracker import DEFAULT_METHOD, method_class
-    from eigenstream.runtime import TrackOptions
-    from eigenstream.runtime.models import new_tracker
-
-    method = method_class(request.method or DEFAULT_METHOD).__name__
-    if (request.components or 0) > n_features:
-        raise ValueError(f"-k {request.components} exceeds -n {n_features}. Choose at most that.")
-    parameters = options.tracker_parameters(request)
-    choice = TrackOptions(sources=[], method=method, minor=request.minor, parameters=parameters)
-    return new_tracker(choice, n_features)
+def _numbers(option: str, given: str | None) -> list[float] | None:
+    try:
+        return None if given is None else [float(part) for part in given.split(",")]
+    except ValueError:
+        raise ValueError(f"{option} {given} is not numbers, separated by commas.") from None
 
 
-def _describe(cost: Any) -> list[str]:
+def _read(path: str, columns: list[str] | None, library: Any) -> Any:
+    """A file's first samples."""
+    import numpy as np
+
+    from eigenstream.io import ReadOptions, open_source
+    from eigenstream.windows import Windower
+
+    windower, rows = Windower(library.inputs.window, library.inputs.hop), list[Any]()
+    named = None if library.inputs.has_windows else list(library.channels) or None
+    with open_source(path, ReadOptions(expected=columns or named)) as source:
+        for block in source:
+            for start in range(0, len(block.values), MOST_MEASURED):
+                rows += list(windower.push(block.values[start : start + MOST_MEASURED]))
+                if len(rows) >= MOST_MEASURED:
+                    return np.array(rows[:MOST_MEASURED])
+    return np.array(rows)
+
+
+def _describe(cost: Any, samples: str) -> list[str]:
     def span(values: tuple[float, ...]) -> str:
         return " to ".join(f"{1e6 * value:,.{2 if value < 1e-5 else 0}f}" for value in values)
 
     lines = [
-        f"Counted on an emulated {cost.processor} at -Ofast, on {cost.n_samples} made-up samples:",
+        f"Counted on an emulated {cost.processor} at -Ofast, on {cost.n_samples:,} {samples}:",
         f"  instructions per update  {cost.mean_instructions:,} mean, "
         f"{cost.worst_instructions:,} worst",
+        *(f"    worst on {name:<18}{most:,}" for name, most in cost.worst_by_input.items()),
         f"  RAM                      {cost.ram_bytes:,} bytes, {cost.stack_bytes:,} of them stack",
         f"  flash                    {cost.flash_bytes:,} bytes",
+        f"  saved state              {cost.saved_bytes:,} bytes",
     ]
     estimates = [
-        "Estimated for an STM32H743 at 480 MHz, not measured on hardware:",
+        f"Estimated for an STM32H743 at 480 MHz and {cost.voltage:g} V, not measured on hardware:",
         f"  time per update          {span(cost.seconds)} us",
         f"  energy per update        {span(cost.joules)} uJ, or "
         f"{span(cost.joules_with_peripherals)} with all peripherals",

@@ -1,16 +1,21 @@
 """Export a model as a C library that keeps learning on a microcontroller."""
 
 import sys
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from numpy.typing import ArrayLike
+
+from eigenstream.export import image
+from eigenstream.export.inputs import Inputs
 from eigenstream.export.library import Library
 from eigenstream.export.monitor import monitor_library
 from eigenstream.export.targets import board, emulator, host
-from eigenstream.export.tracker import tracker_library
+from eigenstream.export.tracker import per_sample, tracker_library
 from eigenstream.monitoring import Monitor
 
-__all__ = ["Library", "board", "build", "emulator", "host", "to_c"]
+__all__ = ["Library", "board", "build", "emulator", "host", "restore", "to_c"]
 
 # The targets' public names are `eigenstream.export.host` and the like.
 for _target in (board, emulator, host):
@@ -18,40 +23,70 @@ for _target in (board, emulator, host):
 
 
 def build(
-    model: Any, name: str = "tracker", *, method: str | None = None, n_features: int | None = None
-) -> Library:
-    """Generate the library that ``to_c`` writes, in memory."""
-    if isinstance(model, Monitor):
-        return monitor_library(model, name, method, n_features)
-    return tracker_library(model, name, method, n_features)
-
-
-def to_c(
     model: Any,
-    directory: str | PathLike[str],
     name: str = "tracker",
     *,
     method: str | None = None,
     n_features: int | None = None,
+    window: int = 1,
+    hop: int | None = None,
+    gain: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
 ) -> Library:
-    """Write a self-contained C99 library, in float32, that goes on from where ``model`` is.
-
-    The folder gets ``src/NAME.h`` and ``src/NAME.c``, a self-test, and the files that CMake,
-    Arduino and PlatformIO look for. The model is not changed, nor is any file that an export did
-    not write.
+    """Generate the library that ``to_c`` writes, in memory.
 
     Parameters
     ----------
     model : a per-sample tracker, a ``StreamingPCA`` or a ``Monitor``, for real data
-    directory : path
-        Made if it does not exist.
     name : str
         The prefix of every C name: letters, digits and single underscores.
     method : str or None
         The tracker that a ``StreamingPCA`` warm-starts, such as ``"isvd"``. None means PAST.
     n_features : int or None
         The number of channels, for a tracker that has seen no data.
+    window, hop : int
+        As for the ``Windower`` that made the model's samples. They add ``NAME_push``.
+    gain, offset : a number, or one for each signal
+        What an ADC's count stands for. Either adds a function that takes ``int16_t``.
     """
-    library = build(model, name, method=method, n_features=n_features)
+    if isinstance(model, Monitor):
+        library = monitor_library(model, name, method, n_features)
+    else:
+        model = per_sample(model, method, n_features)
+        library = tracker_library(model, name)
+    inputs = Inputs.checked(library.n_features, window, hop, gain, offset)
+    library = replace(library, identity=image.identity_of(model), inputs=inputs)
+    _ = library.files  # any error is raised now
+    return library
+
+
+def restore(
+    model: Any, saved_bytes: bytes, *, method: str | None = None, n_features: int | None = None
+) -> Any:
+    """A copy of the exported model, with what the device had learnt when ``NAME_save`` ran.
+
+    ``model``, ``method`` and ``n_features`` are as they were for the export, so a ``StreamingPCA``
+    gives the tracker that it started. Bytes after the image, as in a page of flash, are ignored.
+    A damaged image, or one of another model, raises ``ValueError``.
+    """
+    if not isinstance(model, Monitor):
+        model = per_sample(model, method, n_features)
+    saved = model.to_saved()
+    saved.arrays |= image.read(bytes(saved_bytes), image.identity_of(model), saved.arrays)
+    if "n_samples_seen_" in saved.details:  # a monitor keeps its count beside its state
+        saved.details["n_samples_seen_"] = int(saved.arrays["seen"])
+    return type(model).from_saved(saved)
+
+
+def to_c(
+    model: Any, directory: str | PathLike[str], name: str = "tracker", **options: Any
+) -> Library:
+    """Write a self-contained C99 library, in float32, that goes on from where ``model`` is.
+
+    The folder gets ``src/NAME.h`` and ``src/NAME.c``, a self-test, and the files that CMake,
+    ESP-IDF, Arduino and PlatformIO look for. It is made if it does not exist. The model is not
+    changed, nor is any file that an export did not write. The options are those of ``build``.
+    """
+    library = build(model, name, **options)
     library.write(directory)
     return library

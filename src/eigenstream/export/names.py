@@ -31,6 +31,6 @@ def check_name(name: str) -> None:
 
 
 def comment_text(text: str) -> str:
-    """Text that cannot end a comment, splice, hide or reorder lines, or form a trigraph."""
-    visible = "".join(c if c.isprintable() and c != "\\" else f"<U+{ord(c):04X}>" for c in text)
+    """ASCII that cannot end a comment, splice, hide or reorder lines, or form a trigraph."""
+    visible = "".join(c if " " <= c <= "~" and c != "\\" else f"<U+{ord(c):04X}>" for c in text)
     return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", visible)

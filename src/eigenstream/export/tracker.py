@@ -9,7 +9,6 @@ from sklearn.base import clone
 import eigenstream
 from eigenstream.export import precision, samples
 from eigenstream.export.library import Library, check_size
-from eigenstream.export.names import check_name
 from eigenstream.export.translator.unit import Entry
 from eigenstream.kernels import driver, readout
 from eigenstream.kernels.language import MAX_ENERGY, MIN_ENERGY
@@ -64,12 +63,10 @@ def warm_start(model: StreamingPCA, tracker: Any, forgetting_factor: float | Non
     return tracker.start_from(model)
 
 
-def tracker_library(model: Any, name: str, method: str | None, n_features: int | None) -> Library:
-    check_name(name)
-    tracker = _in_single_precision(_per_sample(model, method, n_features))
-    state = precision.in_single_precision(
-        tracker.state, tracks_variances=False, keeps_covariance=False
-    )
+def tracker_library(tracker: Any, name: str) -> Library:
+    """The library for what ``per_sample`` gave."""
+    tracker = in_single_precision(tracker)
+    state = precision.in_single_precision(tracker.state, ignores_signs=True)
     is_complement = bool(state.settings.get("complement"))
     return Library(
         name,
@@ -84,7 +81,7 @@ def tracker_library(model: Any, name: str, method: str | None, n_features: int |
     )
 
 
-def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
+def per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
     """A per-sample tracker that has a state, and is not the caller's object."""
     if not isinstance(model, PerSampleTracker | StreamingPCA):
         raise ValueError(
@@ -111,8 +108,8 @@ def _per_sample(model: Any, method: str | None, n_features: int | None) -> Any:
     return tracker if tracker.is_started else tracker.start(n, dtype=dtype)
 
 
-def _in_single_precision(tracker: Any) -> Any:
-    """The tracker as C will run it: in float32, and refusing gaps."""
+def in_single_precision(tracker: Any) -> Any:
+    """The tracker as C will run it: in float32, and refusing the gaps that it does not fill."""
     state, n = tracker.state, tracker.n_features_in_
     check_size(sum(array.size for array in state.arrays().values()))
     offset = float(np.square(tracker.mean_).sum())
@@ -127,7 +124,7 @@ def _in_single_precision(tracker: Any) -> Any:
             + precision.REMEDY
         )
     precision.check_range("settings", {key: np.asarray(x) for key, x in state.settings.items()})
-    single = clone(tracker).set_params(dtype=np.float32, missing="raise")
+    single = clone(tracker).set_params(dtype=np.float32)
     single.start(n, getattr(tracker, "feature_names_in_", None))
     precision.carry_over(state, single.state)
     return single
@@ -142,6 +139,9 @@ def _description(tracker: Any, is_complement: bool) -> list[str]:
         f"after {tracker.n_samples_seen_} samples.",
         ", ".join(f"{key}={value}" for key, value in parameters if key not in left_out) + ".",
     ]
+    lines.append(
+        f"A sample with a gap (NaN) is {'filled' if tracker.missing == 'fill' else 'refused'}."
+    )
     if is_complement:
         lines.append("The basis holds the directions that the minor subspace lacks.")
     return lines

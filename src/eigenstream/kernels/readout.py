@@ -4,7 +4,15 @@ In Python, NumPy applies a model to many rows at once. So these kernels are only
 and may ask ``isinstance`` of a state, which the translator settles.
 """
 
-from eigenstream.kernels.driver import ACCEPTED, NOT_FINITE, Subspace, absorb, is_refused, prepare
+from eigenstream.kernels.driver import (
+    ACCEPTED,
+    NOT_FINITE,
+    Subspace,
+    absorb,
+    is_refused,
+    learn,
+    prepare,
+)
 from eigenstream.kernels.language import (
     EPSILON,
     MAX_ENERGY,
@@ -38,8 +46,10 @@ def energy_of(vector: Vector) -> Real:
 @kernel
 def update(state: Subspace, sample: Vector) -> int:
     """Learn one sample. One that is not finite, or whose energy (the sum of its squares) is above
-    1e30, is refused and leaves every byte of the state unchanged.
+    1e30, is refused and changes nothing. A model that fills gaps takes NaN as one, unless all are.
     """
+    if state.fills_gaps:
+        return learn(state, sample)
     energy = energy_of(sample)
     if is_refused(energy):
         return NOT_FINITE

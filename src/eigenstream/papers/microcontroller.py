@@ -50,7 +50,9 @@ def cost(
 ) -> DeviceCost:
     """What an update costs on a Cortex-M7, over the first samples from a random start."""
     library = export.build(case.tracker(n_features, **changes), n_features=n_features)
-    return measure(library, samples(n_samples, n_features)[0], optimisation=optimisation)
+    return measure(
+        library, samples(n_samples, n_features)[0], optimisation=optimisation, troubles=False
+    )
 
 
 def figure_6(

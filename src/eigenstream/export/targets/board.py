@@ -35,7 +35,7 @@ class Board(Child):
                 r"\b(tracker|TRACKER)(?=[_.])", lambda old: names[old[0]], file.read_text()
             )
             (folder / file.name).write_text(text)
-        flags = [*toolchain.processor_flags("cortex-m7"), "-Ofast", *toolchain.BARE_METAL]
+        flags = [*toolchain.PROCESSORS["cortex-m7"].flags, "-Ofast"]
         sources = ["main.c", "startup.c", f"src/{name}.c", f"src/{name}_self_test.c"]
         image = toolchain.compile_c(
             toolchain.ARM_COMPILER, folder, [*flags, "-Tan500.ld", *sources]

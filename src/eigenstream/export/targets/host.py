@@ -37,15 +37,16 @@ class HostProgram(Child):
 
         Gives the result, if there is one, and the arrays that it writes: alone, or as a tuple.
         """
-        functions = self._library.unit.public
+        functions = self._library.functions
         function = functions[name]
-        shapes = [array.shape for array in function.arguments if not array.is_output]
-        tables = [np.asarray(table, np.float32) for table in inputs]
-        if [table.shape[1:] for table in tables] != shapes:
+        wanted = [array for array in function.arguments if not array.is_output]
+        shapes = [array.shape for array in wanted]
+        if [np.shape(table)[1:] for table in inputs] != shapes:
             raise ValueError(f"{function.name} takes rows of shape {', '.join(map(str, shapes))}.")
+        tables = [np.ascontiguousarray(x, a.dtype) for x, a in zip(inputs, wanted, strict=True)]
         count = len(tables[0]) if tables else 1
-        sent = [np.hstack(tables).ravel().data] if tables else []
-        outputs = [(a.name + "_", "f4", a.shape) for a in function.arguments if a.is_output]
+        sent = [np.hstack([table.view(np.uint8) for table in tables]).tobytes()] if tables else []
+        outputs = [(a.name + "_", a.dtype, a.shape) for a in function.arguments if a.is_output]
         record = np.dtype([("result", "f8"), *outputs])
         request = _request(list(functions).index(name), count)
         answers = np.frombuffer(self._ask(count * record.itemsize, request, *sent), record)

@@ -1,6 +1,8 @@
 """A C function's statements: dropping the dead ones, placing declarations, and printing."""
 
+import re
 import textwrap
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +11,10 @@ from eigenstream.export.translator.terms import Term, Uses, Variable
 
 INDENT = "    "
 WIDTH = 100
+
+# Some compilers and editors take only ASCII.
+_SIGNS = {"‖": "||", "−": "-", "–": "-", "·": "*", "×": "x", "←": "<-", "→": "->", "√": "sqrt "}
+_SIGNS |= {"±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "½": "1/2", "Σ": "sum ", "°": " deg"}
 
 
 @dataclass(eq=False)
@@ -43,7 +49,7 @@ def leaves(block: list[Statement]) -> bool:
 
 
 def prune(block: list[Statement]) -> list[Statement]:
-    """Drop locals that are never read, and the branches and loops which that leaves empty."""
+    """Drop values that are never read, and the branches and loops which that leaves empty."""
     while True:
         size = len(list(walk(block)))
         before = uses_of(block)
@@ -53,21 +59,60 @@ def prune(block: list[Statement]) -> list[Statement]:
 
 
 def _living(block: list[Statement], read: Uses) -> Iterator[Statement]:
-    for line in block:
+    for place, line in enumerate(block):
         if line.body is not None:
             line.body, line.otherwise = (
                 list(_living(b, read)) for b in (line.body, line.otherwise)
             )
             dead = not (line.body or line.otherwise or line.term.writes)
-        elif (dead := line.target is not None and line.target not in read) and line.term.writes:
-            line.pattern, line.target, dead = "(void)({});", None, False
+        else:
+            local = line.target
+            dead = local is not None and (local not in read or _is_lost(local, block[place + 1 :]))
+            if dead and line.term.writes:
+                line.pattern, line.target, dead = "(void)({});", None, False
         if not dead:
             yield line
 
 
+def _is_lost(local: Variable, later: list[Statement]) -> bool:
+    """Whether these statements overwrite a local, or return, before anything can read it."""
+    for line in later:
+        if any(local in s.term.uses or s.pattern in ("break;", "continue;") for s in walk([line])):
+            return False
+        if line.target is local:
+            return line.pattern == f"{local.name} = {{}};"
+        if line.leaves:
+            return True
+    return False
+
+
+def in_ascii(text: str) -> str:
+    """Spell out a formula: ``β‖y‖²`` becomes ``beta||y||^2``."""
+
+    def spell(found: re.Match[str]) -> str:
+        sign, before, after = found[0], text[: found.start()][-1:], text[found.end() :][:1]
+        if sign in _SIGNS:
+            return _SIGNS[sign].rstrip() if after == "(" else _SIGNS[sign]
+        if _is_raised(sign):
+            plain = unicodedata.normalize("NFKC", sign).replace("−", "-")
+            return "^" * (not _is_raised(before)) + plain + " " * _is_letter(after)
+        word = unicodedata.name(sign, "?").split()[-1].lower().replace("lamda", "lambda")
+        return " " * (before.isascii() and before.isalpha()) + word + " " * _is_letter(after)
+
+    return re.sub(r"\*(?=/)|/(?=\*)", r"\g<0> ", re.sub(r"[^\x00-\x7f]", spell, text))
+
+
+def _is_raised(sign: str) -> bool:
+    return bool(sign) and unicodedata.decomposition(sign).startswith("<super>")
+
+
+def _is_letter(sign: str) -> bool:
+    return sign.isalpha() and not _is_raised(sign)
+
+
 def comment(text: str, opening: str = "/*") -> list[str]:
     """Trusted text as a block comment."""
-    lines = text.replace("``", "`").splitlines()
+    lines = in_ascii(text.replace("``", "`")).splitlines()
     lines = [f"{' *' if i else opening} {line}".rstrip() for i, line in enumerate(lines)]
     return [*lines, " */"] if len(lines) > 1 else [line + " */" for line in lines]
 

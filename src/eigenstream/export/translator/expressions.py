@@ -150,7 +150,7 @@ class Expressions:
             raise Refused(f"{ast.unparse(node.func)} is neither a kernel nor a word for a value")
         arguments = self.arguments(node)
         try:
-            inspect.signature(WORDS[callee] if inspect.isbuiltin(callee) else callee).bind(
+            inspect.signature(callee if inspect.isfunction(callee) else WORDS[callee]).bind(
                 *arguments
             )
         except TypeError as error:

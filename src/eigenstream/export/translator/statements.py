@@ -157,6 +157,11 @@ class Statements(Expressions):
         place, parent = self.number(target), self.value(target.value)
         if not place.reads or isinstance(parent, Term):
             raise Refused(f"{ast.unparse(target)} is a setting, which kernels only read")
+        if isinstance(target, ast.Attribute) and isinstance(parent, Struct):
+            field = type(parent.state), target.attr
+            if field in self.symbols.unread:
+                return [Statement("(void)({});", value)] if value.writes else []
+            place = replace(place, uses=place.uses - {field} | {terms.Written(field)})
         parent.owner.mark_written()
         if isinstance(target, ast.Subscript):  # refuses an index that the value's call may change
             terms.compose("", "None", 0, self.number(target.slice), value)

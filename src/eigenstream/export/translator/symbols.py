@@ -28,6 +28,7 @@ class Symbols:
         self.prefix = prefix
         self.state = state
         self.constants: dict[str, NamedConstant] = {}
+        self.unread: set[tuple[type, str]] = set()  # scratch numbers, which need not be assigned
 
     def type_name(self, state: State) -> str:
         words = re.sub(r"(?<=.)(?=[A-Z])", "_", type(state).__name__).lower()

@@ -32,6 +32,13 @@ _OPERATORS: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {
 Uses = frozenset[Hashable]  # the variables, constants, fields, helpers and functions in a text
 
 
+@dataclass(frozen=True)
+class Written:
+    """Among a text's uses: a field that it assigns. One that it reads is (state class, name)."""
+
+    field: tuple[type, str]
+
+
 def number_kind(kind: Any) -> Any:
     """The kind of number that an annotation is on one lane of real data."""
     return {"Scalar": "Real", "Lanes": "Real", "Fixed": "int"}.get(kind, kind)
@@ -50,6 +57,7 @@ class Term:
     fixed: bool = False  # loops up to it are unrolled
     reads: bool = False  # memory
     writes: bool = False
+    as_sum: "tuple[Term, int] | None" = None  # for a size such as K + 1: K and 1
 
     def within(self, precedence: int) -> str:
         """The text as an operand of something that binds this tightly."""
@@ -183,7 +191,7 @@ def convert(term: Term, kind: str) -> Term:
     if kind == "Counter":
         return replace(term, kind=kind)
     text = f"({C_TYPES[kind]}){term.within(UNARY)}"
-    return replace(term, text=text, kind=kind, precedence=UNARY, most=None)
+    return replace(term, text=text, kind=kind, precedence=UNARY, most=None, as_sum=None)
 
 
 def binary(symbol: str, left: Term, right: Term, least_kind: str = "int") -> Term:
@@ -202,7 +210,10 @@ def binary(symbol: str, left: Term, right: Term, least_kind: str = "int") -> Ter
     if kind == "Real" or not known:
         return result
     exact = literal(evaluate(left.value, right.value))
-    return replace(result, value=exact.value, most=exact.most) if result.uses else exact
+    as_sum = (left, right.value) if symbol == "+" and right.is_literal else None
+    return (
+        replace(result, value=exact.value, most=exact.most, as_sum=as_sum) if result.uses else exact
+    )
 
 
 def _simplify(symbol: str, left: Term, right: Term) -> Term | None:
@@ -211,6 +222,9 @@ def _simplify(symbol: str, left: Term, right: Term) -> Term | None:
         return None
     if symbol in "+-" and right.text == "0":
         return left
+    if symbol in "+-" and left.as_sum and right.is_literal:
+        size, extra = left.as_sum[0], _OPERATORS[symbol][1](left.as_sum[1], right.value)
+        return binary("+" if extra >= 0 else "-", size, literal(abs(extra)))
     if symbol == "+" and left.text == "0":
         return right
     if symbol == "*" and left.text == "0":

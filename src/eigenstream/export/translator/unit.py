@@ -31,6 +31,7 @@ class Entry:
     kernel: Any
     shapes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     statuses: Mapping[int, str] | None = None
+    is_static: bool = False  # only a template's function calls it
 
 
 @dataclass
@@ -40,6 +41,11 @@ class Argument:
     name: str
     shape: tuple[int, ...]
     is_output: bool
+    dtype: str = "float32"
+
+    @property
+    def c_type(self) -> str:
+        return "float" if self.dtype == "float32" else f"{self.dtype}_t"
 
     @property
     def size(self) -> int:
@@ -53,23 +59,40 @@ class Public:
     name: str
     result: str
     arguments: list[Argument]
-    prototype: str
-    comment: str
+    prototype: str = ""
+    comment: str = ""
+
+
+@dataclass
+class StoredMember:
+    """Something learnt: its name in the Python state's arrays, and its place in the C struct."""
+
+    name: str
+    member: str
+    c_type: str
+    values: Any
 
 
 class Unit:
     """The C for some entries on a float32 state, whose values ``PREFIX_init`` restores.
 
     ``sizes`` names the state's sizes in the header: ``{"n": "N_FEATURES"}`` gives the macro
-    ``PREFIX_N_FEATURES``.
+    ``PREFIX_N_FEATURES``. ``members`` are further lines for the struct, among them ``layout``,
+    which every public function checks. ``reserved`` names the templates' own functions.
     """
 
     def __init__(
-        self, prefix: str, state: State, entries: Sequence[Entry], sizes: Mapping[str, str]
+        self,
+        prefix: str,
+        state: State,
+        entries: Sequence[Entry],
+        sizes: Mapping[str, str],
+        members: Sequence[str],
+        reserved: Sequence[str],
     ) -> None:
         self._symbols = Symbols(prefix, state)
-        self._program = Program(self._symbols)
-        self._prefix = prefix
+        self._prefix, self._members, self._entries = prefix, members, entries
+        self._reserved = {f"{prefix}_{name}" for name in reserved}
         self._macros = {
             self._symbols.size(size).text: f"{prefix.upper()}_{name}"
             for size, name in sizes.items()
@@ -81,26 +104,38 @@ class Unit:
             for value, name in (entry.statuses or {}).items()
         }
         self.public: dict[str, Public] = {}
-        published = [self._publish(entry) for entry in entries]
-
-        self._reached: dict[Hashable, None] = {}  # each after all that it needs
-        for function in published:
-            self._reach(function.uses)
+        published = self._translate()
         self.structs = list(dict.fromkeys(self._structs(state)))
+        self.stored = list(self._stored(state, "", "state->"))
         self.initial_values: list[str] = []
-        self.initialisation = _text(INDENT + line for line in self._initialise(state, "state->"))
+        self.initialisation = _text(INDENT + line for line in self._initialise())
         self.constants = _text(self._constants())
         self.helpers = [used.text for used in self._reached if isinstance(used, Helper)]
         self.functions = self._functions(published)
 
-    def _publish(self, entry: Entry) -> Function:
+    def _translate(self) -> list[Function]:
+        """Translate the entries, and again as long as that shows working space to be unread."""
+        while True:
+            program = Program(self._symbols)
+            published = [self._publish(program, entry) for entry in self._entries]
+            self._reached: dict[Hashable, None] = {}  # each after all that it needs
+            for function in published:
+                self._reach(function.uses)
+            written = {used.field for used in self._reached if isinstance(used, terms.Written)}
+            unread = {key for key in written if key not in self._reached and _is_scratch(*key)}
+            if not unread:
+                self._reached |= dict.fromkeys(written)
+                return published
+            self._symbols.unread |= unread
+
+    def _publish(self, program: Program, entry: Entry) -> Function:
         symbols, owner = self._symbols, Variable("", "")
         names = list(kinds_of(entry.kernel)[0])
         shapes = [tuple(map(symbols.size, entry.shapes[name])) for name in names[1:]]
         given: list[Value] = [Struct("", symbols.state, owner, frozenset())]
         given += [ArrayTerm("", shape, owner, frozenset()) for shape in shapes]
         try:
-            function = self._program.specialise(entry.kernel, given)
+            function = program.specialise(entry.kernel, given)
         except Refused as reason:
             code = entry.kernel.__code__
             raise TranslationError(
@@ -121,7 +156,9 @@ class Unit:
                 if line.pattern == "return {};":
                     line.term = self._status(line.term, entry.statuses)
         name = f"{self._prefix}_{entry.name}"
-        prototype = _text([f"{result} {name}({', '.join(declarations)})"])
+        prototype = _text(
+            ["static " * entry.is_static + f"{result} {name}({', '.join(declarations)})"]
+        )
         doc = _text(comment(inspect.getdoc(entry.kernel) or "", "/**"))
         self.public[entry.name] = Public(name, function.result, arguments, prototype, doc)
         return function
@@ -169,26 +206,30 @@ class Unit:
             if declared.role == "scratch" and not in_scratch:
                 lines, in_scratch = [*lines, "/* Working space. */"], True
             lines += with_comment(member, field_comment(type(state), name))
-        summary = "All that is learnt. It holds no pointers, so it may be copied or stored."
-        if state is not self._symbols.state:
-            summary = (inspect.getdoc(type(state)) or "").partition("\n")[0]
+        summary = (inspect.getdoc(type(state)) or "").partition("\n")[0]
+        if state is self._symbols.state:
+            summary = "All that is learnt, and working space. It holds no pointers."
+            lines += self._members
         members = [INDENT + line for line in lines or ["char unused;"]]
         closing = f"}} {self._symbols.type_name(state)};"
         yield _text([*comment(summary, "/**"), "typedef struct {", *members, closing])
 
-    def _initialise(self, state: State, path: str) -> Iterator[str]:
+    def _stored(self, state: State, path: str, struct: str) -> Iterator[StoredMember]:
         for name, content in self._fields(state):
-            member = path + c_name(name)
             if isinstance(content, State):
-                yield from self._initialise(content, member + ".")
-            elif state.fields[name].role == "stored" and content.any():
-                if content.ndim:
-                    table = member.removeprefix("state->").replace(".", "_") + "_at_start"
-                    size = self._in_header(self._symbols.shape(state, state.fields[name]))
-                    self.initial_values.append(float_table(table, size, content))
-                    yield f"memcpy({member}, {table}, sizeof {table});"
-                else:
-                    yield f"{member} = {terms.literal(content.item()).text};"
+                yield from self._stored(content, f"{path}{name}.", f"{struct}{c_name(name)}.")
+            elif state.fields[name].role == "stored" and content.size:
+                c_type = C_TYPES.get(state.fields[name].kind, "float")
+                yield StoredMember(path + name, struct + c_name(name), c_type, content)
+
+    def _initialise(self) -> Iterator[str]:
+        for part in self.stored:
+            if part.values.any() and part.values.ndim:
+                table = part.name.replace(".", "_") + "_at_start"
+                self.initial_values.append(float_table(table, str(part.values.size), part.values))
+                yield f"READ_TABLE({part.member}, {table}, sizeof {table});"
+            elif part.values.any():
+                yield f"{part.member} = {terms.literal(part.values.item()).text};"
 
     def _constants(self) -> Iterator[str]:
         for constant in self._symbols.constants.values():
@@ -200,19 +241,30 @@ class Unit:
                     line = f"#define {constant.name} {text}"
                 yield from with_comment(line, constant.comment)
 
+    def _opening(self, function: Function) -> Iterator[str]:
+        """A public function's first lines, which refuse a state that was never initialised."""
+        (_, state), *others = function.parameters.items()
+        yield from (f"(void){v.name};" for name, v in others if name not in function.needed)
+        macros = self._prefix.upper()
+        results = {"None": "", "Real": " 1e30f", "bool": " false"}
+        yield f"if ({state.name}->layout != {macros}_LAYOUT) {{"
+        yield f"{INDENT}return{results.get(function.result, f' {macros}_NOT_INITIALISED')};"
+        yield "}"
+
     def _functions(self, published: list[Function]) -> list[str]:
         private = [used for used in self._reached if isinstance(used, Function)]
-        taken = {public.name for public in self.public.values()} | {f"{self._prefix}_init"}
+        taken = {public.name for public in self.public.values()} | self._reserved
         names = _names(private, published, taken)
         texts = []
         for function in private:
             head = f"static {C_TYPES.get(function.result, 'void')} {function.placeholder}"
             doc = comment(_description(function.kernel))
             texts.append([*doc, head + function.signature(), "{", *function.lines(), "}"])
-        for function, public in zip(published, self.public.values(), strict=True):
-            idle = [v for name, v in function.parameters.items() if name not in function.needed]
-            unused = [f"{INDENT}(void){variable.name};" for variable in idle]
-            texts.append([public.prototype, "{", *unused, *function.lines(), "}"])
+        for function, entry in zip(published, self._entries, strict=True):
+            opening = [INDENT + line for line in self._opening(function)]
+            texts.append([self.public[entry.name].prototype, "{", *opening, *function.lines(), "}"])
+            if entry.is_static:
+                del self.public[entry.name]
         return [
             _text(re.sub(r"@\d+@", lambda found: names[found[0]], line) for line in lines)
             for lines in texts
@@ -223,7 +275,11 @@ def float_table(name: str, size: str, values: Any) -> str:
     """A constant array, whose literals read back as exactly these float32 values."""
     entries = [terms.float_text(value) + "," for value in np.ravel(values)]
     rows = (INDENT + " ".join(entries[i : i + 5]) for i in range(0, len(entries), 5))
-    return "\n".join([*wrap(f"static const float {name}[{size}] = {{"), *rows, "};"])
+    return "\n".join([*wrap(f"static const float {name}[{size}] IN_FLASH = {{"), *rows, "};"])
+
+
+def _is_scratch(state: Any, name: str) -> bool:
+    return bool(state.fields[name].role == "scratch")
 
 
 def _description(kernel: Any) -> str:

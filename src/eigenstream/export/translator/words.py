@@ -9,10 +9,13 @@ from typing import Any
 from eigenstream.export.translator.source import Refused
 from eigenstream.export.translator.terms import (
     C_TYPES,
+    CHOICE,
+    UNARY,
     ArrayTerm,
     Term,
     binary,
     choice,
+    compose,
     convert,
     invoke,
     literal,
@@ -61,7 +64,8 @@ static inline uint32_t magnitude_bits(float value)
 
 
 def _one_line(name: str, result: str, parameters: str, value: str, *needs: Helper) -> Helper:
-    return Helper(name, f"static inline {result} {name}({parameters}) {{ return {value}; }}", needs)
+    head = f"static inline {result} {name}({parameters})"
+    return Helper(name, f"{head}\n{{\n    return {value};\n}}", needs)
 
 
 def _of_pair(name: str, kind: str, value: str) -> Helper:
@@ -139,10 +143,29 @@ def _divide_whole(symbol: str, left: Term, right: Term) -> Term:
 
 
 ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_BITWISE = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.LShift: "<<", ast.RShift: ">>"}
 _WHOLE = {ast.FloorDiv: "/", ast.Mod: "%"}
 
 
+def _bitwise(symbol: str, left: Term, right: Term) -> Term:
+    if widest(left.kind, right.kind, "int") != "int":
+        raise Refused(f"{symbol} takes two ints")
+    if left.value is not None and right.value is not None:
+        return literal(eval(f"{left.value} {symbol} {right.value}"))
+    # An int may have only 16 bits, and a literal is an int.
+    first = "(int32_t)" * (symbol == "<<" and left.value is not None) + left.within(UNARY)
+    return compose(f"{first} {symbol} {right.within(UNARY)}", "int", CHOICE, left, right)
+
+
+def _truncate(value: Term) -> Term:
+    if _number(value).kind != "Real":
+        return convert(value, "int")
+    return compose(f"(int32_t){value.within(UNARY)}", "int", UNARY, value)
+
+
 def arithmetic(operation: ast.operator, left: Term, right: Term) -> Term:
+    if type(operation) in _BITWISE:
+        return _bitwise(_BITWISE[type(operation)], left, right)
     if type(operation) in _WHOLE:
         return _divide_whole(_WHOLE[type(operation)], left, right)
     if type(operation) not in ARITHMETIC:
@@ -166,6 +189,7 @@ WORDS: dict[Any, Callable[..., Any]] = {
     language.log: _real_function("logf"),
     language.exp: _real_function("expf"),
     language.power: _real_function("powf"),
+    int: _truncate,
     len: length,
     abs: _absolute,
     min: partial(_extreme, "minimum", "<"),
@@ -182,6 +206,7 @@ RESERVED = frozenset(
     register restrict short signed sizeof static struct switch true typedef typeof union unsigned
     void volatile far near repeat
     abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
+    image_crc image_get image_get_all image_put image_put_all IN_FLASH READ_TABLE
     cbrt ceil cos erf exp expf fabs fabsf finite floor fma gamma hypot index infinity j0 j1 jn log
     logf memcpy memset nan pow powf remainder rindex round sin sqrt sqrtf tan trunc y0 y1 yn
     DOMAIN HUGE INFINITY NAN NULL OVERFLOW SING UNDERFLOW

@@ -1,0 +1,100 @@
+"""What ``export`` and ``import`` share: the options that say which model runs on the device."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from eigenstream.cli import options
+
+_INHERITED = ("n_components", "center", "standardize", "init")  # from a StreamingPCA
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceModel:
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The tracker to start, fresh or from a StreamingPCA. [default: past]",
+        ),
+    ] = None
+    minor: Annotated[bool, Option("--minor", help="Track the directions of least variance.")] = (
+        False
+    )
+    half_life: options.HalfLife = None
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Set one of the method's own keywords."),
+    ] = None
+    features: Annotated[
+        int | None,
+        Option("-n", "--features", metavar="N", min=1, help="A fresh tracker's channels."),
+    ] = None
+    components: Annotated[
+        int | None, Option("-k", "--components", metavar="K", min=1, help="Its components.")
+    ] = None
+    standardize: Annotated[
+        bool | None,
+        Option("--standardize/--no-standardize", help="Whether it scales each channel."),
+    ] = None
+    center: Annotated[
+        bool | None, Option("--center/--no-center", help="Whether it centres. [default: center]")
+    ] = None
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="The seed of its random start. [default: 0]")
+    ] = None
+    fill: Annotated[
+        bool | None,
+        Option("--fill/--no-fill", help="Whether a tracker fills gaps. [default: as a saved one]"),
+    ] = None
+
+
+def device_model(request: DeviceModel, path: Path | None, method: str | None = None) -> Any:
+    """The tracker or monitor that the device starts from. ``method`` is the default tracker."""
+    import eigenstream
+    from eigenstream.export.tracker import warm_start
+
+    if path is None:
+        if request.features is None or request.components is None:
+            raise ValueError("Give a saved model, or -n and -k for a fresh tracker.")
+        return _new_tracker(request, request.features, method)
+    model = eigenstream.load(path)
+    fixed: dict[str, Any] = {"-k": request.components, "--seed": request.seed}
+    fixed |= {"--center": request.center, "--standardize": request.standardize}
+    is_start = isinstance(model, eigenstream.StreamingPCA)
+    keywords = [text.partition("=")[0].replace("-", "_") for text in request.settings or ()]
+    fixed |= {f"--set {word}": True for word in keywords if word in _INHERITED}
+    if not is_start:
+        agrees = (request.method or "").lower() == type(model).__name__.lower()
+        fixed |= {"--method": None if agrees else request.method, "--minor": request.minor or None}
+        fixed |= {"--half-life": request.half_life, "--set": request.settings or None}
+    if isinstance(model, eigenstream.Monitor):
+        fixed["--fill"] = request.fill
+    if given := [option for option, value in fixed.items() if value is not None]:
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, which already settles "
+            f"{' and '.join(given)}. Leave that out, or train again with it."
+        )
+    if not is_start:
+        if request.fill is not None:
+            model.missing = "fill" if request.fill else "raise"
+        return model
+    tracker = _new_tracker(request, model.n_features_in_, method)
+    is_told = request.half_life or "forgetting_factor" in keywords
+    return warm_start(model, tracker, tracker.forgetting_factor if is_told else None)
+
+
+def _new_tracker(request: DeviceModel, n_features: int, method: str | None) -> Any:
+    """The tracker that `track` would make from the same options."""
+    from eigenstream.export.tracker import DEFAULT_METHOD, method_class
+    from eigenstream.runtime import TrackOptions
+    from eigenstream.runtime.models import new_tracker
+
+    method = method_class(request.method or method or DEFAULT_METHOD).__name__
+    if (request.components or 0) > n_features:
+        raise ValueError(f"-k {request.components} exceeds -n {n_features}. Choose at most that.")
+    parameters = options.tracker_parameters(request)
+    choice = TrackOptions(sources=[], method=method, minor=request.minor, parameters=parameters)
+    return new_tracker(choice, n_features).set_params(missing="fill" if request.fill else "raise")

@@ -1,0 +1,98 @@
+"""The bytes that ``NAME_save`` writes. ``templates/image.c.jinja`` is the device's side.
+
+An image is a row of little-endian 32-bit words: ``FORMAT``, the layout's hash, a tag and the values
+of each field, and a CRC. The tags let a reader find the fields without knowing which of them the C
+keeps, or in what order.
+"""
+
+import json
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+VERSION = 1
+MAGIC = b"EIG"
+FORMAT = int.from_bytes(MAGIC + bytes([VERSION]), "little")
+_WORD = 4
+_HEAD = 2 * _WORD
+_NO_EFFECT = ("dtype", "init", "random_state")  # on what a learnt state means
+
+
+def identity_of(model: Any) -> str:
+    """What gives a state its meaning. Defaults are left out, so new parameters change nothing."""
+    defaults = type(model)().get_params()
+    chosen = {
+        key: value if value is None or isinstance(value, str) else float(value)
+        for key, value in model.get_params().items()
+        if key not in _NO_EFFECT and value != defaults[key]
+    }
+    names = [str(name) for name in getattr(model, "feature_names_in_", ())]
+    return json.dumps([type(model).__name__, chosen, names], sort_keys=True)
+
+
+def layout_hash(identity: str, fields: Mapping[str, NDArray[Any]]) -> int:
+    shapes = [[name, values.shape] for name, values in fields.items()]
+    return crc32((identity + json.dumps(shapes)).encode())
+
+
+def tag(name: str) -> int:
+    return crc32(name.encode())
+
+
+def _stored_type(values: NDArray[Any]) -> np.dtype[Any]:
+    return np.dtype("<f4" if values.dtype.kind == "f" else "<i8")
+
+
+def _room(values: NDArray[Any]) -> int:
+    return _WORD + values.size * _stored_type(values).itemsize
+
+
+def size_of(fields: Iterable[NDArray[Any]]) -> int:
+    return _HEAD + sum(map(_room, fields)) + _WORD
+
+
+def places(parts: Iterable[Any]) -> Iterator[tuple[Any, int]]:
+    """Each stored member, and the byte at which its values start."""
+    place = _HEAD
+    for part in parts:
+        yield part, place + _WORD
+        place += _room(part.values)
+
+
+def read(data: bytes, identity: str, like: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """The fields in an image, in the shapes and types of a model's arrays."""
+    if len(data) < _HEAD + _WORD or not data.startswith(MAGIC):
+        raise ValueError(
+            "These bytes are no saved state: they may be erased flash. Give what NAME_save wrote."
+        )
+    if data[len(MAGIC)] != VERSION:
+        raise ValueError(
+            f"The saved state has format {data[len(MAGIC)]}, and this release reads {VERSION}. "
+            "Upgrade eigenstream."
+        )
+
+    def word(place: int) -> int | None:
+        return struct.unpack_from("<I", data, place)[0] if place + _WORD <= len(data) else None
+
+    names, fields, place = {tag(name): name for name in like}, {}, _HEAD
+    while (name := names.pop(word(place) or 0, None)) and place + _room(like[name]) <= len(data):
+        wanted = like[name]
+        values = np.frombuffer(data, _stored_type(wanted), wanted.size, place + _WORD)
+        fields[name] = values.reshape(wanted.shape)
+        place += _room(wanted)
+    is_own = word(_WORD) == layout_hash(identity, fields)
+    is_whole = word(place) == crc32(data[:place])
+    if is_own and is_whole:
+        return {name: values.astype(like[name].dtype) for name, values in fields.items()}
+    if is_own:
+        raise ValueError(
+            "The saved state is damaged: its CRC is wrong. Read it from the device again."
+        )
+    raise ValueError(
+        f"The saved state is {'' if is_whole else 'cut short, damaged or '}of another model. Give "
+        "the model and the options that it was exported with."
+    )
