@@ -50,18 +50,34 @@ def factor(by: Real) -> Real:
 def test_the_cache_survives_edits_damage_and_having_no_folder(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
 
-    def run(factor, *upgrade, cache="cache"):
+    def run(factor, *upgrade, cache="cache", **variables):
         (tmp_path / "callee.py").write_text(CALLEE.format(factor))
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / cache)}
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / cache)} | variables
         command = [sys.executable, "-B", tmp_path / "program.py", *upgrade]
         return subprocess.check_output(command, env=environment, text=True).strip()
 
     assert [run(3), run(3), run(4)] == ["compiling 6.0", "6.0", "compiling 8.0"]
     assert [run(5, CALLEE.format(6)), run(6)] == ["compiling 10.0", "compiling 12.0"]
-    for index in tmp_path.rglob("*.nbi"):
-        index.write_bytes(index.read_bytes()[:40])
-    assert run(4) == "compiling 8.0"
+    for damage in (lambda code: code[:40], lambda code: code[:1024] + bytes(1024) + code[2048:]):
+        for file in tmp_path.rglob("*.kernel"):
+            file.write_bytes(damage(file.read_bytes()))
+        assert [run(4), run(4)] == ["compiling 8.0", "8.0"]
+    assert run(4, NUMBA_CPU_NAME="generic") == "compiling 8.0"
     assert run(4, cache="program.py/not a folder") == "compiling 8.0"
+
+
+def test_the_cache_tells_processors_apart_by_itself(monkeypatch):
+    before = compiling._fingerprint("", driver.learn_one, Isvd)
+    codegen = type(compiling.cpu_target.target_context.codegen())
+    monkeypatch.setattr(codegen, "_get_host_cpu_name", lambda self: "another")
+    assert compiling._fingerprint("", driver.learn_one, Isvd) != before
+
+
+def test_a_misspelt_setting_or_field_is_an_error():
+    with pytest.raises(TypeError, match="no setting centre"):
+        Isvd(float, n=3, k=1, centre=True)
+    with pytest.raises(AttributeError, match="no field means"):
+        Isvd(float, n=3, k=1).moments.means = 0
 
 
 @pytest.fixture(scope="module", params=[OjaRule, Isvd])

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -226,3 +227,11 @@ def test_data_too_small_for_single_precision_is_refused():
     with pytest.raises(ValueError, match="silence to a float32 model"):
         PAST(3).fit((X * 1e-20).astype(np.float32))
     assert PAST(3).fit(X * 1e-20).explained_variance_ratio_.sum() > 0.9
+
+
+@pytest.mark.parametrize("tracker", [PAST(2), eigenstream.StreamingPCA(2)], ids=repr)
+def test_an_empty_block_fits_nothing(tracker):
+    tracker.partial_fit(X[:0])
+    for call in (tracker.transform, tracker.inverse_transform, tracker.impute):
+        with pytest.raises(NotFittedError):
+            call(X)

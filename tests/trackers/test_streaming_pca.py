@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.utils.estimator_checks import check_estimator
 
 import eigenstream
-from eigenstream import StreamingPCA
+from eigenstream import StreamingPCA, modelfile
 from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import streaming_pca
@@ -462,3 +463,58 @@ def test_all_the_components_of_a_few_wide_rows_need_no_full_eigenproblem(
     assert_allclose(pca.explained_variance_, variances, rtol=1e-8, atol=1e-20)
     assert_allclose(abs(np.vecdot(pca.components_, rows))[:39], 1)
     assert_allclose(pca.inverse_transform(pca.transform(X)), X, atol=1e-10)
+
+
+@pytest.mark.parametrize("missing", ["raise", "fill"])
+@pytest.mark.parametrize("forgetting_factor", [1, 0.5, 0.995])
+@pytest.mark.parametrize("n_samples", [40, 300, 1500])
+def test_a_file_holds_no_rows(kind, missing, forgetting_factor, n_samples, tmp_path):
+    X = spiked(n_samples + 600, noise_variance=0.1)[0] + 2
+    model = StreamingPCA(3, missing=missing, forgetting_factor=forgetting_factor).fit(X[:n_samples])
+    model.save(tmp_path / "model.npz")
+    arrays = modelfile.read(tmp_path / "model.npz").arrays
+    rows = np.vstack([array for array in arrays.values() if array.shape[-1:] == (N,)])
+    distances = cdist(X[:n_samples], np.vstack([rows, rows + arrays["mean"]])).min(axis=1)
+    assert (distances[:-2] > 1e-6).all()  # the forecast and the causal model can give these away
+    loaded = eigenstream.load(tmp_path / "model.npz")
+    later = X[n_samples:]
+    for ours, theirs in zip(loaded.fill_and_learn(later), model.fill_and_learn(later), strict=True):
+        assert_allclose(ours, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("is_independent", [False, True])
+@pytest.mark.parametrize("starts", [[2000], [500, 2000, 2003], [2000, 3990]], ids=str)
+def test_a_late_channels_past_is_not_invented(kind, dtype, is_independent, starts):
+    X = spiked(4000, dtype=dtype, noise_variance=0.01)[0] + 100
+    if is_independent:
+        X[:, 0] = 2.5 * np.random.default_rng(0).standard_normal(len(X))
+    gappy = X.copy()
+    for channel, start in enumerate(starts):
+        gappy[:start, channel] = np.nan
+    model, whole = StreamingPCA(3, missing="fill"), StreamingPCA(3).fit(X)
+    merged = clone(model)
+    for part in np.split(gappy, [700, 1990, 3000]):
+        merged.merge(clone(model).fit(part))
+    for found in model.fit(gappy), merged:
+        assert found.n_samples_seen_ == len(X)
+        assert_allclose(found.explained_variance_, whole.explained_variance_, rtol=0.05)
+        assert subspace_error(whole.components_, found.components_) < 0.12
+        assert abs(found.mean_ - whole.mean_).max() < 0.15
+
+
+@pytest.mark.parametrize("n", [12, 800])
+def test_a_minor_subspace_equals_batch_pcas(n):
+    X = spiked(1000, n=n, noise_variance=0.1)[0]
+    X[:, :2] = X[:, 2:4] + X[:, 4:6] + [1e-3, 2e-3] * X[::-1, :2]
+    variances, rows = weighted_pca(X)[2:]
+    model = StreamingPCA(2, subspace="minor").fit(X)
+    assert_allclose(model.explained_variance_, variances[:-3:-1], rtol=1e-5)
+    assert subspace_error(rows[-2:], model.components_) < 1e-6
+    assert model.residual_energy(X).sum() / 999 == pytest.approx(2 * model.noise_variance_, 1e-5)
+    assert subspace_error(rows[:-2], model.principal().components_) < 1e-6
+
+
+def test_signs_start_as_scikit_learns():
+    X = spiked(7, n=5, noise_variance=0.1)[0]
+    assert_allclose(StreamingPCA(4).fit(X).components_, PCA(4).fit(X).components_, atol=1e-9)

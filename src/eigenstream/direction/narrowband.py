@@ -112,7 +112,9 @@ class Finder:
         """Orthonormal rows for the signal, from a stack of what ``_rows`` gave."""
         self._check(rows.shape[2], rows.dtype)
         columns = rows.astype(complex).mT
-        if self.tracker.is_minor and self.tracker.state.gaps.spans_noise:
+        tracker = self.tracker
+        is_stored = isinstance(tracker, PerSampleTracker)
+        if tracker.state.gaps.spans_noise if is_stored else tracker.is_minor:
             return np.linalg.qr(columns, mode="complete").Q.mT[:, rows.shape[1] :]
         return np.linalg.qr(columns).Q.mT
 

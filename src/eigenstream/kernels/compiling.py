@@ -2,10 +2,8 @@
 
 import hashlib
 import platform
-import shutil
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from inspect import getmodule
 from pathlib import Path
@@ -17,11 +15,13 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
 from eigenstream.kernels import on_compile
 from eigenstream.kernels.language import KERNELS
+from eigenstream.kernels.native.cache import CheckedCache
 from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
 from eigenstream.kernels.native.pipeline import hide_callees
@@ -52,29 +52,17 @@ def compiled(
 
     name = f"{function.__name__}_{state.__name__}_{dtype.name}"
     source = _ENTRY.format(name=name, parameters=", ".join(f"a{i}" for i in range(len(outer))))
-    folder = _cache_folder() / f"{name}-{_fingerprint(signature, function, state)}"
     namespace = {"__name__": __name__, "enter": _entrance(function, inner)}
-    exec(compile(source, folder / "entry.py", "exec"), namespace)
-
-    def build(cache: bool) -> Any:
-        nogil = any(isinstance(kind, Array) and kind.ndim == 2 for kind in inner)
-        jit = numba.njit(signature, cache=cache, nogil=nogil, _nrt=False, no_cfunc_wrapper=True)
-        return jit(namespace[name])
-
+    exec(source, namespace)
+    nogil = any(isinstance(kind, Array) and kind.ndim == 2 for kind in inner)
+    entry = numba.njit(nogil=nogil, _nrt=False, no_cfunc_wrapper=True)(namespace[name])
+    file_name = f"{name}-{_fingerprint(signature, function, state)}.kernel"
+    entry._cache = CheckedCache(_cache_folder() / file_name)
     with global_compiler_lock, event.install_listener("numba:compile", _Announcer(name)):
         register_kernels()
-        try:
-            # Numba watches one source file and shares one index between signatures. So each
-            # entry gets a file of its own, in a folder named after all that it depends on.
-            folder.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError), (folder / "entry.py").open("x") as file:
-                file.write(source)
-            return build(cache=True)
-        except numba.NumbaError:
-            raise
-        except Exception:  # the cache is unwritable or damaged, in any of many ways
-            shutil.rmtree(folder, ignore_errors=True)
-            return build(cache=False)
+        entry.compile(signature)
+    entry.disable_compile()
+    return entry
 
 
 def _outside(kind: types.Type, read_only: bool = False) -> types.Type:
@@ -137,7 +125,7 @@ def _sources(*roots: Any) -> bytes:
 
 def _fingerprint(signature: Any, function: Kernel, state: type[State]) -> str:
     """A hash of all that a kernel's machine code depends on."""
-    processor = numba.config.CPU_NAME, numba.config.CPU_FEATURES, platform.machine()
+    processor = cpu_target.target_context.codegen().magic_tuple()  # its triple, name and features
     setting = f"{signature}{numba.__version__}{sys.version}{processor}".encode()
     return hashlib.sha256(setting + _COMPILER + _sources(function, state)).hexdigest()[:16]
 

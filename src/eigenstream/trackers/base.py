@@ -131,13 +131,14 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         Gaps follow ``missing``: they are refused, filled, or make the row's scores NaN.
         """
+        self._check_fitted()
         rows = self._rows_to_apply(X)
         return self._gather(self.projection().scores, *rows, (self.n_components_,))
 
     @exclusive
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples, of shape (m, n_features), that scores of shape (m, k) stand for."""
-        _ = self.state
+        self._check_fitted()
         projection = self.projection()
         table, _ = validation.as_table(X)
         if table.shape[1] != len(projection.components):
@@ -165,6 +166,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         Rows are filled one by one from their other entries. Where a row has none, a StreamingPCA
         with ``missing="fill"`` takes ``X`` for its stream's continuation, and forecasts that row.
         """
+        self._check_fitted()
         table, names = validation.as_table(X)
         self._check_columns(table, names)
         has_gaps = validation.check_values(table, self.dtype_, allow_gaps=True)
@@ -258,6 +260,16 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         parameters.check_n_components(self.n_components, n_features)
 
     # Checks.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """Whether the subspace comes from samples or from ``init``, and not from chance."""
+        has_init = getattr(self, "init", None) is not None
+        return self.is_started and (has_init or self.n_samples_seen_ > 0)
+
+    def _check_fitted(self) -> None:
+        _ = self.state
+        if not self.__sklearn_is_fitted__():
+            raise self._not_fitted()
 
     def _check_parameters(self, n_features: int) -> None:
         super()._check_parameters(n_features)

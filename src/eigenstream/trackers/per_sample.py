@@ -93,7 +93,7 @@ class PerSampleTracker(_Size, Tracker):
                 f"start_from takes a fitted StreamingPCA, not {model!r}. Fit one, or give another "
                 "PCA's components_ as init."
             )
-        n = model.n_features_in_
+        model, n = model.principal(), model.n_features_in_
         self._check_parameters(n)
         for name in ("center", "standardize"):
             if getattr(self, name) != getattr(model, name):

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eigenstream.checks import check_choice, check_count
+from eigenstream.modelfile import SavedModel
 from eigenstream.trackers import parameters, validation
 from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
@@ -35,6 +37,9 @@ class StreamingPCA(Tracker):
         How many components; or, between 0 and 1, the share of the variance to explain; or None
         for all, which is as many as there are features or samples. The last two need the exact
         covariance, and so at most 10,000 features.
+    subspace : {"principal", "minor"}
+        Give the directions of most variance, or those of least, with the least first. A minor
+        subspace needs the exact covariance.
     whiten : bool
         Give scores unit variance. A component with no variance is left unscaled.
     forgetting_factor : float in (0, 1]
@@ -46,6 +51,8 @@ class StreamingPCA(Tracker):
         rest of its row and the covariance so far.
     dtype : None, float32, float64, complex64 or complex128
         The type of the input and of the results. None follows the first input.
+    batch_size, copy
+        Accepted as by IncrementalPCA. Neither changes the result, and input is never overwritten.
 
     Examples
     --------
@@ -60,20 +67,35 @@ class StreamingPCA(Tracker):
         self,
         n_components: int | float | None = None,
         *,
+        subspace: str = "principal",
         whiten: bool = False,
         forgetting_factor: float = 1.0,
         center: bool = True,
         standardize: bool = False,
         missing: str = "raise",
         dtype: Any = None,
+        batch_size: int | None = None,
+        copy: bool = True,
     ) -> None:
         self.n_components = n_components
+        self.subspace = subspace
         self.whiten = whiten
         self.forgetting_factor = forgetting_factor
         self.center = center
         self.standardize = standardize
         self.missing = missing
         self.dtype = dtype
+        self.batch_size = batch_size
+        self.copy = copy
+
+    def partial_fit(self, X: ArrayLike, y: object = None, check_input: bool = True) -> Self:
+        """Learn any number of further rows. They are checked whatever ``check_input`` says."""
+        return super().partial_fit(X)
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether the subspace is that of least variance."""
+        return self.subspace == "minor"
 
     @property
     def components_(self) -> np.ndarray:
@@ -96,17 +118,20 @@ class StreamingPCA(Tracker):
         now = self._now
         # The margin keeps rounding from lifting the sum of all the shares above 1.
         total = max(now.total, now.eigen[0].sum()) * (1 + 2e-15)
-        return now.eigen[0][: self._count(now)] / (total or 1)
+        return now.eigen[0][self._chosen(now)] / (total or 1)
 
     @property
     def singular_values_(self) -> np.ndarray:
         """The singular values of the centred, scaled and weighted samples: shape (k,)."""
-        return np.sqrt(self._now.eigen[0][: self.n_components_])
+        now = self._now
+        return np.sqrt(now.eigen[0][self._chosen(now)])
 
     @property
     def noise_variance_(self) -> float:
-        """The mean variance of the n − k other directions, or 0 if there are none."""
+        """The mean variance of the n − k other directions, if any; or that in a minor subspace."""
         now = self._now
+        if self.is_minor:
+            return float(self._variances(now).mean())
         count = self._count(now)
         others = self.n_features_in_ - count
         return now.unexplained(count) / now.moments.degrees_of_freedom / others if others else 0.0
@@ -139,25 +164,42 @@ class StreamingPCA(Tracker):
 
     @property
     def batch_size_(self) -> int:
-        """The number of rows that are buffered and learnt together."""
-        return self._state.block_size
+        """``batch_size``, or else the number of rows that are buffered and learnt together."""
+        return self.batch_size or self._state.block_size
 
     @exclusive
     def projection(self) -> Projection:
         """The model as it stands, which applies to arrays without checks and learns no more."""
         return self._projection_of(self._now)
 
+    def principal(self) -> "StreamingPCA":
+        """This model; or for a minor subspace, a copy that gives the n − k directions it leaves."""
+        if not self.is_minor:
+            return self
+        others = max(self.n_features_in_ - self.n_components_, 1)
+        return copy.copy(self).set_params(subspace="principal", n_components=others)
+
+    @exclusive
+    def to_saved(self) -> SavedModel:
+        """All that the model is, as plain data. It holds statistics in place of waiting rows."""
+        saved = super().to_saved()
+        if self.is_started and self.missing != "fill":
+            saved.arrays["last"][:] = 0  # only the forecast of an empty row needs it
+        return saved
+
     @exclusive
     def get_covariance(self) -> np.ndarray:
         """The covariance of the scaled samples under probabilistic PCA: shape (n, n)."""
-        return self._spectral_matrix(self.explained_variance_, self.noise_variance_)
+        model = self.principal()
+        return model._spectral_matrix(model.explained_variance_, model.noise_variance_)
 
     @exclusive
     def get_precision(self) -> np.ndarray:
         """The pseudo-inverse of ``get_covariance()``: shape (n, n)."""
-        variances = np.append(self.explained_variance_, self.noise_variance_)
+        model = self.principal()
+        variances = np.append(model.explained_variance_, model.noise_variance_)
         inverses = 1 / np.where(variances > 0, variances, np.inf)
-        return self._spectral_matrix(inverses[:-1], inverses[-1])
+        return model._spectral_matrix(inverses[:-1], inverses[-1])
 
     def merge(self, other: "StreamingPCA") -> Self:
         """Learn what ``other`` learnt, as if its samples had followed this model's.
@@ -175,7 +217,7 @@ class StreamingPCA(Tracker):
     @exclusive
     def _merge(self, other: "StreamingPCA") -> Self:
         later = other.state
-        for name in ("n_components", "forgetting_factor", "center", "standardize"):
+        for name in ("n_components", "subspace", "forgetting_factor", "center", "standardize"):
             if getattr(self, name) != getattr(other, name):
                 raise ValueError(
                     f"Models with {name}={getattr(self, name)} and {name}={getattr(other, name)} "
@@ -203,6 +245,7 @@ class StreamingPCA(Tracker):
         holds the weighted sums of squared deviations from ``mean`` (n), and ``weight`` is the
         sum of the weights of the ``n_samples`` samples.
         """
+        check_choice("subspace", self.subspace, ("principal",))
         rows, _ = validation.as_table(components)
         count, n_features = rows.shape
         shapes = np.shape(scatter), np.shape(mean), np.shape(channel_scatter)
@@ -230,28 +273,32 @@ class StreamingPCA(Tracker):
 
     def _check_n_components(self, n_features: int) -> None:
         wanted = self.n_components
-        if wanted is not None and (isinstance(wanted, Integral) or not isinstance(wanted, Real)):
+        is_share = isinstance(wanted, Real) and not isinstance(wanted, Integral)
+        if wanted is not None and (self.is_minor or not is_share):
             parameters.check_n_components(wanted, n_features)
         elif wanted is not None and not 0 < float(wanted) < 1:
             raise ValueError(
                 f"n_components={wanted!r} is not valid. Choose a whole number, a share of the "
                 "variance between 0 and 1, or None for all."
             )
-        elif n_features > parameters.MAX_COMPONENTS:
+        if (self.is_minor or is_share or wanted is None) and n_features > parameters.MAX_COMPONENTS:
+            asked = "subspace='minor'" if self.is_minor else f"n_components={wanted!r}"
             raise ValueError(
-                f"n_components={wanted!r} needs the whole covariance, which is limited to "
+                f"{asked} needs the whole covariance, which is limited to "
                 f"{parameters.MAX_COMPONENTS:,} features, and X has {n_features:,}. "
-                "Choose a whole number of components."
+                "Choose a whole number of principal components."
             )
 
     def _new_state(self, n_features: int, dtype: np.dtype) -> CovarianceStream:
-        parameters.check_flags(whiten=self.whiten)
+        parameters.check_flags(whiten=self.whiten, copy=self.copy)
+        check_choice("subspace", self.subspace, ("principal", "minor"))
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size)
         is_fixed = isinstance(self.n_components, Integral)
-        count = int(self.n_components) if is_fixed else n_features
+        count = int(self.n_components) if is_fixed and not self.is_minor else n_features
         flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed
-        return CovarianceStream(
-            CovarianceSettings(n_features, count, float(self.forgetting_factor), *flags)
-        )
+        settings = CovarianceSettings(n_features, count, float(self.forgetting_factor), *flags)
+        return CovarianceStream(settings)
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
         is_ready = isinstance(table, np.ndarray) and table.dtype == self.dtype_
@@ -298,16 +345,23 @@ class StreamingPCA(Tracker):
         explained = np.cumsum(snapshot.eigen[0])
         return min(most, int(np.searchsorted(explained, self.n_components * snapshot.total)) + 1)
 
+    def _chosen(self, snapshot: Snapshot) -> slice:
+        """The components' places among the eigenpairs."""
+        count = self._count(snapshot)
+        return slice(None, -count - 1, -1) if self.is_minor else slice(count)
+
     def _variances(self, snapshot: Snapshot) -> np.ndarray:
-        return snapshot.eigen[0][: self._count(snapshot)] / snapshot.moments.degrees_of_freedom
+        return snapshot.eigen[0][self._chosen(snapshot)] / snapshot.moments.degrees_of_freedom
 
     def _projection_of(self, snapshot: Snapshot) -> Projection:
-        components = snapshot.eigen[1][: self._count(snapshot)].astype(self.dtype_)
+        components = snapshot.eigen[1][self._chosen(snapshot)].astype(self.dtype_)
         score_scale = None
         if self.whiten:
             variances = self._variances(snapshot)
             score_scale = np.sqrt(np.where(variances > 0, variances, 1))
-        return Projection(components, snapshot.moments.mean, snapshot.scale, False, score_scale)
+        return Projection(
+            components, snapshot.moments.mean, snapshot.scale, self.is_minor, score_scale
+        )
 
     def _spectral_matrix(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
         rows = self._now.eigen[1][: len(along)]

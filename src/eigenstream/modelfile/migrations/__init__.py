@@ -15,6 +15,7 @@ FORMAT_VERSION = 2
 MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
     1: [
         v1_trackers.rename_upkeep,
+        v1_trackers.centre_waiting_rows,
     ],
 }
 

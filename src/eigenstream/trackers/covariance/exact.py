@@ -63,6 +63,15 @@ class ExactScatter:
         """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
         return ExactScatter(decay * self.matrix + other.matrix + np.outer(shift.conj(), shift))
 
+    def rows(self) -> np.ndarray:
+        """New rows whose scatter this is."""
+        factor, spreads = _cholesky_of_correlations(self.matrix)
+        return factor * spreads
+
+    def of_rows(self, rows: np.ndarray, diagonal: np.ndarray, scale: np.ndarray) -> "ExactScatter":
+        """A summary of this kind for other rows."""
+        return ExactScatter(rows.conj().T @ rows)
+
     def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The leading eigenvalues of the scaled scatter, and their directions as rows."""
         matrix = self.matrix / scale / scale[:, None]
@@ -82,8 +91,8 @@ def has_mixed_units(energies: np.ndarray) -> bool:
     return bool(energies.max() > 1e4 * energies.min(initial=np.inf, where=energies > 0))
 
 
-def _factored_eigen(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenpairs from a Cholesky factor of the correlations, in O(n²·rank).
+def _cholesky_of_correlations(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A factor with a row for each of the rank, and the channels' spreads, in O(n²·rank).
 
     Correlations have no units, so large channels cannot drown small ones.
     """
@@ -91,8 +100,14 @@ def _factored_eigen(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
     units = np.where(spreads > 0, spreads, 1)
     factorise = scipy.linalg.get_lapack_funcs("pstrf", [matrix])
     triangle, pivots, rank, _ = factorise(matrix / units / units[:, None], tol=10 * ROUNDING)
-    factor = np.zeros((max(rank, count), len(matrix)), matrix.dtype)
-    factor[:rank, pivots - 1] = np.triu(triangle[:rank])
+    return np.triu(triangle[:rank])[:, np.argsort(pivots)], spreads
+
+
+def _factored_eigen(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenpairs that stay accurate when the channels' units differ."""
+    factor, spreads = _cholesky_of_correlations(matrix)
+    rank = len(factor)
+    factor = np.pad(factor, ((0, max(count - rank, 0)), (0, 0)))
     order = np.argsort(-spreads)  # the SVD is most accurate with the largest columns first
     _, roots, directions = np.linalg.svd((factor * spreads)[:, order], full_matrices=False)
     roots[rank:] = 0

@@ -13,6 +13,12 @@ _OUTLIER = 8.0
 _BATCH = 2**21
 
 
+def ridge_for(moments: BlockMoments) -> float:
+    """What a regression adds to the correlations' diagonal: from few samples they are chance."""
+    effective_samples = max(moments.weight, 1) ** 2 / max(moments.squared_weight, 1)
+    return 0.5 * len(moments.mean) / effective_samples + 1e-9
+
+
 class Filler:
     """Regresses a row's missing channels on its observed ones, whatever their units."""
 
@@ -21,9 +27,7 @@ class Filler:
         self._mean = moments.mean
         self._scale = channel_scale(moments.variance, moments.mean)
         norms = self._scale * np.sqrt(max(moments.weight, 1))
-        # Correlations from few samples are mostly chance, and the ridge shrinks them.
-        effective_samples = max(moments.weight, 1) ** 2 / max(moments.squared_weight, 1)
-        ridge = 0.5 * n_features / effective_samples + 1e-9
+        ridge = ridge_for(moments)
         if isinstance(moments.scatter, ExactScatter):
             correlation = moments.scatter.matrix / norms / norms[:, None]
             self._precision = np.linalg.inv(correlation + ridge * np.eye(n_features))
@@ -81,7 +85,7 @@ class Persistence:
         """Take in the steps of further rows."""
         weights = forgetting_factor ** np.arange(len(rows) - 1.0, -1, -1)
         steps = np.empty(rows.shape, self.last.dtype)
-        steps[0] = rows[0] - self.last
+        steps[0] = rows[0] - self.last if self.weight else 0
         np.subtract(rows[1:], rows[:-1], out=steps[1:], dtype=steps.dtype)
         parts = steps.view(np.float64)
         squares = (weights @ np.square(parts, out=parts)).reshape(len(self.last), -1).sum(axis=1)

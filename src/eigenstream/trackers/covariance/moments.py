@@ -115,6 +115,12 @@ class BlockMoments:
         work[-1] = shift
         return pooled._with(self.scatter.added(work, decay, weight, pooled._scale_of()))
 
+    def emptied(self) -> "BlockMoments":
+        """Moments that count these samples, but hold nothing of them."""
+        nothing = np.zeros((self.scatter.headroom, len(self.mean)), self.settings.dtype)
+        scatter = self.scatter.of_rows(nothing, np.zeros(len(self.mean)), self.scale)
+        return BlockMoments(self.settings, self.count, 0.0, 0.0, self.mean, scatter)
+
     def merged(self, later: "BlockMoments") -> "BlockMoments":
         """The moments of this stream followed by another, which must not be empty."""
         pooled, decay, shift = self._pooled(later)

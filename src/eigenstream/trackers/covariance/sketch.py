@@ -93,6 +93,17 @@ class SketchedScatter:
         factor = _leading_rows(rows, self.rank) * scale
         return SketchedScatter(factor, diagonal, self.n_components, other.usual_loss)
 
+    def rows(self) -> np.ndarray:
+        """New rows whose scatter this is, but for what was discarded."""
+        return self.factor.copy()
+
+    def of_rows(
+        self, rows: np.ndarray, diagonal: np.ndarray, scale: np.ndarray
+    ) -> "SketchedScatter":
+        """A summary of this kind for other rows, cut in the units of ``scale``."""
+        factor = _leading_rows(rows / scale, self.rank) * scale
+        return SketchedScatter(factor, diagonal, self.n_components, self.usual_loss)
+
     def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The leading eigenvalues of the scaled scatter, and their directions as rows."""
         factor = self.factor / scale
@@ -113,7 +124,9 @@ class SketchedScatter:
         energies = images.diagonal().real
         empty = energies <= 1e-26 * energies.max()
         if empty.any():
-            images[rank:, empty] = random.standard_normal((len(work) - rank, empty.sum()))
+            images[:, empty] = _probes(work, empty.sum(), random)
+            # A random guess needs one more step than the past does.
+            images = _images(work, _adjoint(np.linalg.qr(images).Q) @ work)
         left = np.linalg.qr(images).Q
         factor = _adjoint(left) @ work
         for tolerance in _TOLERANCES:
@@ -121,11 +134,16 @@ class SketchedScatter:
             if energies.sum() >= energy_expected - tolerance * energies[self.n_components - 1]:
                 break
             if len(factor) == rank:
-                probes = random.standard_normal((len(work), _PROBES))
+                probes = _probes(work, _PROBES, random)
                 probes = probes - left @ (_adjoint(left) @ probes)
                 factor = np.vstack([factor, _adjoint(np.linalg.qr(probes).Q) @ work])
             factor = _adjoint(np.linalg.qr(_images(work, factor)).Q) @ work
         return factor if len(factor) == rank else _leading_rows(factor, rank)
+
+
+def _probes(rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Images of random directions. Any rows with the same scatter then give the same sketch."""
+    return _images(rows, random.random((count, rows.shape[1])) - 0.5)
 
 
 def _leading_rows(rows: np.ndarray, count: int) -> np.ndarray:

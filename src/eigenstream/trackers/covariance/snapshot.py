@@ -8,6 +8,8 @@ from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mi
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import BlockMoments
 
+_TIE = 1e-6  # entries this close in size are equal but for rounding
+
 
 class Snapshot:
     """What follows from some moments, each part computed when first needed."""
@@ -61,8 +63,10 @@ class Snapshot:
 def _aligned(directions: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Give each row the sign, or phase, of the reference row most like it."""
     if len(reference) == 0:
-        # Unequal entries, so that a direction such as (1, −1) is not left to rounding.
-        reference = 1 / np.sqrt(np.arange(1.0, directions.shape[1] + 1))[None]
+        # As in scikit-learn, the largest entry is positive. Of two that tie, it is the first.
+        sizes = np.abs(directions) * np.linspace(1 + _TIE, 1, directions.shape[1])
+        largest = np.take_along_axis(directions, sizes.argmax(axis=1, keepdims=True), axis=1)
+        return directions * np.sign(largest).conj()
     overlaps = directions.conj() @ reference.T
     nearest = overlaps[np.arange(len(overlaps)), np.abs(overlaps).argmax(axis=1)]
     return directions * np.sign(np.where(nearest == 0, 1, nearest))[:, None]

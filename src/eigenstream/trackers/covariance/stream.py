@@ -11,18 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.modelfile.saved import check_arrays
+from eigenstream.modelfile.saved import with_prefix
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence
+from eigenstream.trackers.covariance.latecomers import Past, completed
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
+from eigenstream.trackers.covariance.storage import check_layout, from_summary, stand_ins, summary
 from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 #: Up to this width the exact scatter costs no more than a sketch of real data.
 ALWAYS_EXACT = 768
 #: The most rows by which the model behind causal fills and scores may lag.
 MAX_LAG = 512
+#: Samples, for each direction kept, from which a late channel's past is settled for good.
+SETTLING_SAMPLES = 10
 
 
 def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatter:
@@ -44,6 +48,8 @@ class CovarianceStream:
         self._next_reference = 0
         #: Channels that have had a reading.
         self._seen = np.zeros(n_features, bool)
+        #: The samples before the latest channels began, which `_folded` counts but lacks.
+        self._past: Past | None = None
         self.persistence = Persistence(np.zeros(n_features, dtype), np.zeros(n_features), 0.0)
         mean = np.zeros(n_features, dtype)
         self._start_from(BlockMoments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
@@ -84,9 +90,8 @@ class CovarianceStream:
     def fill_and_learn(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Snapshot]]:
         """Learn rows that may have gaps; yield runs of filled rows and the model before each."""
         while len(rows):
-            lag = self._lag()
-            part = rows[: min(lag - self.count % lag, self._room())]
-            part = part[: self._meet_channels(part)]
+            part = rows[: self._meet_channels(rows[: self._room()])]
+            part = part[: self._causal_span()[1] - self.count]
             rows = rows[len(part) :]
             before = self._recent()
             if np.isnan(part).any():
@@ -103,18 +108,14 @@ class CovarianceStream:
         """Continue this stream with another."""
         if later.count == 0:
             return
-        first, second = self.now().moments, later.now().moments
-        if self.is_exact != later.is_exact:
-            first, second = self._as_sketch(first), self._as_sketch(second)
-        # A channel that one side never saw has no mean there to differ from the other's.
-        first = replace(first, mean=np.where(self._seen, first.mean, second.mean))
-        second = replace(second, mean=np.where(later._seen, second.mean, first.mean))
-        reference = self.now().eigen[1] if self.count else later._reference
-        decay = self.settings.forgetting_factor**later.count
-        self._seen = self._seen | later._seen
-        self.persistence.merge(later.persistence, decay)
-        self._reference = reference
-        self._start_from(first.merged(second))
+        self._reference = self.now().eigen[1] if self.count else later._reference
+        newest = later._with_pending()
+        if later._past is not None:
+            self._join(later._past.moments, later._seen & ~later._past.lacking)
+            newest = replace(newest, count=newest.count - later._past.moments.count)
+        if newest.count:
+            self._join(newest, later._seen)
+        self.persistence.merge(later.persistence, self.settings.forgetting_factor**later.count)
         self._schedule_reference()
 
     def adopt(self, moments: BlockMoments, components: np.ndarray) -> None:
@@ -125,94 +126,67 @@ class CovarianceStream:
         self._schedule_reference()
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The state by name. These names are part of the model file's format."""
-        moments, scatter = self._folded, self._folded.scatter
+        """The state by name, with stand-ins for the waiting rows.
+
+        These names are part of the model file's format. Rows are given as deviations from "mean".
+        """
+        folded, forgetting_factor = self._folded, self.settings.forgetting_factor
+        pending = self._buffer[: self._n_pending]
+        # The causal model ends between the two parts, so each must keep its own statistics.
+        parts = np.split(pending - folded.mean, [self._causal_span()[0] - folded.count])
         values = {
-            "count": np.int64(moments.count),
-            "weight": moments.weight,
-            "squared_weight": moments.squared_weight,
-            "mean": moments.mean,
-            "pending": self._buffer[: self._n_pending],
-            "forgetting_factor": self.settings.forgetting_factor,
+            **summary(folded),
+            "pending": np.vstack([stand_ins(part, forgetting_factor) for part in parts]),
+            "forgetting_factor": forgetting_factor,
             "reference": self._reference,
             "next_reference": np.int64(self._next_reference),
             "seen": self._seen,
-            "last": self.persistence.last,
+            "last": self.persistence.last - folded.mean,
             "squared_steps": self.persistence.squared_steps,
             "step_weight": self.persistence.weight,
         }
-        if self.is_exact:
-            values["scatter"] = scatter.matrix
-        else:
-            values.update(factor=scatter.factor, diagonal=scatter.diagonal, loss=scatter.usual_loss)
+        if self._past is not None:
+            past = summary(self._past.moments) | {"lacking": self._past.lacking}
+            values |= {f"past.{name}": value for name, value in past.items()}
         return {name: np.array(value) for name, value in values.items()}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """Copy in what ``arrays`` gave, whichever kind of scatter that state kept."""
         settings = self.settings
-        self._check(arrays)
+        check_layout(arrays, settings)
         copies = {name: np.array(array, order="C") for name, array in arrays.items()}
-        scatter: ExactScatter | SketchedScatter
-        if "scatter" in copies:
-            scatter = ExactScatter(copies["scatter"])
-        else:
-            factor, diagonal, loss = copies["factor"], copies["diagonal"], float(copies["loss"])
-            scatter = SketchedScatter(factor, diagonal, settings.n_components, loss)
-        if scatter.rank < settings.n_components:
-            raise ValueError(f"only {scatter.rank} components of these wide samples were kept")
-        weights = float(copies["weight"]), float(copies["squared_weight"])
-        self._start_from(
-            BlockMoments(settings, int(copies["count"]), *weights, copies["mean"], scatter)
-        )
+        self._start_from(from_summary(copies, settings))
+        if past := with_prefix(copies, "past."):
+            self._past = Past(from_summary(past, settings), past["lacking"])
         self._reference, self._next_reference = copies["reference"], int(copies["next_reference"])
         self._seen = copies["seen"]
         self.persistence = Persistence(
-            copies["last"], copies["squared_steps"], float(copies["step_weight"])
+            copies["last"] + copies["mean"], copies["squared_steps"], float(copies["step_weight"])
         )
 
-        pending = copies["pending"]
+        pending = copies["pending"] + copies["mean"]
         earlier = settings._replace(forgetting_factor=float(copies["forgetting_factor"]))
         if earlier == settings and len(pending) < self.block_size:
             self._buffer[: len(pending)] = pending
             self._n_pending = len(pending)
         else:
-            # Waiting rows keep the forgetting under which they arrived.
+            # What was learnt keeps the forgetting under which it arrived.
             moments = replace(self._folded, settings=earlier).after(pending)
+            if self._past is not None:
+                self._past = self._past._replace(moments=from_summary(past, earlier))
+                moments, self._past = self._whole(moments), None
             self._fold(replace(moments, settings=settings))
             self._schedule_reference()
 
-    def __getstate__(self) -> tuple[CovarianceSettings, dict[str, np.ndarray]]:
-        return self.settings, self.arrays()
+    def __getstate__(self) -> dict[str, Any]:
+        waiting = self._buffer[: self._n_pending]
+        return vars(self) | {"_buffer": waiting, "_work": None, "_snapshots": None}
 
-    def __setstate__(self, state: tuple[CovarianceSettings, dict[str, np.ndarray]]) -> None:
-        self.settings = state[0]
-        self.restore(state[1])
-
-    def _check(self, arrays: dict[str, np.ndarray]) -> None:
-        n_features, dtype = self.settings.n_features, self.settings.dtype
-
-        def table(name: str) -> tuple[tuple[int, ...], Any]:
-            return (*np.shape(arrays.get(name, [0]))[:1], n_features), dtype
-
-        layout = {
-            **dict.fromkeys(("count", "next_reference"), ((), np.int64)),
-            **dict.fromkeys(("weight", "squared_weight", "step_weight"), ((), float)),
-            **dict.fromkeys(("mean", "last"), ((n_features,), dtype)),
-            "forgetting_factor": ((), float),
-            "pending": table("pending"),
-            "reference": table("reference"),
-            "seen": ((n_features,), bool),
-            "squared_steps": ((n_features,), float),
-        }
-        if "scatter" in arrays:
-            layout["scatter"] = (n_features, n_features), dtype
-        else:
-            layout.update(factor=table("factor"), diagonal=((n_features,), float), loss=((), float))
-        like = {
-            name: np.broadcast_to(np.zeros((), kind), shape)
-            for name, (shape, kind) in layout.items()
-        }
-        check_arrays(arrays, like)
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        vars(self).update(values)
+        self._start_from(self._folded)
+        self._n_pending = values["_n_pending"]
+        self._buffer[: self._n_pending] = values["_buffer"]
 
     def _start_from(self, moments: BlockMoments) -> None:
         n_features = self.settings.n_features
@@ -252,18 +226,40 @@ class CovarianceStream:
         snapshot = self._snapshots.get(count)
         if snapshot is None:
             moments = self._folded.after(self._buffer[: count - self._folded.count])
-            snapshot = Snapshot(moments, self._reference)
-            in_use = self._recent_count(), self.count
+            snapshot = Snapshot(self._whole(moments), self._reference)
+            in_use = self._causal_span()[0], self.count
             kept = {key: value for key, value in self._snapshots.items() if key in in_use}
             self._snapshots = {**kept, count: snapshot}
         return snapshot
 
     def _recent(self) -> Snapshot:
         """The model that fills and scores the next row."""
-        return self._snapshot(self._recent_count())
+        return self._snapshot(self._causal_span()[0])
 
-    def _recent_count(self) -> int:
-        return max(self.count - self.count % self._lag(), self._folded.count)
+    def _causal_span(self) -> tuple[int, int]:
+        """The samples that the causal model holds, and the count at which it is next refreshed."""
+        count, lag = self.count, self._lag()
+        first = count - count % lag
+        stop = first + lag
+        if self._past is not None:  # new channels get a model after 1, 2, 4, ... readings
+            arrival = self._past.moments.count
+            following = 1 << (count - arrival).bit_length()
+            first, stop = max(first, arrival + following // 2), min(stop, arrival + following)
+        return max(first, self._folded.count), stop
+
+    def _whole(self, moments: BlockMoments) -> BlockMoments:
+        return moments if self._past is None else self._past.followed_by(moments)
+
+    def _is_settled(self) -> bool:
+        """Whether the latest channels have enough samples to estimate their past from."""
+        return self.count - self._past_count >= SETTLING_SAMPLES * self._folded.scatter.rank
+
+    @property
+    def _past_count(self) -> int:
+        return 0 if self._past is None else self._past.moments.count
+
+    def _with_pending(self) -> BlockMoments:
+        return self._folded.after(self._buffer[: self._n_pending])
 
     @property
     def _memory(self) -> float:
@@ -286,33 +282,56 @@ class CovarianceStream:
         self._next_reference = self.count + max(first, int(interval))
 
     def _refresh_reference(self) -> None:
-        now = self.now()
+        now, had_past = self.now(), self._past is not None
         self._reference = now.eigen[1]
+        if self._is_settled() and self.count >= 2 * self._past_count:
+            self._past = None
         # A sketch is more accurate for folding whole blocks, so it keeps its first rows waiting.
-        if self.is_exact or self.count >= self.block_size:
+        if self._past is None and (self.is_exact or self.count >= self.block_size or had_past):
             self._fold(now.moments)
         self._snapshots = {self.count: now}
         self._schedule_reference()
 
     def _meet_channels(self, rows: np.ndarray) -> int:
-        """Take in channels first read in the first row; count the rows until the next such.
-
-        Such a channel's past, which was filled with zeros, becomes its first reading. Otherwise
-        its offset would look like an enormous step.
-        """
+        """Take in channels first read in the first row; count the rows until the next such."""
         if self._seen.all():
             return len(rows)
         gaps = np.isnan(rows)
         new = ~(self._seen | gaps[0])
         if new.any():
             self.persistence.last = np.where(new, rows[0], self.persistence.last)
-            if self.settings.center:
-                self._buffer[: self._n_pending, new] = rows[0, new]
-                self._folded = replace(self._folded, mean=np.where(new, rows[0], self._folded.mean))
-                self._snapshots = {}
-            self._seen = self._seen | new
+            self._open_channels(new, rows[0])
         later = np.flatnonzero(~gaps[:, ~self._seen].all(axis=1))
         return int(later[0]) if len(later) else len(rows)
+
+    def _open_channels(self, new: np.ndarray, level: np.ndarray) -> None:
+        """Set the samples so far apart, as a past in which the ``new`` channels are unknown."""
+        self._seen = self._seen | new
+        if self.count == 0:
+            return
+        moments = self.now().moments
+        if self.settings.center:  # until they have a model, their gaps are filled with this
+            moments = replace(moments, mean=np.where(new, level, moments.mean))
+        if self._past is not None and not self._is_settled():
+            new = new | self._past.lacking
+        self._past = Past(moments, new)
+        self._fold(moments.emptied())
+
+    def _join(self, moments: BlockMoments, seen: np.ndarray) -> None:
+        """Continue with the moments of samples in which only the ``seen`` channels were read."""
+        if self.count == 0:
+            self._seen = seen
+            self._start_from(replace(moments, settings=self.settings))
+            return
+        if self.is_exact != isinstance(moments.scatter, ExactScatter):
+            moments, whole = self._as_sketch(moments), self._as_sketch(self.now().moments)
+            self._past = None
+            self._start_from(whole)
+        if (lacking := self._seen & ~seen).any():
+            moments = completed(moments, lacking, self.now().moments)
+        if (new := seen & ~self._seen).any():
+            self._open_channels(new, moments.mean)
+        self._fold(self._with_pending().merged(moments))
 
     def _as_sketch(self, moments: BlockMoments) -> BlockMoments:
         if isinstance(moments.scatter, SketchedScatter):
