@@ -18,7 +18,12 @@ def found():
 
 def test_every_method_takes_part():
     labels = {method.label for method in contenders()}
-    assert labels == {*eigenstream.METHODS.values(), "Minor Oja", "Minor Krasulina"}
+    assert labels == {
+        *eigenstream.METHODS.values(),
+        "Minor Oja",
+        "Minor Krasulina",
+        "Minor StreamingPCA",
+    }
 
 
 def test_defaults_ignore_the_units_and_a_tuned_step_does_not(found):
