@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from eigenstream.export import image
 from eigenstream.export.inputs import Inputs
 from eigenstream.export.library import Library
+from eigenstream.export.link import link_library
 from eigenstream.export.monitor import monitor_library
 from eigenstream.export.targets import board, emulator, host
 from eigenstream.export.tracker import per_sample, tracker_library
+from eigenstream.link import Encoder
 from eigenstream.monitoring import Monitor
 
 __all__ = ["Library", "board", "build", "emulator", "host", "restore", "to_c"]
@@ -37,7 +39,7 @@ def build(
 
     Parameters
     ----------
-    model : a per-sample tracker, a ``StreamingPCA`` or a ``Monitor``, for real data
+    model : a per-sample tracker, ``StreamingPCA``, ``Monitor`` or ``link.Encoder``, for real data
     name : str
         The prefix of every C name: letters, digits and single underscores.
     method : str or None
@@ -45,12 +47,16 @@ def build(
     n_features : int or None
         The number of channels, for a tracker that has seen no data.
     window, hop : int
-        As for the ``Windower`` that made the model's samples. They add ``NAME_push``.
+        As for the ``Windower`` that made the model's samples. They add ``NAME_push``. An
+        encoder has its own.
     gain, offset : a number, or one for each signal
         What an ADC's count stands for. Either adds a function that takes ``int16_t``.
     """
     if isinstance(model, Monitor):
         library = monitor_library(model, name, method, n_features)
+    elif isinstance(model, Encoder):
+        library, window, hop = link_library(model, name), model.window, model.hop
+        model = model.tracker
     else:
         model = per_sample(model, method, n_features)
         library = tracker_library(model, name)
@@ -69,7 +75,9 @@ def restore(
     gives the tracker that it started. Bytes after the image, as in a page of flash, are ignored.
     A damaged image, or one of another model, raises ``ValueError``.
     """
-    if not isinstance(model, Monitor):
+    if isinstance(model, Encoder):
+        model = model.tracker
+    elif not isinstance(model, Monitor):
         model = per_sample(model, method, n_features)
     saved = model.to_saved()
     saved.arrays |= image.read(bytes(saved_bytes), image.identity_of(model), saved.arrays)

@@ -49,7 +49,7 @@ def self_test(tracker: Any, name: str) -> SelfTest:
             break
     steps = [
         f"const float found = {name}_residual_energy(state, sample);",
-        f"if ({name}_update(state, sample) != {name.upper()}_OK) {{",
+        f"if ({name}_update(state, sample) < 0) {{",
         "    return -1;",
         "}",
     ]
