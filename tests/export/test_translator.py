@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eigenstream.export import image
 from eigenstream.export.library import Library, SelfTest
 from eigenstream.export.targets.host import HostProgram
 from eigenstream.export.translator.source import TranslationError
@@ -22,7 +23,16 @@ from eigenstream.kernels.language import *
 from eigenstream.kernels.passes import project, scale
 from eigenstream.kernels.state import State, scratch, setting, stored
 
+class Cell(State):
+    total: Real = stored()
+    last: Vector = stored("n")
+
+@kernel
+def feed(cell: Cell, x: Vector) -> Real:
+    return scale(0.5, x, cell.last)
+
 class Toy(State):
+    cells: list[Cell] = stored("3")
     on: bool = setting()
     gain: Real = setting()
     count: int = stored()
@@ -57,6 +67,7 @@ def translate(tmp_path):
             spec.loader.exec_module(module)
             state = module.Toy(np.float32, n=4, gain=-0.5)
             state.rows, state.seen = np.arange(16).reshape(4, 4), 2**40
+            state.cells[1].total, state.cells[2].last = 7, 3
             nothing = SelfTest(np.ones((1, 4)), [0], [0], ["const float found = sample[0];"])
             entry = Entry("update", module.update, {"x": ("n",)})
             library = Library("toy", ["Toy."], state, [entry], {"n": "N_FEATURES"}, nothing)
@@ -127,6 +138,17 @@ SAME = {
         z += state.level
         return z
     """,
+    "lists of states": """
+        state.count = (state.count + 1) % 3
+        cell = state.cells[state.count]
+        if x[0] > 1:
+            cell = state.cells[0]
+        cell.total += state.cells[2].last[1]
+        for j in range(2):
+            state.cells[j].total -= x[j]
+        energy = feed(state.cells[state.count], x)
+        return cell.total + energy
+    """,
     "functions": "return log(exp(x[0]) + power(abs2(x[1]), 0.3)) + sqrt(abs(rounded(x[2])))",
 }
 
@@ -138,6 +160,14 @@ def test_c_means_what_python_means(translate, body):
     X = np.random.default_rng(0).standard_normal((100, 4)).astype(np.float32)
     with HostProgram(library, ["-O1"]) as c:
         np.testing.assert_allclose(c.call("update", X), [update(state, x) for x in X], 1e-4, 1e-4)
+
+
+@needs("cc", "gcc")
+def test_a_list_of_states_is_saved(translate):
+    library, _, state = translate(SAME["lists of states"])
+    with HostProgram(library) as c:
+        found = image.read(c.call("save")[1].tobytes(), "", state.arrays())
+    assert (found["cells.1.total"], found["cells.2.last"][3]) == (7, 3)
 
 
 def test_what_is_never_reached_is_left_out(translate):
@@ -180,6 +210,8 @@ def test_stores_that_nothing_reads_are_left_out(translate):
         ("y = 'text'", "not a real number"),
         ("y = 1e39", "outside float32's range"),
         ("y = x[-1]", "outside an array of 4"),
+        ("y = state.cells", "only be indexed"),
+        ("y = state.cells[3].total", "a list of 3"),
         ("y = x[4]", "outside an array of 4"),
         ("y = x[state.level]", "index must be an int"),
         ("y = sqrt(x[0], 2)", "too many"),

@@ -58,7 +58,7 @@ from eigenstream.link.wire import (
 
 FLAGGED = 1  # the status of a window that the basis cannot describe
 
-ENERGY_MEMORY = 64  # windows over which the signal's energy is averaged
+ENERGY_MEMORY = 1024  # the most windows over which the signal's energy is averaged
 MOST_GROWTH = 32  # no window counts for more than this many usual ones
 LARGEST_READING = 1e15  # once centred and scaled, so that sums of squares fit float32
 FLAG_RATIO = 3  # a window's energy outside the basis, over the allowed or the expected one
@@ -273,9 +273,6 @@ def fresh_cost(state: Sender, allowed: Real, level: Real) -> Real:
             bits += score_cost(state.codes[j] / step, deviation - level)
         else:
             outside += abs2(state.codes[j])
-    # Its steps would also suit a signal that has grown or faded.
-    if abs(finest_level(allowed, rank) - state.sent.finest) > N_STEPS // 2:
-        bits -= len(state.rest)
     return bits + rest_cost(state, outside, step)
 
 
@@ -287,7 +284,8 @@ def encode(state: Sender, sample: Vector) -> None:
     for i in range(len(state.rest)):
         deviation = sample[i] / sent.scales[i] - mean_step * sent.mean[i]
         state.rest[i] = min(max(deviation, -LARGEST_READING), LARGEST_READING)
-    energy = real(dot(state.rest, state.rest))
+    # Either mean may be off: the sent one by its age, and the tracker's by a spike.
+    energy = min(real(dot(state.rest, state.rest)), real(dot(state.sample, state.sample)))
     allowed = allowance(state)
     state.step_code = min(int(state.credit / CREDIT_PER_STEP), N_STEPS - 1)
     level = sent.finest + state.step_code
@@ -305,7 +303,10 @@ def encode(state: Sender, sample: Vector) -> None:
         regret += score_cost(score / step, sent.deviations[j] - level)
     error = real(dot(state.rest, state.rest))
     outside = max(error - rounding, 0)
-    state.regret = max(state.regret + regret + rest_cost(state, outside, step), 0)
+    regret += rest_cost(state, outside, step)
+    if abs(finest_level(allowed, count_useful(state, allowed)) - sent.finest) > N_STEPS // 2:
+        regret = len(state.rest)  # the signal has outgrown the range of steps, or faded below it
+    state.regret = max(state.regret + regret, 0)
 
     state.is_flagged = outside > FLAG_RATIO * max(allowed, sent.outside)
     state.is_full = state.is_flagged or error > (state.credit + 1) * allowed
@@ -317,7 +318,9 @@ def encode(state: Sender, sample: Vector) -> None:
     state.credit = min(state.credit + 1 - error / allowed, N_STEPS * CREDIT_PER_STEP)
     if state.usual_energy > 0:
         clipped = min(energy, MOST_GROWTH * allowed / state.error_share)
-        state.usual_energy += (clipped - state.usual_energy) / ENERGY_MEMORY
+        state.usual_energy += (clipped - state.usual_energy) / min(
+            state.variances.weight.value + 1, ENERGY_MEMORY
+        )
     else:
         state.usual_energy = energy
 

@@ -81,6 +81,12 @@ class Expressions:
         return self.symbols.constant(node.id, getattr(value, "single", value), note)
 
     def _Attribute(self, node: ast.Attribute) -> Value:
+        field = self._field(node)
+        if isinstance(field, terms.StructList):
+            raise Refused(f"`{ast.unparse(node)}` is a list of states, which can only be indexed")
+        return field
+
+    def _field(self, node: ast.Attribute) -> Value | terms.StructList:
         parent = self.value(node.value)
         if not isinstance(parent, Struct) or node.attr not in parent.state.fields:
             raise unknown(node)
@@ -92,13 +98,17 @@ class Expressions:
         content = state.values[field.name]
         if isinstance(content, State):
             return Struct(text, content, parent.owner, uses, is_pointer=False)
+        if isinstance(content, list):
+            first = Struct(text, content[0], parent.owner, uses, is_pointer=False)
+            return terms.StructList(first, len(content))
         if field.kind in ARRAY_KINDS:
             return ArrayTerm(text, self.symbols.shape(state, field), parent.owner, uses)
         return Term(text, terms.number_kind(field.kind), uses=uses, reads=True)
 
     def _Subscript(self, node: ast.Subscript) -> Value:
-        array = self.value(node.value)
-        if not isinstance(array, ArrayTerm):
+        whole = node.value
+        array = self._field(whole) if isinstance(whole, ast.Attribute) else self.value(whole)
+        if not isinstance(array, ArrayTerm | terms.StructList):
             raise unknown(node)
         return array.at(self.number(node.slice))
 

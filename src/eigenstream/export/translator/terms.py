@@ -143,6 +143,20 @@ class Struct:
         return Term("&" * (not self.is_pointer) + self.text, "pointer", UNARY, self.uses)
 
 
+@dataclass(frozen=True)
+class StructList:
+    """A list of nested states. ``member`` is as if the array were its first item."""
+
+    member: Struct
+    length: int
+
+    def at(self, index: Term) -> Struct:
+        if index.kind != "int" or index.writes or not 0 <= (index.value or 0) < self.length:
+            raise Refused(f"{index.text} is no index for a list of {self.length}")
+        member = self.member
+        return replace(member, text=f"{member.text}[{index.text}]", uses=member.uses | index.uses)
+
+
 Value = Term | ArrayTerm | Struct
 
 

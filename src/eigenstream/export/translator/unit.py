@@ -198,6 +198,9 @@ class Unit:
             if isinstance(content, State):
                 yield from self._structs(content)
                 member = f"{self._symbols.type_name(content)} {c_name(name)};"
+            elif isinstance(content, list):
+                yield from self._structs(content[0])
+                member = f"{self._symbols.type_name(content[0])} {c_name(name)}[{len(content)}];"
             elif declared.kind in ARRAY_KINDS:
                 size = self._in_header(self._symbols.shape(state, declared))
                 member = f"float {c_name(name)}[{size if content.size else 1}];"
@@ -218,6 +221,11 @@ class Unit:
         for name, content in self._fields(state):
             if isinstance(content, State):
                 yield from self._stored(content, f"{path}{name}.", f"{struct}{c_name(name)}.")
+            elif isinstance(content, list):
+                for i, item in enumerate(content):
+                    yield from self._stored(
+                        item, f"{path}{name}.{i}.", f"{struct}{c_name(name)}[{i}]."
+                    )
             elif state.fields[name].role == "stored" and content.size:
                 c_type = C_TYPES.get(state.fields[name].kind, "float")
                 yield StoredMember(path + name, struct + c_name(name), c_type, content)
