@@ -20,6 +20,7 @@ MODULES = {
     "cluster.dask": ["fit"],
     "cluster.mpi": ["MPITracker"],
     "river": None,
+    "runtime": None,
 }
 SHARED = (Tracker, PerSampleTracker)
 

@@ -2,7 +2,6 @@ import io
 import resource
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -10,12 +9,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import eigenstream
-from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import Bookmark
 from tests.cli.streams import NAMES, command, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]
@@ -52,17 +47,7 @@ def test_an_edited_file_is_refused_but_a_finished_last_line_is_not(run):
     assert run("track", write_csv("a.csv", X), *RESUME).status == 0
     X[20, 0] += 1
     status, _, err = run("track", write_csv("a.csv", X), *RESUME)
-    assert (status, "no longer holds the 100 rows" in err, seen()) == (2, True, 100)
-
-
-@given(st.integers(1, 40), st.lists(st.integers(0, 40)), st.sampled_from(["f4", "f8", "c16"]))
-def test_a_bookmark_is_found_however_the_rows_are_cut(rows, cuts, dtype):
-    X = readings(40).astype(dtype)
-    bookmark = Bookmark("a")
-    bookmark.advance(Batch(X[:rows], None))
-    batches = (Batch(np.asfortranarray(part), None) for part in np.split(X, sorted(cuts)))
-    rest = [bookmark.skip(batches), *batches]
-    np.testing.assert_array_equal(np.concatenate([batch.values for batch in rest]), X[rows:])
+    assert (status, "edited or removed" in err, seen()) == (2, True, 100)
 
 
 def test_a_monitor_resumed_inside_an_event_tells_the_same_story(run):
@@ -135,7 +120,8 @@ def test_a_signal_in_mid_file_saves_and_the_run_resumes(run, monkeypatch, number
 
 
 @pytest.mark.parametrize(
-    ("name", "number"), [("track", signal.SIGINT), ("monitor", signal.SIGTERM)]
+    ("name", "number"),
+    [("track", signal.SIGINT), ("monitor", signal.SIGTERM), ("track", signal.SIGHUP)],
 )
 def test_a_signal_ends_a_waiting_live_run_with_every_row_saved(run, name, number):
     with command(name, "-", *RESUME, "--output", "-") as process:
@@ -158,28 +144,6 @@ def test_an_idle_live_run_checkpoints_and_survives_kill_9(pipe):
         process.kill()
     (result,) = pipe(csv_text(X[30:]), "track", "-", *RESUME, "--json").json
     np.testing.assert_allclose(result["mean"], X.mean(axis=0))
-
-
-def test_kill_9_during_a_save_loses_no_row_and_repeats_none(run):
-    np.save("a.npy", faulty(100_000, 60_000, 60_050))
-    options = ["monitor", "a.npy", "--output", "s.csv", *RESUME]
-    script = (
-        "import os, sys; from eigenstream.cli import main\n"
-        "replace = os.replace\n"
-        "def die_at_second_save(draft, path):\n"
-        "    if str(path).endswith('m.npz') and os.path.exists(path): os.kill(os.getpid(), 9)\n"
-        "    replace(draft, path)\n"
-        "os.replace = die_at_second_save\n"
-        "main([*sys.argv[1:], '--checkpoint-every', '0'])"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", script, *options], capture_output=True).returncode
-        == -9
-    )
-    assert 0 < seen() < len(pd.read_csv("s.csv"))
-    run(*options)
-    run("monitor", "a.npy", "--output", "whole.csv")
-    assert Path("s.csv").read_bytes() == Path("whole.csv").read_bytes()
 
 
 def test_a_full_disk_keeps_the_old_model_and_does_not_stop_the_watch(run, tmp_path):

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+_IMPATIENT = (signal.SIGINT, signal.SIGTERM)
+
 
 class Stop(threading.Event):
     """Set once a signal has asked the run to stop."""
@@ -23,12 +25,16 @@ def stop_on_signals(is_patient: bool = True) -> Iterator[Stop]:
     stop = Stop()
 
     def handle(number: int, _: FrameType | None) -> None:
-        if stop.status or not is_patient:
+        # Both the terminal and the shell may report one hang-up.
+        if not is_patient or (stop.status and number in _IMPATIENT):
             raise KeyboardInterrupt
         stop.status = 128 + number
         stop.set()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = list(_IMPATIENT)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop
     except StoppedError:

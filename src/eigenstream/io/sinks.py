@@ -7,16 +7,17 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenstream.atomic import replacing
+from eigenstream.io.appending import Appender, whole_length
 from eigenstream.io.arrow import from_numpy, from_texts, text_scalar
 from eigenstream.io.opening import OTHER_FORMATS
 from eigenstream.io.options import MAX_LINE_BYTES, InputError
@@ -53,8 +54,9 @@ def _is_same_file(target: Path, source: Location) -> bool:
 
 
 class _Target(NamedTuple):
-    file: IO[bytes]
+    file: Any
     live: bool
+    after_block: Callable[[], None]
     compression: Any
     #: The first line of a file that is being continued.
     first_line: bytes | None
@@ -73,6 +75,8 @@ class Sink:
 
     def __init__(self, target: "_Target", names: Sequence[str], time_name: str | None) -> None:
         self._target, self._names, self._time_name = target, list(names), time_name
+        if time_name in self._names:
+            self._time_name = f"{time_name}_time"
         self._started = False
 
     def write(
@@ -91,12 +95,16 @@ class Sink:
         if not rows:
             return
         if self._time_name is not None:
-            name = self._time_name + ("_time" if self._time_name in self._names else "")
-            fields.insert(0, (name, pa.nulls(rows, pa.string()) if times is None else times))
+            times = pa.nulls(rows, pa.string()) if times is None else times
+            fields.insert(0, (self._time_name, times))
         self._add(pa.RecordBatch.from_arrays([a for _, a in fields], [n for n, _ in fields]))
         self._started = True
-        if self._target.live:
-            self._target.file.flush()
+        self._target.after_block()
+
+    def check_heading(self) -> None:
+        """Refuse now, and not at the first rows, to continue a table that has other columns."""
+        if self._target.first_line is not None:
+            self._add_names()
 
     def finish(self) -> None:
         """Complete the file, which has its names even if it has no rows."""
@@ -295,33 +303,54 @@ def open_sink(
     check_output(path, inputs)
     check_table_format(path)
     target = Path(path)
-    suffix, pack = format_suffix(target), COMPRESSIONS.get(target.suffix.lower())
-    kind = _FORMATS.get(suffix, _CsvSink)
     continues = append and target.is_file() and target.stat().st_size > 0
-    if kind is _ParquetSink and continues:
+    if continues and not can_grow(target):
         raise InputError(f"{path} exists and cannot be added to. Use .csv, .jsonl or a new name.")
     with ExitStack() as stack:
-        file: IO[bytes]
+        file: Any
         if os.fspath(path) == "-":
             sys.stdout.flush()
             file = sys.stdout.buffer
             stack.callback(file.flush)
         elif live or continues:
-            file = stack.enter_context(open(target, "a+b" if continues else "wb"))
+            file = stack.enter_context(
+                open_to_continue(target) if continues else Appender(target, 0)
+            )
         else:
             file = stack.enter_context(replacing(path))
-        first_line = _prepare_to_continue(file, pack) if continues else None
-        sink = kind(_Target(file, live, pack, first_line), names, time_name)
+        sink = make_sink(target, file, names, time_name, live, after_block=file.flush)
         stack.callback(sink.finish)  # also after an error, so that a live file stays readable
         yield sink
 
 
-def _prepare_to_continue(file: IO[bytes], compression: Any) -> bytes:
-    """End a line that a crash left unfinished, and return the first line."""
-    file.seek(-1, os.SEEK_END)
-    if not compression and file.read(1) != b"\n":
-        file.write(b"\n")
-    file.seek(0)
-    first_line = (compression.open(file) if compression else file).readline(MAX_LINE_BYTES)
-    file.seek(0, os.SEEK_END)
-    return first_line
+def make_sink(
+    path: Path,
+    file: Any,
+    names: Sequence[str],
+    time_name: str | None,
+    live: bool,
+    after_block: Callable[[], None],
+) -> Sink:
+    """A sink that writes to ``file`` in the format of ``path``, after any rows that it has."""
+    compression, first_line = COMPRESSIONS.get(path.suffix.lower()), None
+    if isinstance(file, Appender) and file.size:
+        with (compression or io).open(path, "rb") as earlier:
+            first_line = earlier.readline(MAX_LINE_BYTES)
+    kind = _FORMATS.get(format_suffix(path), _CsvSink)
+    return kind(_Target(file, live, after_block, compression, first_line), names, time_name)
+
+
+def can_grow(path: Path) -> bool:
+    """Whether rows can be added to a finished table of this format."""
+    return _FORMATS.get(format_suffix(path)) is not _ParquetSink
+
+
+def open_to_continue(path: Path) -> Appender:
+    """Open a table of unknown past, without cutting anything from it."""
+    size = path.stat().st_size
+    is_torn = whole_length(path, 0) < size
+    if is_torn and path.suffix.lower() in COMPRESSIONS:
+        raise InputError(f"{path} is damaged, so it cannot be added to. Choose another name.")
+    file = Appender(path, size)
+    file.write(b"\n" * is_torn)
+    return file

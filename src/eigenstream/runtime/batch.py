@@ -1,16 +1,19 @@
 """Some rows of a stream."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from eigenstream.io import Source
 from eigenstream.windows import Windower
 
 _MAX_CELLS = 2**20
+_MAX_KEPT_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,22 @@ class Batch:
     values: np.ndarray
     #: An Arrow array with a time for each row, or None.
     times: Any
+    #: Whether it ends in a file's last line, and that may be half written.
+    is_unfinished: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "Batch":
-        return Batch(self.values[rows], None if self.times is None else self.times[rows])
+        times = None if self.times is None else self.times[rows]
+        return replace(self, values=self.values[rows], times=times)
+
+    def after(self, earlier: "Batch | None") -> "Batch":
+        """The rows of ``earlier``, and then these."""
+        if earlier is None:
+            return self
+        times = None if self.times is None else pa.concat_arrays([earlier.times, self.times])
+        return Batch(np.concatenate([earlier.values, self.values]), times)
 
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]
@@ -51,4 +64,60 @@ class Batch:
 
 
 def batches_of(source: Source) -> Iterator[Batch]:
-    return (Batch(block.values, block.times) for block in source)
+    return (Batch(block.values, block.times, source.is_unfinished) for block in source)
+
+
+class Cursor:
+    """Batches, taken by counts of rows."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self.row = 0
+        self._batches = iter(batches)
+        self._left: list[Batch] = []
+
+    def take(self, count: int) -> Iterator[Batch]:
+        stop = self.row + count
+        while self.row < stop and (batch := next(iter(self), None)) is not None:
+            if len(batch) > stop - self.row:
+                batch, self._left = batch[: stop - self.row], [batch[stop - self.row :]]
+            self.row += len(batch)
+            yield batch
+
+    def __iter__(self) -> Iterator[Batch]:
+        left, self._left = self._left, []
+        return chain(left, self._batches)
+
+
+class Replay:
+    """A file's batches from row ``start`` on, as often as asked: from memory, if they are few."""
+
+    def __init__(
+        self, source: Source, start: int = 0, ahead: Iterator[Batch] | None = None
+    ) -> None:
+        self._source, self._start = source, start
+        self._ahead = ahead or batches_of(source)
+        self._kept: list[Batch] | None = []
+
+    def first(self) -> Batch | None:
+        return next(filter(len, self), None)
+
+    def __iter__(self) -> Iterator[Batch]:
+        kept = self._rewind()
+        yield from kept
+        size = sum(batch.values.nbytes for batch in kept)
+        for batch in self._ahead:
+            size += batch.values.nbytes
+            kept.append(batch)
+            if size > _MAX_KEPT_BYTES and len(kept) > 1:
+                kept, self._kept = [], None
+            yield batch
+
+    def for_the_last_time(self) -> Iterator[Batch]:
+        return chain(self._rewind(), self._ahead)
+
+    def _rewind(self) -> list[Batch]:
+        if self._kept is None:
+            cursor = Cursor(batches_of(self._source))
+            deque(cursor.take(self._start), maxlen=0)
+            self._ahead, self._kept = iter(cursor), []
+        return self._kept

@@ -1,59 +1,22 @@
-"""A checkpoint: a model, and the place in the stream that it has reached."""
+"""A checkpoint: a model, and the place in the stream that it has reached, saved as one file."""
 
-import base64
-import io
+import glob
+import json
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import eigenstream
 from eigenstream import modelfile
-from eigenstream.atomic import remove_drafts
+from eigenstream.atomic import remove_drafts, replacing
 from eigenstream.io.source import Notify
-from eigenstream.runtime.bookmark import Bookmark
-from eigenstream.runtime.history import History
 from eigenstream.runtime.options import RunOptions
+from eigenstream.runtime.position import Position, Undo, to_json
 from eigenstream.windows import Windower
-
-
-@dataclass
-class Position:
-    """Everything besides the model that a resumed run needs."""
-
-    columns: list[str] | None = None
-    windower: Windower | None = None
-    bookmarks: list[Bookmark] = field(default_factory=list)
-    #: For each table that grows with the stream, its size and a checksum of its end.
-    outputs: dict[str, list[int]] = field(default_factory=dict)
-    history: History = field(default_factory=History)
-    #: The channels, by number, that a tracker has had no reading of.
-    unread: list[int] = field(default_factory=list)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "columns": self.columns,
-            "windower": None if self.windower is None else _pack(self.windower.state()),
-            "bookmarks": [vars(bookmark) for bookmark in self.bookmarks],
-            "outputs": self.outputs,
-            "history": self.history.to_json(),
-            "unread": self.unread,
-        }
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Position":
-        return cls(
-            saved["columns"],
-            None if saved["windower"] is None else Windower.from_state(_unpack(saved["windower"])),
-            [Bookmark(**bookmark) for bookmark in saved["bookmarks"]],
-            saved["outputs"],
-            History.from_json(saved["history"]),
-            saved["unread"],
-        )
 
 
 class Checkpoint:
@@ -68,7 +31,6 @@ class Checkpoint:
         self._metadata: dict[str, Any] = {}
         self._interval = options.checkpoint_every
         self._last_try = time.monotonic()
-        self._failing = False
         if self.path is not None and self.path.exists() and not options.overwrite:
             if not options.resume:
                 raise ValueError(
@@ -83,33 +45,77 @@ class Checkpoint:
     def is_due(self) -> bool:
         return self.path is not None and time.monotonic() - self._last_try >= self._interval
 
-    def save(self, model: Any) -> None:
-        if self.path is not None:
-            model.save(self.path, metadata={**self._metadata, "position": self.position.to_json()})
-
-    def try_to_save(self, model: Any) -> bool:
-        """Save in mid-stream, where a full disk is no reason to stop watching."""
-        try:
-            self.save(model)
-        except OSError as error:
-            if not self._failing:
-                self._notify(
-                    f"Could not save {self.path}: {error.strerror}. Carrying on, and retrying."
-                )
-            self._failing = True
-        else:
-            if self._failing:
-                self._notify(f"Saved {self.path} again.")
-            self._failing = False
+    def wait(self) -> None:
+        """Put off the next save for one interval."""
         self._last_try = time.monotonic()
-        return not self._failing
+
+    def save(self, model: Any) -> None:
+        """Replace the file in one step.
+
+        People share models, so raw readings go first into a file beside it, which it names.
+        """
+        if self.path is None:
+            return
+        public = replace(self.position, private=None)
+        windower, tables = public.windower, public.tables or []
+        if (windower and len(windower.state()["tail"])) or any(end.unwritten for end in tables):
+            public.private = secrets.token_hex(4)
+            with self._blaming_model(), replacing(self._beside(public.private)) as file:
+                file.write(json.dumps(to_json({"windower": windower, "tables": tables})).encode())
+            public.windower = windower and Windower(windower.window, windower.hop)
+            public.tables = [replace(end, unwritten=b"") for end in tables]
+        try:
+            self._write(model, self.path, public)
+        except OSError:
+            if public.private:
+                self._beside(public.private).unlink()
+            raise
+        kept = [public.private, public.undo and public.undo.token]
+        target = self.path.resolve()
+        for old in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.private"):
+            if old.name.split(".")[-2] not in kept:
+                old.unlink()
+
+    def save_undo(self, model: Any) -> None:
+        """Keep the model as it is now, for `roll_back`."""
+        undo = Undo(secrets.token_hex(4), [])
+        with self._blaming_model():
+            self._write(model, self._beside(undo.token), replace(self.position, undo=None))
+        self.position.undo = undo
+
+    def roll_back(self, undo: Undo) -> None:
+        if self._beside(undo.token).exists():
+            self._load(self._beside(undo.token))
+
+    def _beside(self, token: str) -> Path:
+        target = Path(self.path or "").resolve()
+        return target.with_name(f".{target.name}.{token}.private")
+
+    @contextmanager
+    def _blaming_model(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path)) from error
+
+    def _write(self, model: Any, path: Path, position: Position) -> None:
+        model.save(path, metadata={**self._metadata, "position": to_json(position)})
+
+    def _with_private(self, position: Position, saved: dict[str, Any]) -> Position:
+        if position.private is None:
+            return position
+        if not (path := self._beside(position.private)).exists():
+            self._notify(f"{path.name} is missing, with the last few rows: carrying on without.")
+            return replace(position, private=None)
+        return Position.from_json(saved | json.loads(path.read_bytes()) | {"private": None})
 
     def _load(self, path: Path) -> None:
         self.resumed = eigenstream.load(path)
         self._metadata = modelfile.read_metadata(path)
         if "position" in self._metadata:
             with modelfile.blaming(path):
-                self.position = Position.from_json(self._metadata["position"])
+                saved = self._metadata["position"]
+                self.position = self._with_private(Position.from_json(saved), saved)
         elif hasattr(self.resumed, "feature_names_in_"):
             self.position.columns = list(self.resumed.feature_names_in_)
         timeline = self.position.history.timeline
@@ -147,14 +153,3 @@ def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]
         finally:
             with suppress(OSError):  # Windows will not remove an open file
                 lock.unlink()
-
-
-def _pack(arrays: dict[str, Any]) -> str:
-    """Arrays as text, because JSON has neither gaps nor complex numbers."""
-    packed = io.BytesIO()
-    np.savez(packed, **arrays)
-    return base64.b64encode(packed.getvalue()).decode()
-
-
-def _unpack(text: str) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(base64.b64decode(text))))

@@ -1,5 +1,6 @@
 """Tracking on several processes: Dask shares out files, and MPI shares out columns."""
 
+import os
 from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
@@ -9,12 +10,13 @@ import numpy as np
 
 from eigenstream.extras import require
 from eigenstream.io import ReadOptions, ReadReport, open_source
-from eigenstream.runtime.batch import batches_of
+from eigenstream.runtime.batch import Replay, batches_of
 from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.locations import checked_locations
 from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import StoppedError
+from eigenstream.runtime.resuming import add_bookmark, search
 from eigenstream.runtime.run import Run, open_run
 
 ENGINES = ("local", "dask", "mpi")
@@ -49,23 +51,40 @@ def fit_with_dask(options: TrackOptions, run: Run) -> Any:
 
     if run.live:
         raise ValueError(f"`engine='dask'` reads files, and {run.name} is a live stream.")
-    read = partial(_read_on_worker, replace(options.reading, expected=run.columns))
+    reading = replace(options.reading, expected=run.columns)
+    read = partial(_read_on_worker, reading)
     untrained = new_tracker(options, len(run.names))
     # Workers do not start in this folder.
-    paths = [Bookmark.start(location).path for location in run.locations]
+    paths = [os.path.realpath(location) for location in run.locations]
     tracker, summaries = fit_files(untrained, paths, read, options.scheduler)
-    for account, bookmark in summaries:
+    for location, (account, bookmark) in zip(run.locations, summaries, strict=True):
+        if run.position.bookmarks:
+            _check_follows(run.position.bookmarks[-1], location, reading)
         run.account.merge(account)
-        run.position.bookmarks.append(bookmark)
+        add_bookmark(run.position.bookmarks, bookmark)
     if run.source.named:
         tracker.feature_names_in_ = np.array(run.names, dtype=object)
     return tracker
 
 
+def _check_follows(before: Bookmark, location: str, reading: ReadOptions) -> None:
+    """Workers cannot pass over rows that another has, so an overlap is refused."""
+    with open_source(location, reading) as source:
+        batches = Replay(source)
+        if (first := batches.first()) is None:
+            return
+        searches = search([before], batches, first, thorough=set()).values()
+        if before.short_overlap(first) or any(found.overlap() for found in searches):
+            raise ValueError(
+                f"{location} repeats rows of {before.name}, which `engine='dask'` would learn "
+                "twice. Leave that option out."
+            )
+
+
 def _read_on_worker(
     reading: ReadOptions, path: str
 ) -> Generator[np.ndarray, None, tuple[ReadReport, Bookmark]]:
-    bookmark = Bookmark.start(path)
+    bookmark = Bookmark(os.path.basename(path))
     with open_source(path, reading) as source:
         for batch in batches_of(source):
             bookmark.advance(batch)

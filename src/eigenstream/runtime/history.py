@@ -3,15 +3,31 @@
 import heapq
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
+import msgspec
 import numpy as np
 
 MAX_SPANS = 1000
 MAX_EVENTS = 200
 
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 #: The lowest score; the score that stood highest against its limit; and that limit.
-Extremes = list[float]
+Extremes = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
+
+
+class _EventFields(TypedDict):
+    """What summaries and reports read of an event."""
+
+    kind: str
+    open: bool
+    start: int
+    end: int
+    start_time: str | None
+    end_time: str | None
+    severity: float
+    channels: list[str]
+    shares: list[float]
 
 
 @dataclass
@@ -21,13 +37,18 @@ class Timeline:
     An average would hide a short event; the extremes keep it, however long the span.
     """
 
-    first: int = 0
-    count: int = 0
-    span: int = 1
+    first: Count = 0
+    count: Count = 0
+    span: Count = 1
     #: For each span; None where no sample had a score.
     extremes: list[Extremes | None] = field(default_factory=list)
     #: The time of each span's first sample.
     times: list[str | None] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        spans = -(-self.count // self.span) if self.span else None
+        if not len(self.extremes) == len(self.times) == spans:
+            raise ValueError("the timeline's spans do not add up")
 
     def add(
         self, score: np.ndarray, limit: np.ndarray | None, time_of: Callable[[int], str | None]
@@ -86,6 +107,9 @@ class History:
     events: list[dict[str, Any]] = field(default_factory=list)
     open_event: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        msgspec.convert(self.all_events, list[_EventFields])
+
     def add_events(self, events: list[dict[str, Any]]) -> None:
         if events:
             self.events = strongest(self.events + events, MAX_EVENTS)
@@ -93,13 +117,6 @@ class History:
     @property
     def all_events(self) -> list[dict[str, Any]]:
         return self.events if self.open_event is None else [*self.events, self.open_event]
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "timeline": vars(self.timeline)}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "History":
-        return cls(Timeline(**saved["timeline"]), saved["events"], saved["open_event"])
 
 
 def strength(event: dict[str, Any]) -> tuple[bool, float]:

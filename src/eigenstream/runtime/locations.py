@@ -6,10 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from eigenstream.io import check_output, check_table_format, table_heading
+from eigenstream.io import check_output, check_table_format
 from eigenstream.runtime.options import RunOptions
-
-_RESULTS = re.compile(r"residual_energy|alarm.{1,12}t2")
 
 
 def is_topic(location: str) -> bool:
@@ -17,21 +15,19 @@ def is_topic(location: str) -> bool:
 
 
 def checked_locations(options: RunOptions) -> list[str]:
-    """The sources to read, in order, once it is sure that no output would replace another file."""
+    """The sources to read, in order, once it is sure that each output can be written."""
     if isinstance(options.sources, str) or not options.sources:
         raise ValueError(f"`sources` is {options.sources!r}. Give a list of one or more.")
     locations = expand(options.sources)
     if len(locations) > 1:
         for location in locations:
-            if _is_live(location):
+            if is_live(location):
                 raise ValueError("Standard input, a pipe or a topic must be the only source.")
             os.stat(location)
     check_outputs(options.outputs(), locations)
     for option, path in options.outputs().items():
         if path is not None and option != "model":
             check_table_format(path)
-            if not options.overwrite and os.path.isfile(path) and os.path.getsize(path):
-                _check_replaceable(options, option, Path(path), locations)
     return locations
 
 
@@ -51,22 +47,7 @@ def check_outputs(outputs: Mapping[str, str | Path | None], inputs: list[str]) -
         check_output(path, inputs)
 
 
-def _check_replaceable(options: RunOptions, option: str, path: Path, locations: list[str]) -> None:
-    """Only results that can be made again go unasked: a shell's pattern may name readings."""
-    if option == "output" and not _RESULTS.search(table_heading(path)):
-        cause = "does not hold the scores of an earlier run"
-    elif option == "filled" and not options.resume:
-        cause = "may hold readings"
-    elif option == "output" and _is_live(locations[0]) and not options.resume:
-        cause = "a live source's rows do not come again, so only `resume=True` continues it"
-    else:
-        return
-    raise ValueError(
-        f"`{option}` {path} exists, and {cause}. Choose another name, or add `overwrite=True`."
-    )
-
-
-def _is_live(location: str) -> bool:
+def is_live(location: str) -> bool:
     return location == "-" or "://" in location or Path(location).is_fifo()
 
 

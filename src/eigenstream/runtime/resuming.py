@@ -1,71 +1,152 @@
-"""Picking files up where a checkpoint left them: those that are read, and those being written."""
+"""Passing over the rows of a file that the model has learnt already."""
 
 import os
-import zlib
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 
 from eigenstream.io import Source
-from eigenstream.runtime.batch import Batch, batches_of
+from eigenstream.io.read_report import counted
+from eigenstream.runtime.batch import Batch, Cursor, Replay
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.options import Hooks
+from eigenstream.runtime.outline import SPAN, Search
+
+#: The latest files, whose rows are recognised anywhere in another. Older ones must start it.
+MAX_OUTLINES = 32
 
 
 class Places:
-    """Finds how much of each source the model has learnt."""
+    """Keeps the checkpoint's bookmarks, and finds from them which rows are new."""
 
     def __init__(self, checkpoint: Checkpoint, hooks: Hooks) -> None:
-        self._checkpoint = checkpoint
-        self._stop, self._notify = hooks.stop, hooks.notify
-        self._unmatched = list(checkpoint.position.bookmarks)
+        self._checkpoint, self._hooks = checkpoint, hooks
+        self._bookmarks = checkpoint.position.bookmarks
+        self._bookmarks[:] = [known for known in self._bookmarks if known.rows]
+        self._unmatched = list(self._bookmarks)
+        self._new: set[Bookmark] = set()
 
-    def find(self, source: Source) -> tuple[Bookmark | None, Iterator[Batch]]:
-        """The source's bookmark, if it needs one, and the batches that follow it."""
-        batches, model = batches_of(source), self._checkpoint.path
-        if source.live or model is None:
-            return None, batches
-        fresh = Bookmark.start(source.name)
-        if self._checkpoint.resumed is not None and (first := next(filter(len, batches), None)):
-            batches, mark = chain([first], batches), opening(first)
-            similar = [known for known in self._unmatched if known.opening == mark]
-            similar.sort(key=lambda known: (known.path != fresh.path, -known.rows))
-            for known in similar:
-                rest = known.skip(batches)
-                if self._stop.is_set():
-                    return None, iter(())
-                if rest is not None:
-                    self._notify(
-                        f"{source.name}: passing over the {known.rows:,} rows already learnt."
-                    )
-                    self._unmatched.remove(known)
-                    known.path = fresh.path
-                    return known, chain([rest], batches)
-                batches = batches_of(source)
-            if similar and similar[0].path == fresh.path:
+    def find(self, source: Source) -> tuple[Bookmark, Iterator[Batch]]:
+        """A file's bookmark, and its new rows. The caller advances the one by the other."""
+        bookmark, rest = Bookmark(os.path.basename(source.name)), Replay(source)
+        if (first := rest.first()) is None:
+            return bookmark, iter(())
+        start = opening(first)
+        similar = [known for known in self._unmatched if known.opening == start]
+        similar.sort(key=lambda known: (known.name != bookmark.name, -known.rows))
+        for known in similar:
+            cursor = Cursor(rest)
+            seen = _advanced(bookmark, cursor.take(known.rows))
+            if seen.agrees_with(known):
+                self._continue(source, known, seen)
+                bookmark, rest, similar = seen, Replay(source, seen.rows, iter(cursor)), []
+                break
+        else:
+            self._new.add(bookmark)
+        spans = self._learnt_spans(source, rest, start, similar)
+        add_bookmark(self._bookmarks, bookmark)
+        if self._hooks.stop.is_set():
+            return bookmark, iter(())
+        if not (spans or bookmark.rows) and self._checkpoint.resumed is not None:
+            self._hooks.notify(
+                f"{source.name} is new to {self._checkpoint.path}: learning all of it."
+            )
+        return bookmark, self._between(spans, source, bookmark, Cursor(rest.for_the_last_time()))
+
+    def _continue(self, source: Source, known: Bookmark, seen: Bookmark) -> None:
+        self._unmatched.remove(known)
+        self._bookmarks.remove(known)
+        self._hooks.notify(f"{source.name}: passing over the {known.rows:,} rows already learnt.")
+        if seen.last != known.last:
+            self._hooks.notify(
+                f"{source.name}: row {known.rows:,} has changed, and stays as it was learnt."
+            )
+
+    def _learnt_spans(
+        self, source: Source, rest: Replay, start: int, similar: list[Bookmark]
+    ) -> list[tuple[int, int, str]]:
+        """Where rows of other files lie in ``rest``: each one's start, stop and name."""
+        if (first := rest.first()) is None:
+            return []
+        # Searching costs a pass. Within a run, it is spent on the start of the file, and on the
+        # file before it or a twin.
+        others = [
+            known
+            for known in self._bookmarks[-MAX_OUTLINES:]
+            if known not in self._new or known is self._bookmarks[-1] or known.opening == start
+        ]
+        searches = search(others, rest, first, thorough=set(others) - self._new)
+        if self._hooks.stop.is_set():
+            return []
+        spans = []
+        for known in {*others, *similar}:
+            found = searches[known].overlap() if known in searches else None
+            if found is None:
+                is_outlined = known in searches and known.rows >= 4 * SPAN
+                is_edited = known in similar and known.name == os.path.basename(source.name)
+                is_edited &= not is_outlined
+                span = 0, known.short_overlap(first)
+            else:
+                span = max(found.shift, 0), found.shift + known.rows
+                # It starts alike and is as long, yet its checksum differs: a cell was changed.
+                is_cell = known in similar and searches[known].rows >= known.rows
+                is_edited = found.is_edited or (is_cell and not searches[known].is_rounded)
+            if is_edited:
                 raise ValueError(
-                    f"{source.name} starts as it did, but no longer holds the {similar[0].rows:,} "
-                    f"rows that {model} learnt from it. If its rows are all new, give it another "
-                    "name. If it was edited, start again with `overwrite=True`."
+                    f"{source.name} has some of the {known.rows:,} rows that were learnt from "
+                    f"{known.name}, but others among them were edited or removed. Leave it out, "
+                    "keep only its new rows, or start again without the earlier file."
                 )
-            self._notify(f"{source.name} is new to {model}: learning all of it.")
-        self._checkpoint.position.bookmarks.append(fresh)
-        return fresh, batches
+            if span[1]:
+                spans.append((*span, known.name))
+        return sorted(spans, key=lambda span: (span[0], -span[1], span[2]))
+
+    def _between(
+        self, spans: list[tuple[int, int, str]], source: Source, bookmark: Bookmark, cursor: Cursor
+    ) -> Iterator[Batch]:
+        for start, stop, name in spans:
+            yield from cursor.take(start - cursor.row)
+            # The bookmark moves in one step, as half of an overlap may be too short to find again.
+            passed = _advanced(bookmark, cursor.take(stop - cursor.row))
+            if self._hooks.stop.is_set():
+                return
+            if count := passed.rows - bookmark.rows:
+                rows = counted(count, "row")
+                self._hooks.notify(
+                    f"{source.name}: passing over {rows} already learnt from {name}."
+                )
+            vars(bookmark).update(vars(passed))
+        yield from cursor
 
 
-def table_endings(paths: list[str]) -> dict[str, list[int]]:
-    """Where each table ends now. A pipe or a device has no end to go back to."""
-    return {path: _ending(path, os.path.getsize(path)) for path in paths if os.path.isfile(path)}
+def add_bookmark(bookmarks: list[Bookmark], bookmark: Bookmark) -> None:
+    bookmarks.append(bookmark)
+    if len(bookmarks) > MAX_OUTLINES:
+        bookmarks[-MAX_OUTLINES - 1].outline = None
 
 
-def cut_back(path: str, ending: list[int] | None) -> None:
-    """After a crash a table is ahead of the model, and those rows are about to come again."""
-    if ending is not None and os.path.isfile(path) and _ending(path, ending[0]) == ending:
-        os.truncate(path, ending[0])
+def search(
+    bookmarks: list[Bookmark], batches: Iterable[Batch], first: Batch, thorough: set[Bookmark]
+) -> dict[Bookmark, Search]:
+    """Search for each file's rows. Unless ``thorough``, give up if the start has none of them."""
+    searches = {
+        known: Search(known.outline, first)
+        for known in bookmarks
+        if known.outline is not None and known.outline.marks
+    }
+    going = dict(searches)
+    for batch in batches if going else ():
+        for known, found in list(going.items()):
+            found.add(batch)
+            if known not in thorough and found.is_hopeless:
+                del going[known]
+        if not going:
+            break
+    return searches
 
 
-def _ending(path: str, size: int) -> list[int]:
-    """``size``, and a checksum of the bytes that lead up to it."""
-    with open(path, "rb") as file:
-        start = file.seek(max(0, size - 4096))
-        return [size, zlib.crc32(file.read(size - start))]
+def _advanced(bookmark: Bookmark, batches: Iterable[Batch]) -> Bookmark:
+    moved = deepcopy(bookmark)
+    for batch in batches:
+        moved.advance(batch)
+    return moved

@@ -2,25 +2,30 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from eigenstream.io import ReadOptions, ReadReport, Source, open_sink, open_source
+from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.runtime.batch import Batch, batches_of
+from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
-from eigenstream.runtime.locations import checked_locations, is_topic
+from eigenstream.runtime.locations import checked_locations, is_live, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
-from eigenstream.runtime.resuming import Places, cut_back, table_endings
+from eigenstream.runtime.resuming import Places
+from eigenstream.runtime.tables import Tables
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
+WRITING_SECONDS = 3600  # a file that has not changed for this long has no writer
 
 
 class Job(Protocol):
@@ -64,9 +69,13 @@ class Run:
         self.options, self.hooks = options, hooks
         self.locations = locations
         self.checkpoint, self.position = checkpoint, checkpoint.position
+        # Taken before any reading, so that a file which grows meanwhile is seen to have grown.
+        self._sizes = {name: os.path.getsize(name) for name in locations if os.path.isfile(name)}
+        self._undo_half_a_line()
+        self._has_undo = self._is_failing = False
         #: What is closed when the run ends.
         self.resources = resources
-        self._growing_tables: list[str] = []
+        self.tables = Tables(options, locations[0], checkpoint, resources)
         self._places = Places(checkpoint, hooks)
         self._choose_windows()
 
@@ -97,9 +106,7 @@ class Run:
         if not (stopped or has_learnt):
             raise ValueError(self._why_empty())
         if self._is_worth_saving(job.model):
-            self.position.outputs = table_endings(self._growing_tables)
-            self.checkpoint.save(job.model)
-            self.source.acknowledge()
+            self._commit(job.model, is_last=True)
             if stopped and not self.live and self.checkpoint.path is not None:
                 self.hooks.notify(
                     f"Stopped, and saved {self.checkpoint.path}. Add `resume=True` to carry on."
@@ -124,49 +131,107 @@ class Run:
     def outcome(self, model: Any) -> Outcome:
         return Outcome(self.name, model, self.names, self.account, self.position.history)
 
-    def open_table(self, path: str | Path, names: list[str]) -> Any:
+    def open_table(self, path: str | Path, names: list[str]) -> Sink:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
-        # Without a model to resume, a file starts again from its first row; a live source cannot.
-        resumed = self.options.resume and (self.live or self.checkpoint.resumed is not None)
-        if path != "-" and not self.live:
-            self._growing_tables.append(table := os.path.realpath(path))
-            cut_back(table, self.position.outputs.get(table))
-        in_place = self.live or self.checkpoint.path is not None
-        return self.resources.enter_context(
-            open_sink(path, names, time_name=self.time_name, live=in_place, append=resumed)
-        )
+        return self.tables.open_growing(path, names, self.time_name)
 
     def _feed_source(self, job: Job, index: int) -> None:
-        source, checkpoint, model = self.source, self.checkpoint, job.model
-        bookmark, batches = self._places.find(source)
-        self.rows_before = 0 if bookmark is None else bookmark.rows
-        unsaved = False
+        source, model = self.source, job.model
+        bookmark, batches = None, batches_of(source)
+        if not self.live and (self.checkpoint.path is not None or len(self.locations) > 1):
+            bookmark, batches = self._places.find(source)
+        self.rows_before, unsaved = 0, False
         try:
             for batch in batches:
-                if self.rows_before == 0 and not self.live:
-                    _check_order(model, source.name, batch)
-                if len(batch) and not _is_started(model):
-                    # The model can then be saved before the first window is complete.
-                    job.learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
+                if bookmark is not None:
+                    self.rows_before = bookmark.rows
+                if len(batch) or self.live:
+                    self._prepare(job, batch, bookmark, self.locations[index])
                 for samples in batch.samples(self.position.windower):
                     job.learn(samples)
                 if bookmark is not None:
                     bookmark.advance(batch)
+                self.tables.flush()
                 self.rows_before += len(batch)
                 unsaved |= len(batch) > 0
-                wanted = (unsaved and checkpoint.is_due) or source.needs_checkpoint
-                if wanted and self._is_worth_saving(model):
-                    self.position.outputs = table_endings(self._growing_tables)
-                    if checkpoint.try_to_save(model):
-                        source.acknowledge()
-                        unsaved = False
+                if (unsaved and self.checkpoint.is_due) or source.needs_checkpoint:
+                    unsaved = not (self._is_worth_saving(model) and self._try_to_commit(model))
                 rows = self.account.rows + self.rows_before
                 self.hooks.progress("Learning", self._share(index, source), rows)
         except Exception:
             # A file can be read again and a broker sends again, but a pipe's rows are gone.
             if source.live and not is_topic(self.locations[0]) and _has_learnt(model):
-                checkpoint.try_to_save(model)
+                self._try_to_commit(model)
             raise
+
+    def _prepare(self, job: Job, batch: Batch, bookmark: Bookmark | None, location: str) -> None:
+        """Do what must come before a batch is learnt."""
+        if self.rows_before == 0 and not self.live:
+            _check_order(job.model, self.source.name, batch)
+        if not _is_started(job.model):
+            # The model can then be saved before the first window is complete.
+            job.learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
+        if self.checkpoint.path is None:
+            return
+        if self.tables.need_commit:
+            # Say where each table starts before it gains a row, or a crash could not be undone.
+            self.position.tables = self.tables.endings()
+            self.checkpoint.save(job.model)
+            self.tables.need_commit = False
+        if bookmark is None:
+            self.position.undo = None
+            return
+        is_written = batch.is_unfinished and (
+            location == self.locations[-1]
+            or time.time() - os.path.getmtime(location) < WRITING_SECONDS
+        )
+        if is_written and not self._has_undo:
+            self.position.tables = self.tables.endings()
+            self.checkpoint.save_undo(job.model)
+            self._has_undo = True
+        if (undo := self.position.undo) is not None:
+            start = bookmark.opening if bookmark.rows else opening(batch)
+            size = self._sizes[location] if batch.is_unfinished else None
+            undo.files = list((dict(undo.files) | {start: size}).items())
+
+    def _commit(self, model: Any, is_last: bool = False) -> None:
+        """Save the model, its tables' ends and its place in the source, as one step."""
+        if self.checkpoint.path is not None:
+            self.position.tables = self.tables.endings(is_last)
+            self.position.source = self.source.resume_state() or self.position.source
+            self.checkpoint.save(model)
+        self.source.acknowledge()
+
+    def _try_to_commit(self, model: Any) -> bool:
+        """Commit in mid-stream, where a full disk is no reason to stop watching."""
+        was_failing, path = self._is_failing, self.checkpoint.path
+        try:
+            self._commit(model)
+        except OSError as error:
+            self._is_failing = True
+            if not was_failing:
+                self.hooks.notify(f"Could not save {path}: {error.strerror}. Trying again later.")
+        else:
+            self._is_failing = False
+            if was_failing:
+                self.hooks.notify(f"Saved {path} again.")
+        self.checkpoint.wait()
+        return not self._is_failing
+
+    def _undo_half_a_line(self) -> None:
+        """Go back to before an unfinished line that has grown, if all that followed comes again."""
+        if (undo := self.position.undo) is None or is_live(self.locations[0]):
+            return
+        sizes = {}
+        for location in self.locations:
+            with self._open(location) as source:
+                for first in islice(filter(len, batches_of(source)), 1):
+                    sizes[opening(first)] = self._sizes[location]
+        if all(start in sizes for start, _ in undo.files) and any(
+            size is not None and sizes[start] > size for start, size in undo.files
+        ):
+            self.checkpoint.roll_back(undo)
+            self.position = self.checkpoint.position
 
     def _share(self, index: int, source: Source) -> float | None:
         return None if source.progress is None else (index + source.progress) / len(self.locations)
@@ -178,8 +243,15 @@ class Run:
         return threadpool_limits(1 if is_main and len(self.names) <= NARROW else None, "blas")
 
     def _open(self, location: str) -> Source:
-        known = {"expected": self.position.columns, "checkpoint": self.checkpoint.path}
-        return open_or_stop(location, replace(self.options.reading, **known), self.hooks)
+        # To a source, no state means a new model, which must not inherit an old session.
+        state = self.position.source or ({} if _has_learnt(self.checkpoint.resumed) else None)
+        reading = replace(
+            self.options.reading,
+            expected=self.position.columns,
+            checkpoint=self.checkpoint.path,
+            resume_state=state,
+        )
+        return open_or_stop(location, reading, self.hooks)
 
     def _sources(self) -> Iterator[Source]:
         yield self._first

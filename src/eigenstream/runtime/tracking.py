@@ -1,10 +1,10 @@
 """A tracker's job: feeding it, and writing its scores and the filled stream."""
 
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
-from eigenstream.io import open_sink
 from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.runtime import engines
 from eigenstream.runtime.batch import Batch
@@ -13,6 +13,7 @@ from eigenstream.runtime.models import new_tracker, resumed_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import Outcome
 from eigenstream.runtime.run import Run, open_run
+from eigenstream.runtime.tables import check_not_live
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.validation import SampleError
 
@@ -27,6 +28,8 @@ def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
         tracker = engines.fit_with_mpi(options)
     engines.check(options)
     with open_run(options, hooks or Hooks()) as run:
+        if options.output and not (run.live or options.overwrite):
+            check_not_live(Path(options.output))
         if options.engine == "local":
             run.feed(job := TrackerJob(options, run))
             tracker = job.model
@@ -126,8 +129,7 @@ def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> None:
     run.position.history, table = History(), None
     if options.output:
         names = _score_names(tracker.n_components_)
-        sink = open_sink(options.output, names, time_name=run.time_name)
-        table = run.resources.enter_context(sink)
+        table = run.tables.open_whole(options.output, names, run.time_name)
     for batch in run.second_pass():
         energy = tracker.residual_energy(batch.values)
         if table is not None:

@@ -1,0 +1,19 @@
+"""From format 1 to 2: the place in the stream that the command line saves with a model."""
+
+from pathlib import PureWindowsPath
+
+from eigenstream.modelfile.saved import SavedModel
+
+
+def drop_paths(saved: SavedModel) -> None:
+    """Know files by their contents, and keep no folder's name."""
+    position = saved.metadata.get("position")
+    if not isinstance(position, dict) or not {"bookmarks", "outputs"} <= position.keys():
+        return  # it is the caller's own
+    for bookmark in position["bookmarks"]:
+        bookmark["name"] = PureWindowsPath(bookmark.pop("path")).name  # splits at / and \
+    endings = [
+        {"places": [], "size": size, "checksum": checksum, "is_open": True}
+        for size, checksum in position.pop("outputs").values()
+    ]
+    position["tables"] = endings if position["bookmarks"] else None

@@ -1,0 +1,85 @@
+"""Everything besides the model that a resumed run needs, and its form as JSON."""
+
+import base64
+import io
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.runtime.history import Count, History
+from eigenstream.windows import Windower
+
+#: Part of the name of a file beside the model.
+Token = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{8}$")]
+
+
+@dataclass
+class Ending:
+    """Where a table that grows with the stream ended, when the model was saved."""
+
+    places: list[int]
+    size: Count
+    checksum: int
+    #: Whether rows past this point will come again, and so are to be cut off.
+    is_open: bool
+    #: The results of rows that were learnt from a pipe, for which the disk had no room.
+    unwritten: bytes = b""
+
+
+@dataclass
+class Undo:
+    """A checkpoint from just before a last line that may have been half written."""
+
+    token: Token
+    #: The files learnt from since: each one's `opening`, and its size if its line was unfinished.
+    files: list[tuple[int, int | None]]
+
+
+@dataclass
+class Position:
+    columns: list[str] | None = None
+    windower: Windower | None = None
+    #: The files that were learnt, the latest last.
+    bookmarks: list[Bookmark] = field(default_factory=list)
+    undo: Undo | None = None
+    #: A live source's `resume_state`.
+    source: dict[str, Any] | None = None
+    #: None where a live run of format 1 kept no record of them.
+    tables: list[Ending] | None = field(default_factory=list)
+    history: History = field(default_factory=History)
+    #: The channels, by number, that a tracker has had no reading of.
+    unread: list[Count] = field(default_factory=list)
+    #: The file that holds what must not be shared with the model: see `Checkpoint.save`.
+    private: Token | None = None
+
+    def __post_init__(self) -> None:
+        if self.unread and self.columns:
+            width = len(self.columns) * (self.windower.window if self.windower else 1)
+            if max(self.unread) >= width:
+                raise ValueError("its position names a channel that it lacks")
+
+    @classmethod
+    def from_json(cls, saved: Any) -> "Position":
+        try:
+            return msgspec.convert(saved, cls, dec_hook=lambda _, text: _unpack(text))
+        except msgspec.ValidationError as error:
+            raise ValueError(f"its position was edited or damaged ({error})") from error
+
+
+def to_json(part: Any) -> Any:
+    """A position, or a part of one."""
+    return msgspec.to_builtins(part, enc_hook=_pack)
+
+
+def _pack(windower: Windower) -> str:
+    """Arrays as text, because JSON has neither gaps nor complex numbers."""
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **windower.state())
+    return base64.b64encode(packed.getvalue()).decode()
+
+
+def _unpack(text: str) -> Windower:
+    return Windower.from_state(np.load(io.BytesIO(base64.b64decode(text))))

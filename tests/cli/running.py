@@ -1,0 +1,44 @@
+import json
+from typing import NamedTuple
+
+import pytest
+
+from eigenstream.cli import main
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        """The objects printed, one a line, by a run that must have succeeded."""
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def pipe(run, monkeypatch, tmp_path):
+    """Like `run`, with the given text on standard input."""
+
+    def pipe(text, *arguments):
+        (tmp_path / "piped").write_text(text)
+        with open(tmp_path / "piped") as file:
+            monkeypatch.setattr("sys.stdin", file)
+            return run(*arguments)
+
+    return pipe

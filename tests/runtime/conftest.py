@@ -1,0 +1,1 @@
+from tests.cli.running import pipe, run  # noqa: F401
