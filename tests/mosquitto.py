@@ -1,8 +1,10 @@
-"""A real broker on loopback, for tests and benchmarks."""
+"""Real brokers on loopback, for tests and benchmarks."""
 
 import getpass
+import json
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -42,8 +44,22 @@ class Mosquitto:
         self._process.terminate()
         self._process.wait()
 
+    def subscriptions(self, topic):
+        return self._log.read_text().count(f" 1 {topic}\n")
+
     def wait_for_subscriber(self, topic):
-        wait_until(lambda: f" 1 {topic}\n" in self._log.read_text())
+        wait_until(lambda: self.subscriptions(topic))
+
+    @contextmanager
+    def listening(self, topic, decode=json.loads):
+        """A growing list of the topics and contents heard."""
+        heard, granted = [], []
+        with self.client() as client:
+            client.on_message = lambda _, __, m: heard.append((m.topic, decode(m.payload)))
+            client.on_subscribe = lambda *answer: granted.append(answer)
+            client.subscribe(topic, 1)
+            wait_until(lambda: granted)
+            yield heard
 
     @contextmanager
     def client(self, prepare=lambda client: None):
@@ -68,6 +84,27 @@ class Mosquitto:
 
     def __exit__(self, *exception):
         self.stop()
+
+
+class Amqtt(Mosquitto):
+    """A broker that speaks only MQTT 3.1.1."""
+
+    def start(self):
+        settings = {
+            "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{self.port}"}},
+            "plugins": {
+                "amqtt.plugins.base.BaseAuthPlugin": {},  # it keeps nothing for anonymous clients
+                "amqtt.plugins.logging_amqtt.EventLoggerPlugin": {},
+            },
+        }
+        self._config.write_text(json.dumps(settings))
+        command = [sys.executable, "-m", "amqtt.scripts.broker_script", "-d", "-c", self._config]
+        with self._log.open("a") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        wait_until(self._is_listening)
+
+    def subscriptions(self, topic):
+        return self._log.read_text().count("client_subscribed")
 
 
 def wait_until(condition, seconds=30):

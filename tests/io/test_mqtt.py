@@ -9,7 +9,7 @@ import pytest
 
 from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source
 from eigenstream.io.mqtt import subscription
-from tests.mosquitto import Mosquitto, wait_until
+from tests.mosquitto import Amqtt, Mosquitto, wait_until
 from tests.programs import needs
 
 pytestmark = needs("mosquitto", "mosquitto")
@@ -21,6 +21,11 @@ def messages(start, stop):
 
 def rows(start, stop):
     return [[i * 1.5, i * i] for i in range(start, stop)]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -44,16 +49,22 @@ class Consumer:
                 self.source.acknowledge()
         return taken
 
+    def save(self):
+        state = json.loads(json.dumps(self.source.resume_state()))
+        self.source.acknowledge()
+        return state
+
 
 @contextmanager
-def consuming(broker, first, url=None, prepare=lambda client: None, **options):
+def consuming(broker, first, url=None, prepare=lambda client: None, topic="plant/#", **options):
     said, stop = [], Event()
-    url = f"{url or broker.url}/plant/#"
+    url = f"{url or broker.url}/{topic}"
+    before = broker.subscriptions(topic)
     with ThreadPoolExecutor() as pool:
         opening = pool.submit(open_source, url, ReadOptions(**options), said.append, stop)
         try:
-            broker.wait_for_subscriber("plant/#")
-            broker.publish("plant/pump", first, prepare)
+            wait_until(lambda: broker.subscriptions(topic) > before or opening.done())
+            broker.publish(topic.replace("#", "pump"), first, prepare)
             with opening.result(30) as source:
                 yield Consumer(source, said, stop)
         finally:
@@ -102,14 +113,16 @@ def test_a_lost_session_is_reported(broker, tmp_path):
 def test_what_no_checkpoint_holds_comes_again(broker):
     with consuming(broker, messages(0, 5), checkpoint="model.npz") as consumer:
         consumer.take(5)
-        consumer.source.acknowledge()
+        saved = consumer.save()
         broker.publish("plant/pump", messages(5, 9))
         consumer.take(4)
-    with consuming(broker, messages(9, 300), checkpoint="model.npz") as consumer:
+    with consuming(
+        broker, messages(9, 300), checkpoint="model.npz", resume_state=saved
+    ) as consumer:
         assert consumer.take(295) == rows(5, 300)
-        consumer.source.acknowledge()
+        saved = consumer.save()
         broker.publish("plant/pump", messages(300, 400))  # unread when the connection closes
-    with consuming(broker, [], checkpoint="model.npz") as consumer:
+    with consuming(broker, [], checkpoint="model.npz", resume_state=saved) as consumer:
         assert consumer.take(100) == rows(300, 400)
 
 
@@ -148,6 +161,94 @@ def test_messages_that_the_broker_drops_are_counted(tmp_path, monkeypatch):
         assert "dropped, by its packet numbers: 50." in consumer.said[-1]
 
 
+def test_a_loss_is_reported_though_the_run_restarts_first(tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true", "max_queued_messages 30") as broker:
+        with consuming(broker, messages(0, 2), checkpoint="m.npz") as consumer:
+            consumer.take(2)
+            saved = consumer.save()
+        broker.publish("plant/pump", messages(2, 100))
+        with consuming(broker, [], checkpoint="m.npz", resume_state=saved) as consumer:
+            assert consumer.take(30) == rows(2, 32)
+            saved = consumer.save()
+        with consuming(broker, messages(100, 101), checkpoint="m.npz", resume_state=saved) as last:
+            assert "dropped, by its packet numbers: 68." in last.said[0]
+
+
+def test_what_was_saved_while_the_broker_was_down_is_not_learnt_again(broker, tmp_path):
+    with consuming(broker, messages(0, 100), checkpoint="m.npz") as consumer:
+        wait_until(lambda: next(consumer.blocks) and consumer.source.account.rows == 100)
+        broker.stop()
+        next(consumer.blocks)
+        saved = consumer.save()
+    broker.start()
+    (tmp_path / "moved").mkdir()
+    options = {"checkpoint": "moved/m.npz", "resume_state": saved}
+    with consuming(broker, messages(100, 103), **options) as consumer:
+        assert consumer.take(3) == rows(100, 103)
+        consumer.save()
+        wait_until(lambda: next(consumer.blocks) and not consumer.source.resume_state()["taken"])
+        assert consumer.said == []
+
+
+@pytest.mark.parametrize("name", [{"checkpoint": "m.npz"}, {"client_id": "ada"}])
+def test_a_new_model_inherits_nothing(broker, name):
+    with consuming(broker, messages(0, 1), **name) as consumer:
+        consumer.take(1)
+        consumer.save()
+    broker.publish("plant/pump", messages(1, 9))
+    with consuming(broker, messages(9, 10), **name) as consumer:
+        assert consumer.take(1) == rows(9, 10)
+        assert "discarded the messages" in consumer.said[0]
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_a_reused_client_id_does_not_bring_its_old_topic(broker, has_state):
+    with consuming(broker, messages(0, 1), client_id="ada") as consumer:
+        consumer.take(1)
+        saved = consumer.save() if has_state else {}
+    broker.publish("plant/pump", messages(1, 9))
+    with consuming(broker, messages(9, 10), topic="a@b", client_id="ada", resume_state=saved) as c:
+        broker.publish("plant/pump", messages(10, 11))
+        broker.publish("a@b", messages(11, 12))
+        assert c.take(2) == rows(9, 10) + rows(11, 12)
+        assert c.said
+
+
+def test_a_run_that_ends_before_its_first_checkpoint_loses_nothing(broker, tmp_path):
+    with consuming(broker, messages(0, 5), checkpoint="m.npz") as consumer:
+        consumer.take(5)
+    with consuming(broker, messages(5, 9), checkpoint="m.npz") as consumer:
+        assert consumer.take(9) == rows(0, 9)
+        consumer.save()
+    assert not list(tmp_path.glob(".m.npz*"))
+
+
+def test_oversized_messages_are_reported_and_do_not_come_back(broker):
+    with consuming(broker, messages(0, 1), checkpoint="m.npz") as consumer:
+        huge = [b"1" * (5 << 20), b"1" * (subscription.MAX_PACKET_BYTES + 1)]
+        broker.publish("plant/pump", [*huge, *messages(1, 2)])
+        assert consumer.take(2) == rows(0, 2)
+        assert sorted("MiB long" in line or "numbers: 1." in line for line in consumer.said) == [
+            1,
+            1,
+        ]
+        saved = consumer.save()
+    with consuming(broker, messages(2, 3), checkpoint="m.npz", resume_state=saved) as consumer:
+        assert (consumer.take(1), consumer.said) == (rows(2, 3), [])
+
+
+def test_messages_skipped_before_the_first_sample_are_not_taken_for_lost(broker):
+    with consuming(broker, messages(0, 1), checkpoint="m.npz") as consumer:
+        consumer.take(1)
+        options = {"checkpoint": "m.npz", "resume_state": consumer.save()}
+    broker.publish("plant/pump", ["online"])
+    stop = Event()
+    with pytest.raises(KeyboardInterrupt):
+        open_source(f"{broker.url}/plant/#", ReadOptions(**options), lambda _: stop.set(), stop)
+    with consuming(broker, messages(1, 2), **options) as consumer:
+        assert (consumer.take(1), consumer.said) == (rows(1, 2), [])
+
+
 def test_mixed_topics_and_qos_0_are_reported(broker):
     with consuming(broker, messages(0, 1)) as consumer:
         broker.publish("plant/fan", messages(1, 2), qos=0)
@@ -180,7 +281,8 @@ def test_tls_and_passwords(tmp_path, monkeypatch):
             (url, trusting, "refused the connection"),
             (broker.url, None, "needs mqtts"),
             (url.replace("ada", "ada:s3cret"), trusting, "holds a password"),
-            (url.replace("ada", "ada:1/s3cret"), trusting, "holds a password"),
+            (url.replace("ada", "ada:a/s3cret"), trusting, "holds a password"),
+            (f"{broker.url}/s3cret@host", trusting, "needs mqtts"),
         ]:
             with pytest.raises(InputError, match=message) as refusal:
                 open_source(f"{address}/plant", options)
@@ -188,6 +290,68 @@ def test_tls_and_passwords(tmp_path, monkeypatch):
         monkeypatch.setenv("EIGENSTREAM_MQTT_PASSWORD", "s3cret")
         with consuming(broker, messages(0, 200), url, prepare, ca_file=certificate) as consumer:
             assert consumer.take(200) == rows(0, 200)
+
+
+@needs("openssl", "openssl")
+def test_client_certificates(tmp_path, monkeypatch):
+    request = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-days",
+        "2",
+    ]
+    broker_name = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request, *broker_name, "-nodes", "-keyout", "key", "-out", "ca"], check=True)
+    secret = [
+        "-subj",
+        "/CN=ada",
+        "-passout",
+        "pass:s3cret",
+        "-keyout",
+        "ada.key",
+        "-out",
+        "ada.crt",
+    ]
+    subprocess.run([*request, *secret], check=True)
+
+    def prepare(client):
+        client.tls_set("ca", "ada.crt", "ada.key", keyfile_password="s3cret")
+
+    files = {"cafile": "ada.crt", "certfile": "ca", "keyfile": "key"}
+    settings = [f"{name} {tmp_path / file}" for name, file in files.items()]
+    with Mosquitto(
+        tmp_path, *settings, "require_certificate true", "allow_anonymous true"
+    ) as broker:
+        url = broker.url.replace("mqtt", "mqtts")
+        options = {"ca_file": "ca", "cert_file": "ada.crt", "key_file": "ada.key"}
+        with pytest.raises(InputError, match="needs a client certificate"):
+            open_source(f"{url}/plant", ReadOptions(ca_file="ca"))
+        with pytest.raises(InputError, match="EIGENSTREAM_MQTT_KEY_PASSWORD"):
+            open_source(f"{url}/plant", ReadOptions(**options))
+        monkeypatch.setenv("EIGENSTREAM_MQTT_KEY_PASSWORD", "s3cret")
+        with consuming(broker, messages(0, 1), url, prepare, **options) as consumer:
+            with EventPublisher(f"{url}/plant/pump", ReadOptions(**options)) as publisher:
+                publisher.publish(json.loads(messages(1, 2)[0]))
+            assert consumer.take(2) == rows(0, 2)
+
+
+def test_a_broker_that_speaks_only_3_1_1(tmp_path):
+    with Amqtt(tmp_path) as broker:
+        options = {"checkpoint": "m.npz"}
+        with consuming(broker, messages(0, 5), **options) as consumer:
+            with EventPublisher(f"{broker.url}/plant/pump") as publisher:
+                for message in messages(5, 40):
+                    publisher.publish(json.loads(message))
+            assert consumer.take(40) == rows(0, 40)
+            saved = consumer.save()
+        broker.publish("plant/pump", messages(40, 42))
+        with consuming(broker, [], resume_state=saved, **options) as consumer:
+            assert (consumer.take(2), consumer.said) == (rows(40, 42), [])
 
 
 def test_wrong_addresses(broker):
@@ -209,3 +373,19 @@ def test_events_outlast_an_outage(broker):
             broker.start()
         assert publisher.undelivered == 0
         assert consumer.take(40) == rows(0, 40)
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size 300", "max_packet_size 300\nmax_qos 0"])
+def test_an_event_that_the_broker_cannot_take_holds_up_no_other(tmp_path, limit):
+    said = []
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true", limit) as broker,
+        broker.listening("alarms") as heard,
+    ):
+        with EventPublisher(f"{broker.url}/alarms", notify=said.append) as publisher:
+            for size in (1, 500, 2):
+                publisher.publish({"text": "x" * size})
+        wait_until(lambda: len(heard) == 2)
+    assert [event["text"] for _, event in heard] == ["x", "xx"]
+    assert publisher.undelivered == 1
+    assert "over the limit of 300" in said[0]

@@ -52,6 +52,11 @@ class StreamRequest(Reading):
     ca_file: Annotated[
         str | None, text("FILE", "The certificates to trust for mqtts://. [default: the system's]")
     ] = None
+    cert_file: Annotated[str | None, text("FILE", "A client certificate for mqtts://.")] = None
+    key_file: Annotated[str | None, text("FILE", "Its key, if that is in another file.")] = None
+    rebirth: Annotated[
+        bool, Option("--rebirth", help="Command Sparkplug nodes to name their metrics, if need be.")
+    ] = False
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 _EXPORTS = {
     "ReadReport": "read_report",
     "Block": "source",
-    "EventPublisher": "mqtt.topics",
+    "EventPublisher": "mqtt.publisher",
     "InputError": "options",
     "NpySource": "formats.arrays",
     "ReadOptions": "options",

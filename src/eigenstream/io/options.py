@@ -41,11 +41,16 @@ class ReadOptions:
         The name of the MQTT session.
     ca_file : path
         Certificates that vouch for the MQTT broker, in place of the system's.
+    cert_file, key_file : path
+        A client certificate for the broker, and its key if that is in another file.
+    rebirth : bool
+        Whether a Sparkplug node whose metrics are unknown may be sent the command to name them.
     checkpoint : path
         Where the consumer saves its model. MQTT messages are then acknowledged only by
         `Source.acknowledge`, and the session is named after this path.
     resume_state : dict
-        What `Source.resume_state` gave when the model was saved. None starts afresh.
+        What `Source.resume_state` gave when the model was saved. None starts afresh, and an
+        empty dict carries on from wherever the sender is.
     """
 
     columns: Sequence[str] | None = None
@@ -58,6 +63,9 @@ class ReadOptions:
     sheet: str | None = None
     client_id: str | None = None
     ca_file: str | PathLike[str] | None = None
+    cert_file: str | PathLike[str] | None = None
+    key_file: str | PathLike[str] | None = None
+    rebirth: bool = False
     checkpoint: str | PathLike[str] | None = None
     resume_state: dict[str, Any] | None = None
 

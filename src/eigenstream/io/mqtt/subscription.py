@@ -4,88 +4,83 @@ It runs on the consumer's thread and reads the socket only when asked. A slow co
 leaves its backlog with the broker, and memory here does not grow.
 """
 
-import hashlib
-import os
-import secrets
 import select
 import socket
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
-import numpy as np
-
-from eigenstream.io.mqtt.broker import (
-    ANSWER_SECONDS,
-    BACK_OFF_SECONDS,
-    Address,
-    connect,
-    make_client,
-    paho,
-)
+from eigenstream.io.mqtt.broker import BACK_OFF_SECONDS, Address, Broker, paho
+from eigenstream.io.mqtt.ledger import Ledger, Message, Report
+from eigenstream.io.mqtt.session import Session
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.read_report import quoted
 from eigenstream.io.source import IDLE_SECONDS, Notify
 
 #: Messages that the broker may send before it hears an acknowledgement.
 WINDOW = 32_768
-_SMALLEST_WINDOW = 10
+#: paho holds a packet several times over, so the broker is asked to send none larger.
+MAX_PACKET_BYTES = 32 << 20
+_SMALLEST_WINDOW = 10  # RabbitMQ's
 _STALL_SECONDS = 1.0
-_PACKET_IDS = 65_535
 _BATCH_MESSAGES, _BATCH_BYTES = 2_000, 1 << 20
 _NAMED_SESSION_SECONDS, _PASSING_SESSION_SECONDS = 7 * 86_400, 3_600
+_HANG_UP_SECONDS = 2
+_CACHED_TOPICS = 100_000
 
 
 class Subscription:
-    """Messages on a topic. ``report`` takes a sentence with a ``{}`` for a count, and the count."""
+    """Messages on a topic, from where ``options.resume_state`` left off."""
 
     def __init__(
-        self,
-        address: Address,
-        options: ReadOptions,
-        notify: Notify,
-        report: Callable[[str, int], None],
+        self, address: Address, options: ReadOptions, notify: Notify, report: Report
     ) -> None:
         self._address, self._notify, self._report = address, notify, report
-        self._batch: list[bytes] = []
+        self._broker = Broker(address, options, notify)
+        self._session = session = Session(address.topic, options)
+        self._ledger = Ledger(report, session.saved)
+        self._matches = lru_cache(_CACHED_TOPICS)(partial(paho.topic_matches_sub, address.filter))
+        self._batch: list[Message] = []
         self._batch_bytes = 0
         self._held: list[int] = []  # packet ids that await acknowledgement on this connection
-        self._fingerprints = np.zeros(_PACKET_IDS + 1, np.int64)
-        self._last_id = self._ids_in_order = self._last_stall = 0
-        self._window = WINDOW
+        self._confirming: int | None = None  # the ledger's count when confirmation was asked for
+        self._window, self._last_stall = WINDOW, 0
         self._last_arrival = self._connected_at = time.monotonic()
         self._retry_at, self._delay = 0.0, BACK_OFF_SECONDS[0]
-        self._topic: str | None = None
-        self._subscribed = self._closing = False
-        self._expects_session = options.expected is not None and options.checkpoint is not None
-        self._refusal: str | None = None
-
-        name = options.client_id or _session_name(options.checkpoint, address.topic)
-        self._is_named = name is not None
-        name = name or f"eigenstream{secrets.token_hex(6)}"
-        client = make_client(address, options, notify, client_id=name, manual_ack=True)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
-        self._client = client
-        terms = paho.Properties(paho.PacketTypes.CONNECT)
-        terms.ReceiveMaximum = WINDOW
+        self._subscribed = bool(session.is_ours and options.resume_state)
+        self._failure: str | None = None
+        self._terms = terms = paho.Properties(paho.PacketTypes.CONNECT)
+        terms.ReceiveMaximum, terms.MaximumPacketSize = WINDOW, MAX_PACKET_BYTES
         terms.SessionExpiryInterval = (
-            _NAMED_SESSION_SECONDS if self._is_named else _PASSING_SESSION_SECONDS
+            _NAMED_SESSION_SECONDS if session.is_named else _PASSING_SESSION_SECONDS
         )
+
+        connection = self._broker.connect(session.name, session=terms)
+        if connection.session_present and not session.is_ours:
+            connection.client.disconnect()
+            self._discard_session()
+            notify(f"{address.url}: discarded the messages kept for another model or topic.")
+            connection = self._broker.connect(session.name, session=terms)
+        if not session.is_ours:
+            session.mark()
+        self._client = client = connection.client
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_unsubscribe
+        client.on_message = self._on_message
         try:
-            connect(client, address, self._is_ready, clean_start=False, properties=terms)
+            self._start(connection.session_present and session.is_ours, session.is_expected)
+            self._check_lifetime(getattr(connection.granted, "SessionExpiryInterval", None))
         except BaseException:
             self.close()
             raise
 
-    def receive(self) -> list[bytes]:
-        """The payloads that have arrived, after a short wait if there are none."""
+    def receive(self) -> list[Message]:
+        """The messages that have arrived, after a short wait if there are none."""
         client = self._client
         if client.socket() is None:
             self._reconnect()
-        if not self._batch and client.socket() is not None:
-            self._wait(IDLE_SECONDS)
+        self._wait(IDLE_SECONDS)
         while len(self._batch) < _BATCH_MESSAGES and self._batch_bytes < _BATCH_BYTES:
             count = len(self._batch)
             if client.loop_read() or (len(self._batch) == count and not self._wait(0)):
@@ -93,11 +88,24 @@ class Subscription:
         if client.want_write():
             client.loop_write()
         client.loop_misc()
-        self._is_ready()
+        if self._failure:
+            raise InputError(f"{self._address.url}: {self._failure}")
         batch, self._batch, self._batch_bytes = self._batch, [], 0
         if batch:
             self._last_arrival = time.monotonic()
-        return batch
+        batch = self._ledger.admit(batch)
+        wanted = [message for message in batch if self._matches(message.topic)]
+        if strays := len(batch) - len(wanted):
+            self._report("Messages passed over, from an earlier subscription: {}.", strays)
+        return wanted
+
+    def state(self) -> dict[str, Any]:
+        """The place after the last message that `receive` has returned."""
+        return self._session.state() | self._ledger.state()
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        """Send a message at QoS 0."""
+        self._client.publish(topic, payload)
 
     @property
     def is_stalling(self) -> bool:
@@ -106,58 +114,81 @@ class Subscription:
         held = len(self._held)
         return held >= min(self._window, WINDOW // 2) or (is_quiet and held >= _SMALLEST_WINDOW)
 
-    def acknowledge(self) -> None:
-        """Release every message that `receive` has returned."""
-        # Some brokers keep a smaller window than was asked for, and do not say so. Falling
-        # silent twice at the same count gives it away.
+    def acknowledge(self, is_saved: bool = True) -> None:
+        """Release every message that `receive` has returned, and say whether `state` is saved."""
+        if is_saved:
+            self._session.unmark()
+        elif self._held:  # or the next run would take them for lost
+            self._session.mark(**self._ledger.state())
+        # Some brokers keep a smaller window than was asked for, and do not say so. It shows
+        # when they fall silent twice at the same count.
         count = len(self._held)
         if count > self._window:
             self._window = WINDOW
         elif self.is_stalling:
             self._window = count if count == self._last_stall else self._window
             self._last_stall = count
-        connection = self._client.socket()
-        if self._held and not self._batch and not self._client.want_write():
-            # PUBACK packets (MQTT 5, section 3.4), in one write: paho makes a call for each.
-            packets = np.array(self._held) | 0x4002_0000
-            self._held = []
-            connection.settimeout(ANSWER_SECONDS)
-            try:
-                connection.sendall(packets.astype(">u4").tobytes())
-            except OSError:
-                with suppress(OSError):  # the next read finds it closed, and reconnects
-                    connection.shutdown(socket.SHUT_RDWR)
-            connection.setblocking(False)
+        held, self._held = self._held, []
+        for packet_id in held:
+            self._client.ack(packet_id, 1)
+        if held and self._confirming is None:
+            # An acknowledgement gets no answer, but this does, and a broker reads in order.
+            self._confirming = self._ledger.count
+            self._client.unsubscribe(self._address.filter.rstrip("#/") + "/eigenstream-none")
 
     def close(self) -> None:
         """Disconnect. A named session stays with the broker and collects messages."""
-        self._closing = True
-        connection = self._client.socket()
-        if connection is None:
+        client = self._client
+        client.on_disconnect = None
+        if client.socket() is None:
             return
-        terms = paho.Properties(paho.PacketTypes.DISCONNECT)
-        if not self._is_named:
-            terms.SessionExpiryInterval = 0
         # Closing a socket with unread data resets it, and the last acknowledgements would be
         # lost. A second handle keeps it open until the broker has read them and hung up.
-        with socket.socket(fileno=socket.dup(connection.fileno())) as handle:
-            self._client.disconnect(properties=terms)
-            deadline = time.monotonic() + 2
+        with socket.socket(fileno=socket.dup(client.socket().fileno())) as handle:
+            client.disconnect()
+            deadline = time.monotonic() + _HANG_UP_SECONDS
             with suppress(OSError):
                 while time.monotonic() < deadline:
-                    if self._client.socket() is not None:
-                        self._client.loop_write()
+                    client.loop_write()
                     if select.select([handle], [], [], 0.02)[0] and not handle.recv(1 << 16):
                         break
+        if not self._session.is_named:
+            with suppress(InputError):
+                self._discard_session()
 
-    def _is_ready(self) -> bool:
-        if self._refusal:
-            raise InputError(
-                f"{self._address.url}: cannot subscribe to {quoted(self._address.topic)} "
-                f"({self._refusal}). Check the topic, and this user's right to read it."
+    def _discard_session(self) -> None:
+        client = self._broker.connect(self._session.name).client
+        client.disconnect()
+
+    def _start(self, has_session: bool, expects_session: bool) -> None:
+        if not has_session:
+            self._ledger.start_session()
+            if expects_session:
+                self._report("Times the broker had no session, and so no messages kept: {}.", 1)
+        terms: dict[str, Any] = {"qos": 1}
+        if self._client.protocol == paho.MQTTv5:  # retained messages only if it is a new one
+            terms = {"options": paho.SubscribeOptions(qos=1, retainHandling=1)}
+        # In 3.1.1, subscribing again would bring every retained message again.
+        self._asked_for_retained = "options" in terms or not (has_session and self._subscribed)
+        if not self._asked_for_retained:
+            return
+        try:
+            self._client.subscribe(self._address.topic, **terms)
+        except ValueError as error:
+            self._refuse(error)
+
+    def _check_lifetime(self, granted: int | None) -> None:
+        if self._session.is_named and granted is not None and granted < _NAMED_SESSION_SECONDS:
+            self._notify(
+                f"{self._address.url}: after a stop, the broker keeps messages for only "
+                f"{granted / 3600:.3g} h."
             )
-        # An old session's backlog comes before the answer to the subscription.
-        return self._subscribed or bool(self._batch)
+
+    def _refuse(self, cause: object) -> None:
+        self._failure = (
+            f"cannot subscribe to {quoted(self._address.topic)} ({cause}). "
+            "Check the topic, and this user's right to read it."
+        )
 
     def _wait(self, seconds: float) -> bool:
         """Whether there is something to read, within ``seconds``."""
@@ -172,6 +203,8 @@ class Subscription:
     def _reconnect(self) -> None:
         time.sleep(min(max(self._retry_at - time.monotonic(), 0), IDLE_SECONDS))
         if time.monotonic() >= self._retry_at:
+            self._ledger.start_connection()
+            self._confirming = None
             try:
                 self._client.reconnect()
             except OSError as error:
@@ -186,28 +219,29 @@ class Subscription:
         if reason.is_failure:
             self._notify(f"{self._address.url}: the broker refused the connection ({reason}).")
             return
-        if self._retry_at:
-            self._notify(f"{self._address.url}: connected again.")
-        if not flags.session_present:
-            self._last_id = self._ids_in_order = 0
-            if self._expects_session:
-                self._report("Times the broker had no session, and so no messages kept: {}.", 1)
-        self._expects_session, self._connected_at = True, time.monotonic()
-        # A retained message is an old sample, and would come again with each connection.
-        terms = paho.SubscribeOptions(qos=1, retainHandling=2)
-        try:
-            client.subscribe(self._address.topic, options=terms)
-        except ValueError as error:
-            self._refusal = str(error)
+        self._notify(f"{self._address.url}: connected again.")
+        self._connected_at = time.monotonic()
+        self._start(flags.session_present, expects_session=True)
 
     def _on_subscribe(self, client: Any, data: Any, id: int, reasons: Any, properties: Any) -> None:
         self._subscribed = True
         if reasons[0].is_failure:
-            self._refusal = str(reasons[0])
+            self._refuse(reasons[0])
+        elif reasons[0] == "Granted QoS 0":
+            self._notify(f"{self._address.url}: the broker grants only QoS 0, and keeps nothing.")
+
+    def _on_unsubscribe(self, *answer: Any) -> None:
+        if self._confirming is not None:
+            self._ledger.confirm(self._confirming)
+        self._confirming = None
 
     def _on_disconnect(self, client: Any, data: Any, flags: Any, reason: Any, _: Any) -> None:
         self._held = []  # they come again, and are acknowledged then
-        if self._closing or not (self._subscribed or self._topic):
+        if reason == "Session taken over":
+            self._failure = (
+                f"another client has taken the session {quoted(self._session.name)}. "
+                "Give each run its own `client_id`."
+            )
             return
         if self._connected_at and time.monotonic() - self._connected_at > BACK_OFF_SECONDS[1]:
             self._delay = BACK_OFF_SECONDS[0]
@@ -216,38 +250,9 @@ class Subscription:
 
     def _on_message(self, client: Any, data: Any, message: Any) -> None:
         payload, packet_id = message.payload, message.mid
-        if message.qos:
+        if packet_id:
             self._held.append(packet_id)
-            fingerprint = hash(payload) | 1
-            if message.dup and self._fingerprints[packet_id] == fingerprint:
-                return
-            self._fingerprints[packet_id] = fingerprint
-            self._follow_ids(packet_id)
-        else:
-            self._report("Messages sent at QoS 0, which a broker need not keep: {}.", 1)
-        if message.topic != self._topic:
-            if self._topic is not None:
-                self._report("Changes of topic within the one stream of samples: {}.", 1)
-            self._topic = message.topic
-        self._batch.append(payload)
+        # amqtt marks a session's whole backlog as retained.
+        retained = message.retain and self._asked_for_retained
+        self._batch.append(Message(message.topic, payload, retained, packet_id, message.dup))
         self._batch_bytes += len(payload)
-
-    def _follow_ids(self, packet_id: int) -> None:
-        """MQTT has no word for a full queue, but Mosquitto numbers the messages that it drops."""
-        skipped = (packet_id - self._last_id - 1) % _PACKET_IDS
-        if skipped and self._ids_in_order >= _SMALLEST_WINDOW and packet_id != 1:
-            self._report(
-                "Messages that the broker seems to have dropped, by its packet numbers: {}. "
-                "Raise its limit on queued messages.",
-                skipped,
-            )
-        self._ids_in_order += not skipped
-        self._last_id = packet_id
-
-
-def _session_name(checkpoint: str | os.PathLike[str] | None, topic: str) -> str | None:
-    """The same name whenever this machine follows this topic with this model."""
-    if checkpoint is None:
-        return None
-    identity = repr((socket.gethostname(), os.path.realpath(checkpoint), topic))
-    return "eigenstream" + hashlib.sha256(identity.encode()).hexdigest()[:12]
