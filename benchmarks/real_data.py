@@ -1,36 +1,12 @@
-"""Accuracy on real records: compressing bearing vibration, and filling gaps in air quality."""
+"""Accuracy on real records: filling gaps in air quality."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-from scipy import fft
-from scipy.io import loadmat
 
 from benchmarks.publish import publish, table
 from eigenstream import GROUSE, ISVD, PETRELS, StreamingPCA
-from eigenstream.windows import Windower
-from examples.compression import BASIS, transmit
-
-
-def compression(folder):
-    signal = loadmat(folder / "Normal_0.mat")["X097_DE_time"].ravel()
-    windows = Windower(64).push(signal)
-    size = np.linalg.norm(windows)
-    batch = np.linalg.norm(np.linalg.svd(windows - windows.mean(axis=0), compute_uv=False)[16:])
-    cosines = np.linalg.norm(np.sort(np.linalg.norm(fft.dct(windows, norm="ortho"), axis=0))[:-16])
-    rows = [
-        ["Batch PCA of the whole record", f"{batch / size:.1%}", "", "", ""],
-        ["The 16 strongest DCT bins of the whole record", f"{cosines / size:.1%}", "", "", ""],
-    ]
-    for patience in (30, 300):
-        outcome = transmit(signal, patience=patience)
-        total = sum(outcome.sent.values())
-        bases = f"{outcome.updates} ({outcome.sent[BASIS]:,} bytes)"
-        figures = [f"{outcome.error:.1%}", bases, f"{total:,}", f"{outcome.ratio:.2f}×"]
-        rows.append([f"The example, `patience={patience}`", *figures])
-    header = ["64 numbers to 16", "RMS error", "Bases sent", "All bytes sent", "Saving"]
-    publish("compression.md", "bearing", table(header, rows))
 
 
 def gaps(folder):
@@ -57,7 +33,6 @@ def gaps(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds bearing/ and air-quality/")
+    parser.add_argument("--data", type=Path, required=True, help="holds air-quality/")
     data = parser.parse_args().data
-    compression(data / "bearing")
     gaps(data / "air-quality")

@@ -25,6 +25,7 @@ def header(folder, name):
         (["pca.npz"], ["PAST, 4 channels, 2 components", "after 200 samples", '3: "load"']),
         (["pca.npz", "--method", "isvd", "--half-life", 1], ["ISVD", "forgetting_factor=0.5"]),
         (["pca.npz", "--method", "oja", "--minor"], ["Oja, 4 channels, 2 minor components"]),
+        (["pca.npz", "--link", "--packet-size", 40], ["ISVD", "PUMP_PACKET_SIZE 40"]),
         (["past.npz", "--method", "past"], ["PAST, 4 channels"]),
         (
             ["-n", 9, "-k", 3, "--no-center", "--set", "delta=2"],
@@ -66,6 +67,9 @@ def test_a_kept_file_is_mentioned(run, models, tmp_path):
         (["log.csv"], "log.csv"),
         (["pca.npz", "--name", "my pump"], "The name 'my pump'"),
         (["pca.npz", "--processor", "z80"], "cortex-m7"),
+        (["pca.npz", "--error", 0.1], "Add --link"),
+        (["past.npz", "--link"], "cannot start from PAST"),
+        (["pca.npz", "--gain", "x"], "--gain x is not numbers"),
         (["pca.npz", "-k", 1], "already settles -k"),
         (["pca.npz", "--set", "center=false"], "already settles --set center"),
         (["pca.npz", "-n", 5], "has 4 channels"),

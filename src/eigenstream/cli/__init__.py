@@ -21,6 +21,7 @@ COMMANDS = [
     "monitor",
     "export",
     "import_",
+    "decode",
     "network",
     "doa",
     "reproduce",

@@ -41,6 +41,13 @@ class ExportRequest(DeviceModel):
     offset: Annotated[str | None, text("NUMBERS", "The reading that a count of 0 stands for.")] = (
         None
     )
+    error: Annotated[
+        float | None, text("SHARE", "The link's RMS error, over the signal's. [default: 0.1]")
+    ] = None
+    packet_size: Annotated[int | None, count("BYTES", "Its largest packet. [default: 51]")] = None
+    repeat_every: Annotated[
+        int | None, count("N", "Windows between further pieces of its basis. [default: 64]")
+    ] = None
 
 
 @options.takes(ExportRequest)
@@ -48,6 +55,7 @@ def export(request: ExportRequest) -> None:
     """Write a model as a C library that keeps learning on a microcontroller."""
     from eigenstream.export import build, names
     from eigenstream.export.targets import emulator, toolchain
+    from eigenstream.link import Encoder
 
     measures = request.measure or request.data is not None
     if request.to is None and not measures:
@@ -57,6 +65,13 @@ def export(request: ExportRequest) -> None:
     model = device_model(request, request.model)
     columns, window, hop = _columns_and_windows(request)
     inputs: dict[str, Any] = {"window": window, "hop": hop, "n_features": request.features}
+    link = options.given(
+        error=request.error, packet_size=request.packet_size, repeat_every=request.repeat_every
+    )
+    if request.link:
+        model = Encoder(model, **link, **inputs)
+    elif link:
+        raise ValueError(f"`{next(iter(link))}` is a setting of the radio link. Add --link.")
     inputs |= {
         "gain": _numbers("--gain", request.gain),
         "offset": _numbers("--offset", request.offset),

@@ -45,21 +45,26 @@ class DeviceModel:
     seed: Annotated[
         int | None, Option(metavar="N", min=0, help="The seed of its random start. [default: 0]")
     ] = None
+    link: Annotated[
+        bool, Option("--link", help="Also make packets for a radio, which `decode` reads.")
+    ] = False
     fill: Annotated[
         bool | None,
         Option("--fill/--no-fill", help="Whether a tracker fills gaps. [default: as a saved one]"),
     ] = None
 
 
-def device_model(request: DeviceModel, path: Path | None, method: str | None = None) -> Any:
-    """The tracker or monitor that the device starts from. ``method`` is the default tracker."""
+def device_model(request: DeviceModel, path: Path | None) -> Any:
+    """The tracker or monitor that the device starts from."""
     import eigenstream
     from eigenstream.export.tracker import warm_start
 
+    if request.link and request.fill:
+        raise ValueError("A link sends no window that has a gap. Leave --fill out.")
     if path is None:
         if request.features is None or request.components is None:
             raise ValueError("Give a saved model, or -n and -k for a fresh tracker.")
-        return _new_tracker(request, request.features, method)
+        return _new_tracker(request, request.features)
     model = eigenstream.load(path)
     fixed: dict[str, Any] = {"-k": request.components, "--seed": request.seed}
     fixed |= {"--center": request.center, "--standardize": request.standardize}
@@ -78,21 +83,21 @@ def device_model(request: DeviceModel, path: Path | None, method: str | None = N
             f"{' and '.join(given)}. Leave that out, or train again with it."
         )
     if not is_start:
-        if request.fill is not None:
+        if request.fill is not None or (request.link and hasattr(model, "missing")):
             model.missing = "fill" if request.fill else "raise"
         return model
-    tracker = _new_tracker(request, model.n_features_in_, method)
+    tracker = _new_tracker(request, model.n_features_in_)
     is_told = request.half_life or "forgetting_factor" in keywords
     return warm_start(model, tracker, tracker.forgetting_factor if is_told else None)
 
 
-def _new_tracker(request: DeviceModel, n_features: int, method: str | None) -> Any:
+def _new_tracker(request: DeviceModel, n_features: int) -> Any:
     """The tracker that `track` would make from the same options."""
     from eigenstream.export.tracker import DEFAULT_METHOD, method_class
     from eigenstream.runtime import TrackOptions
     from eigenstream.runtime.models import new_tracker
 
-    method = method_class(request.method or method or DEFAULT_METHOD).__name__
+    method = method_class(request.method or ("isvd" if request.link else DEFAULT_METHOD)).__name__
     if (request.components or 0) > n_features:
         raise ValueError(f"-k {request.components} exceeds -n {n_features}. Choose at most that.")
     parameters = options.tracker_parameters(request)

@@ -50,6 +50,8 @@ class Encoder:
         check_number("error", error, FINEST_ERROR, 1, open_high=True)
         self._windower = Windower(window, hop)
         self._start = _as_isvd(model, n_features or window)
+        if n_features not in (None, n := self._start.n_features_in_):
+            raise ValueError(f"The model has {n} channels, not {n_features}. Leave the number out.")
         self.window, self.hop = self._windower.window, self._windower.hop
         self.settings = {
             "error_share": error**2,
@@ -58,7 +60,7 @@ class Encoder:
             "window": self.window,
             "hop": check_count("hop", self.hop, most=2**wire.SIZE_BITS - 1),
         }
-        _check_sizes(self._start.n_features_in_, self._start.n_components, window, packet_size)
+        _check_sizes(n, self._start.n_components, window, packet_size)
         learnt = self._start.state
         self._state = sender.Sender(learnt.dtype, **learnt.settings | self.settings)
         self._state.restore(learnt.arrays())

@@ -27,6 +27,7 @@ LONGEST_RUN = 16  # of ones in a Rice code; the value then follows in full
 LARGEST_SHIFT = 22
 CRC_START = 0xB704CE  # the CRC-24 of OpenPGP
 CRC_POLYNOMIAL = 0x1864CFB
+EPOCH_STRIDE = 0x25A6B  # so that no damage to one byte turns a tag into a nearby epoch's
 PRIME = 32749  # the largest below 2¹⁵, so that squares fit 31 bits
 
 
@@ -51,7 +52,7 @@ def checksum(packet: RealVector, size: int) -> int:
 @kernel
 def tag_of(basis: int, epoch: int) -> int:
     """What a window's check differs from its CRC by."""
-    return (basis + epoch) & ((1 << TAG_BITS) - 1)
+    return (basis + EPOCH_STRIDE * (epoch % (1 << NUMBER_BITS))) & ((1 << TAG_BITS) - 1)
 
 
 @kernel

@@ -57,3 +57,15 @@ class Board(Child):
         """The rows that the firmware holds."""
         size = 4 * self._shape[0] * self._shape[1]
         return np.frombuffer(self._ask(size, b"B"), "<f4").reshape(self._shape)
+
+    def packets(self, X: ArrayLike) -> list[bytes]:
+        """Send readings to the firmware of a ``link.Encoder``, and return what it transmits."""
+        rows, n_signals = np.asarray(X, "<f4"), self._library.n_signals
+        if "packet" not in self._library.functions or rows.shape[1:] != (n_signals,):
+            raise ValueError(f"This takes the library of a link, and rows of {n_signals} signals.")
+        packets = []
+        with self._sending(b"R" + row.tobytes() for row in rows):
+            for _ in rows:
+                while size := int.from_bytes(self._read(2), "little"):
+                    packets.append(self._read(size))
+        return packets

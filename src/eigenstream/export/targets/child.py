@@ -1,9 +1,9 @@
 """A program in a process of its own, spoken to through its standard input and output."""
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -44,13 +44,23 @@ class Child:
             self._process.stdin.close()
 
     def _ask(self, answer_size: int, *request: Any) -> bytes:
+        with self._sending(request):
+            return self._read(answer_size)
+
+    @contextmanager
+    def _sending(self, request: Iterable[Any]) -> Iterator[None]:
+        """Send a request while the answer is being read."""
+
         def send() -> None:
             self._process.stdin.writelines(request)
             self._process.stdin.flush()
 
         sending = self._sender.submit(send)
-        answer: bytes = self._process.stdout.read(answer_size)
-        if len(answer) < answer_size:
-            raise ChildProcessError(f"The exported C stopped with status {self._process.wait()}.")
+        yield
         sending.result()
+
+    def _read(self, size: int) -> bytes:
+        answer: bytes = self._process.stdout.read(size)
+        if len(answer) < size:
+            raise ChildProcessError(f"The exported C stopped with status {self._process.wait()}.")
         return answer
