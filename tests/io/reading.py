@@ -14,6 +14,7 @@ def read(path, content=None, **options):
     return SimpleNamespace(
         values=np.vstack([block.values for block in blocks]),
         times=source.time_name and [t for block in blocks for t in block.times.to_pylist()],
+        keys=options.get("by") and [key for block in blocks for key in block.keys.to_pylist()],
         columns=source.columns,
         source=source,
         **source.account.as_dict(),

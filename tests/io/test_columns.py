@@ -101,8 +101,8 @@ def test_wishes_that_cannot_be_met(path, options, message):
 
 def test_stacked_sensors_are_not_taken_for_one(path):
     stacked = "Time,TagName,Value\n10:00,flow,1.5\n10:00,level,20\n10:01,flow,1.7\n"
-    with pytest.raises(InputError, match="stacks the sensors named in 'TagName'"):
-        read(path, stacked)
+    assert read(path, stacked).values.tolist() == [[1.5, 20], [1.7, 20]]
+    assert read(path, expected=["Value"]).columns == ["Value"]
     assert read(path, columns=["Value"]).columns == ["Value"]
     assert read(path, stacked.replace("level", "flow")).columns == ["Value"]
 

@@ -98,7 +98,9 @@ def test_numbers_survive_exactly(tmp_path_factory, rows, dialect, ending, gap):
     rows = [[0.5, 1.5, -2.5], [0.25, 7.5, 3.5], *([0.125, *row[1:]] for row in rows)]
     text = "".join(dialect[0].join(map(repr, row)) + "\n" for row in rows)
     text = dialect[0].join("abc") + "\n" + text.replace(".", dialect[1]).replace("nan", gap)
-    assert_array_equal(read(tmp_path_factory.mktemp("t") / "t.csv", text + ending).values, rows)
+    assert_array_equal(
+        read(tmp_path_factory.mktemp("t") / "t.csv", text + ending, na_values=()).values, rows
+    )
 
 
 @given(st.text(alphabet='01.,;" \t\n\r#-:aé', max_size=60))
@@ -283,7 +285,7 @@ from eigenstream.io import open_sink, open_source
 for origin, target in zip(sys.argv[1:], sys.argv[2:]):
     with open_source(origin) as source, open_sink(target, source.columns, "time") as sink:
         for block in source:
-            sink.write(*block)
+            sink.write(block.values, block.times)
 print({"pandas", "sklearn", "numba"} & set(sys.modules))
 """
     paths = [path, *(path.with_suffix(end) for end in (".parquet", ".jsonl", ".tsv"))]

@@ -17,6 +17,19 @@ def to_matrix(batch: pa.RecordBatch) -> np.ndarray:
     return np.asarray(batch.to_tensor(null_to_nan=True))
 
 
+def to_integers(array: pa.Array, null: int = 0) -> np.ndarray:
+    """Whole numbers, truth values or times, with ``null`` for nulls. It may be read-only."""
+    array = array.cast(pa.int64())
+    if array.null_count:
+        array = array.fill_null(from_numpy(np.array([null]))[0])
+    return np.from_dlpack(array) if len(array) else np.empty(0, np.int64)
+
+
+def as_texts(array: pa.Array) -> pa.Array:
+    """Any column as strings, with empty ones for nulls."""
+    return array.cast(pa.string()).fill_null(text_scalar(""))
+
+
 def from_texts(texts: Sequence[str]) -> pa.Array:
     """An array of strings."""
     encoded = [text.encode(errors="replace") for text in texts]

@@ -40,9 +40,12 @@ _TIME = re.compile(
 # What loggers, historians and spreadsheets write in place of a reading.
 _GAP = re.compile(
     r"|[-–—?*.]+|[-+]?(nan|inf|infinity)|n[./]?a\.?|<na>|nat|null|none|nil|missing|no ?data"
-    r"|#[a-z/0]+[!?]?|#+|bad( input| data| quality)?|err(or)?|invalid|offline|shutdown|configure"
+    r"|#(n/?[adv]|[a-z/0]+[!?])|#+|bad( input| data| quality)?|err(or)?|invalid|offline|shutdown|configure"
     r"|(inp )?out ?(of )?(range|serv)|(over|under) ?(range|flow|load)|(i/o |scan )?timeout"
-    r"|(comm|calc) fail(ed)?|scan off|intf shut|pt created|not connect(ed)?|unavailable",
+    r"|(comm|calc) fail(ed)?|scan off|intf shut|pt created|not connect(ed)?|unavailable"
+    r"|(?-i:MM)|ovf|(calib|calibrating|calibration|zeroing|warm(ing)?[ _-]?up)\W*"
+    r"|(init|initiali[sz]ing|starting|waiting|stabili[sz]ing|warming)\W*|not ready|disconnected"
+    r"|no (signal|reading|value|sensor)|sensor (error|fault|fail(ed|ure)?)|undefined",
     re.IGNORECASE,
 )
 _TRUTHS = {"true": 1.0, "false": 0.0}

@@ -2,12 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.source import Notify, Source
 from eigenstream.io.text.lines import Lines, format_suffix
+from eigenstream.io.text.payloads import is_labelled
 
 OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
 # A record, as opposed to a header such as "[s],[V]" or "{id},flow".
@@ -39,6 +41,26 @@ def open_source(
     """
     name = os.fspath(location)
     options, stop = options or ReadOptions(), stop or Event()
+    source = _open(name, options, notify, stop)
+    if not source.long:
+        for option in ("every", "stale", "long"):
+            if getattr(options, option):
+                source.close()
+                raise InputError(
+                    f"{source.name} was read with a column for each sensor, so `{option}` does "
+                    "not apply. If a table has a reading on each row, name its columns with `long`."
+                )
+        return source
+
+    from eigenstream.io.long import NotLongError, PivotedFile, PivotedStream
+
+    try:
+        return (PivotedStream if source.live else PivotedFile)(source)
+    except NotLongError:
+        return _open(name, replace(options, long=()), notify, stop)
+
+
+def _open(name: str, options: ReadOptions, notify: Notify | None, stop: Event) -> Source:
     context = (options, notify, stop)
     # Each format imports its own libraries, so that a run pays only for the one that it reads.
     if "://" in name:
@@ -62,12 +84,14 @@ def open_source(
         return WorkbookSource(name, *context)
 
     from eigenstream.io.text.delimited import DelimitedSource
-    from eigenstream.io.text.records import JsonLinesSource
+    from eigenstream.io.text.records import JsonLinesSource, LabelledSource
 
     lines = Lines(name, options.encoding, stop)
     start = next((chunk.text for chunk in lines.head() if chunk.text.strip()), b"")
     is_json = format_suffix(Path(name)) in (".jsonl", ".ndjson") or _JSON.match(start)
-    return (JsonLinesSource if is_json else DelimitedSource)(lines, *context)
+    if is_json:
+        return JsonLinesSource(lines, *context)
+    return (LabelledSource if is_labelled(start) else DelimitedSource)(lines, *context)
 
 
 def _check_readable(path: Path) -> None:

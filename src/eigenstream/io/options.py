@@ -1,6 +1,7 @@
 """What a user can say about their input, and the limits on it."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -9,6 +10,10 @@ from typing import Any
 MAX_COLUMNS = 100_000
 MAX_NPY_COLUMNS = 10_000_000
 MAX_LINE_BYTES = 4 << 20
+
+_SECONDS = {"d": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
+_OTHER_UNITS = {"": "s", "sec": "s", "m": "min", "µs": "us"}
+_MAX_SECONDS = 1e9
 
 
 class InputError(ValueError):
@@ -29,6 +34,17 @@ class ReadOptions:
         A model's channels. They are found by name and put in this order.
     time : str
         The column to carry through as the time.
+    by : str
+        The column that says which machine a row is of. It fills `Block.keys`.
+    long : sequence of str
+        A long table's column of tags (or several), then its column of values. Empty if the table
+        is not long.
+    every : str or float
+        The spacing of the rows made from single readings, such as ``"10s"``, or in seconds.
+    stale : str or float
+        How long a tag's last value is held, in the same form.
+    na_values : sequence of str or float
+        The markers of a lost reading, in place of the customary ones.
     header : bool
         Whether a table has a row of names.
     decimal : {".", ","}
@@ -68,8 +84,18 @@ class ReadOptions:
     rebirth: bool = False
     checkpoint: str | PathLike[str] | None = None
     resume_state: dict[str, Any] | None = None
+    by: str | None = None
+    long: Sequence[str] | None = None
+    every: str | float | None = None
+    stale: str | float | None = None
+    na_values: Sequence[str | float] | None = None
 
     def __post_init__(self) -> None:
+        nanoseconds(self.every, "every")
+        nanoseconds(self.stale, "stale")
+        for name in ("long", "na_values"):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(self, name, [part.strip() for part in text.split(",")])
         if self.decimal not in (None, ".", ","):
             raise InputError(f"`decimal={self.decimal!r}` is no decimal mark. Choose '.' or ','.")
         try:
@@ -78,6 +104,30 @@ class ReadOptions:
             raise InputError(
                 f"`encoding={self.encoding!r}` is unknown. Try utf-8, cp1252 or utf-16."
             ) from None
+
+
+def nanoseconds(duration: str | float | None, option: str) -> int | None:
+    """A duration such as "10s", or a number of seconds."""
+    if duration is None:
+        return None
+    found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d\d?)?) ?([a-zµ]*)", str(duration).strip())
+    seconds = found and float(found[1]) * _SECONDS.get(_OTHER_UNITS.get(found[2], found[2]), 0)
+    if not seconds or not _SECONDS["us"] <= seconds <= _MAX_SECONDS:
+        raise InputError(
+            f"`{option}={duration!r}` is no duration from 1us to 10000d. "
+            "Give one like 500ms, 10s, 5min, 1h or 1d."
+        )
+    return round(seconds * 1e9)
+
+
+def spelt_duration(nanoseconds: int) -> str:
+    """A duration as `nanoseconds` takes it."""
+    seconds = nanoseconds / 1e9
+    fits = (
+        u for u, size in _SECONDS.items() if seconds >= size and (size <= 1 or not seconds % size)
+    )
+    unit = next(fits, "us")
+    return f"{seconds / _SECONDS[unit]:g}{unit}"
 
 
 def check_width(name: str, width: int, limit: int = MAX_COLUMNS) -> None:

@@ -44,6 +44,8 @@ class ReadReport:
         Samples delivered, and lines or messages that could not be read.
     text_cells : Counter
         The gaps that held text, such as ``Bad``.
+    markers : Counter
+        The gaps that held a number, such as -9999.
     """
 
     def __init__(self) -> None:
@@ -55,6 +57,7 @@ class ReadReport:
         """Start counting for a pass over ``columns``."""
         self.rows = self.malformed = 0
         self.text_cells: Counter[str] = Counter()
+        self.markers: Counter[str] = Counter()
         #: Events by their wording, which has a ``{}`` for the count.
         self.events: Counter[str] = Counter()
         self._examples: list[str] = []
@@ -96,11 +99,16 @@ class ReadReport:
             self.set_columns(other._columns)
         self._gaps += other._gaps
         self.rows += other.rows
-        self.malformed += other.malformed
-        self.events += other.events
-        self.add_texts(other.text_cells)
+        self.add_findings(other)
         self.left_out = other.left_out | self.left_out
         self.notes = list(dict.fromkeys(self.notes + other.notes))[:_MAX_NOTES]
+
+    def add_findings(self, other: "ReadReport") -> None:
+        """Add what another report counted, apart from its rows and gaps."""
+        self.malformed += other.malformed
+        self.events += other.events
+        self.markers += other.markers
+        self.add_texts(other.text_cells)
         self._examples = (self._examples + other._examples)[:_MAX_EXAMPLES]
 
     @property
@@ -115,6 +123,7 @@ class ReadReport:
             "gaps": int(self._gaps.sum()),
             "gaps_by_column": self.gaps_by_column,
             "text_cells": dict(self.text_cells.most_common()),
+            "markers": dict(self.markers.most_common()),
             "left_out": dict(self.left_out),
             "malformed": self.malformed,
             "notes": self._remarks(),
@@ -140,6 +149,9 @@ class ReadReport:
 
     def _remarks(self) -> list[str]:
         remarks = self.notes + [event.format(f"{n:,}") for event, n in self.events.items()]
+        if self.markers:
+            markers = listed((f"{marker} ({n:,})" for marker, n in self.markers.most_common()), 4)
+            remarks.append(f"Took {markers} for lost readings; see `na_values`.")
         if self.rows and (dead := [n for n, g in self.gaps_by_column.items() if g == self.rows]):
             remarks.append(f"No number at all in {listed(map(quoted, dead))}; see `exclude`.")
         if self.malformed:

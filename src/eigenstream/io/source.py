@@ -1,22 +1,29 @@
 """The interface that files and live streams share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from threading import Event
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eigenstream.io.arrow import from_texts
-from eigenstream.io.columns import Column, choose_columns
+from eigenstream.io.arrow import as_texts, from_texts, text_scalar
+from eigenstream.io.columns import choose_columns
+from eigenstream.io.markers import Markers
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.profile import Column
 from eigenstream.io.read_report import ReadReport
+from eigenstream.io.rules import MACHINE
+from eigenstream.io.stacking import LongTable
 
 #: The longest that a live source keeps its consumer waiting.
 IDLE_SECONDS = 0.2
 #: Values in a block, where the format leaves the choice to us.
 BLOCK_VALUES = 1 << 18
+#: Joins the cells of `Block.tags`: a reading's tag columns, then its quality.
+TAG_SEPARATOR = "\x1f"
 
 Notify = Callable[[str], None]
 
@@ -28,6 +35,10 @@ class Block(NamedTuple):
     values: np.ndarray
     #: Each row's time as the source gave it, or None without a time column.
     times: pa.Array | None = None
+    #: Each row's machine, as strings, if ``ReadOptions.by`` names their column.
+    keys: pa.Array | None = None
+    #: Each row's tag, on its way from a long table to the pivot. None for users.
+    tags: pa.Array | None = None
 
 
 class Source:
@@ -52,12 +63,20 @@ class Source:
         Whether the latest block rests on a last line with no line end, which may yet grow.
     sample_rate : int or None
         Rows a second, for a recording.
+    machine_column : str or None
+        Without ``by``, a column that has been seen to hold several machines. It may be set only
+        by the block in which the second appears.
     account : ReadReport
         What was left out, missing or malformed in the current pass.
     """
 
     live = is_unfinished = False
     named = True
+    machine_column: str | None = None
+    #: Set by a source that gives single readings, which `open_source` then pivots.
+    long: LongTable | None = None
+    #: Whether numbers such as -9999 may stand for lost readings, unless the user names some.
+    _has_markers = True
     sample_rate: int | None = None
     progress: float | None = 0.0
 
@@ -90,9 +109,18 @@ class Source:
     def __iter__(self) -> Iterator[Block]:
         if not self.live:
             self.account.restart(self.columns)
-        for values, times in self._blocks():
+        given = self.options.na_values
+        markers = Markers(given if self._has_markers or given else ())
+        for values, times, keys, _ in self._blocks():
+            if keys is not None and not self.options.by:
+                keys = self._watch_for_machines(keys)
+            had_markers = bool(self.account.markers)
+            values = markers.clear(values, self.account.markers)
+            if self.live and self.account.markers and not had_markers:
+                marker = next(iter(self.account.markers))
+                self._notify(f"{self.name}: took {marker} for a lost reading; see `na_values`.")
             if len(values) or self.live:
-                yield Block(self.account.add_rows(values), times)
+                yield Block(self.account.add_rows(values), times, keys)
             if self._stop.is_set() and not self.live:
                 return
 
@@ -122,9 +150,14 @@ class Source:
         self.close()
 
     def _choose(self, columns: list[Column]) -> None:
-        choice = choose_columns(self.name, columns, self.options, self.named)
-        self._channels, self._clocks = choice.channels, choice.clocks
-        self.columns = choice.names
+        choice = choose_columns(self.name, columns, self.options, self.named, self.live)
+        self._choice, self._channels, self._clocks = choice, choice.channels, choice.clocks
+        #: The columns that are read as text, in the order that `_assemble` takes them.
+        self._labels = choice.clocks + choice.machine + choice.tags
+        self.columns, self.long = choice.names, choice.long
+        if choice.machine and not self.options.by:
+            self._suspect, self._machines = columns[choice.machine[0]].name, set[str]()
+            self._watch_for_machines(from_texts(columns[choice.machine[0]].texts))
         self.time_name = None
         if choice.clocks:
             names = [columns[i].name for i in choice.clocks if columns[i].named]
@@ -132,8 +165,25 @@ class Source:
         self.account.left_out = choice.left_out
         self.account.set_columns(self.columns)
 
+    def _watch_for_machines(self, keys: pa.Array) -> None:
+        if not self.machine_column:
+            self._machines.update(filter(None, keys.unique()[:3].to_pylist()))
+            if len(self._machines) > 1:
+                self.machine_column = self._suspect
+                self.account.left_out[self._suspect] = MACHINE
+
+    def _assemble(self, values: np.ndarray, labels: Sequence[pa.Array]) -> Block:
+        """A block of the channels' values and of the columns in ``_labels``."""
+        clocks, machine = len(self._clocks), len(self._choice.machine)
+        times = labels[0] if clocks == 1 else _joined(labels[:clocks], " ")
+        keys = _joined(labels[clocks : clocks + machine], "")
+        if self.long and values.shape[1] > 1:  # a column for each type of value
+            values = np.fmax.reduce(values, axis=1, keepdims=True)
+        return Block(values, times, keys, _joined(labels[clocks + machine :], TAG_SEPARATOR))
+
     def _empty_block(self) -> Block:
-        return Block(np.empty((0, len(self.columns))), from_texts([]) if self.time_name else None)
+        times, keys = (from_texts([]) if has else None for has in (self.time_name, self.options.by))
+        return Block(np.empty((0, len(self.columns))), times, keys)
 
     def _malformed(self, description: str) -> None:
         self.account.add_malformed(description)
@@ -148,3 +198,10 @@ class Source:
             raise InputError(
                 f"Too much of {self.name} cannot be read. {self.account.summary()[-1]} {remedy}"
             )
+
+
+def _joined(columns: Sequence[pa.Array], separator: str) -> pa.Array | None:
+    texts = [as_texts(column) for column in columns]
+    if len(texts) > 1:
+        return pc.binary_join_element_wise(*texts, text_scalar(separator))
+    return texts[0] if texts else None

@@ -1,5 +1,7 @@
 """Files that hold nothing but numbers: NumPy arrays and recordings."""
 
+import os
+import re
 from collections.abc import Iterator
 from os import PathLike
 from typing import Any
@@ -8,11 +10,13 @@ import numpy as np
 
 from eigenstream.extras import require
 from eigenstream.io.arrow import from_numpy
-from eigenstream.io.columns import Column
 from eigenstream.io.options import MAX_NPY_COLUMNS, InputError, check_width
+from eigenstream.io.profile import Column
 from eigenstream.io.read_report import counted
 from eigenstream.io.source import BLOCK_VALUES, Block, Source
 
+#: Programs that record to a pipe cannot know the size, and declare about 2 or 4 GiB.
+_UNKNOWN_SIZE = 0x7FFF_0000
 _PRECISIONS = {"f": np.float32, "F": np.complex64, "D": np.complex128, "G": np.complex128}
 
 
@@ -29,6 +33,11 @@ def open_npy(path: str | PathLike[str]) -> np.ndarray:
             f"{path} holds {array.dtype} of shape {array.shape}. Save numbers with a row for "
             "each sample and a column for each sensor."
         )
+    if extra := os.path.getsize(path) - array.offset - array.nbytes:
+        raise InputError(
+            f"{path} has {counted(extra, 'byte')} after its first array, as when numpy.save is "
+            "called again on an open file. Join the arrays, and save them as one."
+        )
     return array.reshape(len(array), -1)
 
 
@@ -39,7 +48,7 @@ def _numbered(positions: range) -> list[Column]:
 class NpySource(Source):
     """An NPY file, or only its columns from ``column_range[0]`` up to ``column_range[1]``."""
 
-    named = False
+    named = _has_markers = False
 
     def __init__(
         self,
@@ -63,10 +72,10 @@ class NpySource(Source):
         self._span = slice(start, stop)
         self._step = max(2 * BLOCK_VALUES // width, 1)
         names, options = list(map(str, range(start + 1, stop + 1))), self.options
-        has_wishes = options.columns or options.exclude or options.time
+        has_wishes = options.columns or options.exclude or options.time or options.by
         self._takes_all = not has_wishes and len(options.expected or names) == len(names)
         if self._takes_all:  # spares a million columns a look at each
-            self.columns, self._clocks = list(options.expected or names), []
+            self.columns = list(options.expected or names)
         else:
             self._choose(_numbered(range(start, stop)))
 
@@ -76,15 +85,19 @@ class NpySource(Source):
             # Pages count as resident while they are mapped, so each block has its own map.
             rows = np.asarray(open_npy(self.name)[start : start + self._step, self._span])
             self.progress = (start + len(rows)) / self._length
-            times = [from_numpy(rows[:, i].real.astype(np.float64)) for i in self._clocks]
             precision = _PRECISIONS.get(rows.dtype.char, np.float64)
-            yield Block(rows[:, channels].astype(precision), *times)
+            values = rows[:, channels].astype(precision)
+            if self._takes_all:
+                yield Block(values)
+            else:
+                labels = [from_numpy(rows[:, i].real.astype(np.float64)) for i in self._labels]
+                yield self._assemble(values, labels)
 
 
 class AudioSource(Source):
     """A recording, scaled to ±1, with the seconds since its start as the time."""
 
-    named = False
+    named = _has_markers = False
 
     def _open(self) -> None:
         soundfile = require("soundfile", "audio")
@@ -95,6 +108,15 @@ class AudioSource(Source):
             raise self._unreadable(error) from None
         if not self._file.frames:
             raise self._unreadable("it has no samples")
+        if self.options.by:
+            raise InputError(f"{self.name} is a recording, and has no column for `by`.")
+        # libsndfile reads what there is of a cut-off file, and only logs the difference.
+        sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", self._file.extra_info, re.MULTILINE)
+        if sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE:
+            raise InputError(
+                f"{self.name} is cut off: it has {int(sizes[2]):,} of its {int(sizes[1]):,} bytes "
+                "of sound. Copy it again, or export what is left of it as a new WAV file."
+            )
         self.sample_rate = self._file.samplerate
         self._choose(_numbered(range(self._file.channels)))
         self.time_name = "seconds"

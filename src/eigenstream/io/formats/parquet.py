@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from itertools import repeat
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eigenstream.io.ahead import map_ahead
-from eigenstream.io.arrow import text_scalar, to_matrix
+from eigenstream.io.arrow import to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, NumberReader, find_decimal_mark
-from eigenstream.io.columns import describe_columns, sample_size
 from eigenstream.io.formats.row_groups import read_batches, read_head
 from eigenstream.io.options import InputError, check_width
+from eigenstream.io.profile import describe_columns, sample_size
 from eigenstream.io.read_report import quoted
+from eigenstream.io.rules import COUNTER
 from eigenstream.io.source import BLOCK_VALUES, Block
 from eigenstream.io.text.table import CellSource
 
@@ -25,7 +25,9 @@ class ParquetSource(CellSource):
 
     def _open(self) -> None:
         with self._named_errors():
-            file = pq.ParquetFile(self.name, pre_buffer=False, buffer_size=1 << 16)
+            file = pq.ParquetFile(
+                self.name, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True
+            )
             self._file = self._resources.enter_context(file)
             self._length = file.metadata.num_rows
             names = file.schema_arrow.names
@@ -34,17 +36,21 @@ class ParquetSource(CellSource):
                 problem = "two columns of the same name" if self._length else "no rows"
                 raise InputError(f"{self.name} has {problem}. Check the export that wrote it.")
             head = read_head(file, sample_size(len(names)))
+        complete = len(head[0]) == self._length
         samples = [_cells(column) for column in head]
-        columns = describe_columns(names, samples, complete=len(head[0]) == self._length)
+        columns = describe_columns(names, samples, complete, gap_words=self.options.na_values)
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         for column, field in zip(columns, head, strict=True):
             if pa.types.is_temporal(field.type):
                 column.kind = Kind.TIME
             elif pa.types.is_nested(field.type):
                 column.kind, column.obstacle = Kind.TEXT, f"of type {field.type}"
+            elif column.name in indexes and column.kind is Kind.NUMBER:
+                column.obstacle = COUNTER
         self._choose(columns)
         self._decimal = find_decimal_mark(cell for i in self._channels for cell in samples[i])
         self._fields = [names[i] for i in self._channels]
-        self._time_fields = [names[i] for i in self._clocks]
+        self._label_fields = [names[i] for i in self._labels]
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
@@ -62,7 +68,7 @@ class ParquetSource(CellSource):
 
     def _blocks(self) -> Iterator[Block]:
         rows = max(BLOCK_VALUES // len(self._fields), 128)
-        batches = read_batches(self._file, self._fields + self._time_fields, rows)
+        batches = read_batches(self._file, self._fields + self._label_fields, rows)
         done = 0
         with self._named_errors():
             for batch in map_ahead(lambda _: next(batches, None), repeat(None), threads=1):
@@ -79,11 +85,7 @@ class ParquetSource(CellSource):
             columns = [self._floats(channels[name], name, reader) for name in self._fields]
             channels = pa.RecordBatch.from_arrays(columns, names=self._fields)
             self.account.add_texts(reader.texts)
-        times = [batch[name] for name in self._time_fields]
-        if len(times) > 1:
-            parts = [part.cast(pa.string()) for part in times]
-            times = [pc.binary_join_element_wise(*parts, text_scalar(" "))]
-        return Block(to_matrix(channels), *times)
+        return self._assemble(to_matrix(channels), [batch[name] for name in self._label_fields])
 
     def _floats(self, column: pa.Array, name: str, reader: NumberReader) -> pa.Array:
         try:
@@ -104,7 +106,9 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _cells(column: pa.Array) -> list[object]:
-    if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
-        return []
+    if pa.types.is_nested(column.type):
+        return [None] * len(column)
+    if pa.types.is_temporal(column.type):
+        return column.cast(pa.string()).to_pylist()
     is_numeric = _is_numeric(column.type)
     return (column.cast(pa.float64(), safe=False) if is_numeric else column).to_pylist()

@@ -2,15 +2,17 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from datetime import date, time, timedelta
 from itertools import islice
 
-from python_calamine import CalamineError, CalamineWorkbook
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from eigenstream.io.cells import Cell
-from eigenstream.io.columns import sample_size
 from eigenstream.io.options import InputError
+from eigenstream.io.profile import sample_size
 from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.source import BLOCK_VALUES, Block
 from eigenstream.io.text.layout import NoDataError, Row
@@ -19,17 +21,19 @@ from eigenstream.io.text.table import TableSource
 #: A sheet is held in memory, with a place for every cell up to its furthest.
 MAX_CELLS = 20_000_000
 _MAX_UNPACKED_BYTES = 50 * MAX_CELLS
+MAX_TEXT_BYTES = 200_000_000
+_SHORTEST_CELL = len('<c t="s"><v>0</v></c>')
 
 
 class WorkbookSource(TableSource):
-    """The named sheet of an xlsx file, or else its first with a table of numbers."""
+    """The named sheet of an xlsx file, or else its first visible one with a table of numbers."""
 
     def _open(self) -> None:
         try:
             self._check_size()
             with CalamineWorkbook.from_path(self.name) as book:
                 self._choose_sheet(book)
-        except (CalamineError, zipfile.BadZipFile, OSError) as error:
+        except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
             raise InputError(
                 f"{self.name} is not a readable xlsx workbook ({error}). Save it again as xlsx "
                 "without a password, or as CSV."
@@ -37,18 +41,19 @@ class WorkbookSource(TableSource):
 
     def _check_size(self) -> None:
         with zipfile.ZipFile(self.name) as archive:
-            too_large = sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED_BYTES
-            for name in archive.namelist():
-                with archive.open(name) as part:
-                    corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-                if corner:
-                    width = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
-                    too_large |= width * int(corner[2]) > MAX_CELLS
-        if too_large:
-            raise InputError(
-                f"{self.name} is over the limit of {MAX_CELLS:,} cells for a sheet. Delete stray "
-                "cells far from the table, or save it as CSV, which has no limit."
-            )
+            parts = archive.infolist()
+            sheets = [part for part in parts if "worksheets/" in part.filename]
+            too_large = sum(part.file_size for part in parts) > _MAX_UNPACKED_BYTES
+            if too_large or any(_area(archive, sheet) > MAX_CELLS for sheet in sheets):
+                raise InputError(
+                    f"{self.name} is over the limit of {MAX_CELLS:,} cells for a sheet. Delete "
+                    "stray cells far from the table, or save it as CSV, which has no limit."
+                )
+            if _has_too_much_text(archive, sheets):
+                raise InputError(
+                    f"{self.name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB of text in a "
+                    "sheet's cells. Delete the columns of text, or save it as CSV."
+                )
 
     def _choose_sheet(self, book: CalamineWorkbook) -> None:
         sheets, wanted = book.sheet_names, self.options.sheet
@@ -57,7 +62,8 @@ class WorkbookSource(TableSource):
                 f"{self.name} has no sheet {quoted(wanted)}. "
                 f"Choose from {listed(map(quoted, sheets))}."
             )
-        candidates = sheets if wanted is None else [wanted]
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        candidates = visible or sheets if wanted is None else [wanted]
         for name in candidates:
             self._sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             head = list(islice(self._rows(), sample_size(self._sheet.width) + 30))
@@ -67,7 +73,7 @@ class WorkbookSource(TableSource):
                 if name == candidates[-1]:
                     raise
                 continue
-            if len(candidates) > 1:
+            if wanted is None and len(sheets) > 1:
                 others = listed(quoted(other) for other in sheets if other != name)
                 self.account.notes.append(f"Read sheet {quoted(name)}, not {others}; see `sheet`.")
             return
@@ -82,6 +88,44 @@ class WorkbookSource(TableSource):
         while piece := list(islice(rows, step)):
             self.progress = min(piece[-1].line / (self._sheet.total_height + 1), 1.0)
             yield self._block_of(piece)
+
+
+def _pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
+    with archive.open(part) as file:
+        while piece := file.read(1 << 20):
+            yield piece
+
+
+def _area(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> int:
+    """The cells up to a sheet's furthest, by its stated size or else by each cell's address."""
+    width = height = 0
+    for piece in _pieces(archive, sheet):
+        corner = re.findall(rb'dimension ref="\w+:([A-Z]+)(\d+)"', piece[:4096])
+        cells = corner or re.findall(rb' r="([A-Z]{1,3})(\d{1,9})"', piece)
+        for letters in {letters for letters, _ in cells}:
+            width = max(width, sum((c - 64) * 26**i for i, c in enumerate(reversed(letters))))
+        height = max([height, *(int(row) for _, row in cells[-1:])])
+        if corner:
+            break
+    return width * height
+
+
+def _has_too_much_text(archive: zipfile.ZipFile, sheets: list[zipfile.ZipInfo]) -> bool:
+    """A workbook stores a text once, but in memory each cell that uses it has a copy."""
+    shared = [part for part in archive.infolist() if "sharedstrings" in part.filename.lower()]
+    if not shared or shared[0].file_size > MAX_TEXT_BYTES:
+        return bool(shared)
+    ends = [end.end() for end in re.finditer(rb"</(\w+:)?si>", archive.read(shared[0]))]
+    lengths = np.diff([0, *ends])
+    for sheet in sheets:
+        total = 0
+        if lengths.max(initial=0) * (sheet.file_size // _SHORTEST_CELL) > MAX_TEXT_BYTES:
+            for piece in _pieces(archive, sheet):
+                used = re.findall(rb"""t=["']s["'][^<]*<(?:\w+:)?v>(\d{1,9})""", piece)
+                total += lengths.take(np.array(used).astype(int), mode="clip").sum()
+                if total > MAX_TEXT_BYTES:
+                    return True
+    return False
 
 
 def _plain(cell: Cell) -> Cell:

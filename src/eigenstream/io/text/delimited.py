@@ -19,10 +19,9 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from eigenstream.io.ahead import map_ahead
-from eigenstream.io.arrow import text_scalar, to_matrix
+from eigenstream.io.arrow import to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, kind_of
-from eigenstream.io.columns import sample_size
-from eigenstream.io.options import InputError
+from eigenstream.io.profile import sample_size
 from eigenstream.io.source import Block
 from eigenstream.io.text.layout import SPACES, NoDataError, Row, find_separator
 from eigenstream.io.text.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
@@ -63,12 +62,8 @@ class DelimitedSource(TableSource):
             self.progress, self._lines.too_long = None, self._malformed
 
     def _study_head(self, start: bytes, complete: bool) -> None:
+        self._lines.check_is_text(start)
         text = self._lines.decode(Chunk(start, 1, 0, None))
-        if text.count("\0", 0, 100) > 10:  # a stray one only spoils its cell
-            raise InputError(
-                f"{self.name} is not text in UTF-8. For UTF-16 pass `encoding='utf-16'`; give "
-                "a Parquet, NPY, xlsx or WAV file its suffix; save other formats as CSV."
-            )
         lines = list(islice(io.StringIO(text, newline=None), _TITLE_LINES))
         self._separator = find_separator(lines, self.options.decimal)
         self._may_group_with_points = self._separator == ";"
@@ -171,7 +166,7 @@ class DelimitedSource(TableSource):
         reader = self._reader()
         text = _squeeze(chunk.text) if self._separator == SPACES else chunk.text
         types = {str(i): pa.string() if as_text else pa.float64() for i in self._channels}
-        types |= {str(i): pa.string() for i in self._clocks}
+        types |= {str(i): pa.string() for i in self._labels}
         table = arrow_csv.read_csv(
             pa.py_buffer(text),
             arrow_csv.ReadOptions(
@@ -200,14 +195,12 @@ class DelimitedSource(TableSource):
             columns = [reader.column(column) for column in channels.columns]
             channels = pa.RecordBatch.from_arrays(columns, names=channels.schema.names)
             self._expects_text = bool(reader.texts)
-        values, times = to_matrix(channels), None
-        if self._clocks:
-            parts = map(pc.ascii_trim_whitespace, batch.select(range(count, len(types))).columns)
-            times = pc.binary_join_element_wise(*parts, text_scalar(" "))
+        values = to_matrix(channels)
         is_header = reader.texts and not reader.texts.keys().isdisjoint(self._layout.names)
         if is_header or (_has_row_of_gaps(values) and _BLANK_ROW.search(b"\n" + text)):
             return None, Counter()
-        return Block(values, times), reader.texts
+        labels = [pc.ascii_trim_whitespace(batch[str(i)]) for i in self._labels]
+        return self._assemble(values, labels), reader.texts
 
 
 def _has_row_of_gaps(values: np.ndarray) -> bool:

@@ -8,12 +8,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from eigenstream.io.cells import Cell, Kind, kind_of, readings
-from eigenstream.io.columns import main_kind
 from eigenstream.io.options import InputError, check_width
+from eigenstream.io.profile import main_kind
 from eigenstream.io.read_report import counted, quoted
 
 #: Stands for any run of spaces and tabs.
 SPACES = " "
+#: A number this many ranges away from a column's readings is not one of them.
+_FAR = 10
+_REMARK = re.compile(r"|(comment|note|remark|annotation|event|marker)s?", re.IGNORECASE)
 _SEPARATORS = "\t;|,"
 _NUMBERED = re.compile(rf"#\d+($|[{_SEPARATORS}])")
 
@@ -31,6 +34,8 @@ class TableLayout(NamedTuple):
     names: list[str]
     first_line: int
     notes: list[str]
+    #: Columns after the last that only some rows have, such as a comment.
+    optional: int = 0
 
 
 class NoDataError(InputError):
@@ -110,14 +115,21 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableL
         has_names = any(2 * _name_count(earlier) >= width for earlier in above)
         is_data = not is_comment(row.cells) and _is_data(kinds[row.line], profile, has_names)
         is_data = is_data and not {"", "-"}.issuperset(map(str, row.cells))  # no units
-        if profile[0] is Kind.NUMBER and kinds[row.line][0] is Kind.TEXT:
+        # Settings beside the readings take two columns, which are empty further down.
+        is_beside = profile[:2] == [Kind.GAP] * 2 and not any(later[-1].cells[:2])
+        if profile[0] is not Kind.TEXT and kinds[row.line][0] is Kind.TEXT and not is_beside:
             # "time,400,405" is a header and "Interval,5" a setting; a lone bad cell is neither.
             is_alone = following is None or kinds[following.line][0] is not Kind.TEXT
             is_data = is_data and has_names and is_alone
         if is_data and not has_names and header is not False:
             is_data = not (header or _is_a_scale(row, following) or _are_tags(row, later))
+        if is_data and header is None and not has_names and _stands_out(row, numeric):
+            raise InputError(
+                f"{source}: line {row.line}, {_excerpt(row)}, is unlike the rows below it. Pass "
+                "`header=True` if it holds codes or names, or `header=False` if it is a sample."
+            )
         if is_data:
-            return _name_columns(source, above, row, profile, header)
+            return _name_columns(source, above, [row, *later], profile, header)
         above.append(row)
     raise NoDataError(
         f"{source} has no rows of numbers below its header. Check that the export is complete."
@@ -162,6 +174,20 @@ def _are_tags(row: Row, later: list[Row]) -> bool:
     return sum("." in cell or "," in cell for cell in cells) > 0.9 * len(cells)
 
 
+def _stands_out(row: Row, numeric: list[Row]) -> bool:
+    """Whether a row is whole numbers that are far from most columns' readings, like codes."""
+    below = [r.cells for r in numeric if r.line > row.line and len(r.cells) == len(row.cells)]
+    cells = [str(cell).strip() for cell in row.cells[:20]]
+    if len(below) < 10 or len(set(cells)) < 2 or not all(map(str.isdigit, cells)):
+        return False
+    far = 0
+    for cell, column in zip(cells, zip(*below[:100], strict=True), strict=False):
+        values = [value for text in column for value in readings(str(text).strip()).values()]
+        low, high = min(values, default=0), max(values, default=0)
+        far += abs(float(cell) - (low + high) / 2) > _FAR * max(high - low, 1)
+    return 2 * far > len(cells)
+
+
 def _names(row: Row) -> list[str]:
     names = [" ".join(str(cell).split()) for cell in row.cells]
     if is_comment(row.cells) and names[0] != "#":  # as numpy.savetxt writes a header
@@ -173,6 +199,14 @@ def _is_a_setting(row: Row) -> bool:
     return 0 < 2 * sum(kind_of(cell) is Kind.NUMBER for cell in row.cells) <= len(row.cells)
 
 
+def _ends_a_preamble(row: Row, following: Row) -> bool:
+    """Whether a row is a rule such as ``***End***``, or the last of some comments."""
+    is_rule = str(row.cells[0]).startswith(("***", "---", "==="))
+    names = [name for name in _names(following) if name]
+    are_names = len(set(names)) == len(names) and not is_comment(following.cells)
+    return (is_rule or (is_comment(row.cells) and row.line > 1)) and are_names
+
+
 def _name_count(row: Row) -> int:
     return sum(map(bool, _names(row)))
 
@@ -181,44 +215,72 @@ def _excerpt(row: Row) -> str:
     return quoted(" ".join(filter(None, _names(row)[:20])))
 
 
-def _fit_names(row: Row, first: Row, profile: list[Kind]) -> list[str] | None:
-    """The row as one name for each column, if it can be that."""
+def _starts_with_row_names(data: list[Row], profile: list[Kind]) -> bool:
+    """Whether one more cell than names is an index, rather than the work of a decimal comma."""
+    starts = [str(row.cells[0]).strip() for row in data]
+    if profile[0] is not Kind.NUMBER or starts[0] in ("0", "1"):
+        return True
+    has_points = any("." in str(cell) for row in data[:20] for cell in row.cells[1:50])
+    if not all(map(str.isdigit, starts)) or len(set(starts[1:])) < len(starts) - 1:
+        return False
+    return has_points or (len(data) > 5 and all(a < b for a, b in pairwise(map(int, starts))))
+
+
+def _fit_names(
+    row: Row, below: Row | None, data: list[Row], profile: list[Kind]
+) -> list[str] | None:
+    """The row as one name for each column, and then any optional ones, if it can be that."""
     names, width = _names(row), len(profile)
     if len(names) == width + 1 and names[0] == "#":
         return names[1:]
-    starts_an_index = profile[0] is not Kind.NUMBER or str(first.cells[0]) in ("0", "1")
+    if below and len(names) >= width > 1:
+        # Names with a value just below, where the data have no cell, are settings.
+        filled = max((i + 1 for i, kind in enumerate(profile) if kind is not Kind.GAP), default=0)
+        settings = [cell for cell in below.cells[filled:] if cell != ""]
+        if settings and all(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in settings):
+            names = names[:filled] + [""] * (width - filled)
     if len(names) == width - 1 and profile[-1] is Kind.GAP:
         return [*names, ""]
-    if len(names) == width - 1 and starts_an_index and width > 2:  # R does not name its row names
+    if len(names) == width - 1 and width > 2 and _starts_with_row_names(data, profile):  # as in R
         return ["", *names]
-    fits = len(names) >= width and not any(names[width:])
-    return (
-        names[:width] if fits and 2 * _name_count(row) >= width - profile.count(Kind.GAP) else None
-    )
+    fits = len(names) >= width and all(map(_REMARK.fullmatch, names[width:]))
+    return names if fits and 2 * _name_count(row) >= width - profile.count(Kind.GAP) else None
 
 
 def _name_columns(
-    source: str, above: list[Row], first: Row, profile: list[Kind], header: bool | None
+    source: str, above: list[Row], data: list[Row], profile: list[Kind], header: bool | None
 ) -> TableLayout:
-    width = len(profile)
-    fitting = {row.line: names for row in above if (names := _fit_names(row, first, profile))}
+    width, first = len(profile), data[0]
+    fitting = {
+        row.line: names
+        for row, below in zip(above, [*above[1:], None], strict=False)
+        if (names := _fit_names(row, below, data, profile))
+    }
     names, header_line = [""] * width, 0
     if fitting and header is not False:
-        # Names differ from each other more than groups or units do. They follow any blank line
-        # and any setting, such as "Interval,5".
+        # Names differ from each other more than groups or units do. They follow any blank line,
+        # any preamble and any setting, such as "Interval,5".
         starts = [b.line for a, b in pairwise(above) if b.line > a.line + 1]
         starts += [row.line + 1 for row in above if _is_a_setting(row)]
+        starts += [
+            b.line for a, b in pairwise(above) if _ends_a_preamble(a, b) and b.line in fitting
+        ]
         lines = [line for line in fitting if line >= max(starts, default=0)] or list(fitting)
         header_line = max(lines, key=lambda line: len(set(fitting[line][1:]) - {""}))
         names = fitting[header_line]
     elif above and header is not False and not is_comment(above[-1].cells):
         count = _name_count(above[-1])
         if count > 1 or width == 2 or header:
+            commas = (
+                "If commas are both the separator and the decimal mark, save with semicolons (one "
+                "column: pass `decimal=','`). "
+            )
+            if count > width or any("." in str(cell) for cell in first.cells):
+                commas = ""
             raise InputError(
                 f"{source}: line {above[-1].line} has {counted(count, 'name')}, but the rows from "
-                f"line {first.line} have {width:,} cells. If commas are both the separator and "
-                "the decimal mark, save with semicolons (one column: pass `decimal=','`). If "
-                "the line is a title, pass `header=False`."
+                f"line {first.line} have {width:,} cells. {commas}"
+                "Give each column one name, or if the line is a title, pass `header=False`."
             )
     notes = []
     if skipped := [row for row in above if row.line != header_line]:
@@ -228,4 +290,4 @@ def _name_columns(
         )
     if header is None and 2 * sum(kind_of(name) is Kind.NUMBER for name in names) > width:
         notes.append(f"Took the numbers on line {header_line} for names; see `header=False`.")
-    return TableLayout(names, first.line, notes)
+    return TableLayout(names[:width], first.line, notes, sum(map(bool, names[width:])))

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import lzma
 import os
+import re
 import select
 import sys
 import zlib
@@ -21,6 +22,7 @@ from eigenstream.io.source import IDLE_SECONDS
 CHUNK_BYTES = 1 << 20
 _SMALL_CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 2 * MAX_LINE_BYTES
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
@@ -88,6 +90,22 @@ class Lines:
         except UnicodeError as error:
             line = chunk.first_line + chunk.text.count(b"\n", 0, getattr(error, "start", 0))
             raise self._wrong_encoding(f"{self.name}, line {line:,},") from None
+
+    def check_is_text(self, start: bytes) -> None:
+        """Refuse a start that is full of control characters. A stray one only spoils its cell."""
+        start = start[:2000]
+        if len(_CONTROL.findall(start)) <= max(len(start) // 25, 3):
+            return
+        if (
+            max(start[0::2].count(0), start[1::2].count(0))
+            > 0.4 * len(start)
+            > start.count(b"\0\0") * 10
+        ):
+            raise self._wrong_encoding(self.name)  # every other byte of UTF-16 is zero
+        raise InputError(
+            f"{self.name} is not text, but a binary file. Give a Parquet, NPY, xlsx, WAV or "
+            "compressed file its suffix, and export any other format as CSV."
+        )
 
     def _wrong_encoding(self, place: str) -> InputError:
         return InputError(

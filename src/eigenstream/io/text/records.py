@@ -1,83 +1,63 @@
-"""JSON records, whose fields are matched by name. JSON Lines and MQTT share this."""
+"""Records, whose fields are matched by name. JSON Lines and MQTT share this."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.cells import Cell, Kind, kind_of
-from eigenstream.io.columns import describe_columns, sample_size
-from eigenstream.io.options import MAX_LINE_BYTES, InputError, check_width
+from eigenstream.io.cells import Kind, kind_of
+from eigenstream.io.options import InputError, check_width
+from eigenstream.io.profile import describe_columns, sample_size
 from eigenstream.io.read_report import listed, quoted
-from eigenstream.io.source import Block
+from eigenstream.io.source import BLOCK_VALUES, Block
 from eigenstream.io.text.layout import Row
 from eigenstream.io.text.lines import Chunk, Lines
+from eigenstream.io.text.payloads import Record, parse_labelled, parse_records
 from eigenstream.io.text.table import CellSource
 
-Record = dict[str, Cell]
 #: A line's or message's number, and its text.
 Payload = tuple[int, bytes]
 
 _MAX_LATE_FIELDS = 100
+#: Short records in a wide stream stand for many gaps. A block has room for this many values.
+_MAX_BLOCK_VALUES = 10_000_000
 _NESTED = {dict, list}
 _NUMERIC = {float, int, type(None)}
-
-
-def parse_records(payload: bytes) -> list[Record]:
-    """The one or several samples in a JSON text.
-
-    A field inside an object is named like ``a.b``, and one in a list by its position from 1.
-    """
-    if len(payload) > MAX_LINE_BYTES:
-        raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
-    try:
-        value = json.loads(payload.decode())
-        if type(value) is dict and _NESTED.isdisjoint(map(type, value.values())):
-            return [value]
-        is_batch = type(value) is list and value and _NESTED.issuperset(map(type, value))
-        return [dict(_fields(item, "")) for item in (value if is_batch else [value])]
-    except (ValueError, RecursionError):
-        raise ValueError(f"{quoted(payload[:80].decode(errors='replace'))} is not JSON") from None
-
-
-def _fields(value: Any, name: str) -> Iterator[tuple[str, Cell]]:
-    if type(value) not in _NESTED:
-        yield name or "1", value
-        return
-    for key, inner in value.items() if type(value) is dict else enumerate(value, 1):
-        yield from _fields(inner, f"{name}.{key}" if name else str(key))
 
 
 class RecordSource(CellSource):
     """A source of JSON texts. The first of them decide the columns."""
 
     _unit = "line"
+    _parse = staticmethod(parse_records)
 
     def _study(self, payloads: Iterable[Payload], complete: bool) -> bool:
         """Choose the columns, unless no payload holds a number."""
         records: list[Record] = []
+        fields: Record = {}
         for _, record in self._records(payloads, lambda description: None):
             if any(kind_of(cell) is Kind.NUMBER for cell in record.values()):
                 records.append(record)
-                if len(records) >= sample_size(len(record)):
+                fields |= record
+                if len(records) >= sample_size(len(fields)):
                     complete = False
                     break
         if not records:
             return False
-        names = list(dict.fromkeys(chain.from_iterable(records)))
+        names = list(fields)
         if self.live:  # a field that the first messages lack is a gap there
             names += [name for name in self._wanted_fields(names) if name not in names]
         check_width(self.name, len(names))
         samples = [[record.get(name) for record in records] for name in names]
-        self._choose(describe_columns(names, samples, complete))
+        self._choose(describe_columns(names, samples, complete, None, self.options.na_values))
         self._known = set(names)
         self._fields = [names[i] for i in self._channels]
-        self._time_fields = [names[i] for i in self._clocks]
+        self._label_fields = [names[i] for i in self._labels]
         return True
 
     def _wanted_fields(self, present: list[str]) -> list[str]:
@@ -95,13 +75,14 @@ class RecordSource(CellSource):
     ) -> Iterator[tuple[int, Record]]:
         for number, payload in payloads:
             try:
-                for record in parse_records(payload):
+                for record in self._parse(payload):
                     yield number, record
             except ValueError as error:
                 malformed(f"{self._unit} {number:,}: {error}")
 
     def _block_of(self, payloads: Iterable[Payload]) -> Block:
-        rows, times = [], []
+        rows: list[Row] = []
+        kept = []
         pick = itemgetter(*self._fields, self._fields[0])  # always a tuple
         for number, record in self._records(payloads, self._malformed):
             if record.keys() == self._known:
@@ -110,13 +91,20 @@ class RecordSource(CellSource):
                 fields = listed(map(quoted, self._fields), 3)
                 self._malformed(f"{self._unit} {number:,}: it has none of the fields {fields}")
                 continue
+            elif len(rows) * len(self._fields) > _MAX_BLOCK_VALUES:
+                self._malformed(
+                    f"{self._unit} {number:,}: its batch has over {_MAX_BLOCK_VALUES:,} values"
+                )
+                continue
             else:
                 cells = self._match_fields(record)
             rows.append(Row(number, cells))
-            if self._time_fields:
-                stamps = [record.get(name) for name in self._time_fields]
-                times.append(" ".join([str(stamp) for stamp in stamps if stamp is not None]))
-        return Block(self._values(rows), from_texts(times) if self._time_fields else None)
+            kept.append(record)
+        labels = [
+            from_texts(["" if (cell := record.get(name)) is None else str(cell) for record in kept])
+            for name in self._label_fields
+        ]
+        return self._assemble(self._values(rows), labels)
 
     def _match_fields(self, record: Record) -> Any:
         for name in record.keys() - self._known:
@@ -149,13 +137,16 @@ class JsonLinesSource(RecordSource):
 
     def _open(self) -> None:
         self._resources.callback(self._lines.close)
+        causes: list[str] = []
         for chunk in self._lines.head():
             if self._study(self._payloads(chunk), complete=chunk.progress == 1):
                 break
+            list(self._records(islice(self._payloads(chunk), 1), causes.append))
         else:
+            cause = f" ({causes[0]})" if causes else ""
             raise InputError(
-                f"{self.name} has no JSON records with numbers. Put each sample on a line of its "
-                'own, like {"time": "12:00", "flow": 1.5, "level": 20}.'
+                f"{self.name} has no JSON records with numbers{cause}. Put each sample on a line "
+                'of its own, like {"time": "12:00", "flow": 1.5, "level": 20}.'
             )
         if not self.live and chunk.progress == 1 and _is_stored_by_column(chunk.text):
             raise InputError(
@@ -169,13 +160,35 @@ class JsonLinesSource(RecordSource):
         if not self.live:
             self._lines.decode(chunk)  # names a wrong encoding
         lines = enumerate(chunk.text.splitlines(), chunk.first_line)
-        return ((number, line) for number, line in lines if line.strip())
+        return ((number, line) for number, line in lines if line.strip(b" \t\0"))
 
     def _blocks(self) -> Iterator[Block]:
         for chunk in self._lines:
             self.progress = chunk.progress
-            yield self._block_of(self._payloads(chunk))
+            payloads, step = self._payloads(chunk), max(BLOCK_VALUES // len(self._fields), 1)
+            yield self._block_of(islice(payloads, step))
+            while piece := list(islice(payloads, step)):
+                yield self._block_of(piece)
         self._check_malformed("Put one whole JSON record on each line.")
+
+
+class LabelledSource(JsonLinesSource):
+    """Labelled numbers on each line, as microcontrollers print them."""
+
+    _parse = staticmethod(parse_labelled)
+
+    def _records(
+        self, payloads: Iterable[Payload], malformed: Callable[[str], None]
+    ) -> Iterator[tuple[int, Record]]:
+        records = list(super()._records(payloads, malformed))
+        if not self.columns:
+            labels = [record.keys() - {"time"} for _, record in records]
+            self._one_a_line = set(map(len, labels)) == {1} and len(set().union(*labels)) > 1
+        for number, record in records:
+            if self._one_a_line:
+                *time, (tag, value) = record.items()
+                record = {**dict(time), "tag": tag, "value": value}
+            yield number, record
 
 
 def _is_stored_by_column(text: bytes) -> bool:
@@ -183,4 +196,5 @@ def _is_stored_by_column(text: bytes) -> bool:
         whole = json.loads(text)
     except (ValueError, RecursionError):
         return False
-    return type(whole) is dict and _NESTED.issuperset(map(type, whole.values()))
+    is_nested = type(whole) is dict and _NESTED.issuperset(map(type, whole.values()))
+    return is_nested and len(parse_records(text)) == 1

@@ -14,8 +14,8 @@ from eigenstream.io.cells import (
     find_decimal_mark,
     readings,
 )
-from eigenstream.io.columns import describe_columns
 from eigenstream.io.options import InputError
+from eigenstream.io.profile import describe_columns
 from eigenstream.io.read_report import counted, quoted
 from eigenstream.io.source import Block, Source
 from eigenstream.io.text.layout import Row, find_layout, is_blank, is_comment, is_numbered
@@ -75,7 +75,7 @@ class TableSource(CellSource):
         sample = [row for row in sample if not any(map(_is_total, row))] or sample
         cells = list(zip(*sample, strict=True))
         mark = self.options.decimal or find_decimal_mark(c for row in sample[:8] for c in row[:99])
-        columns = describe_columns(names, cells, complete, mark)
+        columns = describe_columns(names, cells, complete, mark, self.options.na_values)
         self._choose(columns)
         self._decimal = find_decimal_mark(cell for i in self._channels for cell in cells[i])
         if not (self._decimal or self.options.decimal) and self._may_group_with_points:
@@ -96,10 +96,8 @@ class TableSource(CellSource):
         """Read rows one by one, setting aside those that are no samples."""
         kept = [row for row in rows if self._is_sample(row)]
         values = self._numbers([Row(n, [cells[i] for i in self._channels]) for n, cells in kept])
-        if not self._clocks:
-            return Block(values)
-        times = [" ".join(str(cells[i]).strip() for i in self._clocks) for _, cells in kept]
-        return Block(values, from_texts(times))
+        labels = [from_texts([str(cells[i]).strip() for _, cells in kept]) for i in self._labels]
+        return self._assemble(values, labels)
 
     def _is_sample(self, row: Row) -> bool:
         line, cells = row
@@ -116,7 +114,7 @@ class TableSource(CellSource):
             self.account.events["Comment lines passed over: {}."] += 1
         elif any(_is_total(cells[i]) for i in self._wordless if i < len(cells)):
             self.account.events["Rows of totals or averages passed over: {}."] += 1
-        elif len(cells) < width or not is_blank(cells[width:]):
+        elif len(cells) < width or not is_blank(cells[width + self._layout.optional :]):
             self._malformed(f"line {line:,}, with {counted(len(cells), 'cell')} for {width:,}")
         else:
             return True

@@ -1,0 +1,317 @@
+"""Readings (time, tag, value) into samples, for files and live sources alike.
+
+Each machine has one open row. Readings update it in the order of their times, and it is written
+out when one arrives that belongs to a later row. Times are in nanoseconds.
+"""
+
+import base64
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from eigenstream.io.source import BLOCK_VALUES
+from eigenstream.io.spacing import Spacing
+from eigenstream.io.times import SECOND
+
+#: ``key`` numbers the machine and ``tag`` the channel; ``arrived`` is by the wall clock.
+READING = np.dtype(
+    [("time", "<i8"), ("value", "<f8"), ("key", "<i4"), ("tag", "<i4"), ("arrived", "<i8")]
+)
+ROW = np.dtype([("time", "<i8"), ("key", "<i8")])
+FOREVER = 2**62
+
+# A machine's open row (``time``, ``number`` and how many tags have ``filled`` it or been ``late``
+# for it), and the time and arrival of its newest reading.
+_MACHINE = np.dtype(
+    [(name, "<i8") for name in ("time", "number", "filled", "late", "newest", "arrived")]
+)
+# A tag's last ``value`` and its ``time``; the row in which it last counted (``number``, and
+# ``seen`` on the rows' clock) or was ``late``; and statistics of its intervals, which set ``hold``.
+_TAG = np.dtype(
+    [(name, "<i8") for name in ("time", "number", "seen", "late", "hold")]
+    + [(name, "<i8") for name in ("count", "interval", "usual", "longest")]
+    + [("value", "<f8"), ("regularity", "<f8")]
+)
+# In place of a tag: time has passed, or the open row is to be written as it is.
+_TICK, _CLOSE = -1, -2
+
+#: A tag is held without limit until this many of its intervals are known.
+_KNOWN_INTERVALS = 8
+#: A tag is polled if this share of its recent intervals is within half again of the one before.
+_POLLED_SHARE, _RECENT_INTERVALS = 0.85, 64
+#: A polled tag is stale after so many of its usual intervals, and any other of its longest.
+_POLLED_HOLD, _IRREGULAR_HOLD = 5, 10
+#: A longer silence of every tag is an outage or a wrong clock, and is not filled with rows.
+_MAX_EMPTY_ROWS = 10_000
+#: How long a live reading waits for earlier ones that are still on their way.
+_WAIT = SECOND
+#: Readings in one call from which compiling, a second or two, is quicker than Python.
+_WORTH_COMPILING = 100_000
+
+_LATE, _LOST, _REPLACED, _SKIPPED, _SET_BACK = range(5)
+EVENTS = (
+    "Readings that came after their row was made, and were held for the next: {}.",
+    "Readings that came after a newer one of their tag, and were dropped: {}.",
+    "Readings replaced by another value of their tag for the same row: {}.",
+    "Rows not made, as every tag was silent for long: {}.",
+    "Times that the source's clock was set back: {}.",
+)
+
+
+class Pivot:
+    """Turns readings into rows. The rows do not depend on how a file's readings are cut up.
+
+    Parameters
+    ----------
+    is_stamped : bool
+        Whether readings have times of their own. If not, their times are those of their arrival.
+    hold : int
+        How long a value is held; 0 to find that for each tag.
+    events : Counter
+        Where to count `EVENTS`.
+    """
+
+    def __init__(
+        self, width: int, spacing: Spacing, is_stamped: bool, hold: int, events: Counter[str]
+    ) -> None:
+        self.spacing, self._is_stamped, self._hold, self._events = spacing, is_stamped, hold, events
+        self._machines, self._tags = np.zeros(0, _MACHINE), np.zeros((0, width), _TAG)
+        self._waiting = np.zeros(0, READING)
+        self._fold: Callable[..., tuple[int, int]] = _fold
+
+    def add(self, readings: np.ndarray) -> None:
+        """Take readings in. They must be in order of time, unless `live_rows` follows."""
+        self._waiting = np.concatenate([self._waiting, readings])
+        known = len(self._machines)
+        if (needed := readings["key"].max(initial=-1) + 1) > known:
+            more = max(needed - known, known // 4)
+            tags = np.zeros((more, self._tags.shape[1]), _TAG)
+            tags["value"], tags["time"] = np.nan, -FOREVER
+            machines = np.zeros(more, _MACHINE)
+            machines["newest"] = -FOREVER
+            self._machines = np.concatenate([self._machines, machines])
+            self._tags = np.concatenate([self._tags, tags])
+
+    def rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The values, and the `ROW` records, of the rows that the readings so far have ended."""
+        return self._run(len(self._waiting), is_live=False)
+
+    def last_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The remaining rows, when no reading will follow."""
+        self._sort()
+        self.add(self._signals(_CLOSE, np.arange(len(self._machines)), 0))
+        return self.rows()
+
+    def live_rows(self, now: int, is_idle: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows that are due by the wall clock. ``is_idle`` says that no backlog is waiting."""
+        yield from self._run(self._release(now), is_live=True)
+        machines, spacing = self._machines, self.spacing
+        is_free = machines["number"] > 0
+        is_free[self._waiting["key"]] = False
+        if spacing.is_grid and not self._is_stamped:
+            is_due = now >= machines["time"] + spacing.step
+            signals = self._signals(_TICK, np.flatnonzero(is_free & is_due), now)
+        else:
+            patience = _WAIT + (spacing.step if spacing.is_grid else spacing.pause)
+            is_due = (machines["filled"] > 0) & (now > machines["arrived"] + patience)
+            signals = self._signals(_CLOSE, np.flatnonzero(is_free & is_due & is_idle), now)
+        self._waiting = np.concatenate([signals, self._waiting])
+        yield from self._run(len(signals), is_live=True)
+
+    def state(self) -> dict[str, Any]:
+        """All that `restore` needs to carry on after the last rows that were yielded, as JSON."""
+        arrays = {"machines": self._machines, "tags": self._tags, "waiting": self._waiting}
+        return {name: base64.b64encode(array.tobytes()).decode() for name, array in arrays.items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from a `state`."""
+
+        def array(name: str, dtype: np.dtype) -> np.ndarray:
+            return np.frombuffer(bytearray(base64.b64decode(state[name])), dtype)
+
+        self._machines, self._waiting = array("machines", _MACHINE), array("waiting", READING)
+        self._tags = array("tags", _TAG).reshape(len(self._machines), self._tags.shape[1])
+
+    @staticmethod
+    def _signals(signal: int, keys: np.ndarray, now: int) -> np.ndarray:
+        signals = np.zeros(len(keys), READING)
+        signals["key"], signals["tag"], signals["time"] = keys, signal, now
+        return signals
+
+    def _sort(self) -> None:
+        if self._is_stamped:
+            self._waiting = self._waiting[np.argsort(self._waiting["time"], kind="stable")]
+
+    def _release(self, now: int) -> int:
+        """Move to the front the readings before which no other is expected, and count them."""
+        if not self._is_stamped:
+            return len(self._waiting)
+        self._sort()
+        waiting = self._waiting
+        keys, owner = np.unique(waiting["key"], return_inverse=True)
+        newest = self._tags["time"][keys]
+        np.maximum.at(newest, (owner, np.maximum(waiting["tag"], 0)), waiting["time"])
+        frontier = newest.min(axis=1)
+        has_waited = abs(now - waiting["arrived"]) >= _WAIT
+        np.maximum.at(frontier, owner[has_waited], waiting["time"][has_waited])
+        must_wait = waiting["time"] > frontier[owner]
+        self._waiting = waiting[np.argsort(must_wait, kind="stable")]
+        return len(waiting) - int(must_wait.sum())
+
+    def _run(self, count: int, is_live: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        width = self._tags.shape[1]
+        if count * (1 + width // 1000) >= _WORTH_COMPILING:
+            self._fold = _compiled_fold()
+        while count:
+            values = np.empty((max(BLOCK_VALUES // width, 2), width))
+            rows, events = np.empty(len(values), ROW), np.zeros(len(EVENTS), np.int64)
+            settings = (self.spacing, self._is_stamped, is_live, self._hold)
+            state = (self._machines, self._tags, events)
+            used, made = self._fold(self._waiting[:count], *settings, *state, values, rows)
+            self._waiting, count = self._waiting[used:], count - used
+            self._events += Counter(dict(zip(EVENTS, events.tolist(), strict=True)))
+            if used < made // 2 and count:  # mostly rows without readings, and more to come
+                self._fold = _compiled_fold()
+            if made:
+                yield values[:made].copy(), rows[:made].copy()
+
+
+@cache
+def _compiled_fold() -> Callable[..., tuple[int, int]]:
+    import numba
+    from numba.extending import register_jitable
+
+    for helper in (_write_row, _note_interval):
+        register_jitable(helper)
+    return numba.njit(_fold, nogil=True, boundscheck=True)
+
+
+def _fold(
+    readings: np.ndarray,
+    spacing: Spacing,
+    is_stamped: bool,
+    is_live: bool,
+    hold: int,
+    machines: np.ndarray,
+    all_tags: np.ndarray,
+    events: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+) -> tuple[int, int]:
+    """Apply readings until ``values`` is full. Returns how many, and the number of rows made."""
+    step, is_grid, made = spacing.step, spacing.is_grid, 0
+    # Scans without times of their own are counted, so that a backlog gives the same rows.
+    is_counted = not (is_grid or is_stamped)
+    for used in range(len(readings)):
+        reading = readings[used]
+        key, index, time = reading["key"], reading["tag"], reading["time"]
+        machine, tags = machines[key], all_tags[key]
+        row_time = time
+        if index == _CLOSE:
+            if not machine["filled"]:
+                continue
+            row_time = machine["time"] + step
+        elif is_grid:
+            row_time = (time - spacing.offset + spacing.lead) // step * step + spacing.offset
+        if not machine["number"]:
+            machine["number"], machine["time"] = 1, row_time
+
+        # Write the rows that end before this reading.
+        while True:
+            if is_grid:
+                has_ended = row_time > machine["time"]
+            elif not machine["filled"] or index < 0:
+                has_ended = index == _CLOSE and machine["filled"] > 0
+            else:
+                is_repeat = tags[index]["number"] == machine["number"]
+                has_ended = is_repeat and (is_counted or time > tags[index]["time"])
+                has_ended |= is_stamped and time > machine["newest"] + spacing.pause
+            if made + 2 > len(values):
+                return used, made
+            if not has_ended:
+                break
+            is_news = machine["filled"] > 0
+            held = _write_row(machine, tags, key, is_counted, values[made], rows[made])
+            if is_grid:
+                machine["time"] += step
+                empty_rows = (row_time - machine["time"]) // step
+                # While the wall clock ticks, a row of gaps tells a monitor that sensors are lost.
+                is_news |= held > 0 or (index == _TICK and empty_rows * step <= _WAIT)
+                if not is_news or empty_rows > _MAX_EMPTY_ROWS:
+                    events[_SKIPPED] += empty_rows + (not is_news)
+                    machine["time"] = row_time
+            made += is_news
+        if index < 0:
+            continue
+
+        tag = tags[index]
+        is_late = is_stamped and row_time < machine["time"]
+        is_late |= is_stamped and not (is_grid or machine["filled"]) and time <= machine["newest"]
+        if is_late and tag["late"] == machine["number"] and 2 * machine["late"] > len(tags):
+            # Most tags are late, and this one twice: it is the clock that has gone back.
+            events[_SET_BACK] += 1
+            if machine["filled"]:
+                _write_row(machine, tags, key, is_counted, values[made], rows[made])
+                made += 1
+            for other in range(len(tags)):
+                tags[other]["time"], tags[other]["seen"] = -FOREVER, row_time
+            machine["time"], machine["newest"], machine["late"], is_late = row_time, time, 0, False
+        if is_late:
+            machine["late"] += tag["late"] != machine["number"]
+            tag["late"] = machine["number"]
+            events[_LATE if time > tag["time"] else _LOST] += 1
+            if time <= tag["time"]:
+                continue
+        else:
+            if not (is_grid or machine["filled"]):
+                machine["time"] = time
+            if tag["number"] != machine["number"]:
+                machine["filled"] += 1
+            elif tag["value"] != reading["value"] and tag["value"] == tag["value"]:
+                events[_REPLACED] += 1
+            tag["number"], machine["newest"] = machine["number"], max(time, machine["newest"])
+        _note_interval(tag, machine["number"] if is_counted else machine["time"])
+        if hold:
+            tag["hold"] = max(hold // step, 1) if is_counted and step else hold
+        tag["time"], tag["value"], machine["arrived"] = time, reading["value"], reading["arrived"]
+        if is_live and not is_grid and machine["filled"] == len(tags):
+            _write_row(machine, tags, key, is_counted, values[made], rows[made])
+            made += 1
+    return len(readings), made
+
+
+def _write_row(
+    machine: Any, tags: np.ndarray, key: int, is_counted: bool, values: np.ndarray, row: Any
+) -> int:
+    """Write the open row and open the next. Returns how many of its tags have a value."""
+    now, held = machine["number"] if is_counted else machine["time"], 0
+    for index in range(len(tags)):
+        tag = tags[index]
+        value = tag["value"] if now - tag["seen"] <= tag["hold"] else np.nan
+        values[index] = value
+        held += value == value
+    row["time"], row["key"] = machine["time"], key
+    machine["number"] += 1
+    machine["filled"] = machine["late"] = 0
+    return held
+
+
+def _note_interval(tag: Any, now: int) -> None:
+    """Learn from the time since a tag's last row how long its value may be held."""
+    interval, tag["seen"] = now - tag["seen"], now
+    if not tag["hold"]:  # its first reading
+        tag["hold"] = FOREVER
+    elif interval > 0:
+        is_regular = 2.0 * max(interval, tag["interval"]) <= 3.0 * min(interval, tag["interval"])
+        if is_regular or not tag["count"]:
+            tag["usual"], is_regular = interval, True
+        tag["count"] += 1
+        tag["regularity"] += (is_regular - tag["regularity"]) / min(tag["count"], _RECENT_INTERVALS)
+        tag["interval"], tag["longest"] = interval, max(interval, tag["longest"])
+        if tag["count"] >= _KNOWN_INTERVALS:
+            is_polled = tag["regularity"] >= _POLLED_SHARE
+            longest = min(tag["longest"], FOREVER // _IRREGULAR_HOLD)
+            tag["hold"] = _POLLED_HOLD * tag["usual"] if is_polled else _IRREGULAR_HOLD * longest

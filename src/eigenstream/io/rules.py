@@ -1,0 +1,233 @@
+"""Why a column is not a sensor. `RULES` is the whole list, and the first that applies counts."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenstream.io.cells import Kind
+from eigenstream.io.profile import Column
+
+TIME, COUNTER, DATE_PART = "a time column", "a row number", "part of a date"
+MACHINE = "names a machine; see `by`"
+_SETTINGS = "settings beside the readings"
+
+_TIME = r"(time ?stamp|date ?time|time|date|epoch|elapsed|unix ?time|zeit|datum|temps|fecha)"
+_UNIT = r"(s|sec|secs|seconds|ms|millis|us|µs|micros|ns|min|minutes|h|hours|utc|local|unix)"
+_WHOSE = (
+    r"(batch|sent|received?|server|device|gps|sys|system|log|local|utc|unix|source|event|rx|tx)"
+)
+TIME_NAME = re.compile(
+    rf"({_WHOSE} ?)?({_TIME} ?)+({_UNIT})?|.*\btime ?stamp( {_UNIT})?|(ts|t|uptime) {_UNIT}"
+    r"|ts|t stamp|millis|micros|uptime|utc|hh ?mm( ?ss)?|x (value|axis)( \d+)?|zeitstempel|uhrzeit"
+    r"|(created|updated|recorded|received|measured) at|last (changed|updated)"
+)
+_TIME_HINT = rf".*\b{_TIME}\b.*|t|{_UNIT}|step|cycles?|sample|frame|tick|ticks|id|no|nr|n"
+_NUMBER = r"(id|no|nr|num|number)"
+_COUNTER_NAME = (
+    r"index|idx|row|id|seq|sequence|record|unnamed \d+( \d+)?|(index )?level 0|index level \d+"
+    r"|row ?names?|counter|f ?cnt|time (in )?cycles"
+    r"|(row|sample|record|seq|sequence|line|message|msg|packet|frame|scan|cycle|entry)"
+    rf" ?({_NUMBER}|index|counter)"
+)
+_LABEL_NAME = (
+    r"(is )?(anomaly|anomalous|outlier|fault|faulty|failure|attack|change ?point|label|labels"
+    r"|class|target)( (id|flag|label|number|type|code))?"
+)
+_DATE_PART_NAME = r"year|yyyy|month|day|hour|minute|second|weekday|doy|day of (year|week|month)"
+_SHORT_DATE_PART = re.compile(r"|yr|yy|mo|mon|mm|dd|dy|d|hr|hh|h|m|mn|min|ss|sec|s|jday|y")
+_ASSET = r"(machine|device|asset|node|station|unit|host|site|equipment|vehicle)"
+_PLANT = r"(engine|pump|motor|turbine|room|meter|sensor|mote|serial|inverter|dev|board)"
+#: Names that say by themselves that a column holds machines. A bare "pump" may be its state.
+MACHINE_NAME = re.compile(rf"{_ASSET}|({_ASSET}|{_PLANT}) ?({_NUMBER}|name)")
+
+#: Steps from which a column's course can be told, and the share that must agree.
+_ENOUGH_STEPS, _MOST = 4, 0.8
+#: A shorter cycle under a name of its own may be the steps of a process.
+_SHORTEST_WRAP = 15
+#: A date has at most six parts, and may follow an identifier.
+_MAX_PARTS = 7
+#: Where hours, days, months, minutes and days of the year start again.
+_CALENDAR_ENDS = {12, 23, 24, 28, 29, 30, 31, 59, 60, 365, 366}
+
+
+def rises(column: Column) -> bool:
+    """Whether it rises as a clock does, with ties, and restarts that are few and large."""
+    ups, falls = column.steps[column.steps > 0], -column.steps[column.steps < 0]
+    if not len(falls) or not len(ups):
+        return len(ups) > 0
+    return len(ups) >= 3 * len(falls) and falls.min() >= 2 * np.median(ups)
+
+
+def _is_even(steps: np.ndarray, step: float | None = None) -> bool:
+    """Whether most steps are one positive step, with ``step`` or any."""
+    if len(steps) < _ENOUGH_STEPS or not (steps[:_ENOUGH_STEPS] > 0).any():
+        return False
+    step = step or float(np.median(steps))
+    is_usual = abs(steps - step) <= 0.02 * step
+    # A short cycle restarts often, but always by the same fall.
+    falls = steps[steps < -step]
+    restarts = len(falls) if len(falls) > 2 and np.ptp(falls) == 0 else 0
+    return step > 0 and is_usual.sum() + restarts >= _MOST * len(steps)
+
+
+def _counts(column: Column) -> bool:
+    """Whether it goes up by one, apart from wrapping round, restarting and lost rows."""
+    if not column.is_whole or not _is_even(steps := column.steps, 1):
+        return False
+    is_hinted = not column.words or re.fullmatch(
+        rf"{_TIME_HINT}|.*(count|cnt|seq|idx)", column.words
+    )
+    return not ((steps <= 0) & (steps > -(2 if is_hinted else _SHORTEST_WRAP))).any()
+
+
+def _is_unix_time(column: Column) -> bool:
+    numbers = column.numbers
+    if not len(numbers) or max(numbers[0], numbers[-1]) < 1e9:
+        return False
+    shares = (np.mean((numbers >= unit) & (numbers < 4 * unit)) for unit in (1e9, 1e12, 1e15, 1e18))
+    if max(shares) < _MOST:
+        return False
+    steps = column.steps
+    if not column.words or re.fullmatch(_TIME_HINT, column.words):
+        return rises(column) or not steps.any()
+    # Under a name of its own it may be a meter's total, which stands still at irregular times.
+    return len(steps) >= _ENOUGH_STEPS and ((steps > 0).all() or _is_even(steps[steps != 0]))
+
+
+def _is_packed_time(column: Column) -> bool:
+    """Whether its digits are a time of day, HHMM or HHMMSS, or a date such as 20240131."""
+    if not column.is_whole or _is_short(column) or not 0 <= column.numbers[0] < 3e13:
+        return False
+    numbers = column.numbers
+    if numbers[0] > 1e7:
+        date = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?"
+        is_date = all(re.fullmatch(date, f"{number:.0f}") for number in numbers)
+        return is_date and (column.steps >= 0).all() and column.steps.any()
+    if not 100 <= numbers.max() <= 240_000 or (numbers % 100 >= 60).any():
+        return False
+    units = numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
+    steps = np.diff(units)
+    return bool((numbers // 100 % 100 < 60).all()) and _is_even(steps) and rises(column)
+
+
+def _is_an_axis(column: Column) -> bool:
+    """Whether a first column is a time by its course alone, or is a spreadsheet's serial date."""
+    steps = column.steps
+    if len(steps) < _ENOUGH_STEPS or not rises(column):
+        return False
+    is_serial_date = not column.words and 30_000 < column.numbers[0] < 70_000 and steps.max() < 1
+    is_bare = column.is_whole and not column.words  # such as a board's milliseconds
+    if (steps < 0).any():  # under a name, it may be a sawtooth
+        return is_bare and _is_even(steps)
+    return is_serial_date or _is_even(steps) or (is_bare and len(steps) > 20 and steps.all())
+
+
+class Rule(NamedTuple):
+    """A reason that holds if the name, in lower-case words, fits and the content passes."""
+
+    reason: str
+    name: str = ".*"
+    content: Callable[[Column], object] = lambda column: True
+    #: Whether it applies only to the first column that holds anything.
+    is_for_first: bool = False
+
+
+def _is_whole(column: Column) -> bool:
+    return column.is_whole
+
+
+def _is_short(column: Column) -> bool:
+    return len(column.steps) < _ENOUGH_STEPS
+
+
+RULES = (
+    Rule(TIME, content=lambda c: c.kind is Kind.TIME),
+    Rule(TIME, TIME_NAME.pattern),
+    Rule("empty", "|(comment|note|remark|description)s?", lambda c: c.kind is Kind.GAP),
+    Rule("a label", _LABEL_NAME, _is_whole),
+    Rule(MACHINE, MACHINE_NAME.pattern, _is_whole),
+    Rule(DATE_PART, _DATE_PART_NAME, _is_whole),
+    Rule(COUNTER, _COUNTER_NAME, _is_whole),
+    # pandas and R leave the index without a name, and R reads that back as X.
+    Rule(COUNTER, "", lambda c: c.name == "column 1" and c.is_whole, is_for_first=True),
+    Rule(COUNTER, "x", lambda c: c.is_whole and not _is_short(c) and (c.steps > 0).all(), True),
+    Rule(COUNTER, "cycle|frame|packet|sample|scan|step", lambda c: c.is_whole and _is_short(c)),
+    Rule(COUNTER, content=_counts),
+    Rule(TIME, content=_is_unix_time),
+    Rule(TIME, content=_is_packed_time),
+    # The first live records. A capital T is a temperature.
+    Rule(TIME, "t", lambda c: c.name == "t" and _is_short(c) and (c.steps >= 0).all()),
+    Rule(TIME, _TIME_HINT, lambda c: not _is_short(c) and rises(c)),
+    Rule(TIME, content=_is_an_axis, is_for_first=True),
+)
+_NAMES = [None if rule.name == ".*" else re.compile(rule.name).fullmatch for rule in RULES]
+
+
+def reasons_against(columns: Sequence[Column]) -> dict[int, str]:
+    """Why each column that is no sensor is none, by position."""
+    reasons = _side_header(columns)
+    first = next((i for i, c in enumerate(columns) if i not in reasons and c.kind != Kind.GAP), 0)
+    for i, column in enumerate(columns):
+        applying = (
+            rule.reason
+            for rule, fits in zip(RULES, _NAMES, strict=True)
+            if (i == first or not rule.is_for_first)
+            and (fits is None or fits(column.words))
+            and rule.content(column)
+        )
+        reason = next(applying, None)
+        if reason := reason if reason in (TIME, MACHINE) else column.obstacle or reason:
+            reasons.setdefault(i, reason)
+    return reasons | _odometer(columns, reasons)
+
+
+def _side_header(columns: Sequence[Column]) -> dict[int, str]:
+    """Unnamed columns of labels and values that end after a few rows, as oscilloscopes write."""
+    found: dict[int, str] = {}
+    for i, column in enumerate(columns):
+        starts = column.kind is Kind.TEXT or i - 1 in found
+        if starts and not column.named and not any(column.texts[len(column.texts) // 2 :]):
+            found[i] = _SETTINGS
+    return found
+
+
+def _odometer(columns: Sequence[Column], reasons: dict[int, str]) -> dict[int, str]:
+    """Columns that move on only when the one to their right starts again, and that last one.
+
+    Such are year, month, day, hour and minute, or a unit and its cycle, whatever their names.
+    """
+    found: dict[int, str] = {}
+    for last in range(1, min(len(columns), 2 * _MAX_PARTS)):
+        fastest = columns[last]
+        if not fastest.is_whole or not (_is_even(fastest.steps) or _is_packed_time(fastest)):
+            continue
+        start = last
+        while start and last - start < _MAX_PARTS and _carries(columns[start - 1], columns[start]):
+            start -= 1
+        for i in range(start, last):
+            column, right = columns[i], columns[i + 1]
+            ends = set(right.numbers[:-1][right.steps < 0])
+            is_unit = column.steps.any() and _counts(right) and not ends <= _CALENDAR_ENDS
+            found[i] = MACHINE if is_unit else reasons.get(i, DATE_PART)
+            if not (is_unit or column.words or column.steps.any()) and i not in reasons:
+                found[i] = "an identifier or part of a date"
+        if start < last and last not in reasons:
+            found[last] = DATE_PART
+    return found
+
+
+def _carries(column: Column, right: Column) -> bool:
+    """Whether ``column`` changes when ``right`` falls, and only then."""
+    if not column.is_whole or len(column.steps) != len(right.steps) or column.numbers.min() < 0:
+        return False
+    changes = column.steps != 0
+    if (changes & (right.steps >= 0)).any():
+        return False
+    is_named_so = _SHORT_DATE_PART.fullmatch(column.words) or re.fullmatch(
+        rf"{_DATE_PART_NAME}|{_PLANT}|{MACHINE_NAME.pattern}", column.words
+    )
+    if not changes.any():  # a constant under another name is a sensor or a setting
+        return bool(is_named_so) and not (right.steps < 0).any() and column.words != "sensor"
+    return bool(is_named_so) or (changes == (right.steps < 0)).all()

@@ -1,0 +1,174 @@
+"""Tables that stack their sensors (time, tag, value), or several machines, in the same columns."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from eigenstream.io.cells import Kind
+from eigenstream.io.profile import Column
+from eigenstream.io.rules import MACHINE, MACHINE_NAME, TIME
+
+VALUE_NAME = re.compile(
+    r"((int|float|double|real|num|numeric|bool|boolean|raw|tag|sensor|measured|var|measure) ?)?"
+    r"(value|val)( (int|float|double|real|bigint|bool|boolean))?|v|reading|measurement|(mess)?wert"
+)
+TAG_NAME = re.compile(
+    r"name|id|key|n|k|ch|path|topic|address|register|type|messstelle"
+    r"|(tag|sensor|signal|channel|variable|var|field|metric|point|series|parameter|param|item"
+    r"|entity|measure|measurement|attribute|property|datapoint) ?(name|id|path|key|type|index|no)?"
+)
+QUALITY_NAME = re.compile(
+    r"(opc |data |value )?(quality|status|integrity)( ?(code|flag))?|dataintegrity|q|qual|qualität"
+    r"|(is )?(good|valid)"
+)
+_PLACE_NAME = re.compile(r"location|room|area|line|plant|building|source|pump|engine|motor|turbine")
+
+
+class LongTable(NamedTuple):
+    """How a source that gives one reading a row names them."""
+
+    #: The names of the columns that say whose reading it is, the most telling first.
+    tags: Sequence[str]
+    quality: str | None = None
+    #: The one of ``tags`` that may name machines.
+    machine: str | None = None
+    #: Whether tags report only changes and announce their loss, and so never go stale.
+    on_change: bool = False
+    #: Whether no name says that these are tags, so that the whole table must bear it out.
+    is_guess: bool = False
+
+
+class Stack(NamedTuple):
+    """The positions of a long table's columns."""
+
+    tags: list[int]
+    values: list[int]
+    quality: list[int]
+
+    def table(self, columns: Sequence[Column], is_given: bool) -> LongTable:
+        """Its description."""
+        tags = [columns[i] for i in self.tags]
+        machine = next((c.name for c in tags if _names_machines(c)), None)
+        quality = columns[self.quality[0]].name if self.quality else None
+        is_guess = not (is_given or machine or TAG_NAME.fullmatch(tags[0].words))
+        return LongTable([c.name for c in tags], quality, machine, is_guess=is_guess)
+
+
+def find_quality(columns: Sequence[Column], free: Sequence[int]) -> list[int]:
+    """The column that holds a long table's quality, if one does."""
+    found = [i for i in free if QUALITY_NAME.fullmatch(columns[i].words)]
+    found = [i for i in found if columns[i].is_whole or columns[i].kind is not Kind.NUMBER]
+    return sorted(found, key=lambda i: "status" in columns[i].words)[:1]
+
+
+def find_stack(
+    columns: Sequence[Column],
+    reasons: dict[int, str],
+    free: Sequence[int],
+    clocks: Sequence[int],
+    is_live: bool,
+) -> Stack | None:
+    """The tag, value and quality among the ``free`` columns, if the table seems to be long."""
+    quality = find_quality(columns, free)
+    free = [i for i in free if i not in quality and reasons.get(i) != TIME]
+    times = _times(columns, clocks)
+    texts = [i for i in free if columns[i].kind is Kind.TEXT and _is_filled(columns[i])]
+    values = [i for i in free if VALUE_NAME.fullmatch(columns[i].words)]
+    values = [i for i in values if columns[i].kind is not Kind.TEXT] or values[:1]
+    named = [i for i in free if i not in values and _names_tags(columns[i], times)]
+    sensors = [i for i in free if i not in reasons and i not in named]
+    has_value_name = bool(values)
+    values = values or sensors
+    if not values or (len(values) > 1 and (not has_value_name or _overlap(columns, values))):
+        return None
+    named.sort(key=lambda i: (_names_machines(columns[i]), columns[i].kind is not Kind.TEXT))
+    texts = [i for i in texts if i not in values and i not in named]
+    is_alone = set(sensors) <= set(values)
+    if named:
+        primary = columns[named[0]]
+        is_long = (has_value_name and not _names_machines(primary)) or (
+            is_alone and (has_value_name or _splits(primary, times) or (times and not is_live))
+        )
+        places = [i for i in texts if _PLACE_NAME.fullmatch(columns[i].words)]
+        return Stack(named + places, values, quality) if is_long else None
+    if not (is_alone and times):
+        return None
+    # No name says which column holds the tags. One that is constant may yet change.
+    numbered = [i for i in free if columns[i].is_whole and not columns[i].words and i not in values]
+    tags = [i for i in texts + numbered if _splits(columns[i], times)]
+    if has_value_name and not tags:
+        tags = [i for i in texts if _alternates(columns[i])]
+    if not tags and not is_live and (has_value_name or not columns[values[0]].named):
+        tags = [i for i in texts if columns[i].distinct == 1 or _restarts(columns[i], times)]
+    return Stack(tags[:1], values, quality) if tags else None
+
+
+def find_machines(
+    columns: Sequence[Column], reasons: dict[int, str], clocks: Sequence[int]
+) -> int | None:
+    """The column of a wide table that holds several machines, or by its name may come to."""
+    times = _times(columns, clocks)
+    found = []
+    for i, reason in reasons.items():
+        column = columns[i]
+        if reason == MACHINE or (column.kind is Kind.TEXT and _names_machines(column)):
+            found.append(i)
+        elif (column.kind is Kind.TEXT or column.words == "id") and i not in clocks:
+            found += [i] * _splits(column, times)
+    return max(found, key=lambda i: columns[i].distinct, default=None)
+
+
+def _times(columns: Sequence[Column], clocks: Sequence[int]) -> list[tuple[str, ...]]:
+    return list(zip(*(columns[i].texts for i in clocks), strict=True))
+
+
+def _names_machines(column: Column) -> bool:
+    # "unit" is more often kg or bar, and "sensor id" a tag, when it is text.
+    is_tag = TAG_NAME.fullmatch(column.words) and column.kind is Kind.TEXT
+    is_measure = column.words == "unit" and not re.search(r"\d", "".join(column.texts[:1]))
+    return bool(MACHINE_NAME.fullmatch(column.words)) and not (is_tag or is_measure)
+
+
+def _names_tags(column: Column, times: list[tuple[str, ...]]) -> bool:
+    if not (TAG_NAME.fullmatch(column.words) or _names_machines(column)):
+        return False
+    is_identifier = column.kind is Kind.TEXT or (
+        column.is_whole
+        and (_names_machines(column) or re.search(r"(id|index|no|tag|ch|channel)$", column.words))
+    )
+    # The first rows of a table of very many tags may all differ.
+    repeats = 2 * column.distinct <= len(column.cells) + 1 or _splits(column, times)
+    may_repeat = column.kind is Kind.TEXT and column.words not in ("id", "key")
+    if is_identifier:
+        return repeats or may_repeat
+    return column.is_whole and _splits(column, times) and column.distinct <= len(set(times))
+
+
+def _splits(column: Column, times: list[tuple[str, ...]]) -> bool:
+    """Whether many times occur more than once, but hardly any twice with one of its values."""
+    if not times or len(set(times)) > 0.75 * len(times):
+        return False
+    pairs = set(zip(column.texts, times, strict=True))
+    has_groups = column.distinct < len(times) or len(set(times)) <= 2
+    return has_groups and len(pairs) >= 0.9 * len(times)
+
+
+def _alternates(column: Column) -> bool:
+    changes = sum(a != b for a, b in pairwise(column.texts))
+    return 2 * changes >= len(column.texts) >= 2 * column.distinct
+
+
+def _restarts(column: Column, times: list[tuple[str, ...]]) -> bool:
+    """Whether the time goes back where the column changes."""
+    rows = pairwise(zip(column.texts, times, strict=True))
+    return any(a != b and later < earlier for (a, earlier), (b, later) in rows)
+
+
+def _is_filled(column: Column) -> bool:
+    return 10 * column.texts.count("") <= len(column.texts)
+
+
+def _overlap(columns: Sequence[Column], values: list[int]) -> bool:
+    """Whether a row has two values, unlike a table with a column for each type of value."""
+    return sum(len(columns[i].numbers) for i in values) > len(columns[values[0]].cells)

@@ -1,0 +1,311 @@
+import json
+from threading import Event
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from eigenstream.io import Block, InputError, ReadOptions, Source, long, pivot, sorting
+from eigenstream.io.arrow import from_texts
+from eigenstream.io.stacking import LongTable
+from eigenstream.io.text import delimited, lines
+from tests.io.reading import read
+
+TAGS = ["flow", "level", "speed"]
+X = np.random.default_rng(0).normal(20, 1, (60, 3)).round(3)
+TIMES = pd.date_range("2031-03-12 23:30", periods=len(X), freq="min")
+WIDE = pd.DataFrame(X, columns=TAGS).assign(time=TIMES)
+BY_TAG = WIDE.melt("time", var_name="tag")
+BY_TIME = BY_TAG.sort_values("time", kind="stable")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "plant.csv"
+
+
+def csv(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def seconds(rows):
+    return "time,tag,value\n" + "".join(f"{t},{tag},{value}\n" for t, tag, value in rows)
+
+
+@pytest.mark.parametrize(
+    "order", [BY_TIME, BY_TAG, BY_TIME[::-1], BY_TAG.sample(frac=1, random_state=0)]
+)
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])
+def test_any_order_and_format_gives_the_wide_table(tmp_path, order, suffix):
+    path = tmp_path / f"plant.{suffix}"
+    if suffix == "jsonl":
+        order.to_json(path, orient="records", lines=True, date_format="iso")
+    else:
+        getattr(order, f"to_{suffix.replace('xlsx', 'excel')}")(path, index=False)
+    table = read(path, expected=TAGS)
+    assert_array_equal(table.values, X)
+    assert table.times == list(map(str, TIMES))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        BY_TAG.set_axis(["Zeit", "Messpunkt", "Wert"], axis=1),
+        BY_TIME.set_axis(["when", "what", "amount"], axis=1),
+        BY_TIME.assign(id=range(len(BY_TIME)), unit=BY_TIME.tag.str[:1], site="north"),
+        BY_TIME.assign(intvalue=None, dataintegrity=192).rename(columns={"value": "floatvalue"}),
+        BY_TIME.drop(columns="time"),
+        BY_TAG.assign(time=BY_TAG.time.dt.strftime("%H:%M"), date=BY_TAG.time.dt.date),
+    ],
+)
+def test_the_columns_are_found(path, frame):
+    table = read(path, csv(frame))
+    assert table.columns == TAGS
+    assert_array_equal(table.values, X)
+
+
+@pytest.mark.parametrize("order", [BY_TIME, BY_TAG])
+def test_no_header_and_numbered_tags(path, order):
+    assert_array_equal(read(path, csv(order, header=False)).values, X)
+    numbered = order.assign(tag=order.tag.map({"flow": 7, "level": 12, "speed": 9}))
+    table = read(path, csv(numbered.rename(columns={"tag": "sensor_id"})))
+    assert table.columns == ["7", "12", "9"]
+    assert_array_equal(table.values, X)
+    table = read(path, csv(numbered.set_axis(["time", "p", "x"], axis=1)), long="p,x")
+    assert_array_equal(table.values, X)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d.%m.%Y %H:%M",
+        "%d/%m/%y %H:%M:%S",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d-%b-%y %H:%M:%S.%f",
+        "%a, %B %d, %Y %H:%M",
+        "%Y/%m/%d %H:%M:%S",
+        "%Y%m%d%H%M%S",
+    ],
+)
+def test_times_in_any_spelling(path, spelling):
+    assert read(path, csv(BY_TAG, date_format=spelling)).times == list(map(str, TIMES))
+
+
+def test_days_and_months_are_told_by_the_whole_file(path, monkeypatch):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 200)
+    early = BY_TIME.assign(time=BY_TIME.time - pd.Timedelta(days=8))
+    table = read(path, csv(early, date_format="%d/%m/%Y %H:%M"))
+    assert (table.times[0], table.times[-1]) == ("2031-03-04 23:30:00", "2031-03-05 00:29:00")
+    assert "day first" in table.notes[-1]
+
+
+def test_offsets_put_the_repeated_hour_in_order(path):
+    times = pd.date_range("2031-10-26 00:30Z", periods=len(X), freq="min").tz_convert("CET")
+    table = read(path, csv(WIDE.assign(time=times).melt("time", var_name="tag")))
+    assert_array_equal(table.values, X)
+    assert table.times[0] == "2031-10-26T00:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [(192, 0), (192, 24), (0, 0x80340000), (0, 1), (1, 0), ("Good", "Bad (comm)"), (True, False)],
+)
+def test_bad_quality_is_a_gap(path, good, bad):
+    is_bad = np.arange(X.size) % 31 == 0
+    table = read(path, csv(BY_TIME.assign(quality=np.where(is_bad, bad, good))))
+    assert_array_equal(table.values, np.where(is_bad.reshape(X.shape), np.nan, X))
+    assert any("bad quality" in note and note.endswith(": 6.") for note in table.notes)
+
+
+@pytest.mark.parametrize("every", [None, "1s"])
+def test_jitter_does_not_split_a_scan(path, every):
+    times = 1000 + np.arange(60)[:, None] + np.random.default_rng(1).uniform(-0.1, 0.1, X.shape)
+    rows = zip(times.round(3).flat, TAGS * 60, X.flat, strict=True)
+    assert_array_equal(read(path, seconds(rows), every=every).values, X)
+
+
+def test_every_keeps_the_last_reading_of_each_interval(path):
+    table = read(path, csv(BY_TAG), every="10min")
+    assert_array_equal(table.values, X[9::10])
+    assert table.times == list(map(str, TIMES[::10]))
+    assert_array_equal(read(path, every="30s").values, X.repeat(2, axis=0)[:-1])
+
+
+def test_tags_that_report_changes_are_held(path):
+    steps = (np.random.default_rng(2).random((400, 3)) < [0.3, 0.3, 0.01]).cumsum(axis=0) + 0.5
+    steps[-1, 0] += 1
+    changed = np.diff(steps, axis=0, prepend=-1) != 0
+    table = read(path, seconds((t, TAGS[i], steps[t, i]) for t, i in np.argwhere(changed)))
+    assert_array_equal(table.values, steps)
+    assert "a row every 1s" in table.notes[0]
+
+
+def test_a_slow_tag_is_held_and_a_silent_one_goes_stale(path):
+    present = np.ones(X.shape, bool)
+    present[20:40, 0], present[:, 2] = False, np.arange(60) % 10 == 0
+    rows = seconds((t, TAGS[i], X[t, i]) for t, i in np.argwhere(present))
+    held = pd.DataFrame(np.where(present, X, np.nan))
+    assert_array_equal(
+        read(path, rows).values.T, [held[0].ffill(limit=5), held[1], held[2].ffill()]
+    )
+    assert_array_equal(read(path, stale="2s").values, held.ffill(limit=2))
+
+
+def test_a_wrong_clock_does_not_make_a_billion_rows(path):
+    rows = [
+        (0, "flow", 1.5),
+        *((1_900_000_000 + t, tag, t + 0.5) for t in range(9) for tag in TAGS),
+    ]
+    table = read(path, seconds(rows), every=1)
+    assert table.rows == 10
+    assert "Rows not made" in table.notes[-1]
+
+
+def test_tags_are_chosen_like_columns(path):
+    states = pd.DataFrame({"time": TIMES, "tag": "mode", "value": "auto"})
+    table = read(path, csv(pd.concat([BY_TAG, states])), exclude=["l*"])
+    assert table.columns == ["flow", "speed"]
+    assert (table.left_out["mode"], table.left_out["level"]) == ("no numbers", "excluded")
+    assert_array_equal(read(path, columns=["speed", "flow"]).values, X[:, [2, 0]])
+    assert_array_equal(read(path, expected=["flow", "gone"]).values[:, 1], np.full(60, np.nan))
+
+
+@pytest.mark.parametrize("names", [["time", "mode", "flow"], ["time", "mode", "value"]])
+def test_one_sensor_with_a_label_is_not_pivoted(path, names):
+    rows = np.arange(3000)
+    frame = pd.DataFrame({0: rows, 1: np.where(rows < 2000, "run", "stop"), 2: np.sin(rows)})
+    assert read(path, csv(frame.set_axis(names, axis=1))).columns == names[-1:]
+
+
+def test_each_machine_has_its_own_rows(path):
+    other = BY_TAG.assign(device="007", value=-BY_TAG.value, time=BY_TAG.time + pd.Timedelta("7s"))
+    table = read(path, csv(pd.concat([BY_TAG.assign(device="p1"), other])), by="device")
+    assert table.columns == TAGS
+    assert table.keys == ["p1", "007"] * 60
+    assert_array_equal(table.values, np.hstack([X, -X]).reshape(-1, 3))
+    table = read(path)
+    assert table.source.machine_column == "device"
+    assert table.columns[2:4] == ["p1.speed", "007.flow"]
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (pd.concat([BY_TAG, BY_TAG.assign(value=1.5)]), {}, "tag and time of another"),
+        (BY_TAG.drop(columns="time"), {}, "no time to match"),
+        (BY_TIME.assign(time="soon"), {}, "which is no time"),
+        (BY_TIME, {"every": "often"}, "no duration"),
+        (BY_TIME, {"long": ["value"]}, "tags' column and then"),
+        (WIDE, {"every": "1s"}, "does not apply"),
+    ],
+)
+def test_refusals(path, frame, options, message):
+    with pytest.raises(InputError, match=message):
+        read(path, csv(frame), **options)
+
+
+@pytest.mark.parametrize("order", [BY_TIME, BY_TAG])
+def test_a_table_too_large_for_memory(path, monkeypatch, order):
+    monkeypatch.setattr(sorting, "BATCH", 50)
+    monkeypatch.setattr(pivot, "_WORTH_COMPILING", 1)
+    assert_array_equal(read(path, csv(order)).values, X)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.sampled_from(TAGS), st.integers(0, 9)), min_size=1),
+    st.sampled_from([1, 2, 5]),
+)
+def test_a_grid_agrees_with_pandas(tmp_path_factory, rows, hold):
+    rows = sorted([(0, tag, 0) for tag in TAGS] + rows, key=lambda row: row[0])
+    path = tmp_path_factory.mktemp("t") / "t.csv"
+    table = read(path, seconds(rows), long="tag,value", every=1, stale=hold)
+    last = pd.DataFrame(rows).pivot_table(2, 0, 1, "last").reindex(range(rows[-1][0] + 1))
+    assert_array_equal(table.values, last.ffill(limit=hold).dropna(how="all"))
+
+
+class Script(Source):
+    """Live readings (time, tag, value), with a batch for every half second."""
+
+    live, long, time_name = True, LongTable(["tag"]), "time"
+
+    def __init__(self, batches, clock, **options):
+        self._batches, self._clock = batches, clock
+        super().__init__("script", ReadOptions(**options), None, Event())
+
+    def _open(self):
+        pass
+
+    def _blocks(self):
+        for batch in self._batches:
+            self._clock.now += 500_000_000
+            times, tags, values = zip(*batch, strict=True) if batch else ([], [], [])
+            times = from_texts(["" if time is None else str(time) for time in times])
+            yield Block(np.array(values, float).reshape(-1, 1), times, None, from_texts(tags))
+        self._stop.set()
+
+
+@pytest.fixture
+def follow(monkeypatch):
+    class Clock:
+        now = 1_900_000_000 * 10**9
+        time_ns = monotonic_ns = staticmethod(lambda: Clock.now)
+
+    def follow(batches, **options):
+        with long.PivotedStream(Script(batches, Clock, **options)) as source:
+            return np.vstack([block.values for block in source]), source
+
+    monkeypatch.setattr(long, "time", Clock)
+    return follow
+
+
+def scans(stamps, rows=X):
+    return [
+        [(t, *pair) for pair in zip(TAGS, row, strict=True)]
+        for t, row in zip(stamps, rows, strict=False)
+    ]
+
+
+@pytest.mark.parametrize("stamps", [range(60), [None] * 60])
+@pytest.mark.parametrize("size", [1, 2, 3, 50])
+def test_a_restart_resumes_exactly(follow, stamps, size):
+    readings = [reading for scan in scans(stamps) for reading in scan]
+    batches = [readings[start : start + size] for start in range(0, len(readings), size)]
+    cut = len(batches) // 2 + 1
+    first, source = follow(batches[:cut], checkpoint="model.npz")
+    state = json.loads(json.dumps(source.resume_state(), allow_nan=False))
+    rest, _ = follow(batches[cut:], resume_state=state, expected=TAGS)
+    assert_array_equal(np.vstack([first, rest]), X)
+
+
+def test_late_readings_are_put_in_order_or_counted(follow):
+    batches = scans(range(60))
+    batches[21].append(batches[20].pop())  # half a second late
+    batches[50].append(batches[40].pop())  # five seconds late
+    values, source = follow(batches)
+    expected = X.copy()
+    expected[40, 2] = X[39, 2]
+    assert_array_equal(values, expected)
+    assert source.account.events == {pivot.EVENTS[1]: 1}
+
+
+def test_a_clock_that_is_set_back_is_followed(follow):
+    values, source = follow(scans([*range(1000, 1030), *range(30)]))
+    assert_array_equal(values, np.delete(X, 30, axis=0))
+    assert source.account.events[pivot.EVENTS[4]] == 1
+
+
+def test_the_wall_clock_makes_rows_while_nothing_arrives(follow):
+    values, _ = follow([*scans([None] * 20), *[[]] * 20], every="500ms", checkpoint="model.npz")
+    assert_array_equal(values, np.vstack([X[:20], [X[19]] * 5, np.full((14, 3), np.nan)]))
+
+
+def test_an_unfinished_scan_does_not_wait_for_ever(follow):
+    batches = [*scans(range(20)), [(20, "flow", np.nan), (20, "new", 1)], *[[]] * 8]
+    values, source = follow(batches, checkpoint="model.npz")
+    assert_array_equal(values[20:], [[np.nan, *X[19, 1:]]])
+    assert source.account.left_out == {"new": "absent from the first readings"}
