@@ -51,6 +51,18 @@ class Reading:
     decimal: Annotated[str | None, text("MARK", "The decimal mark, if it is ambiguous.")] = None
     encoding: Annotated[str, text("NAME", "The encoding of text.")] = "utf-8"
     sheet: Annotated[str | None, text("NAME", "The sheet of a workbook.")] = None
+    long: Annotated[
+        str | None, text("TAG,VALUE", "A long table's columns, if they are not recognised.")
+    ] = None
+    every: Annotated[
+        str | None, text("TIME", "The spacing of rows made from single readings, such as 10s.")
+    ] = None
+    stale: Annotated[
+        str | None, text("TIME", "How long a tag's last value is held. [default: found per tag]")
+    ] = None
+    na_values: Annotated[
+        str | None, text("LIST", "The markers of a lost reading, in place of -9999 and the like.")
+    ] = None
 
     def read_options(self, **others: Any) -> ReadOptions:
         lists = {"columns": names(self.columns), "exclude": names(self.exclude) or ()}

@@ -40,7 +40,8 @@ _TIME = re.compile(
 # What loggers, historians and spreadsheets write in place of a reading.
 _GAP = re.compile(
     r"|[-–—?*.]+|[-+]?(nan|inf|infinity)|n[./]?a\.?|<na>|nat|null|none|nil|missing|no ?data"
-    r"|#(n/?[adv]|[a-z/0]+[!?])|#+|bad( input| data| quality)?|err(or)?|invalid|offline|shutdown|configure"
+    r"|#(n/?[adv]|[a-z/0]+[!?])|#+|bad( input| data| quality)?|err(or)?|invalid|offline"
+    r"|shutdown|configure"
     r"|(inp )?out ?(of )?(range|serv)|(over|under) ?(range|flow|load)|(i/o |scan )?timeout"
     r"|(comm|calc) fail(ed)?|scan off|intf shut|pt created|not connect(ed)?|unavailable"
     r"|(?-i:MM)|ovf|(calib|calibrating|calibration|zeroing|warm(ing)?[ _-]?up)\W*"

@@ -226,7 +226,7 @@ class PivotedFile(PivotedSource):
 
     def _blocks(self) -> Iterator[Block]:
         self.account.add_findings(self._read_report)
-        pivot, done = None, 0
+        pivot, done, self.is_unfinished = None, 0, False
         try:
             for batch in self._sorted:
                 done += len(batch)

@@ -1,5 +1,6 @@
 """From what users pass to checked, bounded pieces in the one layout that trackers take."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -37,6 +38,8 @@ def as_table(X: Any) -> tuple[Table, list[str] | None]:
         labels = "column_names" if hasattr(type(X), "column_names") else "columns"
         names = _names(getattr(X, labels, None))
         try:
+            if hasattr(type(X), "get_columns"):  # Polars would turn its times into numbers
+                _refuse_other_columns(X, [c.name for c in X.get_columns() if c.dtype.is_temporal()])
             table = X.to_numpy() if _is_pandas(X) else np.asarray(X)
         except TypeError:  # columns with no common type
             _refuse_other_columns(X, names or [])
@@ -183,7 +186,16 @@ def _as_numbers(X: Any, table: np.ndarray, names: list[str] | None) -> np.ndarra
     _refuse_other_columns(X, names or [])
     if table.dtype.kind != "O":
         raise ValueError(f"X holds {table.dtype}, not numbers. Convert it to floating point.")
-    return table.astype(float)
+    return _objects_as_floats(table)
+
+
+def _objects_as_floats(table: np.ndarray) -> np.ndarray:
+    try:
+        return table.astype(float)
+    except TypeError:
+        if pandas := sys.modules.get("pandas"):  # pd.NA is a gap, but has no float
+            return np.where(pandas.isna(table), np.nan, table).astype(float)
+        raise
 
 
 def _refuse_other_columns(X: Any, labels: Iterable[Any]) -> None:
