@@ -103,7 +103,7 @@ def export(request: ExportRequest) -> None:
 def _columns_and_windows(request: ExportRequest) -> tuple[list[str] | None, int, int | None]:
     """The columns that a command trained the model on, and the window and hop."""
     from eigenstream.modelfile import read_metadata
-    from eigenstream.runtime.checkpoint import Position
+    from eigenstream.runtime.position import Position
 
     saved = read_metadata(request.model).get("position") if request.model else None
     if saved is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -26,7 +26,6 @@ def import_(request: ImportRequest) -> None:
     """Turn a device's saved state into a model. Give the options that the export had."""
     from eigenstream.export import restore
     from eigenstream.io import check_output
-    from eigenstream.modelfile import read_metadata
 
     *exported, state = request.files
     if len(exported) > 1:
@@ -40,6 +39,20 @@ def import_(request: ImportRequest) -> None:
         model = restore(start, state.read_bytes(), n_features=request.features)
     except ValueError as error:
         raise ValueError(f"{state}: {error}") from None
-    model.save(request.to, metadata=read_metadata(path) if path else None)
+    model.save(request.to, metadata=_metadata(path) if path else None)
     kind = type(model).__name__
     print(printable(f"Wrote {request.to}: {kind}, after {model.n_samples_seen_:,} samples."))
+
+
+def _metadata(path: Path) -> dict[str, Any]:
+    """The exported model's, with its columns, windows and learnt files, but no run in progress."""
+    from eigenstream.modelfile import read_metadata
+    from eigenstream.runtime.position import Position, to_json
+    from eigenstream.windows import Windower
+
+    metadata = read_metadata(path)
+    if "position" in metadata:
+        old = Position.from_json(metadata["position"])
+        windower = old.windower and Windower(old.windower.window, old.windower.hop)
+        metadata["position"] = to_json(Position(old.columns, windower, old.bookmarks))
+    return metadata
