@@ -1,4 +1,6 @@
+import ast
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,23 +8,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import eigenstream
 from eigenstream import StreamingPCA
 from eigenstream.cli import COMMANDS, build_app
-from eigenstream.cli.messages import with_flags
+from eigenstream.cli.messages import FLAGS, with_flags
 from eigenstream.io.sinks import plain
 from eigenstream.kernels import on_compile
 from tests.cli.streams import command, readings, write_csv
 
 
 def test_help_loads_no_heavy_library():
+    names = [name.rstrip("_") for name in COMMANDS]
     script = (
-        "import sys; from eigenstream.cli import COMMANDS, main\n"
-        "assert not any(main([*name, '--help']) for name in [[], *zip(COMMANDS)])\n"
+        "import sys; from eigenstream.cli import main\n"
+        f"assert not any(main([*name, '--help']) for name in [[], *zip({names})])\n"
         "sys.exit(sorted({'numpy', 'pyarrow', 'numba', 'rich'} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert all(f"Usage: eigenstream {name}" in done.stdout for name in COMMANDS)
+    assert all(f"Usage: eigenstream {name}" in done.stdout for name in names)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +40,7 @@ def test_help_loads_no_heavy_library():
         ("track a.csv -k 1.5", "-k 1.5"),
         ("track a.csv -k nan", "-k nan"),
         ("track a.csv --method svd", "Choose from: streamingpca"),
-        ("track a.csv --minor", "oja, krasulina, hfrans"),
+        ("track a.csv --minor --method past", "streamingpca, oja, krasulina"),
         ("track a.csv --half-life 0", "--half-life 0"),
         ("track a.csv --set alpha=1", "keyword of StreamingPCA"),
         ("track a.csv --hop 2", "needs --window"),
@@ -106,6 +110,17 @@ def test_only_real_options_are_respelled():
     )
     for own in ("`flow` and `resume=False`", "Left out 'a `time` b', \"it's `sheet`\": text."):
         assert with_flags(own) == own
+
+
+def test_no_string_outside_the_commands_names_a_flag():
+    build_app()
+    package, found = Path(eigenstream.__file__).parent, []
+    for path in set(package.rglob("*.py")) - set(package.glob("cli/*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                flags = set(re.findall(r"(?<![\w,-])--[a-z][a-z-]*", node.value)) & FLAGS
+                found += [f"{path.name}:{node.lineno} {flag}" for flag in flags - {"--help"}]
+    assert found == []
 
 
 def test_a_reports_notes_name_flags(run):

@@ -88,7 +88,7 @@ def blaming(path: FilePath) -> Iterator[None]:
 
 @contextmanager
 def _opened(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
-    foreign = "it is not an eigenstream model file. Give a file written by save() or --model"
+    foreign = "it is not an eigenstream model file. Give a file that eigenstream saved"
     with open(path, "rb") as file, blaming(path):
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise ValueError(foreign)

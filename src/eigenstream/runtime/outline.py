@@ -8,8 +8,9 @@ match votes for a shift between the two files, and one with enough votes is the 
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,7 +47,7 @@ class Outline:
     steps: list[float]
     #: How times are spelt. Those of another spelling cannot be compared.
     spelling: str | None
-    spacing: Count = SPAN
+    spacing: Annotated[int, msgspec.Meta(ge=SPAN)] = SPAN
     marks: list[Mark] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -57,25 +58,31 @@ class Outline:
     @classmethod
     def start(cls, first: Batch) -> "Outline":
         # The noisiest channels tell files apart best: a programmed ramp is the same in all.
-        rises = np.diff(_readings(first[:256], slice(None)).values, axis=0) > 0
+        rises = np.diff(_filled(first.values[:256]), axis=0) > 0
         turns = (rises[1:] != rises[:-1]).sum(axis=0)
         channels = np.argsort(-turns, kind="stable")[:_MAX_CHANNELS].tolist()
         return cls(channels, _steps(first, channels).tolist(), _spelling(first))
 
     def extend(self, batch: Batch, end: int) -> None:
         """Take the next rows, which bring the file to ``end`` of them."""
-        rows = _readings(batch, self.channels).after(self._held)
+        rows = batch.after(self._held)
         self._held = rows[-_LAST_MARKS * SPAN :]
-        while end > _MAX_MARKS * self.spacing:
+        wanted = self.thin(end, _MAX_MARKS)
+        ends = np.array(sorted(wanted - {mark.end for mark in self.marks}), int)
+        local = ends - (end - len(rows))
+        windows = rows.values[local[:, None] + np.arange(-SPAN, 0)[:, None, None], self.channels]
+        means = _means(_filled(windows))[0].tolist()
+        times = [rows.time_of(row - 1) for row in local.tolist()]
+        self.marks += map(Mark, ends.tolist(), means, times)
+
+    def thin(self, end: int, most: int) -> set[int]:
+        """Keep at most so many evenly spaced marks, and the last ones. Return where they belong."""
+        while end > most * self.spacing:
             self.spacing *= 2
         last = range(end, max(end - _LAST_MARKS * SPAN, SPAN - 1), -SPAN)
         wanted = {*range(self.spacing, end + 1, self.spacing), *last}
         self.marks = [mark for mark in self.marks if mark.end in wanted]
-        ends = np.array(sorted(wanted - {mark.end for mark in self.marks}), int)
-        local = ends - (end - len(rows))
-        means = _means(rows.values[local + np.arange(-SPAN, 0)[:, None]])[0].tolist()
-        times = [rows.time_of(row - 1) for row in local.tolist()]
-        self.marks += map(Mark, ends.tolist(), means, times)
+        return wanted
 
 
 class Overlap(NamedTuple):
@@ -108,18 +115,21 @@ class Search:
         self._votes = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
 
     def add(self, batch: Batch) -> None:
-        rows = _readings(batch, self._outline.channels).after(self._held)
+        rows = batch.after(self._held)
         self._held, self.rows = rows[1 - SPAN :], self.rows + len(batch)
         if len(rows) < SPAN:
             return
         # One column, of times if possible, picks the few rows that need a closer look.
-        reach = 0 if self.is_timed else self._tolerance[0]
-        keys = self._number(rows.times[SPAN - 1 :]) if self.is_timed else _means(rows.values[:, 0])
+        channels = self._outline.channels
+        if self.is_timed:
+            keys, reach = self._number(rows.times[SPAN - 1 :]), 0
+        else:
+            keys, reach = _means(_filled(rows.values[:, channels[0]])), self._tolerance[0]
         known = np.append(np.sort(self._keys), np.inf)
         near = np.flatnonzero(known[np.searchsorted(known[:-1], keys - reach)] <= keys + reach)
         if not len(near):
             return
-        keys, means = keys[near], _means(rows.values)[near]
+        keys, means = keys[near], _means(_filled(rows.values[:, channels]))[near]
         shifts = near + self.rows - len(rows) + SPAN
         for mark in np.flatnonzero(self._counts <= _MAX_MATCHES):
             close = np.flatnonzero(np.abs(keys - self._keys[mark]) <= reach)
@@ -169,10 +179,8 @@ class Search:
         return to_matrix(pa.RecordBatch.from_arrays([places], ["place"]))[:, 0]
 
 
-def _readings(batch: Batch, channels: list[int] | slice) -> Batch:
-    values = batch.values[:, channels].real.astype(float)
-    values[np.isnan(values)] = 0
-    return Batch(values, batch.times)
+def _filled(readings: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(readings), 0, readings.real).astype(float, copy=False)
 
 
 def _means(values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from eigenstream.runtime.outline import SPAN, Search
 
 #: The latest files, whose rows are recognised anywhere in another. Older ones must start it.
 MAX_OUTLINES = 32
+#: All but the last few outlines are thinned to so many marks, which keeps the model file small.
+_FULL_OUTLINES, _FEW_MARKS = 4, 16
 
 
 class Places:
@@ -121,8 +123,11 @@ class Places:
 
 def add_bookmark(bookmarks: list[Bookmark], bookmark: Bookmark) -> None:
     bookmarks.append(bookmark)
-    if len(bookmarks) > MAX_OUTLINES:
-        bookmarks[-MAX_OUTLINES - 1].outline = None
+    for old in bookmarks[-_FULL_OUTLINES - 1 : -_FULL_OUTLINES]:
+        if old.outline is not None:
+            old.outline.thin(old.rows, _FEW_MARKS)
+    for old in bookmarks[-MAX_OUTLINES - 1 : -MAX_OUTLINES]:
+        old.outline = None
 
 
 def search(
