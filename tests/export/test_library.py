@@ -32,7 +32,7 @@ def test_the_source_is_plain_c(variant, data):
     files = export.build(variant.make(3, standardize=True).fit(data)).files
     code = code_of(files["src/tracker.h"] + files["src/tracker.c"])
     assert not re.search(r"\b(double|malloc|stdio|while|goto|observed|pragma)\b", code)
-    assert not re.search(r"^static (?!const|inline|\w+ \w+\()", code, flags=re.MULTILINE)
+    assert not re.search(r"^static (?!const|inline|\w+ \*?\w+\()", code, flags=re.MULTILINE)
     assert all(text.isascii() for text in files.values())
     assert "+ 1 - 1" not in code
     assert max(map(len, files["src/tracker.c"].splitlines())) <= 100

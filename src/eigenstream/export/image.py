@@ -7,7 +7,7 @@ keeps, or in what order.
 
 import json
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from zlib import crc32
 
@@ -53,14 +53,6 @@ def _room(values: NDArray[Any]) -> int:
 
 def size_of(fields: Iterable[NDArray[Any]]) -> int:
     return _HEAD + sum(map(_room, fields)) + _WORD
-
-
-def places(parts: Iterable[Any]) -> Iterator[tuple[Any, int]]:
-    """Each stored member, and the byte at which its values start."""
-    place = _HEAD
-    for part in parts:
-        yield part, place + _WORD
-        place += _room(part.values)
 
 
 def read(data: bytes, identity: str, like: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

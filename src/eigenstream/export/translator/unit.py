@@ -69,7 +69,6 @@ class StoredMember:
 
     name: str
     member: str
-    c_type: str
     values: Any
 
 
@@ -106,7 +105,7 @@ class Unit:
         self.public: dict[str, Public] = {}
         published = self._translate()
         self.structs = list(dict.fromkeys(self._structs(state)))
-        self.stored = list(self._stored(state, "", "state->"))
+        self.stored = list(self._stored(state, "", ""))
         self.initial_values: list[str] = []
         self.initialisation = _text(INDENT + line for line in self._initialise())
         self.constants = _text(self._constants())
@@ -227,17 +226,16 @@ class Unit:
                         item, f"{path}{name}.{i}.", f"{struct}{c_name(name)}[{i}]."
                     )
             elif state.fields[name].role == "stored" and content.size:
-                c_type = C_TYPES.get(state.fields[name].kind, "float")
-                yield StoredMember(path + name, struct + c_name(name), c_type, content)
+                yield StoredMember(path + name, struct + c_name(name), content)
 
     def _initialise(self) -> Iterator[str]:
         for part in self.stored:
             if part.values.any() and part.values.ndim:
                 table = part.name.replace(".", "_") + "_at_start"
                 self.initial_values.append(float_table(table, str(part.values.size), part.values))
-                yield f"READ_TABLE({part.member}, {table}, sizeof {table});"
+                yield f"READ_TABLE(state->{part.member}, {table}, sizeof {table});"
             elif part.values.any():
-                yield f"{part.member} = {terms.literal(part.values.item()).text};"
+                yield f"state->{part.member} = {terms.literal(part.values.item()).text};"
 
     def _constants(self) -> Iterator[str]:
         for constant in self._symbols.constants.values():

@@ -206,7 +206,8 @@ RESERVED = frozenset(
     register restrict short signed sizeof static struct switch true typedef typeof union unsigned
     void volatile far near repeat
     abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
-    image_crc image_get image_get_all image_put image_put_all IN_FLASH READ_TABLE
+    image_crc image_field image_fields image_get image_load_field image_put image_save_field
+    gain_and_offset IMAGE_FIELD IN_FLASH READ_TABLE
     cbrt ceil cos erf exp expf fabs fabsf finite floor fma gamma hypot index infinity j0 j1 jn log
     logf memcpy memset nan pow powf remainder rindex round sin sqrt sqrtf tan trunc y0 y1 yn
     DOMAIN HUGE INFINITY NAN NULL OVERFLOW SING UNDERFLOW
