@@ -309,3 +309,30 @@ def test_an_unfinished_scan_does_not_wait_for_ever(follow):
     values, source = follow(batches, checkpoint="model.npz")
     assert_array_equal(values[20:], [[np.nan, *X[19, 1:]]])
     assert source.account.left_out == {"new": "absent from the first readings"}
+
+
+def test_a_later_device_is_not_merged_into_the_first(follow, monkeypatch):
+    monkeypatch.setattr(Script, "long", LongTable(["tag", "device"], machine="device"))
+    batches = [[(t, "flow\x1fp1", t)] + [(t, "flow\x1fp2", -1)] * (t > 20) for t in range(30)]
+    values, source = follow([*batches, [(30, "x" * 2000, 1)]])
+    assert values.ravel().tolist() == list(range(30))
+    assert (source.machine_column, list(source.account.left_out)) == ("device", ["p2.flow"])
+    assert source.account.malformed == 1
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["time,id,v,amps", "time,device,value,amps", "time,type,amps,", "time,name,value,amps"],
+)
+def test_wide_tables_with_the_names_of_long_ones(path, header):
+    names = ["a"] if "name" in header else ["a", "b"]
+    last = "" if header.endswith(",") else "2.5"
+    rows = "".join(f"{t},{names[t % len(names)]},{X[t, 0]},{last}\n" for t in range(60))
+    assert read(path, f"{header}\n{rows}").columns == header.strip(",").split(",")[2:]
+
+
+def test_a_restart_does_not_end_a_half_filled_row(follow):
+    *whole, last = scans([None] * 21)
+    _, source = follow([*whole, last[:1]], checkpoint="model.npz")
+    follow([*scans([None] * 20)])  # time passes
+    assert_array_equal(follow([[], last[1:]], resume_state=source.resume_state())[0], X[20:21])

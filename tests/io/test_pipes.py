@@ -1,6 +1,6 @@
 import os
 import sys
-from threading import Event, Thread
+from threading import Event, Thread, Timer
 
 import numpy as np
 import pytest
@@ -79,3 +79,25 @@ def test_a_resumed_model_accepts_a_first_record_with_a_gap(pipe):
         assert_array_equal(next(blocks).values, [[np.nan, 2]])
         pipe.write(b'{"b": 4, "a": 3}\n')
         assert_array_equal(next(blocks).values, [[3, 4]])
+
+
+@pytest.mark.parametrize("word", ["Calibrating", "Aufheizen"])
+@pytest.mark.parametrize("line", ["{},{}\n", '{{"a": {}, "b": "{}"}}\n'])
+def test_a_sensor_that_starts_with_a_word_is_kept(pipe, word, line):
+    def feed():
+        pipe.write((line.format(2.5, 4.5) + line.format(0.5, 3.5)).encode())
+        pipe.close()
+
+    pipe.write(b"a,b\n" * (line[1] == "}") + line.format(1.5, word).encode())
+    Timer(0.1, feed).start()
+    with open_source("-") as source:
+        values = np.vstack([block.values for block in source])
+    assert_array_equal(values, [[1.5, np.nan], [2.5, 4.5], [0.5, 3.5]])
+
+
+def test_a_long_table_in_a_pipe(pipe):
+    pipe.write(b"time,tag,value\n1,a,1.5\n1,b,2.5\n2,a,-9999\n2,b,3.5\n3,b,4.5\n")
+    pipe.close()
+    with open_source("-") as source:
+        values = np.vstack([block.values for block in source])
+    assert_array_equal(values, [[1.5, 2.5], [np.nan, 3.5], [np.nan, 4.5]])

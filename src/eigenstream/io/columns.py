@@ -143,9 +143,9 @@ def _find_stack(
         free = [i for i in free if i not in (*tags, value)]
         return Stack(tags, [value], find_quality(columns, free))
     stack = find_stack(columns, reasons, free, clocks, is_live)
-    # Asking for the column of values by its name means that it is one sensor.
-    is_channel = stack and matching(options.columns or options.expected) & set(stack.values)
-    return None if is_channel else stack
+    # To ask for the table's own columns by their names is to call them sensors.
+    wanted = options.columns or options.expected or ()
+    return None if wanted and None not in map(finder.one, wanted) else stack
 
 
 def _choose_channels(
@@ -167,8 +167,9 @@ def _choose_channels(
     if options.expected is not None:
         names = list(options.expected)
         found = [finder.one(name) for name in names]
-        # Unnamed columns go by their order, unless the model has only some of their numbers.
-        if named or (len(channels) != len(names) and set(found) <= set(channels)):
+        # Unnamed columns go by their order, unless the model has fewer or more of their numbers.
+        is_nested = set(found) <= set(channels) or (None not in found and {*channels} <= {*found})
+        if named or (len(channels) != len(names) and is_nested):
             channels = _match_model(finder, names, found, barred)
         elif len(channels) != len(names):
             raise InputError(

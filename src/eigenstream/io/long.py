@@ -17,7 +17,7 @@ from eigenstream.io.read_report import counted, listed, quoted
 from eigenstream.io.sorting import BATCH, SortedReadings
 from eigenstream.io.source import TAG_SEPARATOR, Block, Source
 from eigenstream.io.spacing import Spacing, find_spacing
-from eigenstream.io.tags import Numbering, bad_qualities, needed_parts
+from eigenstream.io.tags import MAX_NAME_LENGTH, Numbering, bad_qualities, needed_parts
 from eigenstream.io.times import NO_TIME, SECOND, Clock
 
 #: Machines times tags. Each takes 88 bytes.
@@ -35,6 +35,9 @@ class NotLongError(Exception):
 class PivotedSource(Source):
     """The rows that `Pivot` makes of another source's readings."""
 
+    #: Whether the readings have times of their own.
+    _is_stamped: bool
+
     def __init__(self, readings: Source) -> None:
         assert readings.long
         self._source, self._table, self.live = readings, readings.long, readings.live
@@ -45,8 +48,8 @@ class PivotedSource(Source):
         self.account = self._source.account
         self.time_name = self._source.time_name or ("time" if self.live else None)
         self._clock = Clock((self.time_name or "").lower())
-        self._tags = Numbering(f"The tags of {self.name}", MAX_COLUMNS)
-        self._keys = Numbering(f"The machines of {self.name}", MAX_SERIES)
+        self._tags = Numbering(MAX_COLUMNS)
+        self._keys = Numbering(MAX_SERIES)
         self._counts = np.zeros(0, np.int64)
         self._channel_of = np.zeros(0, np.int32)
 
@@ -56,7 +59,18 @@ class PivotedSource(Source):
         if len(readings):
             readings["value"], readings["tag"] = block.values[:, 0], self._tags.number(block.tags)
             readings["time"] = NO_TIME if block.times is None else self._clock.read(block.times)
+            self._keys.limit = MAX_SERIES // max(len(self.columns or self._tags.texts), 1)
             readings["key"] = 0 if block.keys is None else self._keys.number(block.keys)
+            if (is_refused := (readings["tag"] < 0) | (readings["key"] < 0)).any():
+                limits = (
+                    f"the limits of {MAX_COLUMNS:,} tags, {MAX_SERIES:,} tags of all machines, and "
+                    f"{MAX_NAME_LENGTH:,} characters for a name"
+                )
+                if not self.live:
+                    raise InputError(f"{self.name} is over {limits}. Check `long` and `by`.")
+                self._malformed(f"{counted(int(is_refused.sum()), 'reading')} over {limits}")
+                self.account.malformed += int(is_refused.sum()) - 1
+                readings = readings[~is_refused]
             counts = np.bincount(readings["tag"], minlength=len(self._tags.texts))
             counts[: len(self._counts)] += self._counts
             self._counts = counts
@@ -94,11 +108,6 @@ class PivotedSource(Source):
         """The readings of the chosen tags, numbered as channels, with gaps for bad quality."""
         if len(self._channel_of) < len(self._tags.texts):
             self._match_tags()
-        if len(self._keys.texts) * len(self.columns) > MAX_SERIES:
-            raise InputError(
-                f"{self.name} has {len(self._keys.texts):,} machines of {len(self.columns):,} "
-                f"tags, over the limit of {MAX_SERIES:,} in all. Split it by machine."
-            )
         channels = self._channel_of[readings["tag"]]
         readings, channels = readings[channels >= 0], channels[channels >= 0]
         if (is_bad := self._is_bad[readings["tag"]]).any():
@@ -109,6 +118,13 @@ class PivotedSource(Source):
 
     def _match_tags(self) -> None:
         names, channels = self._names(), {name: i for i, name in enumerate(self._chosen)}
+        # A later tag may share its name with another's, as a second device's would.
+        owners: dict[str, list[str]] = {}
+        for i, cells in enumerate(self._cells()):
+            tag = cells[: len(self._table.tags)]
+            if owners.setdefault(names[i], tag) != tag:
+                names[i] = ".".join(reversed(tag))
+                self.machine_column = self.machine_column or self._table.machine
         self._channel_of = np.array([channels.get(name, -1) for name in names], np.int32)
         left_out = self.account.left_out
         late = [n for n in dict.fromkeys(names) if n and n not in channels and n not in left_out]
@@ -186,9 +202,9 @@ class PivotedFile(PivotedSource):
             readings = self._readings(block)
             orders.add(self._clock.day_first)
             numeric.update(np.unique(readings["tag"][np.isfinite(readings["value"])]).tolist())
-            changes += np.count_nonzero(np.diff(readings["tag"]))
+            changes += int(np.count_nonzero(np.diff(readings["tag"])))
             self.account.rows += len(readings)
-            if self._is_stamped and (is_untimed := readings["time"] == NO_TIME).any():
+            if block.times is not None and (is_untimed := readings["time"] == NO_TIME).any():
                 for row in np.flatnonzero(is_untimed)[:3].tolist():
                     self._malformed(f"a reading at {quoted(block.times[row])}, which is no time")
                 self.account.malformed += max(int(is_untimed.sum()) - 3, 0)
@@ -213,7 +229,9 @@ class PivotedFile(PivotedSource):
             self._table.is_guess and self._sorted.is_in_order and changes < len(self._sorted) // 4
         )
         is_asked_for = self.options.long or self.options.expected or self.options.every
-        if (in_turn or (len(tags) == 1 and not self._table.quality)) and not is_asked_for:
+        is_one = len({tuple(cells[: len(self._table.tags)]) for cells in self._cells()}) == 1
+        is_one = is_one and (self._table.has_sensors or not self._table.quality)
+        if (in_turn or is_one) and not is_asked_for:
             raise NotLongError
         self._choose_tags(np.isin(tags, list(numeric)))
         return True
@@ -298,7 +316,7 @@ class PivotedStream(PivotedSource):
         for block in self._stream:
             if len(block.values):
                 pieces.append(self._arrivals(block))
-                count += len(block.values)
+                count += len(pieces[-1])
             if len(self._tags.texts) > names or not count:
                 names, last_news = len(self._tags.texts), time.monotonic_ns()
             quiet = time.monotonic_ns() - last_news
@@ -375,4 +393,4 @@ class PivotedStream(PivotedSource):
         self.account.set_columns(self.columns)
         self._describe()
         self._pivot = self._new_pivot()
-        self._pivot.restore(state)
+        self._pivot.restore(state, time.time_ns())

@@ -95,7 +95,9 @@ class ReadOptions:
         nanoseconds(self.stale, "stale")
         for name in ("long", "na_values"):
             if isinstance(text := getattr(self, name), str):
-                object.__setattr__(self, name, [part.strip() for part in text.split(",")])
+                object.__setattr__(
+                    self, name, [part.strip() for part in text.split(",") if part.strip()]
+                )
         if self.decimal not in (None, ".", ","):
             raise InputError(f"`decimal={self.decimal!r}` is no decimal mark. Choose '.' or ','.")
         try:

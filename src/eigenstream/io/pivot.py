@@ -6,8 +6,7 @@ out when one arrives that belongs to a later row. Times are in nanoseconds.
 
 import base64
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -48,8 +47,8 @@ _POLLED_HOLD, _IRREGULAR_HOLD = 5, 10
 _MAX_EMPTY_ROWS = 10_000
 #: How long a live reading waits for earlier ones that are still on their way.
 _WAIT = SECOND
-#: Readings in one call from which compiling, a second or two, is quicker than Python.
-_WORTH_COMPILING = 100_000
+#: Readings and values from which loading Numba takes less time than running as plain Python.
+_WORTH_COMPILING = 30_000
 
 _LATE, _LOST, _REPLACED, _SKIPPED, _SET_BACK = range(5)
 EVENTS = (
@@ -80,7 +79,7 @@ class Pivot:
         self.spacing, self._is_stamped, self._hold, self._events = spacing, is_stamped, hold, events
         self._machines, self._tags = np.zeros(0, _MACHINE), np.zeros((0, width), _TAG)
         self._waiting = np.zeros(0, READING)
-        self._fold: Callable[..., tuple[int, int]] = _fold
+        self._work = 0
 
     def add(self, readings: np.ndarray) -> None:
         """Take readings in. They must be in order of time, unless `live_rows` follows."""
@@ -126,13 +125,14 @@ class Pivot:
         arrays = {"machines": self._machines, "tags": self._tags, "waiting": self._waiting}
         return {name: base64.b64encode(array.tobytes()).decode() for name, array in arrays.items()}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Carry on from a `state`."""
+    def restore(self, state: dict[str, Any], now: int) -> None:
+        """Carry on from a `state`. The time since it was taken does not count as waiting."""
 
         def array(name: str, dtype: np.dtype) -> np.ndarray:
             return np.frombuffer(bytearray(base64.b64decode(state[name])), dtype)
 
         self._machines, self._waiting = array("machines", _MACHINE), array("waiting", READING)
+        self._machines["arrived"] = self._waiting["arrived"] = now
         self._tags = array("tags", _TAG).reshape(len(self._machines), self._tags.shape[1])
 
     @staticmethod
@@ -163,30 +163,23 @@ class Pivot:
 
     def _run(self, count: int, is_live: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         width = self._tags.shape[1]
-        if count * (1 + width // 1000) >= _WORTH_COMPILING:
-            self._fold = _compiled_fold()
+        self._work += count
         while count:
             values = np.empty((max(BLOCK_VALUES // width, 2), width))
             rows, events = np.empty(len(values), ROW), np.zeros(len(EVENTS), np.int64)
             settings = (self.spacing, self._is_stamped, is_live, self._hold)
             state = (self._machines, self._tags, events)
-            used, made = self._fold(self._waiting[:count], *settings, *state, values, rows)
+            arguments, fold = (self._waiting[:count], *settings, *state, values, rows), _fold
+            if self._work >= _WORTH_COMPILING:
+                from eigenstream.kernels.compiling import compiled_loop
+
+                fold = compiled_loop(_fold, (_write_row, _note_interval), *arguments)
+            used, made = fold(*arguments)
+            self._work += made * width
             self._waiting, count = self._waiting[used:], count - used
             self._events += Counter(dict(zip(EVENTS, events.tolist(), strict=True)))
-            if used < made // 2 and count:  # mostly rows without readings, and more to come
-                self._fold = _compiled_fold()
             if made:
                 yield values[:made].copy(), rows[:made].copy()
-
-
-@cache
-def _compiled_fold() -> Callable[..., tuple[int, int]]:
-    import numba
-    from numba.extending import register_jitable
-
-    for helper in (_write_row, _note_interval):
-        register_jitable(helper)
-    return numba.njit(_fold, nogil=True, boundscheck=True)
 
 
 def _fold(

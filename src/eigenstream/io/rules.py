@@ -36,11 +36,12 @@ _LABEL_NAME = (
     r"|class|target)( (id|flag|label|number|type|code))?"
 )
 _DATE_PART_NAME = r"year|yyyy|month|day|hour|minute|second|weekday|doy|day of (year|week|month)"
-_SHORT_DATE_PART = re.compile(r"|yr|yy|mo|mon|mm|dd|dy|d|hr|hh|h|m|mn|min|ss|sec|s|jday|y")
+_SHORT_DATE_PART = r"yr|yy|y|mo|mon|mm|dd|dy|d|jday|hr|hh|h|m|mn|min"
 _ASSET = r"(machine|device|asset|node|station|unit|host|site|equipment|vehicle)"
 _PLANT = r"(engine|pump|motor|turbine|room|meter|sensor|mote|serial|inverter|dev|board)"
 #: Names that say by themselves that a column holds machines. A bare "pump" may be its state.
 MACHINE_NAME = re.compile(rf"{_ASSET}|({_ASSET}|{_PLANT}) ?({_NUMBER}|name)")
+_PART_NAME = re.compile(rf"|{_DATE_PART_NAME}|{_SHORT_DATE_PART}|{MACHINE_NAME.pattern}|engine")
 
 #: Steps from which a column's course can be told, and the share that must agree.
 _ENOUGH_STEPS, _MOST = 4, 0.8
@@ -93,7 +94,7 @@ def _is_unix_time(column: Column) -> bool:
     if not column.words or re.fullmatch(_TIME_HINT, column.words):
         return rises(column) or not steps.any()
     # Under a name of its own it may be a meter's total, which stands still at irregular times.
-    return len(steps) >= _ENOUGH_STEPS and ((steps > 0).all() or _is_even(steps[steps != 0]))
+    return len(steps) >= _ENOUGH_STEPS and (bool((steps > 0).all()) or _is_even(steps[steps != 0]))
 
 
 def _is_packed_time(column: Column) -> bool:
@@ -104,7 +105,7 @@ def _is_packed_time(column: Column) -> bool:
     if numbers[0] > 1e7:
         date = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?"
         is_date = all(re.fullmatch(date, f"{number:.0f}") for number in numbers)
-        return is_date and (column.steps >= 0).all() and column.steps.any()
+        return is_date and bool((column.steps >= 0).all() and column.steps.any())
     if not 100 <= numbers.max() <= 240_000 or (numbers % 100 >= 60).any():
         return False
     units = numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
@@ -118,10 +119,10 @@ def _is_an_axis(column: Column) -> bool:
     if len(steps) < _ENOUGH_STEPS or not rises(column):
         return False
     is_serial_date = not column.words and 30_000 < column.numbers[0] < 70_000 and steps.max() < 1
-    is_bare = column.is_whole and not column.words  # such as a board's milliseconds
-    if (steps < 0).any():  # under a name, it may be a sawtooth
-        return is_bare and _is_even(steps)
-    return is_serial_date or _is_even(steps) or (is_bare and len(steps) > 20 and steps.all())
+    if column.words:  # one that restarts may be a sawtooth
+        return _is_even(steps) and not (steps < 0).any()
+    is_uptime = column.is_whole and len(steps) > 20 and bool(np.mean(steps > 0) > 0.95)
+    return is_serial_date or is_uptime or _is_even(steps)
 
 
 class Rule(NamedTuple):
@@ -183,6 +184,14 @@ def reasons_against(columns: Sequence[Column]) -> dict[int, str]:
     return reasons | _odometer(columns, reasons)
 
 
+def may_be_a_state(column: Column) -> bool:
+    """Whether a column's one word so far may be what a sensor says before its first reading."""
+    if column.kind is not Kind.TEXT or column.distinct > 1 or re.search(r"\d", column.texts[0]):
+        return False
+    text_name = rf".*\b(mode|state|status|name|id|type|label|topic|location|{_ASSET})"
+    return not re.fullmatch(text_name, column.words)
+
+
 def _side_header(columns: Sequence[Column]) -> dict[int, str]:
     """Unnamed columns of labels and values that end after a few rows, as oscilloscopes write."""
     found: dict[int, str] = {}
@@ -194,40 +203,42 @@ def _side_header(columns: Sequence[Column]) -> dict[int, str]:
 
 
 def _odometer(columns: Sequence[Column], reasons: dict[int, str]) -> dict[int, str]:
-    """Columns that move on only when the one to their right starts again, and that last one.
+    """Columns that move on only when a counter to their right starts again, and that counter.
 
-    Such are year, month, day, hour and minute, or a unit and its cycle, whatever their names.
+    Such are year, month, day, hour and minute, or a unit and its cycle.
     """
     found: dict[int, str] = {}
     for last in range(1, min(len(columns), 2 * _MAX_PARTS)):
         fastest = columns[last]
         if not fastest.is_whole or not (_is_even(fastest.steps) or _is_packed_time(fastest)):
             continue
-        start = last
-        while start and last - start < _MAX_PARTS and _carries(columns[start - 1], columns[start]):
-            start -= 1
-        for i in range(start, last):
-            column, right = columns[i], columns[i + 1]
-            ends = set(right.numbers[:-1][right.steps < 0])
-            is_unit = column.steps.any() and _counts(right) and not ends <= _CALENDAR_ENDS
-            found[i] = MACHINE if is_unit else reasons.get(i, DATE_PART)
-            if not (is_unit or column.words or column.steps.any()) and i not in reasons:
-                found[i] = "an identifier or part of a date"
-        if start < last and last not in reasons:
-            found[last] = DATE_PART
+        restarts = fastest.steps < 0
+        left = range(last - 1, max(last - _MAX_PARTS, 0) - 1, -1)
+        slower = left[: [*(_waits_for(columns[i], restarts) for i in left), False].index(False)]
+        is_date = any(_is_year(columns[i]) for i in slower) and len(slower) > 1
+        is_leading = all(i in reasons for i in range(last - len(slower)))
+        for i in slower:
+            column, changes = columns[i], columns[i].steps != 0
+            is_named_so = _PART_NAME.fullmatch(column.words)
+            is_in_step = changes.any() and (changes == restarts).all()
+            # A constant among sensors, or under a name of its own, is a sensor or a setting.
+            if not (is_date or is_in_step or (is_named_so and (is_leading or changes.any()))):
+                break
+            ends = set(fastest.numbers[:-1][restarts])
+            if is_in_step and not is_date and _counts(fastest) and not ends <= _CALENDAR_ENDS:
+                found[i] = MACHINE
+            else:
+                is_sure = is_date or column.words or changes.any()
+                found[i] = reasons.get(i, DATE_PART if is_sure else "an id or part of a date")
+            found[last] = reasons.get(last, DATE_PART)
     return found
 
 
-def _carries(column: Column, right: Column) -> bool:
-    """Whether ``column`` changes when ``right`` falls, and only then."""
-    if not column.is_whole or len(column.steps) != len(right.steps) or column.numbers.min() < 0:
+def _waits_for(column: Column, restarts: np.ndarray) -> bool:
+    if not column.is_whole or len(column.steps) != len(restarts) or column.numbers.min() < 0:
         return False
-    changes = column.steps != 0
-    if (changes & (right.steps >= 0)).any():
-        return False
-    is_named_so = _SHORT_DATE_PART.fullmatch(column.words) or re.fullmatch(
-        rf"{_DATE_PART_NAME}|{_PLANT}|{MACHINE_NAME.pattern}", column.words
-    )
-    if not changes.any():  # a constant under another name is a sensor or a setting
-        return bool(is_named_so) and not (right.steps < 0).any() and column.words != "sensor"
-    return bool(is_named_so) or (changes == (right.steps < 0)).all()
+    return not column.steps[~restarts].any()
+
+
+def _is_year(column: Column) -> bool:
+    return bool(column.numbers.min() >= 1970 and column.numbers.max() <= 2100)

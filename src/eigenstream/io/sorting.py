@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from eigenstream.io.pivot import READING
 
 #: Readings that are handled at once. So few never reach the disk.
 BATCH = 1 << 18
-_SORT_MEMORY = "256MB"
+_SORT_MEMORY = "150MB"
 _STORED = ("time", "value", "key", "tag")
 
 
@@ -54,7 +55,11 @@ class SortedReadings:
             return
         import duckdb
 
-        settings = {"memory_limit": _SORT_MEMORY, "threads": 2, "temp_directory": self._folder.name}
+        settings: dict[str, Any] = {
+            "memory_limit": _SORT_MEMORY,
+            "threads": 2,
+            "temp_directory": self._folder.name,
+        }
         query = (
             "SELECT time, value, key, tag FROM read_parquet({}, file_row_number = true) "
             "ORDER BY time, file_row_number"
@@ -62,7 +67,7 @@ class SortedReadings:
         try:
             with duckdb.connect(config=settings) as database:
                 database.execute("SET enable_progress_bar = false")
-                yield from map(_from_arrow, database.execute(query).to_arrow_reader(BATCH))
+                yield from map(_from_arrow, database.sql(query).to_arrow_reader(BATCH))
         except duckdb.Error as error:
             raise OSError(str(error)) from None
 
@@ -78,7 +83,9 @@ class SortedReadings:
         if self._folder is None:
             self._folder = TemporaryDirectory(prefix="eigenstream-")
             self._path = Path(self._folder.name, "readings.parquet")
-            self._writer = pq.ParquetWriter(self._path, table.schema, use_dictionary=False)
+            self._writer = pq.ParquetWriter(
+                self._path, table.schema, compression="none", use_dictionary=False
+            )
         self._writer.write_table(table)
         self._held, self._written = [], self._count
 

@@ -15,7 +15,7 @@ from eigenstream.io.markers import Markers
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.profile import Column
 from eigenstream.io.read_report import ReadReport
-from eigenstream.io.rules import MACHINE
+from eigenstream.io.rules import MACHINE, may_be_a_state
 from eigenstream.io.stacking import LongTable
 
 #: The longest that a live source keeps its consumer waiting.
@@ -113,7 +113,8 @@ class Source:
         markers = Markers(given if self._has_markers or given else ())
         for values, times, keys, _ in self._blocks():
             if keys is not None and not self.options.by:
-                keys = self._watch_for_machines(keys)
+                self._watch_for_machines(keys)
+                keys = None
             had_markers = bool(self.account.markers)
             values = markers.clear(values, self.account.markers)
             if self.live and self.account.markers and not had_markers:
@@ -155,6 +156,8 @@ class Source:
         #: The columns that are read as text, in the order that `_assemble` takes them.
         self._labels = choice.clocks + choice.machine + choice.tags
         self.columns, self.long = choice.names, choice.long
+        is_told = self.options.columns or self.options.expected or self.long
+        self._is_unsure = not is_told and any(map(may_be_a_state, columns))
         if choice.machine and not self.options.by:
             self._suspect, self._machines = columns[choice.machine[0]].name, set[str]()
             self._watch_for_machines(from_texts(columns[choice.machine[0]].texts))

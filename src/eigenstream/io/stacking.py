@@ -13,8 +13,9 @@ VALUE_NAME = re.compile(
     r"((int|float|double|real|num|numeric|bool|boolean|raw|tag|sensor|measured|var|measure) ?)?"
     r"(value|val)( (int|float|double|real|bigint|bool|boolean))?|v|reading|measurement|(mess)?wert"
 )
+_VAGUE_NAME = r"name|id|key|n|k|path|type"
 TAG_NAME = re.compile(
-    r"name|id|key|n|k|ch|path|topic|address|register|type|messstelle"
+    rf"{_VAGUE_NAME}|ch|topic|address|register|messstelle"
     r"|(tag|sensor|signal|channel|variable|var|field|metric|point|series|parameter|param|item"
     r"|entity|measure|measurement|attribute|property|datapoint) ?(name|id|path|key|type|index|no)?"
 )
@@ -37,6 +38,8 @@ class LongTable(NamedTuple):
     on_change: bool = False
     #: Whether no name says that these are tags, so that the whole table must bear it out.
     is_guess: bool = False
+    #: Whether other columns look like sensors, which they are if there is only one tag.
+    has_sensors: bool = False
 
 
 class Stack(NamedTuple):
@@ -45,6 +48,7 @@ class Stack(NamedTuple):
     tags: list[int]
     values: list[int]
     quality: list[int]
+    has_sensors: bool = False
 
     def table(self, columns: Sequence[Column], is_given: bool) -> LongTable:
         """Its description."""
@@ -52,7 +56,9 @@ class Stack(NamedTuple):
         machine = next((c.name for c in tags if _names_machines(c)), None)
         quality = columns[self.quality[0]].name if self.quality else None
         is_guess = not (is_given or machine or TAG_NAME.fullmatch(tags[0].words))
-        return LongTable([c.name for c in tags], quality, machine, is_guess=is_guess)
+        return LongTable(
+            [c.name for c in tags], quality, machine, False, is_guess, self.has_sensors
+        )
 
 
 def find_quality(columns: Sequence[Column], free: Sequence[int]) -> list[int]:
@@ -79,7 +85,7 @@ def find_stack(
     named = [i for i in free if i not in values and _names_tags(columns[i], times)]
     sensors = [i for i in free if i not in reasons and i not in named]
     has_value_name = bool(values)
-    values = values or sensors
+    values = values or sensors or [i for i in free if columns[i].words == "state"]
     if not values or (len(values) > 1 and (not has_value_name or _overlap(columns, values))):
         return None
     named.sort(key=lambda i: (_names_machines(columns[i]), columns[i].kind is not Kind.TEXT))
@@ -87,11 +93,20 @@ def find_stack(
     is_alone = set(sensors) <= set(values)
     if named:
         primary = columns[named[0]]
-        is_long = (has_value_name and not _names_machines(primary)) or (
-            is_alone and (has_value_name or _splits(primary, times) or (times and not is_live))
-        )
+        if not is_alone:  # "v" may be a voltage, and the tag may be the machine
+            is_long = has_value_name and len(columns[values[0]].words) > 1 and not is_live
+            is_long = is_long and not _names_machines(primary)
+        elif has_value_name or _splits(primary, times):
+            is_long = True
+        else:
+            is_grouped = primary.distinct == 1 or _restarts(primary, times)
+            is_long = (
+                bool(times)
+                and not is_live
+                and (is_grouped or not re.fullmatch(_VAGUE_NAME, primary.words))
+            )
         places = [i for i in texts if _PLACE_NAME.fullmatch(columns[i].words)]
-        return Stack(named + places, values, quality) if is_long else None
+        return Stack(named + places, values, quality, not is_alone) if is_long else None
     if not (is_alone and times):
         return None
     # No name says which column holds the tags. One that is constant may yet change.
@@ -161,8 +176,12 @@ def _alternates(column: Column) -> bool:
 
 def _restarts(column: Column, times: list[tuple[str, ...]]) -> bool:
     """Whether the time goes back where the column changes."""
+
+    def order(time: tuple[str, ...]) -> list[tuple[int, str]]:
+        return [(len(text.partition(".")[0]), text) for text in time]  # 9.5 comes before 10
+
     rows = pairwise(zip(column.texts, times, strict=True))
-    return any(a != b and later < earlier for (a, earlier), (b, later) in rows)
+    return any(a != b and order(later) < order(earlier) for (a, earlier), (b, later) in rows)
 
 
 def _is_filled(column: Column) -> bool:

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from eigenstream.io.arrow import to_integers
-from eigenstream.io.options import InputError
 
-_MAX_NAME_LENGTH = 1000
+MAX_NAME_LENGTH = 1000
 
 _GOOD = re.compile(r"|good.*|ok|okay|true|valid|normal|uncertain.*|gut", re.IGNORECASE)
 _BAD = re.compile(
@@ -23,12 +22,12 @@ _OPC_UNCERTAIN, _OPC_GOOD, _UA_UNCERTAIN, _UA_BAD = 64, 192, 1 << 30, 1 << 31
 
 
 class Numbering:
-    """Numbers texts from 0 as they first appear, up to a limit."""
+    """Numbers texts from 0 as they first appear, up to a limit. Any others get -1."""
 
-    def __init__(self, what: str, limit: int) -> None:
+    def __init__(self, limit: int) -> None:
         self.texts: list[str] = []
         self._numbers: dict[str, int] = {}
-        self._what, self._limit = what, limit
+        self.limit = limit
 
     def extend(self, texts: Sequence[str]) -> list[int]:
         """Number these texts, and return their numbers."""
@@ -42,11 +41,8 @@ class Numbering:
 
     def _number(self, text: str) -> int:
         if (number := self._numbers.get(text)) is None:
-            if len(self.texts) >= self._limit or len(text) > _MAX_NAME_LENGTH:
-                raise InputError(
-                    f"{self._what} are over the limit of {self._limit:,}, with names of up to "
-                    f"{_MAX_NAME_LENGTH:,} characters. Check which column or topic names them."
-                )
+            if len(self.texts) >= self.limit or len(text) > MAX_NAME_LENGTH:
+                return -1
             number = self._numbers[text] = len(self.texts)
             self.texts.append(text)
         return number

@@ -1,6 +1,7 @@
 """Times as nanoseconds and back. Only readings that are pivoted need this."""
 
 import re
+import string
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -63,20 +64,23 @@ class Clock:
         return pc.replace_substring_regex(texts, " (.*)", r"T\1Z") if self.is_utc else texts
 
     def _parse(self, texts: pa.Array) -> np.ndarray:
-        texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(pa.timestamp("ns", zone))  # to fail is slow, so try one first
+                return self.read(texts.cast(pa.timestamp("ns", zone)))
+        if pc.match_substring_regex(texts[:2], _COMPACT).true_count:
+            texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
         is_number = pc.match_substring_regex(texts, _NUMBER)
         if self.unit or 2 * is_number.true_count > len(texts):
             times = np.full(len(texts), NO_TIME)
             if is_number.true_count:
                 times[to_integers(is_number) > 0] = self._numbers(texts.filter(is_number))
             return times
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                return self.read(texts.cast(pa.timestamp("ns", zone)))
         return self._spelt(texts)
 
     def _numbers(self, texts: pa.Array) -> np.ndarray:
-        numbers = np.from_dlpack(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
+        floats = pc.replace_substring(texts, ",", ".").cast(pa.float64())
+        numbers: np.ndarray = np.from_dlpack(floats)
         if not self.unit:
             size = np.median(abs(numbers))
             named = [unit for name, unit in _NAMED_UNITS.items() if re.search(name, self.name)]
@@ -99,18 +103,20 @@ class Clock:
         }
 
         def number(name: str) -> np.ndarray:
-            digits = pc.replace_substring_regex(parts[name], r"\D", "")
+            digits = pc.ascii_trim(parts[name], string.ascii_letters)
             return to_integers(pc.ascii_lpad(digits, 1, "0").cast(pa.int64()))
 
-        def has(name: str, pattern: str = ".") -> np.ndarray:
-            return to_integers(pc.match_substring_regex(parts[name], f"(?i){pattern}")) > 0
+        def has(name: str, start: str = "") -> np.ndarray:
+            if start:
+                return to_integers(pc.starts_with(pc.ascii_lower(parts[name]), start)) > 0
+            return to_integers(pc.binary_length(parts[name])) > 0
 
         def month(name: str) -> np.ndarray:
             start = pc.ascii_lower(pc.utf8_slice_codeunits(parts[name], 0, 3))
             return to_integers(pc.index_in(start, from_texts(_MONTHS.split())), -1) + 1
 
         a, b, c, named_a, named_b = *map(number, "abc"), month("a"), month("b")
-        year_first, has_date = has("a", r"\d{4}"), has("a")
+        year_first, has_date = a > 31, has("a")
         year = np.where(year_first, a, np.where(c < 100, 2000 + c, c))
         is_open = has_date & ~year_first & (named_a + named_b == 0)
         months = np.where(named_a, named_a, b + named_b)

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from platformdirs import user_cache_path
 
 from eigenstream.kernels import on_compile
@@ -61,6 +61,25 @@ def compiled(
     with global_compiler_lock, event.install_listener("numba:compile", _Announcer(name)):
         register_kernels()
         entry.compile(signature)
+    entry.disable_compile()
+    return entry
+
+
+def compiled_loop(
+    function: Callable[..., Any], helpers: tuple[Callable[..., Any], ...], *arguments: Any
+) -> Callable[..., Any]:
+    """Compile plain Numba code, which is not exported as C, for arguments like these."""
+    return _compiled_loop(function, helpers, tuple(map(numba.typeof, arguments)))
+
+
+@cache
+def _compiled_loop(function: Any, helpers: tuple[Any, ...], signature: tuple[Any, ...]) -> Any:
+    for helper in helpers:
+        register_jitable(helper)
+    entry = numba.njit(function, nogil=True, boundscheck=True)
+    file_name = f"{function.__name__}-{_fingerprint(signature, function)}.kernel"
+    entry._cache = CheckedCache(_cache_folder() / file_name)
+    entry.compile(signature)
     entry.disable_compile()
     return entry
 
@@ -123,11 +142,11 @@ def _sources(*roots: Any) -> bytes:
     return b"".join(sorted(source_digest(module.__name__) for module in modules))
 
 
-def _fingerprint(signature: Any, function: Kernel, state: type[State]) -> str:
+def _fingerprint(signature: Any, *roots: Any) -> str:
     """A hash of all that a kernel's machine code depends on."""
     processor = cpu_target.target_context.codegen().magic_tuple()  # its triple, name and features
     setting = f"{signature}{numba.__version__}{sys.version}{processor}".encode()
-    return hashlib.sha256(setting + _COMPILER + _sources(function, state)).hexdigest()[:16]
+    return hashlib.sha256(setting + _COMPILER + _sources(*roots)).hexdigest()[:16]
 
 
 def _is_ours(value: Any) -> bool:

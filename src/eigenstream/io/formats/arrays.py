@@ -86,7 +86,7 @@ class NpySource(Source):
             rows = np.asarray(open_npy(self.name)[start : start + self._step, self._span])
             self.progress = (start + len(rows)) / self._length
             precision = _PRECISIONS.get(rows.dtype.char, np.float64)
-            values = rows[:, channels].astype(precision)
+            values: np.ndarray = rows[:, channels].astype(precision)
             if self._takes_all:
                 yield Block(values)
             else:

@@ -50,6 +50,8 @@ class DelimitedSource(TableSource):
             if self.live:
                 with suppress(NoDataError):
                     self._study_head(head, False)
+                    if self._is_unsure:
+                        self._study_head(b"".join(c.text for c in self._lines.longer_head()), False)
                     break
             elif not complete and head.count(b"\n") >= 30:
                 break

@@ -8,6 +8,7 @@ import os
 import re
 import select
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ from eigenstream.io.source import IDLE_SECONDS
 CHUNK_BYTES = 1 << 20
 _SMALL_CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 2 * MAX_LINE_BYTES
+#: How long a pipe is given to show whether a word in its first row was a sensor's state.
+_PATIENCE_SECONDS, _PATIENCE_LINES = 2.5, 10
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
@@ -70,6 +73,17 @@ class Lines:
                     return
         if self._stop.is_set():
             raise KeyboardInterrupt
+
+    def longer_head(self) -> list[Chunk]:
+        """The chunks seen so far, and those that a pipe sends within a short wait."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (
+            sum(c.line_count for c in self._seen) < _PATIENCE_LINES and time.monotonic() < deadline
+        ):
+            if (chunk := next(self._chunks, None)) is None:
+                break
+            self._seen += [chunk] * bool(chunk.text)
+        return self._seen[:]
 
     def __iter__(self) -> Iterator[Chunk]:
         seen, chunks = self._seen, self._chunks

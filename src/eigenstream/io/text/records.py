@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -140,6 +140,8 @@ class JsonLinesSource(RecordSource):
         causes: list[str] = []
         for chunk in self._lines.head():
             if self._study(self._payloads(chunk), complete=chunk.progress == 1):
+                if self.live and self._is_unsure:
+                    self._study(chain(*map(self._payloads, self._lines.longer_head())), False)
                 break
             list(self._records(islice(self._payloads(chunk), 1), causes.append))
         else:

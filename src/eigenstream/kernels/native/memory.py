@@ -166,7 +166,7 @@ def _define_item(states: StateType, index: types.Type) -> Definition:
     def emit(context: Any, builder: Any, first: ir.Value, j: ir.Value) -> ir.Value:
         return builder.gep(first, [builder.mul(j, WORD(states.declared.n_words))], inbounds=True)
 
-    return states(states, types.int64), emit
+    return (states(states, types.int64), emit) if isinstance(states, StateType) else None
 
 
 def _define_len(array: types.Type) -> Definition:
