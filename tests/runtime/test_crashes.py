@@ -6,7 +6,6 @@ import random
 import resource
 import signal
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +129,8 @@ def test_a_topic_whose_broker_comes_and_goes(tmp_path, seed, table):
 
     with Mosquitto(tmp_path, "allow_anonymous true", "max_queued_messages 0") as broker:
         line = ["monitor", f"{broker.url}/pump", "--output", table, "--checkpoint-every"]
-        for turn, part in enumerate(np.split(np.array(messages(X)), 8)):
+        *parts, last = np.split(np.array(messages(X)), 8)
+        for turn, part in enumerate(parts):
             fault = chance.choice([*FAULTS, "outage", "outage"]) if turn else "outage"
             every = chance.choice(["0", "30"])
             process = start(
@@ -147,8 +147,8 @@ def test_a_topic_whose_broker_comes_and_goes(tmp_path, seed, table):
             process.kill()
             process.join()
         process = start(folder, [*line, "0"])
+        broker.publish("pump", last.tolist())
         wait_until(lambda: saved() >= len(X), 60)
-        time.sleep(0.5)  # for any message that would come twice
         process.terminate()
         assert finish(process) == 0
     assert_same(folder, unbroken, table)
