@@ -38,57 +38,54 @@ class Markers:
 
     def __init__(self, given: Sequence[str | float] | None) -> None:
         self._is_given = given is not None
-        numbers = [_number(marker) for marker in given or ()]
-        self._markers = CUSTOMARY if given is None else np.array(numbers, float)
+        self._markers = tuple(CUSTOMARY if given is None else map(_number, given))
         self._history: np.ndarray | None = None
-        self._verdicts: dict[tuple[int, float], bool] = {}
+        # By pair of channel and marker: the last verdict, and those that are readings for good.
+        self._verdicts: dict[int, bool] = {}
+        self._real: set[int] = set()
 
     def clear(self, values: np.ndarray, found: Counter[str]) -> np.ndarray:
         """``values`` with gaps for its markers, which are counted in ``found``."""
-        if not len(values) or not np.isfinite(self._markers).any() or values.dtype.kind != "f":
+        if not len(values) or values.dtype.kind != "f":
             return values
-        values = np.ascontiguousarray(values)
-        markers, table = _lookup(tuple(self._markers), values.dtype)
-        flat = values.ravel()
-        places = np.flatnonzero(table.take(_fingerprints(flat)))
-        if len(places) and len(places := places[np.isin(flat[places], markers)]):
-            values = self._judge(values, places, markers, found)
-        kept = min(max(_HISTORY_VALUES // values.shape[1], 2 * _ENOUGH), _HISTORY_ROWS)
+        markers, table = _lookup(self._markers, values.dtype)
+        if not len(markers):
+            return values
+        cleared = values = np.ascontiguousarray(values)
+        flat, width = values.ravel(), values.shape[1]
+        places = np.flatnonzero(table.take(_fingerprints(flat), mode="clip"))
+        which = markers.searchsorted(flat[places]).clip(max=len(markers) - 1)
+        pairs = (which * width + places % width)[markers[which] == flat[places]]
+        for pair in set(np.unique(pairs).tolist()) - self._real:
+            marker, own = markers[pair // width], values[:, pair % width]
+            if self._is_given or self._is_lost(pair, float(marker), own, markers):
+                cleared = values.copy() if cleared is values else cleared
+                cleared[own == marker, pair % width] = np.nan
+                found[str(marker).removesuffix(".0")] += int(np.count_nonzero(own == marker))
+        kept = min(max(_HISTORY_VALUES // width, 2 * _ENOUGH), _HISTORY_ROWS)
         recent = values[:: -(-len(values) // kept)]
         earlier = recent[:0] if self._history is None else self._history
-        self._history = np.concatenate(
-            [earlier[max(len(earlier) + len(recent) - kept, 0) :], recent]
-        )
-        return values
-
-    def _judge(
-        self, values: np.ndarray, places: np.ndarray, markers: np.ndarray, found: Counter[str]
-    ) -> np.ndarray:
-        cleared = values
-        for channel in np.unique(places % values.shape[1]).tolist():
-            own = values[:, channel]
-            others = own if self._history is None else np.append(self._history[:, channel], own)
-            others = others[np.isfinite(others) & ~np.isin(others, markers)].astype(float)
-            present, counts = np.unique(own[np.isin(own, markers)], return_counts=True)
-            for marker, count in zip(present, counts.tolist(), strict=True):
-                if self._is_given or self._is_lost(channel, float(marker), others):
-                    cleared = cleared.copy() if cleared is values else cleared
-                    cleared[own == marker, channel] = np.nan
-                    found[str(marker).removesuffix(".0")] += count
+        self._history = np.concatenate([earlier, recent])[-kept:]
         return cleared
 
-    def _is_lost(self, channel: int, marker: float, others: np.ndarray) -> bool:
-        if (abs(others - marker) <= _NEAR * abs(marker)).any():
+    def _is_lost(self, pair: int, marker: float, own: np.ndarray, markers: np.ndarray) -> bool:
+        if self._history is not None:
+            own = np.append(self._history[:, pair % self._history.shape[1]], own)
+        own = own[np.isfinite(own) & (own != marker)]
+        others = own[markers.take(markers.searchsorted(own), mode="clip") != own].astype(float)
+        if near := np.count_nonzero(abs(others - marker) <= _NEAR * abs(marker)):
             verdict = False
+            if near >= _ENOUGH:
+                self._real.add(pair)
         elif len(others) < _ENOUGH:
-            return self._verdicts.get((channel, marker), marker <= -127 or marker >= 9999)
+            return self._verdicts.get(pair, marker <= -127 or marker >= 9999)
         else:
-            low, high = np.quantile(others, [0.01, 0.99]).tolist()
+            low, high = np.quantile(others[:: len(others) // 2000 + 1], [0.01, 0.99]).tolist()
             distance = max(low - marker, marker - high)
             is_far = distance > max(high - low, abs(marker) / 2) or marker < 0 <= low
             # A switch or a setting may well go between 0 and 99.
-            verdict = is_far and (abs(marker) > 100 or marker < 0 or len(np.unique(others)) > 2)
-        self._verdicts[channel, marker] = verdict
+            verdict = is_far and (not 0 < marker < 100 or len(np.unique(others)) > 2)
+        self._verdicts[pair] = verdict
         return verdict
 
 
