@@ -84,8 +84,8 @@ class MonitorOptions(RunOptions):
     publish: str | None = None
 
 
-def _ignore(*arguments: Any) -> None:
-    pass
+def _deaf() -> Callable[..., None]:
+    return lambda *arguments: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +104,7 @@ class Hooks:
         Set it, from any thread, to end the run after the rows in hand.
     """
 
-    notify: Callable[[str], None] = _ignore
-    progress: Callable[[str, float | None, int], None] = _ignore
-    on_event: Callable[[dict[str, Any]], None] = _ignore
+    notify: Callable[[str], None] = field(default_factory=_deaf)
+    progress: Callable[[str, float | None, int], None] = field(default_factory=_deaf)
+    on_event: Callable[[dict[str, Any]], None] = field(default_factory=_deaf)
     stop: Event = field(default_factory=Event)
