@@ -54,15 +54,22 @@ def progress_bar(wanted: bool) -> Iterator[Callable[[str, float | None, int], No
     from rich.console import Console
     from rich.progress import Progress, TextColumn
 
-    with Progress(
+    bar = Progress(
         *Progress.get_default_columns(),
         TextColumn("{task.fields[rows]:,} rows"),
         console=Console(stderr=True, soft_wrap=True, highlight=False),
         transient=True,
         # Lines for the same terminal go above the bar; those for a pipe go to the pipe.
         redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
-        line = bar.add_task("Opening", total=None, rows=0)
-        yield lambda task, share, rows: bar.update(
-            line, description=task, completed=share, total=None if share is None else 1, rows=rows
-        )
+    )
+    line = bar.add_task("", total=None, rows=0)
+
+    def show(task: str, share: float | None, rows: int) -> None:
+        total = None if share is None else 1
+        bar.update(line, description=task, completed=share, total=total, rows=rows)
+        bar.start()  # only now, when there is something to show
+
+    try:
+        yield show
+    finally:
+        bar.stop()
