@@ -106,5 +106,6 @@ def _lookup(numbers: tuple[float, ...], dtype: np.dtype) -> tuple[np.ndarray, np
         markers = np.unique(np.append(numbers, np.array(numbers, np.float32)).astype(dtype))
     markers = markers[np.isfinite(markers)]
     table = np.zeros(1 << 16, bool)
-    table[_fingerprints(markers)] = True
+    if len(markers):
+        table[_fingerprints(markers)] = True
     return markers, table
