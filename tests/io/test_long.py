@@ -1,4 +1,5 @@
 import json
+import re
 from threading import Event
 
 import numpy as np
@@ -65,6 +66,14 @@ def test_the_columns_are_found(path, frame):
     table = read(path, csv(frame))
     assert table.columns == TAGS
     assert_array_equal(table.values, X)
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_decimal_commas_padded_quotes_and_totals(path, separator):
+    text = csv(BY_TAG[["tag", "time", "value"]], sep=separator, decimal=",", quoting=2)
+    text = re.sub(r'"(\d+,\d+)"', r"\1", text) + separator.join(["Total", "", "3,5\n"])
+    assert_array_equal(read(path, text).values, X)
+    assert_array_equal(read(path, text.replace(";", "; ").replace(",", ".")).values, X)
 
 
 @pytest.mark.parametrize("order", [BY_TIME, BY_TAG])
@@ -179,6 +188,20 @@ def test_one_sensor_with_a_label_is_not_pivoted(path, names):
     rows = np.arange(3000)
     frame = pd.DataFrame({0: rows, 1: np.where(rows < 2000, "run", "stop"), 2: np.sin(rows)})
     assert read(path, csv(frame.set_axis(names, axis=1))).columns == names[-1:]
+
+
+def test_one_tag_needs_no_readable_times(path):
+    assert read(path, seconds((f"shift {t}", "flow", t % 3 + 0.5) for t in range(9))).rows == 9
+
+
+def test_a_first_tag_of_words_and_an_array_of_readings(path):
+    door = pd.DataFrame({"time": TIMES, "tag": "door", "value": "open"})
+    frame = pd.concat([door] * 4 + [BY_TAG]).set_axis(
+        ["last_changed", "entity_id", "state"], axis=1
+    )
+    assert_array_equal(read(path, csv(frame)).values, X)
+    np.save(path := path.with_suffix(".npy"), [(t, i, x) for (t, i), x in np.ndenumerate(X)])
+    assert_array_equal(read(path, long="2,3", time="1").values, X)
 
 
 def test_each_machine_has_its_own_rows(path):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from eigenstream.io.arrow import from_numpy, from_texts
 from eigenstream.io.columns import choose_tags
 from eigenstream.io.options import MAX_COLUMNS, InputError, nanoseconds
 from eigenstream.io.pivot import EVENTS, FOREVER, READING, Pivot
-from eigenstream.io.read_report import counted, listed, quoted
+from eigenstream.io.read_report import ReadReport, counted, listed, quoted
 from eigenstream.io.sorting import BATCH, SortedReadings
 from eigenstream.io.source import TAG_SEPARATOR, Block, Source
 from eigenstream.io.spacing import Spacing, find_spacing
@@ -78,7 +79,10 @@ class PivotedSource(Source):
 
     def _cells(self) -> list[list[str]]:
         count = len(self._table.tags) + bool(self._table.quality)
-        return [text.split(TAG_SEPARATOR, count - 1) for text in self._tags.texts]
+        cells = (
+            normalize("NFC", text).split(TAG_SEPARATOR, count - 1) for text in self._tags.texts
+        )
+        return [[cell.strip(" \t\0") for cell in tag] for tag in cells]
 
     def _names(self) -> list[str]:
         return [".".join(cells[part] for part in self._parts[::-1]) for cells in self._cells()]
@@ -193,7 +197,7 @@ class PivotedFile(PivotedSource):
         """Read the table, and say whether its dates were read in one order of day and month."""
         self._sorted = SortedReadings()
         self._resources.callback(self._sorted.close)
-        orders, numeric, changes = set(), set(), 0
+        orders, numeric, changes, untimed = set(), set(), 0, ReadReport()
         self._counts[:] = 0
         self.account.restart([])
         for block in self._source._blocks():
@@ -201,20 +205,24 @@ class PivotedFile(PivotedSource):
                 raise KeyboardInterrupt
             readings = self._readings(block)
             orders.add(self._clock.day_first)
-            numeric.update(np.unique(readings["tag"][np.isfinite(readings["value"])]).tolist())
             changes += int(np.count_nonzero(np.diff(readings["tag"])))
             self.account.rows += len(readings)
             if block.times is not None and (is_untimed := readings["time"] == NO_TIME).any():
                 for row in np.flatnonzero(is_untimed)[:3].tolist():
-                    self._malformed(f"a reading at {quoted(block.times[row])}, which is no time")
-                self.account.malformed += max(int(is_untimed.sum()) - 3, 0)
+                    untimed.add_malformed(
+                        f"a reading at {quoted(block.times[row])}, which is no time"
+                    )
+                untimed.malformed += max(int(is_untimed.sum()) - 3, 0)
                 readings = readings[~is_untimed]
             elif not self._is_stamped:
                 readings["time"] = 0
+            numeric.update(np.unique(readings["tag"][np.isfinite(readings["value"])]).tolist())
             self._sorted.add(readings)
+        self._check_is_long(changes)
         if len(orders - {None}) > 1:
             return False
         remedy = "Write the times as 2024-01-31 10:00:00, or name their column with `time`."
+        self.account.add_findings(untimed)
         self._check_malformed(remedy)
         if not len(self._sorted):
             raise InputError(f"{self.name} has no reading with a time. {remedy}")
@@ -224,17 +232,19 @@ class PivotedFile(PivotedSource):
                 f"{self.name} lists one tag after another, with no time to match their readings "
                 "by. Name the column of times or sample numbers with `time`."
             )
+        self._choose_tags(np.isin(tags, list(numeric)))
+        return True
+
+    def _check_is_long(self, changes: int) -> None:
         # Tags that only follow one another are a label of one sensor's rows.
         in_turn = (
-            self._table.is_guess and self._sorted.is_in_order and changes < len(self._sorted) // 4
+            self._table.is_guess and self._sorted.is_in_order and changes < self.account.rows // 4
         )
         is_asked_for = self.options.long or self.options.expected or self.options.every
         is_one = len({tuple(cells[: len(self._table.tags)]) for cells in self._cells()}) == 1
         is_one = is_one and (self._table.has_sensors or not self._table.quality)
         if (in_turn or is_one) and not is_asked_for:
             raise NotLongError
-        self._choose_tags(np.isin(tags, list(numeric)))
-        return True
 
     def _no_room(self, error: OSError) -> InputError:
         return InputError(

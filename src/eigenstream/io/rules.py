@@ -20,14 +20,15 @@ _WHOSE = (
 )
 TIME_NAME = re.compile(
     rf"({_WHOSE} ?)?({_TIME} ?)+({_UNIT})?|.*\btime ?stamp( {_UNIT})?|(ts|t|uptime) {_UNIT}"
-    r"|ts|t stamp|millis|micros|uptime|utc|hh ?mm( ?ss)?|x (value|axis)( \d+)?|zeitstempel|uhrzeit"
+    r"|ts|t stamp|millis|micros|uptime|utc|hh ?mm( ?ss)?|zeitstempel|uhrzeit"
     r"|(created|updated|recorded|received|measured) at|last (changed|updated)"
 )
-_TIME_HINT = rf".*\b{_TIME}\b.*|t|{_UNIT}|step|cycles?|sample|frame|tick|ticks|id|no|nr|n"
+_TIME_HINT = rf".*\b{_TIME}\b.*|t|{_UNIT}|step|cycles?|sample|frame|ticks?|counter|id|no|nr|n"
+_AXIS_NAME = r"x (value|axis)( \d+)?"
 _NUMBER = r"(id|no|nr|num|number)"
 _COUNTER_NAME = (
     r"index|idx|row|id|seq|sequence|record|unnamed \d+( \d+)?|(index )?level 0|index level \d+"
-    r"|row ?names?|counter|f ?cnt|time (in )?cycles"
+    r"|row ?names?|f ?cnt|time (in )?cycles"
     r"|(row|sample|record|seq|sequence|line|message|msg|packet|frame|scan|cycle|entry)"
     rf" ?({_NUMBER}|index|counter)"
 )
@@ -110,7 +111,9 @@ def _is_packed_time(column: Column) -> bool:
         return False
     units = numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
     steps = np.diff(units)
-    return bool((numbers // 100 % 100 < 60).all()) and _is_even(steps) and rises(column)
+    # Unlike a ramp, it jumps from 59 to 100, or starts again at midnight.
+    jumps = np.ptp(column.steps) > np.ptp(steps) and rises(column)
+    return bool(jumps and (numbers // 100 % 100 < 60).all()) and _is_even(steps)
 
 
 def _is_an_axis(column: Column) -> bool:
@@ -139,6 +142,10 @@ def _is_whole(column: Column) -> bool:
     return column.is_whole
 
 
+def _all_differ(column: Column) -> bool:
+    return not _is_short(column) and column.distinct == len(column.cells)
+
+
 def _is_short(column: Column) -> bool:
     return len(column.steps) < _ENOUGH_STEPS
 
@@ -146,6 +153,7 @@ def _is_short(column: Column) -> bool:
 RULES = (
     Rule(TIME, content=lambda c: c.kind is Kind.TIME),
     Rule(TIME, TIME_NAME.pattern),
+    Rule(TIME, _AXIS_NAME, lambda c: c.kind is Kind.GAP or (not _is_short(c) and rises(c))),
     Rule("empty", "|(comment|note|remark|description)s?", lambda c: c.kind is Kind.GAP),
     Rule("a label", _LABEL_NAME, _is_whole),
     Rule(MACHINE, MACHINE_NAME.pattern, _is_whole),
@@ -153,8 +161,9 @@ RULES = (
     Rule(COUNTER, _COUNTER_NAME, _is_whole),
     # pandas and R leave the index without a name, and R reads that back as X.
     Rule(COUNTER, "", lambda c: c.name == "column 1" and c.is_whole, is_for_first=True),
+    Rule(COUNTER, "", lambda c: c.name[:6] == "column" and c.is_whole and _all_differ(c)),
     Rule(COUNTER, "x", lambda c: c.is_whole and not _is_short(c) and (c.steps > 0).all(), True),
-    Rule(COUNTER, "cycle|frame|packet|sample|scan|step", lambda c: c.is_whole and _is_short(c)),
+    Rule(COUNTER, "counter|cycle|frame|packet|sample|scan", lambda c: c.is_whole and _is_short(c)),
     Rule(COUNTER, content=_counts),
     Rule(TIME, content=_is_unix_time),
     Rule(TIME, content=_is_packed_time),

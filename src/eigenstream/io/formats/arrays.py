@@ -72,7 +72,7 @@ class NpySource(Source):
         self._span = slice(start, stop)
         self._step = max(2 * BLOCK_VALUES // width, 1)
         names, options = list(map(str, range(start + 1, stop + 1))), self.options
-        has_wishes = options.columns or options.exclude or options.time or options.by
+        has_wishes = any([options.columns, options.exclude, options.time, options.by, options.long])
         self._takes_all = not has_wishes and len(options.expected or names) == len(names)
         if self._takes_all:  # spares a million columns a look at each
             self.columns = list(options.expected or names)

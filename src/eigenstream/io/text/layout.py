@@ -50,10 +50,13 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     tail = [line[:2000] for line in filled[len(filled) // 2 :][-20:]]
 
     def score(separator: str) -> tuple[float, int]:
-        rows = [next(csv.reader([line], delimiter=separator)) for line in tail]
+        rows = [
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in tail
+        ]
         if separator == SPACES:
             rows = [line.split() for line in tail]
-        kinds = Counter(kind_of(cell) for row in rows if len(row) > 1 for cell in row)
+        cells = [cell.strip() for row in rows if len(row) > 1 for cell in row]
+        kinds = Counter(Kind.TEXT if {*";\t|"} & {*cell} else kind_of(cell) for cell in cells)
         share = 1 - kinds[Kind.TEXT] / kinds.total() if kinds[Kind.NUMBER] else 0.0
         return share, kinds[Kind.NUMBER]
 
@@ -67,7 +70,8 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     spaced_share, spaced_numbers = score(SPACES)
     if not present:
         return SPACES if spaced_numbers else "\t" if decimal == "," else ","
-    best = max(present, key=score)
+    # Columns of text would let decimal commas outscore the semicolons around them.
+    best = ";" if ";" in present and score(";")[1] >= len(tail) - 1 > 0 else max(present, key=score)
     share, numbers = score(best)
     return SPACES if spaced_share > share and spaced_numbers >= max(numbers, 1) else best
 
