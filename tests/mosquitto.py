@@ -45,7 +45,7 @@ class Mosquitto:
         self._process.wait()
 
     def subscriptions(self, topic):
-        return self._log.read_text().count(f" 1 {topic}\n")
+        return self._log.read_text().count(f" 1 {topic}\n" if topic else " 1 ")
 
     def wait_for_subscriber(self, topic):
         wait_until(lambda: self.subscriptions(topic))

@@ -8,7 +8,7 @@ from threading import Event
 import pytest
 
 from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source
-from eigenstream.io.mqtt import subscription
+from eigenstream.io.mqtt import subscription, topics
 from tests.mosquitto import Amqtt, Mosquitto, wait_until
 from tests.programs import needs
 
@@ -26,6 +26,7 @@ def rows(start, stop):
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(topics, "_SURVEY_SECONDS", 0)
 
 
 @pytest.fixture
@@ -255,6 +256,12 @@ def test_mixed_topics_and_qos_0_are_reported(broker):
         consumer.take(2)
         assert "QoS 0" in consumer.said[0]
         assert "Changes of topic" in consumer.said[1]
+        assert consumer.source.machine_column == "topic"
+
+
+def test_a_damaged_state_is_refused(broker):
+    with pytest.raises(InputError, match="damaged"):
+        open_source(f"{broker.url}/plant", ReadOptions(resume_state={"taken": 5}))
 
 
 @needs("openssl", "openssl")

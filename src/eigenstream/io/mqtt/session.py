@@ -7,9 +7,31 @@ import secrets
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from eigenstream.io.options import ReadOptions
+import msgspec
+
+from eigenstream.atomic import replacing
+from eigenstream.io.options import InputError, ReadOptions
+
+
+class _Saved(TypedDict, total=False):
+    name: str
+    purpose: str
+    run: str
+    taken: str
+    last_id: int | None
+    ids_show_loss: bool
+
+
+def checked(saved: object, kind: Any) -> Any:
+    """Part of a saved state, which anyone may have edited, as the type ``kind``."""
+    try:
+        return msgspec.convert(saved, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"The saved MQTT session is damaged ({error}). Start a new model."
+        ) from None
 
 
 class Session:
@@ -21,7 +43,7 @@ class Session:
 
     def __init__(self, topic: str, options: ReadOptions) -> None:
         model = None if options.checkpoint is None else Path(os.path.realpath(options.checkpoint))
-        saved = options.resume_state or {}
+        saved = checked(options.resume_state or {}, _Saved)
         self.is_named = bool(model or options.client_id)
         self.is_expected = self.is_named and options.resume_state is not None
         # The saved name holds in another folder or on another host, but not for a copy of the
@@ -31,7 +53,7 @@ class Session:
         unique = _digest(socket.gethostname(), str(model), topic) if model else secrets.token_hex(6)
         self.name = options.client_id or (is_same and saved.get("name")) or f"eigenstream{unique}"
 
-        self._marker = model and model.with_name(f".{model.name}.session")
+        self._marker = model and model.with_name(f".{model.name[:100]}.session")
         marked = self._read_marker()
         if options.resume_state is None:
             self.is_ours = bool(marked)
@@ -47,13 +69,16 @@ class Session:
     def state(self) -> dict[str, Any]:
         return {"name": self.name, "purpose": self._purpose, "run": self._run}
 
-    def mark(self, **place: Any) -> None:
-        """Note what no saved model knows yet."""
+    def mark(self, **place: Any) -> bool:
+        """Note what no saved model knows yet, and say whether that worked."""
         if self._marker:
-            with suppress(OSError):  # saving the model will report the cause
-                self._marker.write_text(
-                    json.dumps(self.state() | place | {"follows": self._follows})
-                )
+            content = self.state() | place | {"follows": self._follows}
+            try:
+                with replacing(self._marker) as file:
+                    file.write(json.dumps(content).encode())
+            except OSError:  # saving the model will report the cause
+                return False
+        return True
 
     def unmark(self) -> None:
         if self._marker:

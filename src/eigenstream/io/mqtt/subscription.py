@@ -40,6 +40,11 @@ class Subscription:
         self._broker = Broker(address, options, notify)
         self._session = session = Session(address.topic, options)
         self._ledger = Ledger(report, session.saved)
+        #: The messages that an earlier run released, but did not live to save.
+        self.set_aside = [
+            Message(topic, bytes.fromhex(payload), retained)
+            for topic, payload, retained in session.saved.get("set_aside", ())
+        ]
         self._matches = lru_cache(_CACHED_TOPICS)(partial(paho.topic_matches_sub, address.filter))
         self._batch: list[Message] = []
         self._batch_bytes = 0
@@ -114,12 +119,17 @@ class Subscription:
         held = len(self._held)
         return held >= min(self._window, WINDOW // 2) or (is_quiet and held >= _SMALLEST_WINDOW)
 
-    def acknowledge(self, is_saved: bool = True) -> None:
-        """Release every message that `receive` has returned, and say whether `state` is saved."""
-        if is_saved:
+    def acknowledge(self, set_aside: list[Message] | None = None) -> None:
+        """Release every message that `receive` has returned, once a model holds `state`.
+
+        Until one does, give the messages to ``set_aside`` for a run that follows a crash.
+        """
+        if set_aside is None:
             self._session.unmark()
-        elif self._held:  # or the next run would take them for lost
-            self._session.mark(**self._ledger.state())
+        elif self._held:
+            packed = [(m.topic, m.payload.hex(), m.retained) for m in set_aside]
+            if not self._session.mark(**self._ledger.state(), set_aside=packed):
+                return
         # Some brokers keep a smaller window than was asked for, and do not say so. It shows
         # when they fall silent twice at the same count.
         count = len(self._held)

@@ -1,34 +1,115 @@
-"""Samples from an MQTT topic."""
+"""Samples, or single readings for the pivot, from an MQTT topic."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+from eigenstream.io.arrow import from_texts
+from eigenstream.io.cells import Kind, kind_of
 from eigenstream.io.mqtt.broker import parse_address
+from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.subscription import Subscription
-from eigenstream.io.source import Block
+from eigenstream.io.mqtt.tags import Reading, TopicTags, Wildcards, carries_tags
+from eigenstream.io.options import InputError
+from eigenstream.io.read_report import quoted
+from eigenstream.io.source import TAG_SEPARATOR, Block
+from eigenstream.io.stacking import LongTable
+from eigenstream.io.text.layout import Row
+from eigenstream.io.text.payloads import MAX_NAME_LENGTH, Record, parse_records
 from eigenstream.io.text.records import Payload, RecordSource
+
+#: How long a wildcard is listened to, to see whether its topics carry samples or tags.
+_SURVEY_SECONDS = 1.0
+#: A new model's first messages may be set aside in a file, up to this many bytes.
+_MAX_UNSAVED_BYTES = 4 << 20
+_MAX_LEFT_OUT = 200
 
 
 class MqttSource(RecordSource):
-    """JSON messages on a topic, at QoS 1."""
+    """JSON samples, a topic for each tag, or Sparkplug B, at QoS 1."""
 
     live = True
     progress = None
     _unit = "message"
 
     def _open(self) -> None:
-        address = parse_address(self.name)
-        self._subscription = Subscription(address, self.options, self._notify, self._report)
-        self._resources.callback(self._subscription.close)
-        self._received = 0
-        self._topic: str | None = None
-        while not self._study(payloads := self._receive(), complete=False):
-            for number, _ in payloads:
-                self._malformed(f"message {number:,}: it is not JSON with numbers")
-            self._subscription.acknowledge(is_saved=False)
+        address, options = parse_address(self.name), self.options
+        self._wildcards = Wildcards(address.filter, options.by == "topic")
+        # The topic is no field, so leaving it out means that topics are merged.
+        self._is_merging = "topic" in options.exclude and bool(self._wildcards)
+        if self._is_merging:
+            self.options = replace(options, exclude=[n for n in options.exclude if n != "topic"])
+        wanted, is_sparkplug = address.filter, address.filter.startswith("spBv1.0/")
+        if is_sparkplug:
+            from eigenstream.io.mqtt import sparkplug
+
+            address = address._replace(topic=sparkplug.whole_nodes(wanted))
+        self._subscription = subscription = Subscription(
+            address, options, self._notify, self._report
+        )
+        self._resources.callback(subscription.close)
+        self._decoder: Any = None
+        self._received, self._topic = 0, ""
+        self._first: list[Message] = subscription.set_aside
+        #: Every message of a new model, until it is first saved.
+        self._unsaved = None if options.resume_state or not options.checkpoint else [*self._first]
+        self._unsaved_bytes = 0
+
+        saved = options.resume_state or {}
+        if is_sparkplug:
+            if options.by not in (None, "topic"):
+                raise InputError("Sparkplug names its machines in the topic. Use `by='topic'`.")
+            publish = subscription.publish if options.rebirth else None
+            self._decoder = sparkplug.Sparkplug(wanted, self._report, publish, saved.get("nodes"))
+            self.long = LongTable(["metric"], on_change=True)
+            if not options.by:
+                self.long = LongTable(["metric", "topic"], machine="topic", on_change=True)
+        elif saved.get("has_tags") or self._survey(may_have_tags="has_tags" not in saved):
+            self._decoder = TopicTags(self._wildcards, options.by, options.expected or ())
+            self.long = LongTable(["topic"])
+        if self._decoder:
+            self.time_name, self.columns, self._fields = "time", ["value"], ["value"]
+
+    def _survey(self, may_have_tags: bool) -> bool:
+        """Wait for numbers. Say if topics carry tags, or else choose the samples' columns."""
+        may_have_tags &= bool(self._wildcards) and not self._is_merging
+        options, deadline, retained = self.options, None, []
+        while True:
+            retained += [message for message in self._first if message.retained]
+            fresh = self._first = [message for message in self._first if not message.retained]
+            if deadline is None and any(map(_has_numbers, fresh)):
+                deadline = time.monotonic() + _SURVEY_SECONDS * may_have_tags
+            if deadline is None:
+                self._skip(fresh)
+            elif time.monotonic() >= deadline or self._stop.is_set():
+                break
             if self._stop.is_set():
                 raise KeyboardInterrupt
-        self._first = payloads
+            self._first += self._receive()
+        fields = {name for message in fresh[:100] for name in _fields_of(message)}
+        # A model or a user that names the messages' own fields means those.
+        is_named = options.long or fields.intersection(options.expected or options.columns or ())
+        if may_have_tags and not is_named:
+            is_timed = options.every or options.stale
+            if carries_tags(fresh, self._wildcards, options.by) or is_timed:
+                self._first = retained + fresh
+                return True
+        self._study(self._payloads(fresh), complete=False)
+        return False
+
+    def _skip(self, messages: list[Message]) -> None:
+        for number, payload in self._payloads(messages):
+            try:
+                parse_records(payload)
+                self._malformed(f"message {number:,}: it holds no numbers")
+            except ValueError as error:
+                self._malformed(f"message {number:,}: {error}")
+        self._received += len(messages)
+        self._first = []
+        if self._unsaved is not None:
+            self._unsaved = [message for message in self._unsaved if message.retained]
+        self._subscription.acknowledge(set_aside=self._unsaved or [])
 
     def _report(self, event: str, count: int) -> None:
         before = self.account.events[event]
@@ -36,36 +117,105 @@ class MqttSource(RecordSource):
         if (before + count).bit_length() // 4 > before.bit_length() // 4 or not before:
             self._notify(f"{self.name}: {event.format(f'{before + count:,}')}")
 
-    def _receive(self) -> list[Payload]:
-        # A retained message is an old sample.
-        messages = [message for message in self._subscription.receive() if not message.retained]
-        for message in messages:
-            if not message.packet_id:
-                self._report("Messages sent at QoS 0, which a broker need not keep: {}.", 1)
-            if self._topic not in (None, message.topic):
-                self._report("Changes of topic within the one stream of samples: {}.", 1)
-            self._topic = message.topic
-        payloads = list(enumerate((message.payload for message in messages), self._received + 1))
-        self._received += len(payloads)
-        return payloads
+    def _receive(self) -> list[Message]:
+        subscription = self._subscription
+        if self._unsaved_bytes > _MAX_UNSAVED_BYTES:
+            self._unsaved = None
+        # A broker with a small window stops before it has shown every tag, and there is no
+        # model yet to save its messages in.
+        if self._unsaved and subscription.is_stalling:
+            subscription.acknowledge(set_aside=self._unsaved)
+        elif self.options.checkpoint is None:
+            subscription.acknowledge()
+        messages = subscription.receive()
+        if self._unsaved is not None:
+            self._unsaved += messages
+            self._unsaved_bytes += sum(len(m.topic) + len(m.payload) for m in messages)
+        if volatile := sum(not (message.packet_id or message.retained) for message in messages):
+            self._report("Messages sent at QoS 0, which a broker need not keep: {}.", volatile)
+        return messages
 
     def _blocks(self) -> Iterator[Block]:
-        payloads, self._first = self._first, []
+        messages, self._first = self._first, []
         while True:
-            yield self._block_of(payloads)
-            if self.options.checkpoint is None:
-                self.acknowledge()
+            if self._decoder:
+                block = self._readings_of(messages)
+            else:  # a retained message is an old sample
+                block = self._block_of(self._payloads([m for m in messages if not m.retained]))
+            self._received += len(messages)
+            yield block
             if self._stop.is_set():
+                if self.options.checkpoint is None:
+                    self.acknowledge()
                 return
-            payloads = self._receive()
+            messages = self._receive()
+
+    def _payloads(self, messages: list[Message]) -> list[Payload]:
+        self._topics = {number: m.topic for number, m in enumerate(messages, self._received + 1)}
+        return list(enumerate((message.payload for message in messages), self._received + 1))
+
+    def _records(
+        self, payloads: Iterable[Payload], malformed: Callable[[str], None]
+    ) -> Iterator[tuple[int, Record]]:
+        for number, record in super()._records(payloads, malformed):
+            topic = self._topics[number]
+            if self._wildcards and self.options.by == "topic":
+                record["topic"] = self._wildcards.split(topic, has_tags=False)[0][:MAX_NAME_LENGTH]
+            elif (
+                topic != self._topic and self.columns and not record.keys().isdisjoint(self._fields)
+            ):
+                if self._topic and not (self.options.by or self.long or self._is_merging):
+                    self.machine_column = "topic"
+                    self._report("Changes of topic within the one stream of samples: {}.", 1)
+                self._topic = topic
+            yield number, record
+
+    def _readings_of(self, messages: list[Message]) -> Block:
+        rows, readings = [], list[Reading]()
+        for number, message in enumerate(messages, self._received + 1):
+            try:
+                found = self._decoder.readings(message)
+                if any(max(len(r.tag), len(r.machine)) > MAX_NAME_LENGTH for r in found):
+                    raise ValueError(f"a name is over {MAX_NAME_LENGTH} characters long")
+            except ValueError as error:
+                self._malformed(f"message {number:,} on {quoted(message.topic)}: {error}")
+            else:
+                readings += found
+                rows += [Row(number, [reading.value]) for reading in found]
+        while self._decoder.left_out:
+            tag = self._decoder.left_out.pop()[:MAX_NAME_LENGTH]
+            if len(self.account.left_out) < _MAX_LEFT_OUT:
+                self.account.left_out.setdefault(tag, "no numbers")
+        tags = [reading.tag.replace(TAG_SEPARATOR, " ") for reading in readings]
+        machines = [reading.machine for reading in readings]
+        if self.long and self.long.machine:
+            tags = list(map(TAG_SEPARATOR.join, zip(tags, machines, strict=True)))
+        times = from_texts(["" if r.time is None else str(r.time) for r in readings])
+        keys = from_texts(machines) if self.options.by else None
+        return Block(self._values(rows), times, keys, from_texts(tags))
 
     @property
     def needs_checkpoint(self) -> bool:
         return self.options.checkpoint is not None and self._subscription.is_stalling
 
     def resume_state(self) -> dict[str, Any] | None:
-        return self.options.resume_state if self._first else self._subscription.state()
+        if self._first:
+            return self.options.resume_state
+        decoded = self._decoder.state() if self._decoder else {}
+        return self._subscription.state() | {"has_tags": bool(self._decoder)} | decoded
 
     def acknowledge(self) -> None:
         if not self._first:
+            self._unsaved = None
             self._subscription.acknowledge()
+
+
+def _fields_of(message: Message) -> Record:
+    try:
+        return {name: cell for r in parse_records(message.payload) for name, cell in r.items()}
+    except ValueError:
+        return {}
+
+
+def _has_numbers(message: Message) -> bool:
+    return any(kind_of(cell) is Kind.NUMBER for cell in _fields_of(message).values())

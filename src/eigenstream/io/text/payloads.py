@@ -62,8 +62,8 @@ def parse_records(payload: bytes) -> list[Record]:
 
 def reading_of(record: Record) -> tuple[Cell, Cell] | None:
     """The value (None if its quality is bad) and the time of a record that is one reading."""
-    roles = {_role(name): cell for name, cell in reversed(record.items())}
-    others = [cell for name, cell in record.items() if not _role(name) and name != "unit"]
+    roles = {role_of(name): cell for name, cell in reversed(record.items())}
+    others = [cell for name, cell in record.items() if not role_of(name) and name != "unit"]
     numbers = [cell for cell in others if type(cell) in (int, float, bool) or len(others) == 1]
     if "value" not in roles and len(numbers) != 1:
         return None
@@ -106,7 +106,8 @@ def _loads(text: str) -> Any:
 
 
 @lru_cache(1000)
-def _role(name: str) -> str | None:
+def role_of(name: str) -> str | None:
+    """Whether a field's name says "time", "value", "tag", "machine" or "quality"."""
     words = words_of(name[:MAX_NAME_LENGTH])
     if name == "t" or TIME_NAME.fullmatch(words):
         return "time"
@@ -116,7 +117,7 @@ def _role(name: str) -> str | None:
 
 def _roles(item: Any) -> dict[str | None, str]:
     """The first field of an object in each role."""
-    return {_role(name): name for name in reversed(item)} if type(item) is dict else {}
+    return {role_of(name): name for name in reversed(item)} if type(item) is dict else {}
 
 
 def _samples(value: Any) -> Iterator[Any]:

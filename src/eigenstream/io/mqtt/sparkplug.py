@@ -1,0 +1,261 @@
+"""Readings from Sparkplug B: its births, aliases, sequence numbers and deaths."""
+
+import time
+from collections.abc import Callable, Iterator
+from math import nan
+from typing import Any
+
+import msgspec
+
+from eigenstream.extras import require
+from eigenstream.io.mqtt.broker import paho
+from eigenstream.io.mqtt.ledger import Message, Report
+from eigenstream.io.mqtt.session import checked
+from eigenstream.io.mqtt.tags import Reading
+from eigenstream.io.options import MAX_LINE_BYTES
+
+#: The metrics of all nodes and devices that are remembered.
+MAX_METRICS = 1_000_000
+_REBIRTH_SECONDS = 30
+_SEQUENCE_NUMBERS = 256
+_GOOD_QUALITY = 192
+_NOT_SENSORS = ("bdSeq", "Node Control/", "Device Control/", "Properties/")
+# Data types by their numbers: Int8 to Int64 with their bits, and all up to Boolean.
+_SIGNED_BITS, _NUMERIC, _DOUBLE, _BOOLEAN = {1: 8, 2: 16, 3: 32, 4: 64}, range(1, 12), 10, 11
+
+# The fields of the Sparkplug B schema that are read here; "*" marks a repeated one.
+_SCHEMA = {
+    "Payload": {1: "uint64 timestamp", 2: "*Metric metrics", 3: "uint64 seq"},
+    "Metric": {
+        1: "bytes name",
+        2: "uint64 alias",
+        3: "uint64 timestamp",
+        4: "uint32 datatype",
+        7: "bool is_null",
+        9: "PropertySet properties",
+        10: "uint32 int_value",
+        11: "uint64 long_value",
+        12: "float float_value",
+        13: "double double_value",
+        14: "bool boolean_value",
+        18: "Template template_value",
+    },
+    "Template": {2: "*Metric metrics", 5: "bool is_definition"},
+    "PropertySet": {1: "*bytes keys", 2: "*PropertyValue values"},
+    "PropertyValue": {3: "uint32 int_value"},
+}
+
+
+def _payload_class() -> Any:
+    descriptors, pools, factory = (
+        require(f"google.protobuf.{module}", "sparkplug")
+        for module in ("descriptor_pb2", "descriptor_pool", "message_factory")
+    )
+    file = descriptors.FileDescriptorProto(name="sparkplug_b.proto")
+    for message_name, fields in _SCHEMA.items():
+        message = file.message_type.add(name=message_name)
+        for number, declaration in fields.items():
+            kind, name = declaration.lstrip("*").split()
+            label = "LABEL_REPEATED" if declaration.startswith("*") else "LABEL_OPTIONAL"
+            typed = {"type_name": kind} if kind in _SCHEMA else {"type": f"TYPE_{kind.upper()}"}
+            message.field.add(name=name, number=number, label=label, **typed)
+    pool = pools.DescriptorPool()
+    pool.Add(file)
+    return factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+
+
+Payload = _payload_class()
+_DecodeError = require("google.protobuf.message", "sparkplug").DecodeError
+
+
+class _Device(msgspec.Struct):
+    types: dict[str, int] = msgspec.field(default_factory=dict)
+    aliases: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class _Node(msgspec.Struct):
+    #: Its devices, and itself, by their machines' names.
+    devices: dict[str, _Device] = msgspec.field(default_factory=dict)
+    #: The birth's bdSeq, and the last message's seq.
+    session: int | None = None
+    seq: int | None = None
+    #: Its last message's time and the interval before that, in ms; and when that was heard.
+    time: int = 0
+    interval: int = 1
+    heard: float = 0
+
+
+def whole_nodes(topic_filter: str) -> str:
+    """The filter widened to all that its nodes say, without which their data cannot be read."""
+    levels = topic_filter.split("/")
+    if len(levels) < 4:
+        return topic_filter
+    return "/".join([*levels[:2], "+", levels[3], "#"]).replace("#/#", "#")
+
+
+class Sparkplug:
+    """Turns messages into readings, whose machine is ``group/node`` or ``group/node/device``.
+
+    ``publish`` is given only if nodes may be commanded. ``nodes`` is from an earlier `state`.
+    """
+
+    def __init__(
+        self,
+        topic_filter: str,
+        report: Report,
+        publish: Callable[[str, bytes], None] | None,
+        nodes: object,
+    ) -> None:
+        levels = topic_filter.split("/")
+        self._wanted = "/".join(levels[1:2] + (levels[3:] if len(levels) > 3 else ["#"]))
+        self._wanted = self._wanted.replace("#/#", "#")
+        self._report, self._publish = report, publish
+        self._nodes: dict[str, _Node] = checked(nodes or {}, dict[str, _Node])
+        self._count = sum(len(d.types) for n in self._nodes.values() for d in n.devices.values())
+        self._commanded: dict[str, float] = {}
+        #: The metrics that are no numbers.
+        self.left_out: set[str] = set()
+
+    def state(self) -> dict[str, Any]:
+        return {"nodes": msgspec.to_builtins(self._nodes)}
+
+    def readings(self, message: Message) -> list[Reading]:
+        """A message's readings. Raises ``ValueError`` if it is malformed."""
+        levels = message.topic.split("/")
+        kind = levels[2] if len(levels) in (4, 5) else ""
+        if kind[1:] not in ("BIRTH", "DATA", "DEATH"):  # a command, or a host's state
+            return []
+        if len(message.payload) > MAX_LINE_BYTES:
+            raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
+        try:
+            payload = Payload.FromString(message.payload)
+        except _DecodeError:
+            raise ValueError("it is not Sparkplug B") from None
+        name, machine = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
+        node = self._nodes.setdefault(name, _Node())
+        session = next((m.long_value for m in payload.metrics if m.name == b"bdSeq"), None)
+        if kind == "NDEATH":
+            return self._node_death(node, session)
+        if kind == "NBIRTH":
+            node.session = session
+        elif payload.HasField("seq"):
+            self._check_sequence(name, node, payload.seq)
+        node.seq = payload.seq if payload.HasField("seq") else None
+        now = payload.timestamp or None
+        if now and now > node.time:
+            node.interval = now - node.time if node.time else 1
+        node.time, node.heard = now or node.time, time.time()
+
+        if not paho.topic_matches_sub(self._wanted, machine):
+            return []
+        device = node.devices.setdefault(machine, _Device())
+        if kind == "DDEATH":
+            return _gaps(machine, device.types, now)
+        if kind.endswith("DATA"):
+            return list(self._values(machine, device, payload.metrics, "", now, False))
+        before, device.types, device.aliases = device.types, {}, {}
+        self._count -= len(before)
+        readings = list(self._values(machine, device, payload.metrics, "", now, True))
+        return readings + _gaps(machine, {t: before[t] for t in before.keys() - device.types}, now)
+
+    def _values(
+        self,
+        machine: str,
+        device: _Device,
+        metrics: Any,
+        prefix: str,
+        now: int | None,
+        is_birth: bool,
+    ) -> Iterator[Reading]:
+        types, aliases = device.types, device.aliases
+        for metric in metrics:
+            alias = str(metric.alias) if metric.HasField("alias") else ""
+            name = metric.name.decode(errors="replace")
+            tag = prefix + name if name else aliases.get(alias)
+            datatype = metric.datatype or types.get(tag or "")
+            is_whole = metric.HasField("int_value") or metric.HasField("long_value")
+            if tag is None or (is_whole and not datatype):  # only its type gives the sign
+                self._miss_birth("/".join(machine.split("/")[:2]))
+                continue
+            if tag not in types:
+                if self._count >= MAX_METRICS:
+                    raise ValueError(f"there are over {MAX_METRICS:,} metrics")
+                self._count += 1
+            value = _value(metric, datatype)
+            types[tag] = datatype = datatype or (0 if value is None else _DOUBLE)
+            if is_birth and alias:
+                aliases[alias] = tag
+            # In a birth, a metric's own time may be that of its last change, long ago.
+            stamp = now if is_birth and now else metric.timestamp or now
+            if metric.HasField("template_value"):
+                if not (template := metric.template_value).is_definition:
+                    members = template.metrics
+                    yield from self._values(machine, device, members, f"{tag}/", stamp, is_birth)
+            elif tag.startswith(_NOT_SENSORS):
+                continue
+            elif datatype in _NUMERIC:
+                yield Reading(machine, tag, nan if value is None else value, stamp)
+            else:
+                self.left_out.add(tag)
+
+    def _node_death(self, node: _Node, session: int | None) -> list[Reading]:
+        if session is not None and node.session not in (None, session):
+            return []  # the will of an earlier connection
+        # A will is written on connecting, so the time of death is reckoned on the node's clock.
+        silence = round(1000 * (time.time() - node.heard))
+        now = node.time + max(silence, node.interval) if node.time else None
+        devices = node.devices.items()
+        return [gap for name, device in devices for gap in _gaps(name, device.types, now)]
+
+    def _check_sequence(self, name: str, node: _Node, number: int) -> None:
+        if node.seq is None:
+            self._ask_for_birth(name)
+        elif (number - node.seq) % _SEQUENCE_NUMBERS != 1:
+            self._report(
+                "Breaks in a Sparkplug node's sequence numbers, where messages were missed: {}. "
+                "Values may be out of date until its next birth; see `rebirth`.",
+                1,
+            )
+            self._ask_for_birth(name)
+
+    def _miss_birth(self, node: str) -> None:
+        self._report(
+            "Sparkplug readings passed over, as the birth that names them was not heard: {}. "
+            "Restart the node, or let `rebirth=True` command it.",
+            1,
+        )
+        self._ask_for_birth(node)
+
+    def _ask_for_birth(self, node: str) -> None:
+        now = time.time()
+        if self._publish and now - self._commanded.get(node, 0) > _REBIRTH_SECONDS:
+            self._commanded[node] = now
+            command = Payload(timestamp=round(1000 * now))
+            command.metrics.add(
+                name=b"Node Control/Rebirth",
+                timestamp=command.timestamp,
+                datatype=_BOOLEAN,
+                boolean_value=True,
+            )
+            self._publish(f"spBv1.0/{node.replace('/', '/NCMD/')}", command.SerializeToString())
+
+
+def _value(metric: Any, datatype: int | None) -> float | None:
+    if metric.is_null:
+        return None
+    if metric.HasField("properties"):
+        properties = zip(metric.properties.keys, metric.properties.values, strict=False)
+        if any(key == b"Quality" and value.int_value != _GOOD_QUALITY for key, value in properties):
+            return nan
+    for field in ("double_value", "float_value", "int_value", "long_value", "boolean_value"):
+        if metric.HasField(field):
+            value = getattr(metric, field)
+            if (bits := _SIGNED_BITS.get(datatype or 0)) and type(value) is int:
+                value = (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)  # two's complement
+            return float(value)
+    return None
+
+
+def _gaps(machine: str, types: dict[str, int], now: int | None) -> list[Reading]:
+    sensors = (tag for tag, kind in types.items() if kind in _NUMERIC)
+    return [Reading(machine, tag, nan, now) for tag in sensors if not tag.startswith(_NOT_SENSORS)]

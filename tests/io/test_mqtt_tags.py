@@ -1,0 +1,224 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Event, Timer
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from eigenstream.io import ReadOptions, long, open_source, pivot
+from eigenstream.io.mqtt import subscription, topics
+from eigenstream.io.mqtt.ledger import Message
+from eigenstream.io.mqtt.sparkplug import Payload, Sparkplug
+from tests.mosquitto import Mosquitto, wait_until
+from tests.programs import needs
+
+pytestmark = needs("mosquitto", "mosquitto")
+
+TAGS = ["flow", "level", "motor/speed"]
+X = np.random.default_rng(0).normal(20, 1, (40, 3)).round(3)
+RECORDED = json.loads((Path(__file__).parents[1] / "fixtures/sparkplug.json").read_text())
+NODE_MESSAGES = {"node birth": "NBIRTH", "old will": "NDEATH", "will": "NDEATH"}
+DEVICE_MESSAGES = {"birth": "DBIRTH", "second birth": "DBIRTH", "death": "DDEATH"}
+NAN, BIG = np.nan, -(2**40)
+#: The rows of the recorded messages, a second apart: flow, tilt, count, level, on.
+DEVICE_ROWS = [
+    [1.5, -5, BIG, 0.25, 1],
+    [2.5, -128, BIG, 0.25, 1],
+    [3.5, -128, BIG, 0.25, 0],
+    [4.5, -128, BIG, NAN, 0],
+    [NAN] * 5,
+    [1.5, -5, BIG, 0.25, 1],
+    [5.5, -5, BIG, 0.25, 1],
+    [NAN] * 5,
+]
+
+
+@pytest.fixture
+def broker(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(topics, "_SURVEY_SECONDS", 0.3)
+    monkeypatch.setattr(long, "_SETTLING", 3 * 10**8)
+    monkeypatch.setattr(pivot, "_WAIT", 2 * 10**8)
+    with Mosquitto(tmp_path) as broker:
+        yield broker
+
+
+def send(broker, messages, retain=False):
+    with broker.client() as client:
+        for sent in [client.publish(topic, payload, 1, retain) for topic, payload in messages]:
+            sent.wait_for_publish(20)
+
+
+@contextmanager
+def following(broker, topic, first, **options):
+    said, stop, before = [], Event(), broker.subscriptions("")
+    watchdog = Timer(30, stop.set)
+    watchdog.start()
+    with ThreadPoolExecutor() as pool:
+        url = f"{broker.url}/{topic}"
+        opening = pool.submit(open_source, url, ReadOptions(**options), said.append, stop)
+        try:
+            wait_until(lambda: broker.subscriptions("") > before)
+            send(broker, first)
+            with opening.result() as source:
+                source.said, source.blocks = said, iter(source)
+                yield source
+        finally:
+            stop.set()
+            watchdog.cancel()
+
+
+def take(source, count):
+    rows, keys = [], []
+    while len(rows) < count:
+        block = next(source.blocks)
+        rows += block.values.tolist()
+        keys += [] if block.keys is None else block.keys.to_pylist()
+    return (np.array(rows), np.array(keys)) if keys else np.array(rows)
+
+
+def bare(row, value):
+    return str(value)
+
+
+def stamped(row, value):
+    return json.dumps({"ts": 1_900_000_000 + 10 * row, "value": value, "quality": "good"})
+
+
+def by_tag(spell, values=X, prefix="plant"):
+    cells = ((i, tag, v) for i, row in enumerate(values) for tag, v in zip(TAGS, row, strict=True))
+    return [(f"{prefix}/{tag}", spell(row, value)) for row, tag, value in cells]
+
+
+def sparkplug(names=RECORDED, device="pump"):
+    topics = {name: f"{kind}/edge" for name, kind in NODE_MESSAGES.items()}
+    topics |= {
+        n: f"{DEVICE_MESSAGES.get(n, 'DDATA')}/edge/{device}" for n in RECORDED.keys() - topics
+    }
+    return [(f"spBv1.0/plant/{topics[name]}", bytes.fromhex(RECORDED[name])) for name in names]
+
+
+@pytest.mark.parametrize("spell", [bare, stamped])
+def test_a_topic_for_each_tag_gives_the_wide_table_across_a_restart(broker, spell):
+    messages, options = by_tag(spell), {"checkpoint": "m.npz"}
+    with following(broker, "plant/#", [("plant/status", "online"), *messages[:62]], **options) as s:
+        assert s.columns == TAGS
+        first = take(s, 20)
+        state = json.loads(json.dumps(s.resume_state()))  # killed before it acknowledges
+    options |= {"resume_state": state, "expected": TAGS}
+    with following(broker, "plant/#", messages[62:], **options) as source:
+        assert_array_equal(np.vstack([first, take(source, 20)]), X)
+        assert not source.account.events
+
+
+def test_more_tags_than_the_brokers_window_are_found_and_survive_a_kill(broker, monkeypatch):
+    monkeypatch.setattr(subscription, "WINDOW", 10)
+    values = np.random.default_rng(0).normal(size=(4, 30)).round(3)
+    messages = [(f"plant/t{i}", str(v)) for row in values for i, v in enumerate(row)]
+    for first in (messages, []):
+        with following(broker, "plant/+", first, checkpoint="m.npz") as source:
+            assert_array_equal(take(source, 4), values)
+
+
+def test_retained_values_words_and_topics_with_several_fields(broker):
+    send(broker, [("plant/setpoint", "7.5")], retain=True)
+    scan = [("plant/flow", "1.5"), ("plant/door", "ON"), ("plant/air", '{"t1": 20, "rh": 40}')]
+    junk = [("plant/" + "x" * 2000, "1"), ("plant/flow", "{broken"), ("plant/note", "hello")]
+    with following(broker, "plant/#", scan * 3 + junk + [("plant/flow", "Bad"), *scan]) as source:
+        assert source.columns == ["setpoint", "flow", "door", "air.t1", "air.rh"]
+        assert_array_equal(take(source, 4), [[7.5, 1.5, 1, 20, 40]] * 3 + [[7.5, NAN, 1, 20, 40]])
+        assert (source.account.malformed, source.account.left_out) == (2, {"note": "no numbers"})
+
+
+@pytest.mark.parametrize("layout", ["samples", "field", "tags", "tags with a field"])
+def test_machines(broker, layout):
+    machines, messages = {"007": X, "b": X[::-1]}, []
+    for i in range(len(X)):
+        for name, values in machines.items():
+            cells = list(zip(TAGS, values[i], strict=True))
+            messages += {
+                "samples": [(f"plant/{name}", json.dumps(dict(cells)))],
+                "field": [("plant/all", json.dumps(dict(cells, pump=name)))],
+                "tags": [(f"plant/{name}/{tag}", str(v)) for tag, v in cells],
+                "tags with a field": [
+                    (f"plant/{tag}", json.dumps({"pump": name, "value": v})) for tag, v in cells
+                ],
+            }[layout]
+    topic = {"samples": "plant/+", "tags": "plant/+/#"}.get(layout, "plant/#")
+    with following(broker, topic, messages, by="pump" if "field" in layout else "topic") as source:
+        assert source.columns == TAGS
+        rows, keys = take(source, 2 * len(X))
+    for name, values in machines.items():
+        assert_array_equal(rows[keys == name], values)
+
+
+@pytest.mark.parametrize("topic", ["spBv1.0/#", "spBv1.0/plant/DDATA/edge/pump"])
+def test_sparkplug_across_a_restart_without_a_command(broker, topic):
+    options = {"checkpoint": "m.npz", "every": "1s"}
+    with broker.listening("spBv1.0/+/NCMD/#", bytes) as commands:
+        with following(broker, topic, sparkplug()[:4], **options) as source:
+            assert source.columns == ["flow", "tilt", "count", "level", "on"]
+            assert source.account.left_out == {"label": "no numbers"}
+            first = take(source, 2)
+            options["resume_state"] = json.loads(json.dumps(source.resume_state()))
+            source.acknowledge()
+        with following(broker, topic, sparkplug()[4:], **options) as source:
+            rest = take(source, len(DEVICE_ROWS) - len(first))
+            assert not source.account.events
+    assert_array_equal(np.vstack([first, rest])[: len(DEVICE_ROWS)], DEVICE_ROWS)
+    assert commands == []
+
+
+def test_sparkplug_devices_are_machines(broker):
+    messages = sparkplug(["node birth", "birth"]) + sparkplug(["birth", "data 1"], "fan")
+    with following(broker, "spBv1.0/plant/#", messages, by="topic", every="1s") as source:
+        rows, keys = take(source, 3)
+    assert_array_equal(rows[keys == "plant/edge/fan"], DEVICE_ROWS[:2])
+    assert_array_equal(rows[keys == "plant/edge/pump"], DEVICE_ROWS[:1])
+
+
+@pytest.mark.parametrize("rebirth", [False, True])
+def test_a_missed_birth_is_reported_and_commanded_only_if_asked(broker, rebirth):
+    messages = sparkplug(["data 1", "data 3", "node birth", "birth"])
+    with (
+        broker.listening("spBv1.0/+/NCMD/#", Payload.FromString) as commands,
+        following(broker, "spBv1.0/#", messages, rebirth=rebirth) as source,
+    ):
+        wait_until(lambda: len(commands) == rebirth)
+        assert "`rebirth=True`" in source.said[0]
+        assert "Breaks in a Sparkplug node's sequence" in source.said[1]
+    heard = [(topic, m.name, m.boolean_value) for topic, p in commands for m in p.metrics]
+    assert heard == [("spBv1.0/plant/NCMD/edge", b"Node Control/Rebirth", True)] * rebirth
+
+
+def test_sparkplug_templates_and_quality():
+    birth = Payload(timestamp=5)
+    members = birth.metrics.add(name=b"motor", datatype=19).template_value.metrics
+    members.add(name=b"rpm", datatype=10, double_value=900)
+    stale = members.add(name=b"amps", datatype=10, double_value=3).properties
+    stale.keys.append(b"Quality")
+    stale.values.add(int_value=500)
+    message = Message("spBv1.0/plant/NBIRTH/edge", birth.SerializeToString())
+    readings = Sparkplug("spBv1.0/#", print, None, None).readings(message)
+    assert [(r.tag, str(r.value)) for r in readings] == [
+        ("motor/rpm", "900.0"),
+        ("motor/amps", "nan"),
+    ]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.sampled_from(sparkplug()), st.integers(0, 200), st.binary(max_size=4))
+def test_a_damaged_message_is_at_worst_malformed(message, place, noise):
+    topic, payload = message
+    decoder = Sparkplug("spBv1.0/#", lambda *report: None, None, None)
+    for earlier in sparkplug(["node birth", "birth"]):
+        decoder.readings(Message(*earlier))
+    with suppress(ValueError):
+        decoder.readings(Message(topic, payload[:place] + noise + payload[place + len(noise) :]))
+    restored = Sparkplug("spBv1.0/#", print, None, json.loads(json.dumps(decoder.state()))["nodes"])
+    assert restored.state() == decoder.state()
