@@ -259,6 +259,16 @@ def test_mixed_topics_and_qos_0_are_reported(broker):
         assert consumer.source.machine_column == "topic"
 
 
+def test_a_resumed_source_opens_though_its_sensors_are_silent(broker):
+    with consuming(broker, messages(1, 2), checkpoint="m.npz") as consumer:
+        consumer.take(1)
+        saved = consumer.save()
+    assert "1.5" not in json.dumps(saved)
+    with consuming(broker, [], checkpoint="m.npz", resume_state=saved, expected=["b", "a"]) as c:
+        broker.publish("plant/pump", messages(2, 3))
+        assert (c.take(1), c.source.time_name, c.said) == ([[4, 3]], "time", [])
+
+
 def test_a_damaged_state_is_refused(broker):
     with pytest.raises(InputError, match="damaged"):
         open_source(f"{broker.url}/plant", ReadOptions(resume_state={"taken": 5}))

@@ -97,8 +97,9 @@ class Subscription:
             raise InputError(f"{self._address.url}: {self._failure}")
         batch, self._batch, self._batch_bytes = self._batch, [], 0
         if batch:
-            self._last_arrival = time.monotonic()
-        batch = self._ledger.admit(batch)
+            batch = self._ledger.admit(batch)
+            # Repeats alone may fill the window, and there is no reason to wait for more.
+            self._last_arrival = time.monotonic() if batch else -_STALL_SECONDS
         wanted = [message for message in batch if self._matches(message.topic)]
         if strays := len(batch) - len(wanted):
             self._report("Messages passed over, from an earlier subscription: {}.", strays)

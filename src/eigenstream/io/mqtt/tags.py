@@ -10,7 +10,7 @@ from eigenstream.io.text.payloads import Record, parse_records, reading_of, role
 
 #: Longer text is no value, and no word for a lost one.
 _MAX_WORD_BYTES = 40
-_SWITCH_WORDS = ("true", "false", "on", "off")
+_SWITCH_WORDS = {"on": True, "off": False}
 
 
 class Reading(NamedTuple):
@@ -37,7 +37,7 @@ class Wildcards:
     def split(self, topic: str, has_tags: bool) -> tuple[str, str]:
         """With both kinds of wildcard, "+" names the machine. Otherwise a tag is the last level."""
         levels = topic.split("/")
-        singles = [levels[i] for i in self._singles]
+        singles = [level for i, level in enumerate(levels) if i in self._singles]
         named = singles + ([] if self._rest is None else levels[self._rest :]) or levels[-1:]
         if not self._by_topic:
             cut = 0
@@ -84,7 +84,8 @@ class TopicTags:
         except ValueError:
             if len(message.payload) > _MAX_WORD_BYTES or message.payload.startswith((b"{", b"[")):
                 raise
-            records = [{"value": message.payload.decode(errors="replace")}]
+            word = message.payload.decode(errors="replace")
+            records = [{"value": _SWITCH_WORDS.get(word.lower(), word)}]
         readings = []
         for record in records:
             if self._by not in (None, "topic"):
@@ -105,7 +106,7 @@ class TopicTags:
         if reading.tag in self._known:
             return True  # text is then a gap
         kind = kind_of(reading.value)
-        if kind in (Kind.NUMBER, Kind.GAP) or str(reading.value).lower() in _SWITCH_WORDS:
+        if kind in (Kind.NUMBER, Kind.GAP) or str(reading.value).lower() in ("true", "false"):
             self._known.add(reading.tag)
             return True
         self.left_out.add(reading.tag)

@@ -1,7 +1,9 @@
 """Samples, or single readings for the pivot, from an MQTT topic."""
 
+import json
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -50,6 +52,8 @@ class MqttSource(RecordSource):
         )
         self._resources.callback(subscription.close)
         self._decoder: Any = None
+        #: A sample with the stream's fields, and none of its readings.
+        self._blank: Record = {}
         self._received, self._topic = 0, ""
         self._first: list[Message] = subscription.set_aside
         #: Every message of a new model, until it is first saved.
@@ -65,11 +69,24 @@ class MqttSource(RecordSource):
             self.long = LongTable(["metric"], on_change=True)
             if not options.by:
                 self.long = LongTable(["metric", "topic"], machine="topic", on_change=True)
+        elif self._recall(saved):
+            pass
         elif saved.get("has_tags") or self._survey(may_have_tags="has_tags" not in saved):
             self._decoder = TopicTags(self._wildcards, options.by, options.expected or ())
             self.long = LongTable(["topic"])
         if self._decoder:
             self.time_name, self.columns, self._fields = "time", ["value"], ["value"]
+
+    def _recall(self, saved: dict[str, Any]) -> bool:
+        """Choose the columns as before, without waiting for a sample that may never come."""
+        if not (self.options.expected and saved.get("blank")):
+            return False
+        self._topics = {0: ""}
+        with suppress(InputError):
+            self._study([(0, json.dumps(saved["blank"]).encode())], complete=False)
+            self._blank = saved["blank"]
+            return self._label_fields == saved.get("labels")
+        return False
 
     def _survey(self, may_have_tags: bool) -> bool:
         """Wait for numbers. Say if topics carry tags, or else choose the samples' columns."""
@@ -96,6 +113,9 @@ class MqttSource(RecordSource):
                 self._first = retained + fresh
                 return True
         self._study(self._payloads(fresh), complete=False)
+        first = _fields_of(next(filter(_has_numbers, fresh)))
+        self._blank = dict.fromkeys(sorted(self._known)) | dict.fromkeys(self._fields, 0.5)
+        self._blank |= {name: first.get(name) for name in self._label_fields}
         return False
 
     def _skip(self, messages: list[Message]) -> None:
@@ -201,8 +221,10 @@ class MqttSource(RecordSource):
     def resume_state(self) -> dict[str, Any] | None:
         if self._first:
             return self.options.resume_state
-        decoded = self._decoder.state() if self._decoder else {}
-        return self._subscription.state() | {"has_tags": bool(self._decoder)} | decoded
+        state = self._subscription.state() | {"has_tags": bool(self._decoder)}
+        if self.long:
+            return state | (self._decoder.state() if self._decoder else {})
+        return state | {"blank": self._blank, "labels": self._label_fields}
 
     def acknowledge(self) -> None:
         if not self._first:
