@@ -191,7 +191,7 @@ def test_a_missed_birth_is_reported_and_commanded_only_if_asked(broker, rebirth)
     ):
         wait_until(lambda: len(commands) == rebirth)
         assert "`rebirth=True`" in source.said[0]
-        assert "Breaks in a Sparkplug node's sequence" in source.said[1]
+        assert any("Breaks in a Sparkplug node's sequence" in line for line in source.said)
     heard = [(topic, m.name, m.boolean_value) for topic, p in commands for m in p.metrics]
     assert heard == [("spBv1.0/plant/NCMD/edge", b"Node Control/Rebirth", True)] * rebirth
 

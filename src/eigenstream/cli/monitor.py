@@ -32,7 +32,15 @@ class MonitorRequest(StreamRequest):
         Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 0.95]"),
     ] = None
     publish: Annotated[
-        str | None, text("URL", "Also send events to mqtt[s]://[user@]host[:port]/topic.")
+        str | None, text("URL", "Send events and states to mqtt[s]://[user@]host[:port]/topic.")
+    ] = None
+    notify: Annotated[
+        list[str] | None,
+        text("URL", "Send events to an Apprise URL; '$NAME' is read from the environment."),
+    ] = None
+    notify_after: Annotated[int, count("SAMPLES", "How long an event lasts before that.")] = 3
+    metrics: Annotated[
+        str | None, text("[HOST:]PORT", "Serve Prometheus metrics. [default host: 127.0.0.1]")
     ] = None
 
 

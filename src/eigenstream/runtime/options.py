@@ -79,9 +79,24 @@ class TrackOptions(RunOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorOptions(RunOptions):
-    """The `RunOptions`, and ``publish``: the URL of an MQTT topic for the events."""
+    """The `RunOptions`, and the ways in which events reach people.
+
+    Parameters
+    ----------
+    publish : str
+        The URL of an MQTT topic for the events, below which each machine's state is retained.
+    notify : sequence of str
+        Apprise URLs, in which ``$NAME`` stands for an environment variable.
+    notify_after : int
+        The samples that an event must last to be sent there.
+    metrics : int or str
+        The port, or ``host:port``, at which to serve Prometheus metrics.
+    """
 
     publish: str | None = None
+    notify: Sequence[str] | None = None
+    notify_after: int = 3
+    metrics: int | str | None = None
 
 
 def _deaf() -> Callable[..., None]:

@@ -1,0 +1,224 @@
+import json
+import socket
+import time
+from contextlib import contextmanager
+from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Event, Thread
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from aiosmtpd.controller import Controller
+from prometheus_client.parser import text_string_to_metric_families
+
+from eigenstream import runtime
+from eigenstream.runtime.delivery import Status, notifications, open_delivery
+from tests.cli.streams import command, faulty, write_csv
+from tests.cli.test_broker import messages
+from tests.mosquitto import Mosquitto, wait_until
+from tests.programs import needs
+
+pytestmark = needs("mosquitto", "mosquitto")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        yield broker
+
+
+@pytest.fixture
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.may_answer.wait(30)
+            if (status := server.status) == 200:
+                server.heard.append(body | {"path": self.path})
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.heard, server.status, server.may_answer = [], 200, Event()
+        server.url = f"json://127.0.0.1:{server.server_port}"
+        server.may_answer.set()
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.may_answer.set()
+        server.shutdown()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def event(number, length=5, is_open=False, key="pump"):
+    return {
+        "id": f"id{number}",
+        "key": key,
+        "kind": "alarm",
+        "open": is_open,
+        "start": number,
+        "end": number + length - 1,
+        "severity": 2.5,
+        "channels": ["flow"],
+        "shares": [1.0],
+    }
+
+
+@contextmanager
+def delivering(said, **options):
+    options = runtime.MonitorOptions(sources=["pump.csv"], **options)
+    with open_delivery(options, runtime.Hooks(notify=said.append)) as delivery:
+        delivery.start()
+        yield delivery
+
+
+def scrape(port):
+    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+        return {(s.name, s.labels["key"]): s.value for family in families for s in family.samples}
+
+
+def test_a_late_subscriber_sees_a_standing_alarm_and_then_that_the_monitor_died(broker, webhook):
+    port, payloads = free_port(), messages(faulty(900, 700, 900))
+    line = ["monitor", f"{broker.url}/pump", "--publish", f"{broker.url}/alarms"]
+    line += ["--notify", webhook.url, "--metrics", port, "--model", "m.npz", "--resume"]
+    with command(*line) as process:
+        broker.wait_for_subscriber("pump")
+        broker.publish("pump", payloads[:720])
+        wait_until(
+            lambda: webhook.heard and scrape(port)["eigenstream_samples_total", "pump"] == 720
+        )
+        metrics, opened = scrape(port), json.loads(process.stdout.readline())
+        with broker.listening("alarms/+/#") as heard:
+            wait_until(lambda: dict(heard).get("alarms/state/pump", {}).get("state") == "alarm")
+            wait_until(lambda: dict(heard).get("alarms/status/pump") == {"status": "running"})
+            assert opened["id"] in [
+                event["id"] for event in dict(heard)["alarms/state/pump"]["events"]
+            ]
+            process.kill()
+            wait_until(lambda: dict(heard)["alarms/status/pump"] == {"status": "lost"})
+    assert metrics["eigenstream_alarm", "pump"] == 1
+    assert metrics["eigenstream_severity", "pump"] > 1
+    assert 0 <= time.time() - metrics["eigenstream_last_sample_timestamp_seconds", "pump"] < 120
+    assert opened["id"] in webhook.heard[0]["message"]
+
+    with command(*line) as process, broker.listening("alarms/status/#") as heard:
+        wait_until(lambda: dict(heard).get("alarms/status/pump") == {"status": "running"})
+        wait_until(lambda: scrape(port).get(("eigenstream_samples_total", "pump")) == 720)
+        process.terminate()
+        assert opened["id"] in process.communicate()[0]
+        wait_until(lambda: dict(heard).get("alarms/status/pump") == {"status": "stopped"})
+
+
+def test_a_secret_reaches_the_receiver_and_nothing_else(webhook, monkeypatch):
+    write_csv(Path("pump.csv"), faulty(900, 700, 720))
+    monkeypatch.setenv("TOKEN", "s3cret")
+    line = ["monitor", "pump.csv", "--model", "m.npz", "--report", "page.html", "--json"]
+    urls = [f"{webhook.url}/$TOKEN", f"json://ada:${{TOKEN}}@127.0.0.1:{free_port()}"]
+    with command(*line, "--notify", urls[0], "--notify", urls[1]) as process:
+        out, err = process.communicate()
+    assert (process.returncode, webhook.heard[0]["path"]) == (0, "/s3cret")
+    assert webhook.heard[0]["title"].startswith("pump.csv: alarm")
+    assert "Receiver 2 (JSON): could not deliver" in err
+    assert "s3cret" not in out + err
+    assert not any(b"s3cret" in Path(name).read_bytes() for name in ("m.npz", "page.html"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"notify": ["json://ada:s3cret@127.0.0.1"]}, "holds a secret"),
+        ({"notify": ["gotify://127.0.0.1/s3cret"]}, "holds a secret"),
+        ({"notify": ["json://ada:$s3cret@127.0.0.1"]}, "not set"),
+        ({"notify": ["s3cret"]}, "not one that Apprise knows"),
+        ({"metrics": "high"}, "not a port"),
+        ({"publish": "mqtt://127.0.0.1/plant/alarms"}, "read back"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_opened(options, message):
+    options = runtime.MonitorOptions(sources=["mqtt://127.0.0.1/plant/#"], **options)
+    with (
+        pytest.raises(ValueError, match=message) as refusal,
+        open_delivery(options, runtime.Hooks()),
+    ):
+        pass
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_only_events_that_last_are_sent(webhook):
+    said = []
+    with delivering(said, notify=[webhook.url], notify_after=4) as delivery:
+        delivery.announce(event(0, 3))
+        for length in (1, 4, 5):
+            delivery.update(Status("pump", 9, 2.0, True, [event(10, length, is_open=True)]))
+        delivery.announce(event(10, 6))
+    assert [m["title"] for m in webhook.heard] == ["pump: alarm (flow)", "pump: alarm ended (flow)"]
+    assert "1 event shorter than 4 samples" in said[0]
+
+
+def test_a_flood_at_a_hung_receiver_holds_up_nothing_and_becomes_a_summary(webhook):
+    webhook.may_answer.clear()
+    with delivering(said := [], notify=[webhook.url]) as delivery:
+        for number in range(12_000):
+            delivery.announce(event(number, key=f"pump {number % 7}"))
+        assert webhook.heard == []
+        webhook.may_answer.set()
+    counts = [m["title"].split(" events on ") for m in webhook.heard]
+    assert sum(int(c[0].replace(",", "")) if len(c) == 2 else 1 for c in counts) == 12_000
+    assert (len(counts) <= 3, said) == (True, [])
+
+
+def test_a_steady_flood_is_held_to_the_rate(webhook):
+    with delivering([], notify=[webhook.url]) as delivery:
+        for number in range(20):
+            delivery.announce(event(number))
+            wait_until(lambda n=number: len(webhook.heard) >= min(n + 1, notifications.BURST))
+            time.sleep(0.02)
+    assert [m["title"][:9] for m in webhook.heard] == ["pump: ala"] * 5 + ["15 events"]
+
+
+def test_a_failing_receiver_is_tried_again(webhook, monkeypatch):
+    monkeypatch.setattr(notifications, "RETRY_SECONDS", (0.01, 0.01))
+    webhook.status = 503
+    with delivering(said := [], notify=[webhook.url]) as delivery:
+        delivery.announce(event(0))
+        wait_until(lambda: said)
+        webhook.status = 200
+    assert len(webhook.heard) == 1
+    assert ["did not take" in said[0], "again" in said[1], len(said)] == [True, True, 2]
+
+
+def test_names_stay_text_in_mail_topics_and_metrics(broker):
+    class Mailbox(list):
+        async def handle_DATA(self, server, session, envelope):
+            self.append(message_from_bytes(envelope.content, policy=policy.default))
+            return "250 OK"
+
+    key, mailbox, port = '<b>#1+"\nBcc: x', Mailbox(), free_port()
+    server = Controller(mailbox, hostname="127.0.0.1", port=free_port())
+    server.start()
+    mail = f"mailto://127.0.0.1:{server.port}?from=monitor@example.com&to=ada@example.com"
+    try:
+        with delivering([], notify=[mail], publish=f"{broker.url}/a", metrics=port) as delivery:
+            delivery.update(Status(key, 9, 2.0, True, [event(0, is_open=True, key=key)]))
+            assert scrape(port)["eigenstream_alarm", key] == 1
+    finally:
+        server.stop()
+    assert mailbox[0]["Subject"] == '<b>#1+" Bcc: x: alarm (flow)'
+    assert mailbox[0].get_content_type() == "text/plain"
+    with broker.listening("a/state/+") as heard:
+        wait_until(lambda: heard)
+    assert (heard[0][0], heard[0][1]["key"]) == ('a/state/<b>%231%2B"%0ABcc: x', key)
