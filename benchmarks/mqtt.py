@@ -34,7 +34,8 @@ def drain_with_paho(url: str, session: str, model: Path) -> np.ndarray:
 
 def drain(url: str, session: str, model: Path | None = None) -> np.ndarray:
     blocks, stop, monitor = [], Event(), Monitor()
-    with open_source(url, ReadOptions(client_id=session, checkpoint=model), stop=stop) as source:
+    options = ReadOptions(client_id=session, checkpoint=model, resume_state={})
+    with open_source(url, options, stop=stop) as source:
         for block in source:
             blocks.append(block.values)
             if model:

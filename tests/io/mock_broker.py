@@ -82,6 +82,9 @@ class MockBroker:
                 self._has_session = True
                 self._write((kind + 1) << 4, body[:2] + bytes([0, kind == 8]))
 
+    def take_over(self):
+        self._write(0xE0, b"\x8e\0")
+
     def _next_id(self):
         if self._numbering in ("session", "connection"):
             return next(self._ids)

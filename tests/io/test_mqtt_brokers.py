@@ -1,10 +1,11 @@
 import json
 import random
 import time
+from itertools import islice
 
 import pytest
 
-from eigenstream.io import EventPublisher, ReadOptions, open_source
+from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source
 from eigenstream.io.mqtt import subscription
 from tests.io.mock_broker import MockBroker
 
@@ -49,6 +50,15 @@ def test_a_shorter_session_than_was_asked_for_is_told(tmp_path):
         broker.queue.append(b'{"a": 1.5}')
         open_source(f"{broker.url}/plant", ReadOptions(client_id="ada"), said.append).close()
     assert "only 24 h" in said[0]
+
+
+def test_two_runs_do_not_fight_over_a_session():
+    with MockBroker() as broker:
+        broker.queue.append(b'{"a": 1.5}')
+        with open_source(f"{broker.url}/plant", ReadOptions(client_id="ada")) as source:
+            broker.take_over()
+            with pytest.raises(InputError, match="another client has taken the session 'ada'"):
+                list(islice(source, 50))
 
 
 def test_the_publisher_keeps_to_receive_maximum():

@@ -169,7 +169,7 @@ def test_sparkplug_across_a_restart_without_a_command(broker, topic):
             source.acknowledge()
         with following(broker, topic, sparkplug()[4:], **options) as source:
             rest = take(source, len(DEVICE_ROWS) - len(first))
-            assert not source.account.events
+            assert [(e[:6], n) for e, n in source.account.events.items()] == [("Deaths", 2)]
     assert_array_equal(np.vstack([first, rest])[: len(DEVICE_ROWS)], DEVICE_ROWS)
     assert commands == []
 
@@ -222,3 +222,39 @@ def test_a_damaged_message_is_at_worst_malformed(message, place, noise):
         decoder.readings(Message(topic, payload[:place] + noise + payload[place + len(noise) :]))
     restored = Sparkplug("spBv1.0/#", print, None, json.loads(json.dumps(decoder.state()))["nodes"])
     assert restored.state() == decoder.state()
+
+
+HOSTILE = [
+    json.dumps({"k" * 100_000: [0] * 50_000}),
+    '{"time": "\\ud800", "\\ud800": 1, "pump": "\\udfff", "flow": 1, "value": 1}',
+    '{"flow": "1,234", "value": "1,234"}',
+    '{"time": 1e999, "flow": 1e999, "value": -1e999, "pump": 1e999}',
+    '{"ts": ' + "9" * 400 + ', "flow": ' + "9" * 400 + ', "value": ' + "9" * 400 + "}",
+    "9" * 5000,
+    '{"time": {"a": []}, "flow": [], "value": {}, "pump": []}',
+    '{"pump": "' + "x" * 5000 + '", "flow": 1, "value": 1}',
+    *["[]", "{}", "[[]]", "null", "", '"\\ud800"', b"\xff\0"],
+]
+
+
+@pytest.mark.parametrize("by", [None, "topic", "pump"])
+@pytest.mark.parametrize("has_tags", [False, True])
+def test_hostile_messages_do_not_stop_a_resumed_run(broker, has_tags, by):
+    def sample(row):
+        around = {"time": f"2031-03-12 10:00:{row:02}"} | ({"pump": "a"} if by == "pump" else {})
+        cells = dict(zip(TAGS, X[row], strict=True))
+        if has_tags:
+            return [(f"plant/a/{t}", json.dumps(around | {"value": v})) for t, v in cells.items()]
+        return [("plant/a/flow", json.dumps(around | cells))]
+
+    options = {"checkpoint": "m.npz", "by": by}
+    first = [message for row in range(4) for message in sample(row)]
+    with following(broker, "plant/+/#", first, **options) as source:
+        take(source, 4)
+        options |= {"resume_state": source.resume_state(), "expected": source.columns}
+        source.acknowledge()
+    send(broker, [("plant/a/flow", payload) for payload in HOSTILE] + sample(5) + sample(6))
+    with following(broker, "plant/+/#", [], **options) as source:
+        assert any(X[6].tolist() in block.values.tolist() for block in source.blocks)
+        assert any("skipped message" in line for line in source.said)
+        json.dumps(source.resume_state())

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
 from math import nan
 from typing import Any
 
@@ -19,7 +21,9 @@ MAX_METRICS = 1_000_000
 _REBIRTH_SECONDS = 30
 _SEQUENCE_NUMBERS = 256
 _GOOD_QUALITY = 192
+_LAST_MILLISECOND = 2**63 // 10**6  # that the pivot's nanoseconds can hold
 _NOT_SENSORS = ("bdSeq", "Node Control/", "Device Control/", "Properties/")
+_DEATHS = "Deaths of Sparkplug nodes or devices, whose metrics are gaps until a birth: {}."
 # Data types by their numbers: Int8 to Int64 with their bits, and all up to Boolean.
 _SIGNED_BITS, _NUMERIC, _DOUBLE, _BOOLEAN = {1: 8, 2: 16, 3: 32, 4: 64}, range(1, 12), 10, 11
 
@@ -150,6 +154,7 @@ class Sparkplug:
             return []
         device = node.devices.setdefault(machine, _Device())
         if kind == "DDEATH":
+            self._report(_DEATHS, 1)
             return _gaps(machine, device.types, now)
         if kind.endswith("DATA"):
             return list(self._values(machine, device, payload.metrics, "", now, False))
@@ -194,13 +199,19 @@ class Sparkplug:
             elif tag.startswith(_NOT_SENSORS):
                 continue
             elif datatype in _NUMERIC:
-                yield Reading(machine, tag, nan if value is None else value, stamp)
+                yield Reading(machine, tag, nan if value is None else value, _spelt(stamp))
             else:
                 self.left_out.add(tag)
 
     def _node_death(self, node: _Node, session: int | None) -> list[Reading]:
-        if session is not None and node.session not in (None, session):
+        # pysparkplug signs off with the number of its next connection.
+        if (
+            session is not None
+            and node.session is not None
+            and (session - node.session) % _SEQUENCE_NUMBERS > 1
+        ):
             return []  # the will of an earlier connection
+        self._report(_DEATHS, 1)
         # A will is written on connecting, so the time of death is reckoned on the node's clock.
         silence = round(1000 * (time.time() - node.heard))
         now = node.time + max(silence, node.interval) if node.time else None
@@ -256,6 +267,18 @@ def _value(metric: Any, datatype: int | None) -> float | None:
     return None
 
 
+@lru_cache(100)
+def _spelt(milliseconds: int | None) -> str | None:
+    """A time in UTC, as people will read it in an alarm."""
+    if not milliseconds or milliseconds > _LAST_MILLISECOND:
+        return None
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
+
+
 def _gaps(machine: str, types: dict[str, int], now: int | None) -> list[Reading]:
     sensors = (tag for tag, kind in types.items() if kind in _NUMERIC)
-    return [Reading(machine, tag, nan, now) for tag in sensors if not tag.startswith(_NOT_SENSORS)]
+    return [
+        Reading(machine, tag, nan, _spelt(now))
+        for tag in sensors
+        if not tag.startswith(_NOT_SENSORS)
+    ]

@@ -26,6 +26,7 @@ _SURVEY_SECONDS = 1.0
 #: A new model's first messages may be set aside in a file, up to this many bytes.
 _MAX_UNSAVED_BYTES = 4 << 20
 _MAX_LEFT_OUT = 200
+_VOLATILE = "Messages sent at QoS 0, which a broker need not keep: {}."
 
 
 class MqttSource(RecordSource):
@@ -112,7 +113,12 @@ class MqttSource(RecordSource):
             if carries_tags(fresh, self._wildcards, options.by) or is_timed:
                 self._first = retained + fresh
                 return True
-        self._study(self._payloads(fresh), complete=False)
+        try:
+            self._study(self._payloads(fresh), complete=False)
+        except InputError:
+            if options.resume_state is None:  # or the same messages would fail every later start
+                self._subscription.acknowledge()
+            raise
         first = _fields_of(next(filter(_has_numbers, fresh)))
         self._blank = dict.fromkeys(sorted(self._known)) | dict.fromkeys(self._fields, 0.5)
         self._blank |= {name: first.get(name) for name in self._label_fields}
@@ -152,7 +158,9 @@ class MqttSource(RecordSource):
             self._unsaved += messages
             self._unsaved_bytes += sum(len(m.topic) + len(m.payload) for m in messages)
         if volatile := sum(not (message.packet_id or message.retained) for message in messages):
-            self._report("Messages sent at QoS 0, which a broker need not keep: {}.", volatile)
+            if not self.account.events[_VOLATILE]:
+                self._notify(f"{self.name}: messages come at QoS 0, which a broker need not keep.")
+            self.account.events[_VOLATILE] += volatile
         return messages
 
     def _blocks(self) -> Iterator[Block]:
