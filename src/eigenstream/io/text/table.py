@@ -45,7 +45,7 @@ class CellSource(Source):
                 try:
                     numbers[channel] = reader.cell(cell)
                 except DecimalMarkError as error:
-                    if not (self.live and self.account.rows):
+                    if not (self.live and (self.account.rows or self.options.resume_state)):
                         place = (
                             f"{self.name}, line {line:,}, column {quoted(self.columns[channel])}"
                         )
