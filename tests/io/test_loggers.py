@@ -95,8 +95,17 @@ CLOCKS = {
     "field logger": {
         "array": 101,
         "year": TIMES.year,
-        "jday": TIMES.dayofyear,
+        "jday": TIMES.day_of_year,
         "clock": TIMES.hour * 100 + TIMES.minute,
+    },
+    "half hours": {"Y": 2031, "M": 3, "D": 1 + ROWS // 48, "h": ROWS // 2 % 24, "m": ROWS % 2 * 30},
+    "uneven seconds": {
+        "Y": 2031,
+        "M": 3,
+        "D": 4,
+        "h": 9,
+        "m": ROWS // 150,
+        "s": ROWS * 2 // 5 % 60,
     },
     "hourly hhmm": {"clock": (ROWS + 7) % 24 * 100},
     "hhmmss": {"gps": 100_000 + (ROWS * 7 // 60) * 100 + ROWS * 7 % 60},
@@ -226,6 +235,7 @@ def test_indexes_are_left_out(path, index):
             '[{{"name":"a","value":{}}}, {{"name":"b","value":{}}}, {{"name":"c","value":{}}}]',
         ),
         ("", '{{"d": {{"rows": [{{"ts": {i}, "a": {}, "b": {}, "c": {}}}]}}, "sent_time": 5}}'),
+        ("", '{{"ts": {i}, "samples": [{{"a": {}, "b": {}, "c": {}}}]}}'),
         ("", '{{"t": [{t}], "a": [{}], "b": [{}], "c": [{}]}}\0'),
     ],
 )

@@ -83,6 +83,9 @@ def test_no_header_and_numbered_tags(path, order):
     table = read(path, csv(numbered.rename(columns={"tag": "sensor_id"})))
     assert table.columns == ["7", "12", "9"]
     assert_array_equal(table.values, X)
+    if order is BY_TIME:
+        assert_array_equal(read(path, csv(numbered.set_axis(["t", "p", "x"], axis=1))).values, X)
+        assert_array_equal(read(path, csv(numbered, header=False)).values, X)
     table = read(path, csv(numbered.set_axis(["time", "p", "x"], axis=1)), long="p,x")
     assert_array_equal(table.values, X)
 
@@ -188,6 +191,15 @@ def test_one_sensor_with_a_label_is_not_pivoted(path, names):
     rows = np.arange(3000)
     frame = pd.DataFrame({0: rows, 1: np.where(rows < 2000, "run", "stop"), 2: np.sin(rows)})
     assert read(path, csv(frame.set_axis(names, axis=1))).columns == names[-1:]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_second_tag_may_come_after_the_first_rows(path, step):
+    wide = np.random.default_rng(3).normal(size=(1500, 2))
+    rows = [(t, f"x{i}", wide[t, i]) for i in range(2) for t in range(1500)[::step]]
+    assert_array_equal(
+        read(path, seconds(rows).replace("tag,value", "Kennung,Messung")).values, wide
+    )
 
 
 def test_one_tag_needs_no_readable_times(path):

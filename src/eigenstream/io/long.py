@@ -191,13 +191,17 @@ class PivotedFile(PivotedSource):
                 self._sorted.close()
         except OSError as error:
             raise self._no_room(error) from None
+        if len(self._source.columns) > 1:  # most cells of a column for each type are no gaps
+            self.account.text_cells.clear()
         self._read_report = copy.deepcopy(self.account)
 
     def _read_all(self) -> bool:
         """Read the table, and say whether its dates were read in one order of day and month."""
         self._sorted = SortedReadings()
         self._resources.callback(self._sorted.close)
-        orders, numeric, changes, untimed = set(), set(), 0, ReadReport()
+        orders, numeric, untimed = set(), set(), ReadReport()
+        # Steps back, none and forward in time: within a tag, and from one tag to the next.
+        steps, last = np.zeros((2, 3), int), np.zeros(0, READING)
         self._counts[:] = 0
         self.account.restart([])
         for block in self._source._blocks():
@@ -205,7 +209,6 @@ class PivotedFile(PivotedSource):
                 raise KeyboardInterrupt
             readings = self._readings(block)
             orders.add(self._clock.day_first)
-            changes += int(np.count_nonzero(np.diff(readings["tag"])))
             self.account.rows += len(readings)
             if block.times is not None and (is_untimed := readings["time"] == NO_TIME).any():
                 for row in np.flatnonzero(is_untimed)[:3].tolist():
@@ -218,7 +221,11 @@ class PivotedFile(PivotedSource):
                 readings["time"] = 0
             numeric.update(np.unique(readings["tag"][np.isfinite(readings["value"])]).tolist())
             self._sorted.add(readings)
-        self._check_is_long(changes)
+            times, tags = (np.append(last[name], readings[name]) for name in ("time", "tag"))
+            kinds = 3 * (np.diff(tags) != 0) + np.sign(np.diff(times)) + 1
+            steps += np.bincount(kinds, minlength=6).reshape(2, 3)
+            last = readings[-1:] if len(readings) else last
+        self._check_is_long(steps)
         if len(orders - {None}) > 1:
             return False
         remedy = "Write the times as 2024-01-31 10:00:00, or name their column with `time`."
@@ -227,7 +234,7 @@ class PivotedFile(PivotedSource):
         if not len(self._sorted):
             raise InputError(f"{self.name} has no reading with a time. {remedy}")
         tags = np.arange(len(self._tags.texts))
-        if not self._is_stamped and 0 < changes < len(self._sorted) // 4:
+        if not self._is_stamped and 0 < steps[1].sum() < len(self._sorted) // 4:
             raise InputError(
                 f"{self.name} lists one tag after another, with no time to match their readings "
                 "by. Name the column of times or sample numbers with `time`."
@@ -235,11 +242,11 @@ class PivotedFile(PivotedSource):
         self._choose_tags(np.isin(tags, list(numeric)))
         return True
 
-    def _check_is_long(self, changes: int) -> None:
-        # Tags that only follow one another are a label of one sensor's rows.
-        in_turn = (
-            self._table.is_guess and self._sorted.is_in_order and changes < self.account.rows // 4
-        )
+    def _check_is_long(self, steps: np.ndarray) -> None:
+        # Tags that follow one another in time are a label on one sensor's rows.
+        within, between = steps
+        onward = between[0 if within[0] > within[2] else 2]
+        in_turn = self._table.is_guess and steps.sum() / 4 > between.sum() < 2 * onward
         is_asked_for = self.options.long or self.options.expected or self.options.every
         is_one = len({tuple(cells[: len(self._table.tags)]) for cells in self._cells()}) == 1
         is_one = is_one and (self._table.has_sensors or not self._table.quality)

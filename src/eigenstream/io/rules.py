@@ -37,7 +37,7 @@ _LABEL_NAME = (
     r"|class|target)( (id|flag|label|number|type|code))?"
 )
 _DATE_PART_NAME = r"year|yyyy|month|day|hour|minute|second|weekday|doy|day of (year|week|month)"
-_SHORT_DATE_PART = r"yr|yy|y|mo|mon|mm|dd|dy|d|jday|hr|hh|h|m|mn|min"
+_SHORT_DATE_PART = r"yr|yy|y|mo|mon|mm|dd|dy|d|jday|hr|hh|h|m|mn|min|s|ss|sec"
 _ASSET = r"(machine|device|asset|node|station|unit|host|site|equipment|vehicle)"
 _PLANT = r"(engine|pump|motor|turbine|room|meter|sensor|mote|serial|inverter|dev|board)"
 #: Names that say by themselves that a column holds machines. A bare "pump" may be its state.
@@ -50,6 +50,8 @@ _ENOUGH_STEPS, _MOST = 4, 0.8
 _SHORTEST_WRAP = 15
 #: A date has at most six parts, and may follow an identifier.
 _MAX_PARTS = 7
+#: Dates are sought among this many columns, which spares a very wide table the search.
+_MAX_DATE_START = 100
 #: Where hours, days, months, minutes and days of the year start again.
 _CALENDAR_ENDS = {12, 23, 24, 28, 29, 30, 31, 59, 60, 365, 366}
 
@@ -164,9 +166,9 @@ RULES = (
     Rule(COUNTER, "", lambda c: c.name[:6] == "column" and c.is_whole and _all_differ(c)),
     Rule(COUNTER, "x", lambda c: c.is_whole and not _is_short(c) and (c.steps > 0).all(), True),
     Rule(COUNTER, "counter|cycle|frame|packet|sample|scan", lambda c: c.is_whole and _is_short(c)),
-    Rule(COUNTER, content=_counts),
     Rule(TIME, content=_is_unix_time),
     Rule(TIME, content=_is_packed_time),
+    Rule(COUNTER, content=_counts),
     # The first live records. A capital T is a temperature.
     Rule(TIME, "t", lambda c: c.name == "t" and _is_short(c) and (c.steps >= 0).all()),
     Rule(TIME, _TIME_HINT, lambda c: not _is_short(c) and rises(c)),
@@ -190,7 +192,9 @@ def reasons_against(columns: Sequence[Column]) -> dict[int, str]:
         reason = next(applying, None)
         if reason := reason if reason in (TIME, MACHINE) else column.obstacle or reason:
             reasons.setdefault(i, reason)
-    return reasons | _odometer(columns, reasons)
+    times = {i: reason for i, reason in reasons.items() if reason == TIME}
+    reasons |= _date_parts(columns)
+    return reasons | _odometer(columns, reasons) | times
 
 
 def may_be_a_state(column: Column) -> bool:
@@ -211,6 +215,33 @@ def _side_header(columns: Sequence[Column]) -> dict[int, str]:
     return found
 
 
+def _date_parts(columns: Sequence[Column]) -> dict[int, str]:
+    """A year, and the columns after it that go forward with it when read as one number."""
+    for start, year in enumerate(columns[:_MAX_DATE_START]):
+        if not year.is_whole or not (_is_year(year) or year.words in ("y", "yy", "yr", "year")):
+            continue
+        course, parts = np.sign(year.steps), [start]
+        for i, column in enumerate(columns[start + 1 : start + _MAX_PARTS], start + 1):
+            numbers, is_named = column.numbers, column.words and _PART_NAME.fullmatch(column.words)
+            if len(numbers) != len(year.numbers) or not 0 <= numbers.min() <= numbers.max() <= 2400:
+                break
+            finer = np.where(course == 0, np.sign(column.steps), course)
+            is_needed = (course == 0).sum() > len(course) / 4 or (
+                is_named and not column.steps.any()
+            )
+            if not is_needed or not (column.is_whole or i - start == 5):
+                break
+            if (finer < 0).sum() > min(len(course) / 20, (finer > 0).sum() / 4):
+                break
+            course = finer
+            if is_named or column.steps.any():  # a constant at the end may be a sensor
+                parts = list(range(start, i + 1))
+        is_named = all(columns[i].words for i in parts) and _PART_NAME.fullmatch(year.words)
+        if len(parts) >= (3 if is_named or (course > 0).sum() > len(course) / 10 else 5):
+            return dict.fromkeys(parts, DATE_PART)
+    return {}
+
+
 def _odometer(columns: Sequence[Column], reasons: dict[int, str]) -> dict[int, str]:
     """Columns that move on only when a counter to their right starts again, and that counter.
 
@@ -219,12 +250,15 @@ def _odometer(columns: Sequence[Column], reasons: dict[int, str]) -> dict[int, s
     found: dict[int, str] = {}
     for last in range(1, min(len(columns), 2 * _MAX_PARTS)):
         fastest = columns[last]
-        if not fastest.is_whole or not (_is_even(fastest.steps) or _is_packed_time(fastest)):
+        is_known = reasons.get(last) == DATE_PART and fastest.steps.any()
+        if not (
+            fastest.is_whole and (is_known or _is_even(fastest.steps) or _is_packed_time(fastest))
+        ):
             continue
         restarts = fastest.steps < 0
         left = range(last - 1, max(last - _MAX_PARTS, 0) - 1, -1)
         slower = left[: [*(_waits_for(columns[i], restarts) for i in left), False].index(False)]
-        is_date = any(_is_year(columns[i]) for i in slower) and len(slower) > 1
+        is_date = any(_is_year(columns[i]) for i in slower) and len(slower) > 1 and restarts.any()
         is_leading = all(i in reasons for i in range(last - len(slower)))
         for i in slower:
             column, changes = columns[i], columns[i].steps != 0

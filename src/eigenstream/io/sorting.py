@@ -25,14 +25,14 @@ class SortedReadings:
         self._count = 0
         self._held: list[np.ndarray] = []
         self._folder: TemporaryDirectory[str] | None = None
-        self._written, self._last, self.is_in_order = 0, np.iinfo(np.int64).min, True
+        self._written, self._last, self._is_in_order = 0, np.iinfo(np.int64).min, True
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, readings: np.ndarray) -> None:
         """Take the next readings."""
-        self.is_in_order &= bool(
+        self._is_in_order &= bool(
             (readings["time"] >= np.append(self._last, readings["time"][:-1])).all()
         )
         self._last = readings["time"].max(initial=self._last)
@@ -49,7 +49,7 @@ class SortedReadings:
         if self._held:
             self._spill()
         self._writer.close()
-        if self.is_in_order:
+        if self._is_in_order:
             with pq.ParquetFile(self._path, pre_buffer=False) as file:
                 yield from map(_from_arrow, file.iter_batches(BATCH, use_threads=False))
             return

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from eigenstream.io.cells import Kind
 from eigenstream.io.profile import Column
-from eigenstream.io.rules import MACHINE, MACHINE_NAME, TIME
+from eigenstream.io.rules import COUNTER, MACHINE, MACHINE_NAME, TIME
 
 VALUE_NAME = re.compile(
     r"((int|float|double|real|num|numeric|bool|boolean|raw|tag|sensor|measured|var|measure) ?)?"
@@ -20,8 +20,8 @@ TAG_NAME = re.compile(
     r"|entity|measure|measurement|attribute|property|datapoint) ?(name|id|path|key|type|index|no)?"
 )
 QUALITY_NAME = re.compile(
-    r"(opc |data |value )?(quality|status|integrity)( ?(code|flag))?|dataintegrity|q|qual|qualität"
-    r"|(is )?(good|valid)"
+    r"(opc |data |value )?(quality|status|integrity|validity)( ?(code|flag))?|dataintegrity|q|qual"
+    r"|qualität|(is )?(good|valid)"
 )
 _PLACE_NAME = re.compile(r"location|room|area|line|plant|building|source|pump|engine|motor|turbine")
 
@@ -83,6 +83,7 @@ def find_stack(
     values = [i for i in free if VALUE_NAME.fullmatch(columns[i].words)]
     values = [i for i in values if columns[i].kind is not Kind.TEXT] or values[:1]
     named = [i for i in free if i not in values and _names_tags(columns[i], times)]
+    named = [i for i in named if reasons.get(i) != COUNTER or TAG_NAME.fullmatch(columns[i].words)]
     sensors = [i for i in free if i not in reasons and i not in named]
     has_value_name = bool(values)
     values = values or sensors or [i for i in free if columns[i].words == "state"]
@@ -110,11 +111,11 @@ def find_stack(
     if not (is_alone and times):
         return None
     # No name says which column holds the tags. One that is constant may yet change.
-    numbered = [i for i in free if columns[i].is_whole and not columns[i].words and i not in values]
-    tags = [i for i in texts + numbered if _splits(columns[i], times)]
+    tags = [i for i in texts if _splits(columns[i], times)]
+    tags += [i for i in free if i not in values and _takes_turns(columns[i], times)]
     if has_value_name and not tags:
         tags = [i for i in texts if _alternates(columns[i])]
-    if not tags and not is_live and (has_value_name or not columns[values[0]].named):
+    if not tags and not is_live:
         tags = [i for i in texts if columns[i].distinct == 1 or _restarts(columns[i], times)]
     return Stack(tags[:1], values, quality) if tags else None
 
@@ -146,11 +147,18 @@ def _names_machines(column: Column) -> bool:
 
 
 def _names_tags(column: Column, times: list[tuple[str, ...]]) -> bool:
+    if _takes_turns(column, times):
+        return True
     if not (TAG_NAME.fullmatch(column.words) or _names_machines(column)):
         return False
     is_identifier = column.kind is Kind.TEXT or (
         column.is_whole
-        and (_names_machines(column) or re.search(r"(id|index|no|tag|ch|channel)$", column.words))
+        and (
+            _names_machines(column)
+            or re.search(
+                r"(id|index|no|tag|ch|channel|point|item|series|address|register)$", column.words
+            )
+        )
     )
     # The first rows of a table of very many tags may all differ.
     repeats = 2 * column.distinct <= len(column.cells) + 1 or _splits(column, times)
@@ -167,6 +175,15 @@ def _splits(column: Column, times: list[tuple[str, ...]]) -> bool:
     pairs = set(zip(column.texts, times, strict=True))
     has_groups = column.distinct < len(times) or len(set(times)) <= 2
     return has_groups and len(pairs) >= 0.9 * len(times)
+
+
+def _takes_turns(column: Column, times: list[tuple[str, ...]]) -> bool:
+    """Whether the same few whole numbers come once at each time, and are not its milliseconds."""
+    if not column.is_whole or not _splits(column, times):
+        return False
+    if column.numbers.min() == 0 and 500 <= column.numbers.max() < 1000:
+        return False
+    return column.distinct * len(set(times)) <= 1.2 * len(times) and len(set(times)) > 4
 
 
 def _alternates(column: Column) -> bool:

@@ -128,9 +128,11 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableL
         if is_data and not has_names and header is not False:
             is_data = not (header or _is_a_scale(row, following) or _are_tags(row, later))
         if is_data and header is None and not has_names and _stands_out(row, numeric):
+            is_last = not (following and _is_whole(following) and not _is_whole(later[-1]))
+            remedy = "Pass `header=True`" if is_last else "Delete it and those like it"
             raise InputError(
-                f"{source}: line {row.line}, {_excerpt(row)}, is unlike the rows below it. Pass "
-                "`header=True` if it holds codes or names, or `header=False` if it is a sample."
+                f"{source}: line {row.line}, {_excerpt(row)}, is unlike the rows below it. "
+                f"{remedy} if it holds codes or settings, or `header=False` if it is a sample."
             )
         if is_data:
             return _name_columns(source, above, [row, *later], profile, header)
@@ -178,11 +180,16 @@ def _are_tags(row: Row, later: list[Row]) -> bool:
     return sum("." in cell or "," in cell for cell in cells) > 0.9 * len(cells)
 
 
+def _is_whole(row: Row) -> bool:
+    return all(re.fullmatch(r"\d{1,20}(\.0+)?", str(cell).strip()) for cell in row.cells[:20])
+
+
 def _stands_out(row: Row, numeric: list[Row]) -> bool:
     """Whether a row is whole numbers that are far from most columns' readings, like codes."""
     below = [r.cells for r in numeric if r.line > row.line and len(r.cells) == len(row.cells)]
     cells = [str(cell).strip() for cell in row.cells[:20]]
-    if len(below) < 10 or len(set(cells)) < 2 or not all(map(str.isdigit, cells)):
+    # One number throughout is more often a marker or a start-up value, unless it is a Unix time.
+    if len(below) < 10 or not _is_whole(row) or (len(set(cells)) < 2 and float(cells[0]) < 1e9):
         return False
     far = 0
     for cell, column in zip(cells, zip(*below[:100], strict=True), strict=False):

@@ -18,6 +18,7 @@ Record = dict[str, Cell]
 
 #: The fields of all of a payload's samples, and the length of a nested field's name.
 MAX_FIELDS, MAX_NAME_LENGTH = 1_000_000, 256
+_BATCH_NAMES = {"samples", "readings", "rows", "records", "batch", "measurements"}
 _NESTED = {dict, list}
 # How C's printf and Arduino's print spell what JSON has no word for. Strings are passed over.
 _C_NUMBER = re.compile(
@@ -140,8 +141,8 @@ def _samples(value: Any) -> Iterator[Any]:
         for name, inner in value.items():
             if type(inner) is dict and next(_samples(inner), inner) is not inner:
                 items = _samples(inner)
-            elif type(inner) is list and inner and _is_batch(_roles(inner[0]), own):
-                items = (item for item in inner if type(item) is dict)
+            elif type(inner) is list and inner and _is_batch(name, inner[0], own):
+                items = (item if type(item) is dict else _flat(item) for item in inner)
             else:
                 continue
             around = {other: cell for other, cell in value.items() if other != name}
@@ -150,8 +151,11 @@ def _samples(value: Any) -> Iterator[Any]:
     yield value
 
 
-def _is_batch(item: dict[str | None, str], around: dict[str | None, str]) -> bool:
-    return "time" in item or ("time" in around and {"tag", "value"} <= item.keys())
+def _is_batch(name: str, first: Any, around: dict[str | None, str]) -> bool:
+    roles = _roles(first)
+    if "time" in roles or ("time" in around and {"tag", "value"} <= roles.keys()):
+        return True
+    return name.lower() in _BATCH_NAMES and type(first) in _NESTED and "tag" not in roles
 
 
 def _flat(sample: Any) -> Record:
