@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import Block, InputError, ReadOptions, Source, long, pivot, sorting
+from eigenstream.io import Block, InputError, ReadOptions, Source, pivot
 from eigenstream.io.arrow import from_texts
+from eigenstream.io.long import sorting, stream
 from eigenstream.io.stacking import LongTable
 from eigenstream.io.text import delimited, lines
 from tests.io.reading import read
@@ -130,6 +131,7 @@ def test_bad_quality_is_a_gap(path, good, bad):
     is_bad = np.arange(X.size) % 31 == 0
     table = read(path, csv(BY_TIME.assign(quality=np.where(is_bad, bad, good))))
     assert_array_equal(table.values, np.where(is_bad.reshape(X.shape), np.nan, X))
+    assert_array_equal(read(path, exclude=["quality"]).values, X)
     assert any("bad quality" in note and note.endswith(": 6.") for note in table.notes)
 
 
@@ -291,10 +293,10 @@ def follow(monkeypatch):
         time_ns = monotonic_ns = staticmethod(lambda: Clock.now)
 
     def follow(batches, **options):
-        with long.PivotedStream(Script(batches, Clock, **options)) as source:
+        with stream.PivotedStream(Script(batches, Clock, **options)) as source:
             return np.vstack([block.values for block in source]), source
 
-    monkeypatch.setattr(long, "time", Clock)
+    monkeypatch.setattr(stream, "time", Clock)
     return follow
 
 

@@ -145,7 +145,8 @@ def _find_stack(
     stack = find_stack(columns, reasons, free, clocks, is_live)
     # To ask for the table's own columns by their names is to call them sensors.
     wanted = options.columns or options.expected or ()
-    return None if wanted and None not in map(finder.one, wanted) else stack
+    is_own = None not in map(finder.one, wanted) and (columns[0].named or len(wanted) == 1)
+    return None if wanted and is_own else stack
 
 
 def _choose_channels(

@@ -52,7 +52,8 @@ def open_source(
                 )
         return source
 
-    from eigenstream.io.long import NotLongError, PivotedFile, PivotedStream
+    from eigenstream.io.long.file import NotLongError, PivotedFile
+    from eigenstream.io.long.stream import PivotedStream
 
     try:
         return (PivotedStream if source.live else PivotedFile)(source)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.io.long.spacing import Spacing
+from eigenstream.io.long.times import SECOND
 from eigenstream.io.source import BLOCK_VALUES
-from eigenstream.io.spacing import Spacing
-from eigenstream.io.times import SECOND
 
 #: ``key`` numbers the machine and ``tag`` the channel; ``arrived`` is by the wall clock.
 READING = np.dtype(

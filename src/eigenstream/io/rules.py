@@ -236,8 +236,8 @@ def _date_parts(columns: Sequence[Column]) -> dict[int, str]:
             course = finer
             if is_named or column.steps.any():  # a constant at the end may be a sensor
                 parts = list(range(start, i + 1))
-        is_named = all(columns[i].words for i in parts) and _PART_NAME.fullmatch(year.words)
-        if len(parts) >= (3 if is_named or (course > 0).sum() > len(course) / 10 else 5):
+        has_names = all(columns[i].words for i in parts) and _PART_NAME.fullmatch(year.words)
+        if len(parts) >= (3 if has_names or (course > 0).sum() > len(course) / 10 else 5):
             return dict.fromkeys(parts, DATE_PART)
     return {}
 
