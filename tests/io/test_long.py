@@ -373,3 +373,18 @@ def test_a_restart_does_not_end_a_half_filled_row(follow):
     _, source = follow([*whole, last[:1]], checkpoint="model.npz")
     follow([*scans([None] * 20)])  # time passes
     assert_array_equal(follow([[], last[1:]], resume_state=source.resume_state())[0], X[20:21])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_do_not_depend_on_blocks_or_on_compiling(path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    times = random.choice([0.01, 1, 2, 50, 1e5], 200, p=[0.5, 0.3, 0.17, 0.02, 0.01]).cumsum()
+    labels = {"device": random.choice(["p1", "p2"], 200), "tag": random.choice(TAGS, 200)}
+    text = csv(pd.DataFrame({"time": times, **labels, "value": random.normal(size=200)}))
+    options = {"by": "device", "every": ["1s", "7s"][seed % 2]}
+    plain = read(path, text, **options)
+    monkeypatch.setattr(pivot, "_WORTH_COMPILING", 1)
+    monkeypatch.setattr(pivot, "BLOCK_VALUES", 30)
+    cut = read(path, **options)
+    assert_array_equal(cut.values, plain.values)
+    assert (cut.times, cut.keys, set(cut.notes)) == (plain.times, plain.keys, set(plain.notes))

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import ReadOptions, long, open_source, pivot
+from eigenstream.io import ReadOptions, open_source, pivot
+from eigenstream.io.long import stream
 from eigenstream.io.mqtt import subscription, topics
 from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.sparkplug import Payload, Sparkplug
@@ -42,7 +43,7 @@ DEVICE_ROWS = [
 def broker(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(topics, "_SURVEY_SECONDS", 0.3)
-    monkeypatch.setattr(long, "_SETTLING", 3 * 10**8)
+    monkeypatch.setattr(stream, "_SETTLING", 3 * 10**8)
     monkeypatch.setattr(pivot, "_WAIT", 2 * 10**8)
     with Mosquitto(tmp_path) as broker:
         yield broker
