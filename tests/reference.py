@@ -53,6 +53,39 @@ def hfrans(U, X, learning_rate):
     return U
 
 
+def nearest_orthonormal(matrix):
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def frans(U, X, learning_rate):
+    for x in X:
+        U = nearest_orthonormal(U - np.outer(x, learning_rate / norm(x) ** 2 * (x.conj() @ U)))
+    return U
+
+
+def ooja(U, X, learning_rate, is_normalised=False):
+    for x in X:
+        y = U.conj().T @ x
+        r = x - U @ y
+        rate = learning_rate / norm(r) ** 2 if is_normalised else learning_rate
+        U = nearest_orthonormal(U - np.outer(r, rate * y.conj()))
+    return U
+
+
+def nooja(U, X, learning_rate):
+    return ooja(U, X, learning_rate, is_normalised=True)
+
+
+def blockpower(U, X, block_size, growth):
+    total, count = 0, 0
+    for x in X:
+        total, count = total + np.outer(x, x.conj() @ U), count + 1
+        if count >= block_size:
+            U, total, count, block_size = omega(total), 0, 0, block_size * growth
+    return U
+
+
 def isvd(U, X, forgetting_factor=1.0, pimc=False):
     k = U.shape[1]
     singular, scatter = np.zeros(k), 1.0
@@ -83,6 +116,32 @@ def past(U, X, delta, forgetting_factor=1.0):
         P -= np.outer(g, h.conj())
         P = (P + P.conj().T) * (0.5 / forgetting_factor)
         U += np.outer(x - U @ y, g.conj())
+    return U
+
+
+def nic(U, X, delta, eta, forgetting_factor=1.0):
+    V = np.zeros_like(U)
+    P = delta * np.eye(U.shape[1], dtype=U.dtype)
+    for x in X:
+        y = U.conj().T @ x
+        h = P @ y
+        g = h / (forgetting_factor + np.vdot(y, h))
+        P -= np.outer(g, h.conj())
+        P = (P + P.conj().T) * (0.5 / forgetting_factor)
+        V += np.outer(x - V @ y, g.conj())
+        U = (1 - eta) * U + eta * V
+    return U
+
+
+def ivpast(U, X, delta, lag=1, forgetting_factor=1.0):
+    U = U.copy()
+    P = delta * np.eye(U.shape[1], dtype=U.dtype)
+    for t, x in enumerate(X):
+        y = U.conj().T @ x
+        z = U.conj().T @ X[t - lag] if t >= lag else 0 * y
+        K = z.conj() @ P / (forgetting_factor + z.conj() @ P @ y)
+        P = (P - np.outer(P @ y, K)) / forgetting_factor
+        U += np.outer(x - U @ y, K)
     return U
 
 
@@ -155,6 +214,12 @@ PAPER = {
     "krasulina": (krasulina, {"learning_rate": 0.1}),
     "grouse": (grouse, {"alpha": 0.2}),
     "hfrans": (hfrans, {"learning_rate": 1.0}),
+    "frans": (frans, {"learning_rate": 1.0}),
+    "ooja": (ooja, {"learning_rate": 0.1}),
+    "nooja": (nooja, {"learning_rate": 0.5}),
+    "blockpower": (blockpower, {"block_size": 40, "growth": 1.25}),
+    "nic": (nic, {"delta": 1.0, "eta": 0.3, "forgetting_factor": 0.99}),
+    "ivpast": (ivpast, {"delta": 1.0, "forgetting_factor": 0.99}),
     "isvd": (isvd, {"forgetting_factor": 0.81}),
     "past": (past, {"delta": 1.0, "forgetting_factor": 0.99}),
     "opast": (opast, {"delta": 1.0, "forgetting_factor": 0.99}),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from scipy.signal import lfilter
+
 import eigenstream
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import frames
@@ -24,7 +26,7 @@ class Variant:
 
     @property
     def is_orthonormal(self):
-        return self.method not in ("past", "pastd", "petrels")
+        return self.method not in ("past", "pastd", "petrels", "nic", "ivpast")
 
     @property
     def paper(self):
@@ -32,6 +34,12 @@ class Variant:
         parameters = reference.PAPER[self.method][1] | self.form
         parameters.pop("complement", None)
         return parameters | ({"learning_rate": 0.1} if "subspace" in self.form else {})
+
+    def suited(self, X):
+        """Samples that suit the textbook recursion: IV-PAST's is chaotic on independent ones."""
+        return (
+            lfilter([0.3], [1, -0.95], X, axis=0).astype(X.dtype) if self.method == "ivpast" else X
+        )
 
     def __str__(self):
         words = [

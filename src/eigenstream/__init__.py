@@ -10,15 +10,22 @@ _TRACKERS = {
     "Krasulina": "trackers.gradient",
     "GROUSE": "trackers.gradient",
     "HFRANS": "trackers.gradient",
+    "FRANS": "trackers.gradient",
+    "OOja": "trackers.gradient",
+    "NOOja": "trackers.gradient",
     "ISVD": "trackers.isvd",
     "PAST": "trackers.least_squares",
     "OPAST": "trackers.least_squares",
     "FAPI": "trackers.least_squares",
     "PASTd": "trackers.least_squares",
     "PETRELS": "trackers.least_squares",
+    "NIC": "trackers.least_squares",
+    "IVPAST": "trackers.least_squares",
+    "BlockPower": "trackers.power",
 }
 _EXPORTS = {**_TRACKERS, "Monitor": "monitoring.monitor", "load": "loading"}
 _SUBMODULES = (
+    "bases",
     "cluster",
     "datasets",
     "direction",

@@ -90,7 +90,7 @@ def test_a_parameter_set_after_fitting_is_exported(tracker):
 
 
 def test_every_per_sample_method_is_offered():
-    assert len(methods()) == 10
+    assert len(methods()) == 16
     assert "streamingpca" not in methods()
 
 

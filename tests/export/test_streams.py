@@ -80,7 +80,7 @@ def test_c_follows_python_through_trouble(variant, level):
 @every_variant
 def test_every_function_under_sanitizers_with_the_papers_settings(variant):
     X, signal = spiked(400)
-    X = X * np.float32(0.5) + np.linspace(-5, 5, X.shape[1], dtype=np.float32)
+    X = variant.suited(X) * np.float32(0.5) + np.linspace(-5, 5, X.shape[1], dtype=np.float32)
     parameters = variant.paper | (
         {"learning_rate": 0.02} if "learning_rate" in variant.paper else {}
     )

@@ -30,7 +30,7 @@ def test_defaults_ignore_the_units_and_a_tuned_step_does_not(found):
     for result in found.tuning.values():
         assert result.default_in_other_units == pytest.approx(result.default, rel=1e-3)
     oja = found.tuning["Oja"]
-    assert oja.tuned < oja.default < oja.tuned_in_other_units
+    assert oja.default < oja.tuned < oja.tuned_in_other_units
 
 
 def test_streaming_pca_is_batch_pca_and_no_method_beats_that(found):

@@ -16,6 +16,7 @@ every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def assert_follows_textbook(variant, n, k, dtype, seed=0, n_samples=300, **parameters):
     rank = n - k if variant.is_minor else k
     X, _ = make_spiked(n_samples, n, rank, noise_variance=0.01, dtype=dtype, random_state=seed)
+    X = variant.suited(X)
     init = frames.random((k, n), X.dtype, seed)
     tracker = variant.make(k, center=False, init=init, **variant.paper | parameters).fit(X)
     expected, basis = variant.textbook(init.T, X, **parameters).T, tracker.basis_

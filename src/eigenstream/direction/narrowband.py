@@ -105,7 +105,10 @@ class Finder:
         """Rows that span the signal or the noise. The stored rows are the cheapest to read."""
         tracker = self.tracker
         if isinstance(tracker, PerSampleTracker):
-            return tracker.state.basis.copy()
+            state = tracker.state
+            if len(state.basis) > state.n_components and not tracker.is_minor:  # with spare rows
+                return tracker.basis_
+            return (state.average.basis if state.averages else state.basis).copy()
         return tracker.components_
 
     def _signal(self, rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A tracker as a library: which kernels are public, and what the self-test expects of them."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ def warm_start(model: StreamingPCA, tracker: Any, forgetting_factor: float | Non
     """Let a new tracker go on from a ``StreamingPCA``, with its subspace or what that leaves."""
     if not getattr(model, "n_samples_seen_", 0):
         raise ValueError("This StreamingPCA has seen no data. Fit it, or export a fresh tracker.")
+    model = model.principal()
     n, k = model.n_features_in_, model.n_components_
     if tracker.is_minor and k == n:
         raise ValueError(f"The model keeps all {n} components, which leaves no minor subspace.")
@@ -66,19 +68,33 @@ def warm_start(model: StreamingPCA, tracker: Any, forgetting_factor: float | Non
 def tracker_library(tracker: Any, name: str) -> Library:
     """The library for what ``per_sample`` gave."""
     tracker = in_single_precision(tracker)
-    state = precision.in_single_precision(tracker.state, ignores_signs=True)
+    state = precision.in_single_precision(tracker.state, ignores_signs=True, audits=False)
     is_complement = bool(state.settings.get("complement"))
+    entries = _ENTRIES if is_complement else _ENTRIES + _SCORE_ENTRIES
+    sizes = {"n": "N_FEATURES", "k": "N_ROWS" if is_complement else "N_COMPONENTS"}
+    counts = {"N_COMPONENTS" if is_complement else "N_ROWS": int(tracker.n_components)}
+    if state.settings.get("n_spare"):  # callers never see ISVD's spare rows
+        sizes |= {"k": "N_TRACKED", "n_components": "N_COMPONENTS"}
+        entries = [_without_spares(entry) for entry in entries]
     return Library(
         name,
         _description(tracker, is_complement),
         state,
-        _ENTRIES if is_complement else _ENTRIES + _SCORE_ENTRIES,
-        {"n": "N_FEATURES", "k": "N_ROWS" if is_complement else "N_COMPONENTS"},
+        entries,
+        sizes,
         samples.self_test(tracker, name),
-        {"N_COMPONENTS" if is_complement else "N_ROWS": int(tracker.n_components)},
+        counts,
         [str(channel) for channel in getattr(tracker, "feature_names_in_", ())],
         samples.typical_samples(tracker),
     )
+
+
+def _without_spares(entry: Entry) -> Entry:
+    shapes = {
+        name: tuple("n_components" if size == "k" else size for size in shape)
+        for name, shape in entry.shapes.items()
+    }
+    return replace(entry, shapes=shapes)
 
 
 def per_sample(model: Any, method: str | None, n_features: int | None) -> Any:

@@ -1,6 +1,15 @@
 """The driver: guards, gaps, centring, scaling and variances around any rule."""
 
-from eigenstream.kernels.gaps import Gaps, expect_scores, fill_gaps, follow, mark_gaps
+from eigenstream.kernels.audit import Audit, consider
+from eigenstream.kernels.averaging import Average, include_iterate
+from eigenstream.kernels.gaps import (
+    Gaps,
+    expect_scores,
+    fill_gaps,
+    follow,
+    mark_gaps,
+    meet_channels,
+)
 from eigenstream.kernels.language import (
     EPSILON,
     MAX_ENERGY,
@@ -18,11 +27,13 @@ from eigenstream.kernels.language import (
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
 from eigenstream.kernels.passes import clear, copy_and_measure, split
 from eigenstream.kernels.reorthogonalisation import Reorthogonalisation, orthogonalise
+from eigenstream.kernels.robust import Screen, learn_scales, tame, warm_up
 from eigenstream.kernels.state import State, scratch, setting, stored
-from eigenstream.kernels.variances import Variances, covariance_row, observe
+from eigenstream.kernels.variances import Variances, covariance_row, discount_variances, observe
 
 ACCEPTED = 0
 NOT_FINITE = -1
+KEPT_SAMPLES = 20  # for each component: the weight left to the past when a channel begins late
 REAL_RESIDUAL = 0.9  # a residual that keeps less of its energy when projected again was rounding
 
 
@@ -36,12 +47,20 @@ class Subspace(State):
     knows_scores: bool = setting()  # the covariance kept is that of the scores on ``basis``
     signal_size: Real = setting()  # the two subspaces' dimensions, or 1 for an empty one
     noise_size: Real = setting()
+    n_components: int = setting()  # the rows reported, which ISVD's spare ones follow
+    robust: bool = setting()
+    averages: bool = setting()
+    audits: bool = setting()
+    most_samples: int = setting()  # that this precision should learn, or 0 for any number
     basis: Matrix = stored("k", "n")
     seen: Counter = stored()
     reorth: Reorthogonalisation = stored()
     moments: Moments = stored()
     variances: Variances = stored()
     gaps: Gaps = stored()
+    screen: Screen = stored(when="robust")
+    average: Average = stored(when="averages")
+    audit: Audit = stored(when="audits")
     sample: Vector = scratch("n")
     residual: Vector = scratch("n")
     scores: Vector = scratch("k")
@@ -53,6 +72,10 @@ class Subspace(State):
         It may overwrite ``sample``, and leaves in ``scores`` the sample's coordinates in a frame
         that turns no more than the subspace does.
         """
+        raise NotImplementedError
+
+    def discount(self, keep: Real) -> None:
+        """Leave the samples so far a share ``keep`` of their weight in the rule."""
         raise NotImplementedError
 
 
@@ -107,12 +130,38 @@ def admit(state: Subspace, sample: Vector) -> Real:
 
 
 @kernel
+def make_room(state: Subspace) -> None:
+    """Discount a past that says nothing of a new channel. The basis stays, as a warm start."""
+    keep = KEPT_SAMPLES * len(state.basis) / max(state.variances.weight.value, 1)
+    if keep < 1:
+        state.discount(keep)
+        discount_variances(state.variances, keep)
+        if state.averages:
+            state.average.rounds *= keep
+        if state.audits:
+            state.audit.weight = 0
+            state.audit.decay = 0
+
+
+@kernel
 def prepare(state: Subspace, energy: Real) -> Real:
     """Centre, scale and fill the admitted sample, and return its new energy."""
     state.moments.shrinkage = 1
+    if state.robust:
+        if not state.screen.is_warm:
+            taken = warm_up(state.screen, state.moments, state.gaps.observed, state.sample)
+            if state.fills_gaps:
+                state.gaps.count += taken
+            if taken >= len(state.sample) or state.gaps.count >= len(state.sample):
+                state.moments.shrinkage = 0
+                return 0
+        energy = tame(state.screen, state.moments, state.basis, state.gaps.observed, state.sample)
+        learn_scales(state.screen, state.gaps.observed)
     if state.normalises:
         energy = normalise(state.moments, state.one_minus_beta, state.gaps.observed, state.sample)
     if state.fills_gaps:
+        if state.gaps.n_unread > 0 and meet_channels(state.gaps):
+            make_room(state)
         if state.gaps.count > 0:
             energy = fill(state)
         follow(state.gaps, state.one_minus_beta, state.sample)
@@ -123,8 +172,15 @@ def prepare(state: Subspace, energy: Real) -> Real:
 def absorb(state: Subspace, energy: Real) -> None:
     """Run the rule on the prepared sample."""
     state.seen += 1
+    if state.audits:
+        usual = state.variances.energy.value
+        consider(state.audit, state.moments, 1 - state.one_minus_beta, state.sample, energy, usual)
     residual = min(state.update(energy), energy)  # PAST's rows can be longer than 1
     state.residual_energy = residual / max(state.moments.shrinkage, EPSILON)
+    if state.robust:
+        state.residual_energy += state.screen.wild_energy
+    if state.averages:
+        include_iterate(state.average, state.one_minus_beta, state.basis)
     # A first sample has no deviation from the mean.
     if state.tracks_variances and state.moments.shrinkage > 0:
         if state.fills_gaps:  # filled entries have no residual of their own
@@ -145,6 +201,8 @@ def learn(state: Subspace, sample: Vector) -> int:
 @kernel
 def learn_one(state: Subspace, sample: Vector) -> Real:
     """Learn a sample and return its residual energy, or a negative number if it is refused."""
+    if 0 < state.most_samples <= state.seen:
+        return -1
     if len(sample) != len(state.sample) or learn(state, sample) != ACCEPTED:
         return -1
     return state.residual_energy
@@ -183,6 +241,16 @@ def learn_rows(state: Subspace, rows: Matrix, filled: Matrix, energies: RealVect
             absorb(state, energy)
             if len(energies) > 0:
                 energies[t] = state.residual_energy
+
+
+@kernel
+def tame_rows(state: Subspace, rows: Matrix) -> None:
+    """Replace the wild cells of checked rows in place, without learning."""
+    for t in range(len(rows)):
+        if admit(state, rows[t]) >= 0:
+            tame(state.screen, state.moments, state.basis, state.gaps.observed, state.sample)
+            for i in range(len(state.sample)):
+                rows[t][i] = state.sample[i]
 
 
 @kernel

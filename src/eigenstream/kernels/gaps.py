@@ -30,6 +30,8 @@ class Gaps(State):
     last: Vector = stored("n", when="fills_gaps")  # the last sample, filled
     lagged: Total = stored()  # the weighted sum of each sample's product with the one before
     squared: Total = stored()  # and with itself
+    unread: RealVector = stored("n", when="fills_gaps")  # 1 until a channel's first reading
+    n_unread: Real = stored(when="fills_gaps")
     count: Real = scratch()
     observed: RealVector = scratch("n")  # 1 or 0
     work: Vector = scratch("n")
@@ -53,6 +55,23 @@ def mark_gaps(gaps: Gaps, source: Vector, sample: Vector) -> Real:
         energy += abs2(value)
     gaps.count = across(count)
     return across(energy)
+
+
+@kernel
+def meet_channels(gaps: Gaps) -> bool:
+    """Count channels that were never read as zeros, and return whether one has just begun.
+
+    Filling them from the basis would keep up whatever loadings it started with.
+    """
+    unread = 0.0
+    for i in lanes(gaps.unread):
+        gaps.unread[i] *= 1 - gaps.observed[i]
+        gaps.observed[i] += gaps.unread[i]
+        unread += gaps.unread[i]
+    before = gaps.n_unread
+    gaps.n_unread = across(unread)
+    gaps.count -= gaps.n_unread
+    return gaps.n_unread < before
 
 
 @kernel

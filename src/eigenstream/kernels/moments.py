@@ -44,6 +44,18 @@ def squared_scale(moments: Moments, i: int, at_least: Real) -> Real:
 
 
 @kernel
+def apply_moments(moments: Moments, sample: Vector, out: Vector) -> None:
+    """Centre and scale a sample, without learning from it."""
+    for i in lanes(sample):
+        value = sample[i]
+        if moments.center:
+            value = rounded(value - moments.mean[i]) - moments.mean_carry[i]
+        if moments.standardize:
+            value /= sqrt(squared_scale(moments, i, 0))
+        out[i] = value
+
+
+@kernel
 def normalise(moments: Moments, one_minus_beta: Real, observed: RealVector, sample: Vector) -> Real:
     """Learn from a sample, centre and scale it in place, and return its energy.
 

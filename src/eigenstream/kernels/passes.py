@@ -62,6 +62,22 @@ def clear(vector: Vector) -> None:
 
 
 @kernel
+def copy_rows(matrix: Matrix, out: Matrix) -> None:
+    """Set out = matrix."""
+    for j in range(len(out)):
+        copy(matrix[j], out[j])
+
+
+@kernel
+def scale_rows(factor: Real, matrix: Matrix, out: Matrix) -> Real:
+    """Set out = factor·matrix, and return its squared Frobenius norm."""
+    energy = 0.0
+    for j in range(len(out)):
+        energy += scale(factor, matrix[j], out[j])
+    return energy
+
+
+@kernel
 def dot(first: Vector, second: Vector) -> Scalar:
     """Return firstᴴ·second."""
     total = 0.0

@@ -22,13 +22,13 @@ from eigenstream.kernels.language import (
     Vector,
     abs2,
     across,
+    first_rows,
     kernel,
     lanes,
-    rounded,
     sqrt,
 )
-from eigenstream.kernels.moments import squared_scale
-from eigenstream.kernels.passes import blend, clear, combine, copy, multiply, project, scale
+from eigenstream.kernels.moments import apply_moments, squared_scale
+from eigenstream.kernels.passes import blend, clear, combine, copy, dot, multiply, project, scale
 from eigenstream.kernels.rules.isvd import Isvd
 
 SETTLED_FIT = 1e-6  # the share of a residual's energy that may still lie in the subspace
@@ -61,13 +61,7 @@ def update(state: Subspace, sample: Vector) -> int:
 @kernel
 def load_normalised(state: Subspace, sample: Vector) -> None:
     """Copy a sample in, centred and scaled, without learning from it."""
-    for i in lanes(sample):
-        value = sample[i]
-        if state.moments.center:
-            value = rounded(value - state.moments.mean[i]) - state.moments.mean_carry[i]
-        if state.moments.standardize:
-            value /= sqrt(squared_scale(state.moments, i, 0))
-        state.sample[i] = value
+    apply_moments(state.moments, sample, state.sample)
 
 
 @kernel
@@ -77,7 +71,7 @@ def write_basis(state: Subspace, rows: Matrix) -> None:
         if isinstance(state, Isvd):
             multiply(state.basis, state.rotation[j], rows[j])
         else:
-            copy(state.basis[j], rows[j])
+            copy(state.average.basis[j] if state.averages else state.basis[j], rows[j])
 
 
 @kernel
@@ -88,19 +82,19 @@ def write_scores(state: Subspace, sample: Vector, scores: Vector) -> None:
     load_normalised(state, sample)
     if isinstance(state, Isvd):
         project(state.basis, state.sample, state.scores)
-        project(state.rotation, state.scores, scores)
+        project(first_rows(state.rotation, len(scores)), state.scores, scores)
     else:
-        project(state.basis, state.sample, scores)
+        project(state.average.basis if state.averages else state.basis, state.sample, scores)
 
 
 @kernel
 def write_sample(state: Subspace, scores: Vector, sample: Vector) -> None:
     """Write the sample that scores stand for, in the data's units. Nothing is learnt."""
     if isinstance(state, Isvd):
-        multiply(state.rotation, scores, state.scores)
+        multiply(first_rows(state.rotation, len(scores)), scores, state.scores)
         multiply(state.basis, state.scores, sample)
     else:
-        multiply(state.basis, scores, sample)
+        multiply(state.average.basis if state.averages else state.basis, scores, sample)
     for i in lanes(sample):
         if state.moments.standardize:
             sample[i] *= sqrt(squared_scale(state.moments, i, 0))
@@ -120,21 +114,26 @@ def residual_energy(state: Subspace, sample: Vector) -> Real:
     outside = energy_of(state.sample)
     if is_refused(outside):
         return MAX_ENERGY
-    inside = project(state.basis, state.sample, state.scores)
+    basis = state.average.basis if state.averages else state.basis
+    inside = project(basis, state.sample, state.scores)
     if state.gaps.spans_noise:
         return inside
+    spare = 0.0
+    if isinstance(state, Isvd):
+        for j in range(len(basis) - state.n_spare, len(basis)):
+            spare += abs2(dot(state.rotation[j], state.scores))
     # Not every basis is orthonormal, so fit by conjugate gradients. Most need one step.
     negligible = outside * EPSILON * EPSILON + MIN_ENERGY
     clear(state.residual)
     keep = 0.0
-    for _ in range(2 * len(state.basis)):
+    for _ in range(2 * len(basis)):
         if inside <= outside * SETTLED_FIT + negligible:
             break
         scale(keep, state.residual, state.residual)
-        step = inside / combine(state.basis, 1, state.scores, state.residual, state.residual)
+        step = inside / combine(basis, 1, state.scores, state.residual, state.residual)
         blend(1, state.sample, -step, state.residual, state.sample)
         outside = energy_of(state.sample)
         before = inside
-        inside = project(state.basis, state.sample, state.scores)
+        inside = project(basis, state.sample, state.scores)
         keep = inside / before
-    return outside
+    return outside + spare

@@ -61,6 +61,12 @@ def reorthogonalise_all(reorth: Reorthogonalisation, basis: Matrix, more_rows: R
 
 
 @kernel
+def orthonormalise(reorth: Reorthogonalisation, basis: Matrix) -> None:
+    """Gram–Schmidt on all the rows, now."""
+    reorthogonalise_all(reorth, basis, len(basis))
+
+
+@kernel
 def rows_needed(growth: Real, n_rows: int) -> Real:
     """The rows to reorthogonalise after a step that may multiply the error by ``growth``.
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from inspect import get_annotations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,7 +22,7 @@ class Field:
 
     role: str  # "stored", "scratch" or "setting"
     shape: tuple[str, ...] = ()  # expressions in the state's sizes, such as "k + 1"
-    when: str | None = None  # the setting without which an array stays empty
+    when: str | None = None  # the setting without which it is empty, and not saved
     name: str = ""
     kind: Any = None
     word: int = 0  # its place in the header, in 8-byte words
@@ -71,6 +72,7 @@ class State:
     fields: ClassVar[dict[str, Field]] = {}
     n_words: ClassVar[int] = 0
     setting_names: ClassVar[frozenset[str]] = frozenset()  # with sizes, and those of nested states
+    lacks: ClassVar[tuple[str, ...]] = ()  # the flags that `without` has fixed as false
     derived: Any = None  # the owner's cache of whatever it works out from the fields
 
     def __init_subclass__(cls) -> None:
@@ -93,17 +95,34 @@ class State:
         self.address: int = self._header.ctypes.data
         self.values = {name: self._allocate(field) for name, field in self.fields.items()}
 
+    @classmethod
+    @cache
+    def without(cls, *flags: str) -> type["State"]:
+        """The class to compile for, when these flags are known to be false.
+
+        Kernels that take a nested state which needs one of the flags are then left out, which
+        saves their time to compile, and the registers that their branches would hold.
+        """
+        name = "_without_".join([cls.__name__, *flags])
+        return type(name, (cls,), {"lacks": flags, "__module__": cls.__module__})
+
     def __setattr__(self, name: str, value: Any) -> None:
         if "values" in vars(self) and not hasattr(type(self), name):
             raise AttributeError(f"{type(self).__name__} has no field {name}.")
         super().__setattr__(name, value)
 
+    def _uses(self, field: Field) -> bool:
+        return field.when is None or bool(self.settings.get(field.when))
+
     def _allocate(self, field: Field) -> Any:
         words = self._header[field.word :]
         real = np.finfo(self.dtype).dtype
-        if isinstance(field.kind, type):
-            names = field.kind.setting_names & self.settings.keys()
-            shared = {name: self.settings[name] for name in names}
+        if isinstance(field.kind, type) and issubclass(field.kind, State):
+            if not self._uses(field):
+                words[0] = (unused := _unused(cast(Any, field.kind), self.dtype)).address
+                return unused
+            names = field.kind.setting_names
+            shared = {name: self.settings[name] for name in names & self.settings.keys()}
             count = eval(field.shape[0], {}, self.settings) if field.shape else 1
             # A list's headers lie side by side, so that indexing it is an addition.
             headers = np.zeros((count, field.kind.n_words), np.int64)
@@ -116,7 +135,7 @@ class State:
             if field.role == "setting":
                 number[0] = self.settings.get(field.name, 0)
             return number.reshape(())
-        used = field.when is None or self.settings.get(field.when)
+        used = self._uses(field)
         shape = [eval(size, {}, self.settings) if used else 0 for size in field.shape]
         rows, length = shape if len(shape) == 2 else (1, *shape)
         dtype = real if field.kind.startswith("Real") else self.dtype
@@ -126,6 +145,8 @@ class State:
 
     def _stored(self, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
         for name, value in self.values.items():
+            if not self._uses(self.fields[name]):
+                continue
             if isinstance(value, State):
                 yield from value._stored(f"{prefix}{name}.")
             elif isinstance(value, list):
@@ -158,6 +179,12 @@ class State:
         dtype, settings, arrays = saved
         State.__init__(self, dtype, **settings)
         self.restore(arrays)
+
+
+@cache
+def _unused(kind: Any, dtype: np.dtype[Any]) -> State:
+    """One empty state, for all the fields of this kind that their settings turn off."""
+    return kind(dtype, **dict.fromkeys(kind.setting_names, 0))
 
 
 def _aligned_zeros(rows: int, length: int, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from eigenstream.kernels.language import (
     real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, clear, dot, multiply
+from eigenstream.kernels.passes import add_outer, blend, clear, dot, multiply, scale_rows
 from eigenstream.kernels.reorthogonalisation import Reorthogonalisation, reorthogonalise
 from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_to
@@ -91,6 +91,16 @@ def refresh(variances: Variances, count: Counter) -> None:
         align_axes(variances.settled, variances.axes, variances.images)
         reorthogonalise(variances.reorth, variances.axes, 1)
     variances.next_refresh = count + min(count // 2 + 1, REFRESH_SAMPLES * len(variances.axes))
+
+
+@kernel
+def discount_variances(variances: Variances, keep: Real) -> None:
+    """Leave the samples so far a share ``keep`` of their weight."""
+    variances.weight.value *= keep
+    variances.weight.carry = 0
+    variances.recent_weight *= keep
+    if variances.keeps_covariance:
+        scale_rows(keep, variances.recent, variances.recent)
 
 
 @kernel

@@ -99,11 +99,13 @@ class Encoder:
 
 def _as_isvd(model: Any, n_features: int) -> ISVD:
     if isinstance(model, StreamingPCA) and model.is_started:
+        model = model.principal()
         shared = ("forgetting_factor", "center", "standardize")
         settings = {name: getattr(model, name) for name in shared}
-        tracker = ISVD(model.n_components_, random_state=0, **settings).start_from(model)
+        tracker = ISVD(model.n_components_, n_spare=0, random_state=0, **settings)
+        tracker.start_from(model)
     elif isinstance(model, ISVD) and not model.pimc:
-        tracker = copy.deepcopy(model).set_params(missing="raise")
+        tracker = copy.deepcopy(model).set_params(missing="raise", n_spare=0, robust=False)
         if not tracker.is_started:
             tracker.start(n_features)
     else:

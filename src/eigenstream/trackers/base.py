@@ -44,6 +44,8 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         @property
         def components_(self) -> np.ndarray: ...
         @property
+        def basis_(self) -> np.ndarray: ...
+        @property
         def mean_(self) -> np.ndarray: ...
         @property
         def scale_(self) -> np.ndarray: ...
@@ -139,15 +141,29 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples, of shape (m, n_features), that scores of shape (m, k) stand for."""
         self._check_fitted()
-        projection = self.projection()
-        table, _ = validation.as_table(X)
-        if table.shape[1] != len(projection.components):
-            raise ValueError(
-                f"X has {table.shape[1]} columns but the model has {len(projection.components)} "
-                "components. Pass scores, as transform returns them."
-            )
-        validation.check_values(table, self.dtype_, allow_gaps=self.missing != "raise")
-        return self._gather(projection.reconstruct, table, False, (self.n_features_in_,))
+        return self._reconstructed(self.projection(), X, "transform")
+
+    @exclusive
+    def project(self, x: ArrayLike) -> np.ndarray:
+        """Scores on ``basis_``, of one sample or of rows, as exported C's ``NAME_project`` gives.
+
+        Unlike ``components_``, that basis is not reordered by variance. Nothing is whitened.
+        """
+        is_one = np.ndim(x) == 1
+        table, names = validation.sample_as_table(x) if is_one else validation.as_table(x)
+        self._check_columns(table, names)
+        fill = self._check_values(table, self.dtype_) and self.missing == "fill"
+        raw = Projection(self.basis_, self.mean_, self.scale_)
+        scores = self._gather(raw.scores, table, fill, (len(raw.components),))
+        return scores[0] if is_one else scores
+
+    @exclusive
+    def reconstruct(self, scores: ArrayLike) -> np.ndarray:
+        """The sample, or the rows, that the scores of ``project`` or of exported C stand for."""
+        _ = self.state
+        raw = Projection(self.basis_, self.mean_, self.scale_)
+        rows = self._reconstructed(raw, np.atleast_2d(np.asarray(scores)), "project")
+        return rows[0] if np.ndim(scores) == 1 else rows
 
     @exclusive
     def residual_energy(self, X: ArrayLike) -> np.ndarray:
@@ -295,6 +311,16 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
                 self._learn(rows)
 
     # Applying the model.
+
+    def _reconstructed(self, projection: Projection, X: ArrayLike, source: str) -> np.ndarray:
+        table, _ = validation.as_table(X)
+        if table.shape[1] != len(projection.components):
+            raise ValueError(
+                f"X has {table.shape[1]} columns but the model has {len(projection.components)} "
+                f"components. Pass scores, as {source} returns them."
+            )
+        self._check_values(table, self.dtype_)
+        return self._gather(projection.reconstruct, table, False, (self.n_features_in_,))
 
     def _rows_to_apply(self, X: ArrayLike) -> tuple[Table, bool]:
         """The checked table, and whether it needs filling."""

@@ -57,12 +57,23 @@ def checked(init: ArrayLike, shape: tuple[int, int], dtype: np.dtype) -> ndarray
     return orthonormal(rows)
 
 
-def principal_axes(frame: ndarray, covariance: ndarray, guides: ndarray) -> tuple[ndarray, ndarray]:
-    """Components and descending variances, for samples with this covariance in a frame's rows.
+def padded(rows: ndarray, count: int) -> ndarray:
+    """Orthonormal ``rows``, followed by arbitrary further ones up to ``count``."""
+    if count <= len(rows):
+        return rows[:count]
+    return orthonormal(np.vstack([rows, random((count - len(rows), rows.shape[1]), rows.dtype, 0)]))
 
-    Each component takes its sign from the nearest of ``guides``, which are rows in the frame too.
+
+def principal_axes(
+    rows: ndarray, frame: ndarray, covariance: ndarray, guides: ndarray
+) -> tuple[ndarray, ndarray]:
+    """Components in the span of ``rows``, and their descending variances.
+
+    The samples have this covariance in the rows of ``frame``. Each component takes its sign from
+    the nearest of ``guides``, which are given in the frame too.
     """
-    q, r = np.linalg.qr(double(frame).T)
+    q = np.linalg.qr(double(rows).T).Q
+    r = q.conj().T @ frame.T
     variances, axes = np.linalg.eigh(r @ covariance @ r.conj().T)
     variances, axes = variances[::-1], axes[:, ::-1]
     overlaps = axes.conj().T @ r @ guides.T

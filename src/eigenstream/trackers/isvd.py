@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from eigenstream.checks import check_choice
+from eigenstream.checks import check_choice, check_count
 from eigenstream.kernels.rules import isvd
 from eigenstream.trackers import frames
-from eigenstream.trackers.lifecycle import exclusive
+from eigenstream.trackers.parameters import MAX_COMPONENTS
 from eigenstream.trackers.per_sample import PerSampleTracker
+
+#: With a forgetting factor up to this, an outlier fades before it can hold a row for long.
+_SHORT_MEMORY = 0.99
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -27,24 +30,50 @@ class ISVD(PerSampleTracker):
         Rescale the singular values to hold all the energy seen, as PIMC does (Kennedy, Taylor
         and Balzano, 2014). Its sum of energies starts at 0, so that units do not matter; with an
         ``init`` and ``center=False`` it starts at the paper's 1.
+    n_spare : int or "auto"
+        Further rows that are tracked but not reported. Without one, a direction that an outlier
+        has displaced can never gather the energy to return. ``"auto"`` is 1, or 0 with a
+        ``forgetting_factor`` up to 0.99, with ``robust``, and for the paper's start.
     """
 
     pimc: bool = False
+    n_spare: int | str = "auto"
 
     _rule = isvd.Isvd
     _fixed_parameters = (*PerSampleTracker._fixed_parameters, "pimc")
 
-    @property
-    @exclusive
-    def basis_(self) -> ndarray:
-        """The singular vectors, as rows of shape (k, n)."""
-        return self._state.rotation @ self._state.basis
+    def _rows(self) -> ndarray:
+        state = self._state
+        return state.rotation[: state.n_components] @ state.basis
 
     def _settings(self, n_features: int) -> dict[str, float]:
         check_choice("pimc", self.pimc, (True, False))
+        if isinstance(self.n_spare, str) and self.n_spare == "auto":
+            can_be_held = self.forgetting_factor > _SHORT_MEMORY and not self.robust
+            n_spare = int(can_be_held and not self._starts_as_printed)
+        else:
+            n_spare = check_count("n_spare", self.n_spare, 0, MAX_COMPONENTS, ", or 'auto'")
+        n_spare = min(n_spare, n_features - int(self.n_components))
+        sizes = {"n_spare": n_spare, "k": int(self.n_components) + n_spare}
         if self.pimc:
-            return {"pimc": True}
-        return {"ramp": 0}  # the singular values give the variances, and weigh all samples alike
+            return {**sizes, "pimc": True}
+        # The singular values give the variances. They weigh all samples alike, and overstate
+        # nothing unless the channels' scales have moved.
+        return {**sizes, "ramp": 0} | ({} if self.standardize else {"audits": False})
+
+    def _carry_over(self, state: Any) -> None:
+        old, size = self._state, len(state.basis)
+        learnt = old.arrays()
+        if size != len(old.basis):  # the singular vectors become the basis, with other spares
+            turn = np.eye(size, len(old.basis)) @ old.rotation
+            learnt["basis"] = frames.padded(old.rotation @ old.basis, size)
+            learnt["rotation"] = learnt["variances.axes"] = np.eye(size)
+            learnt["discarded.value"] += old.energies[size:].sum()
+            for name in ("energies", "energies_carry"):
+                learnt[name] = np.eye(size, len(old.basis)) @ learnt[name]
+            for name in ("variances.settled", "variances.recent"):
+                learnt[name] = turn @ learnt[name] @ turn.conj().T
+        self._take_over(state, learnt)
 
     def _begin(self, state: Any) -> None:
         np.fill_diagonal(state.rotation, 1)
@@ -52,7 +81,7 @@ class ISVD(PerSampleTracker):
 
     def _seed_rule(self, state: Any, weight: float, variances: ndarray, rest: float) -> None:
         weight = state.variances.weight.value
-        state.energies = weight * variances
+        state.energies[: len(variances)] = weight * variances
         state.discarded.value = weight * rest
         state.scatter = weight * (variances.sum() + rest)
 
@@ -60,11 +89,14 @@ class ISVD(PerSampleTracker):
         state = self._state
         if state.pimc:
             return super()._find_axes()
-        variances = np.minimum.accumulate(np.maximum(state.energies, 0), dtype=float)
+        variances = np.minimum.accumulate(
+            np.maximum(state.energies[: state.n_components], 0), dtype=float
+        )
         return frames.orthonormal(self.basis_), variances / (state.variances.weight.value or 1)
 
     def _residual_variance(self) -> float:
         state = self._state
         if state.pimc:
             return super()._residual_variance()
-        return float(state.discarded.value / (state.variances.weight.value or 1))
+        left = state.discarded.value + state.energies[state.n_components :].sum()
+        return float(left / (state.variances.weight.value or 1))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from eigenstream.checks import check_count, check_number
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
-from eigenstream.kernels.rules import fapi, opast, past, pastd, petrels
+from eigenstream.kernels.rules import fapi, ivpast, nic, opast, past, pastd, petrels
 from eigenstream.trackers import frames
 from eigenstream.trackers.parameters import MAX_BASIS_SIZE
 from eigenstream.trackers.per_sample import PerSampleTracker, number_or_none
@@ -87,6 +88,65 @@ class FAPI(InverseTracker):
     _rule = fapi.Fapi
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class NIC(InverseTracker):
+    """The novel information criterion: a basis that follows PAST's with a lag, in O(nk) a sample.
+
+    Miao and Hua (1998). ``basis_`` is only roughly orthonormal. The least-squares basis starts as
+    ``basis_`` does; with a numeric ``delta``, an ``init`` and ``center=False``, at the paper's 0.
+
+    Parameters
+    ----------
+    eta : float in (0, 1]
+        η, the share of the way to the least-squares basis that each sample goes. 1 is PAST.
+    delta : float or "auto"
+        As in ``PAST``.
+    """
+
+    eta: float = 0.85
+
+    _rule = nic.Nic
+
+    def _settings(self, n_features: int) -> dict[str, float]:
+        check_number("eta", self.eta, 0, 1, open_low=True)
+        return super()._settings(n_features) | {"eta": self.eta}
+
+    def _set_basis(self, state: Any, rows: ndarray) -> None:
+        state.basis = state.target = rows
+
+    def _begin(self, state: Any) -> None:
+        super()._begin(state)
+        if self._starts_as_printed and not state.fades:
+            state.target = 0
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class IVPAST(InverseTracker):
+    """PAST with an instrumental variable, for noise that is correlated across the channels.
+
+    After Gustafsson (1998), in O(nk) a sample. It finds the signals that persist for ``lag``
+    samples, however strong the interference that does not. Its state holds the last ``lag``
+    samples. With ``delta="auto"`` the basis is kept orthonormal, and where nothing persists the
+    rule becomes OPAST.
+
+    Parameters
+    ----------
+    lag : int
+        The instrument is the sample this many steps back. The noise must not last so long.
+    delta : float or "auto"
+        As in ``PAST``.
+    """
+
+    lag: int = 1
+
+    _rule = ivpast.Ivpast
+    _fixed_parameters = (*InverseTracker._fixed_parameters, "lag")
+
+    def _settings(self, n_features: int) -> dict[str, float]:
+        lag = check_count("lag", self.lag, 1, MAX_BASIS_SIZE // n_features)
+        return super()._settings(n_features) | {"lag": lag}
+
+
 class PASTd(LeastSquaresTracker):
     """PAST with deflation, in O(nk) a sample: the rows of ``basis_`` tend to the eigenvectors.
 
@@ -127,7 +187,7 @@ class PETRELS(InverseTracker):
                 f"n_components up to {math.isqrt(MAX_BASIS_SIZE // n_features)}, or use GROUSE."
             )
         settings = super()._settings(n_features)
-        return settings | {"slack": 1.01 if settings["fades"] else 1e3}
+        return settings | {"slack": 1.01 if settings["fades"] or self.robust else 1e3}
 
     def _set_scatter(self, state: Any, diagonal: ndarray) -> None:
         state.roots = np.diag(diagonal**-0.5).reshape(-1, 1)

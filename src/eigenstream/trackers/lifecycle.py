@@ -78,6 +78,12 @@ class Model(BaseEstimator):
         """Put what has been learnt into a fresh state that was built for new parameters."""
         state.restore(self._state.arrays())
 
+    def _restored(self, n_features: int, dtype: np.dtype, arrays: dict[str, np.ndarray]) -> Any:
+        """The state that a model file's arrays describe."""
+        state = self._new_state(n_features, dtype)
+        state.restore(arrays)
+        return state
+
     def _parameters_changed(self) -> None:
         """Drop whatever was derived from the parameters or from the state object."""
 
@@ -134,9 +140,7 @@ class Model(BaseEstimator):
             raise ValueError(f"it claims {n_features} features, which its contents do not have")
         dtype = parameters.model_dtype(saved.details["dtype"], np.dtype(float))
         model._check_parameters(n_features)
-        state = model._new_state(n_features, dtype)
-        state.restore(saved.arrays)
-        model._install(state, n_features, dtype, names)
+        model._install(model._restored(n_features, dtype, saved.arrays), n_features, dtype, names)
         return model
 
     def save(self, path: modelfile.FilePath, metadata: dict[str, Any] | None = None) -> None:
@@ -216,7 +220,8 @@ class Model(BaseEstimator):
                 raise ValueError(
                     f"{name} cannot change from {old} to {new} in mid-stream. {remedy}"
                 )
-        state = self._new_state(self.n_features_in_, self.dtype_)
+        # A state may work in more precision than the model's input and results have.
+        state = self._new_state(self.n_features_in_, getattr(self._state, "dtype", self.dtype_))
         try:
             self._carry_over(state)
         except ValueError as error:

@@ -1,24 +1,38 @@
 """The base of the trackers that run a compiled rule on each sample."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from eigenstream.checks import check_number
+from eigenstream.checks import check_choice, check_number
 from eigenstream.kernels import driver
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
-from eigenstream.trackers import frames
+from eigenstream.kernels.robust import FIRST_READINGS
+from eigenstream.trackers import audit, frames
 from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.validation import Table
 
 #: Samples that a young basis needs for each dimension, before its scores count in full.
 RAMP_SAMPLES = 20
+#: After this many samples without forgetting, a step is too small to change a float32 basis.
+SINGLE_PRECISION_SAMPLES = 2**22
 _SHORTCUT = ("_step", "_step_dtype", "_address")  # what `update` needs to skip the checks
+
+
+class _Reading(NamedTuple):
+    """What is worked out from the state when it is read."""
+
+    components: ndarray
+    #: None for a minor subspace.
+    variances: ndarray | None
+    #: The variance off a principal subspace, or in a minor one.
+    residual: float
+    total: float
 
 
 @dataclass(eq=False, repr=False)
@@ -41,6 +55,9 @@ class PerSampleTracker(_Size, Tracker):
         Subtract each channel's running mean; divide by its running standard deviation.
     missing : {"raise", "skip", "fill"}
         What to do with a row that holds NaN.
+    robust : bool
+        For a principal subspace: keep wild cells out of the mean and the basis. The first 15
+        samples only set each channel's range.
     dtype : data type or None
         The model's precision. None follows the first input, and integers become float64.
     init : array of shape (k, n), or None
@@ -53,6 +70,7 @@ class PerSampleTracker(_Size, Tracker):
     center: bool = True
     standardize: bool = False
     missing: str = "raise"
+    robust: bool = False
     dtype: Any = None
     init: ArrayLike | None = None
     random_state: Any = None
@@ -66,16 +84,14 @@ class PerSampleTracker(_Size, Tracker):
         This is fastest with a contiguous array of the model's dtype. A sample that is passed
         over for its gaps gives NaN.
         """
-        dtype = self._step_dtype
-        if dtype is not None and type(x) in (ndarray, list):
+        is_ready = type(x) is ndarray and x.dtype is self._step_dtype and x.flags.c_contiguous
+        row = x if is_ready else self._converted(x)
+        # Taking the lock would add a fifth to the call. It is enough that it is free: this kernel
+        # keeps the GIL, and Python cannot switch threads on the way to it.
+        if row is not None and not self._guard.depth:
             try:
-                row = x if type(x) is ndarray else np.asarray(x)
-                if row.dtype is not dtype or not row.flags.c_contiguous:
-                    with np.errstate(over="ignore"):  # the kernel refuses what overflows
-                        row = row.astype(dtype, casting="same_kind")
-                # Taking the lock would add a fifth to the call. It is enough that it is free:
-                # this kernel keeps the GIL, and Python cannot switch threads on the way to it.
-                if not self._guard.depth and (energy := self._step(self._address, row)) >= 0:
+                energy: float = self._step(self._address, row)
+                if energy >= 0:
                     return energy
             except (TypeError, AttributeError):  # the full checks will name the cause
                 pass
@@ -109,7 +125,8 @@ class PerSampleTracker(_Size, Tracker):
             raise ValueError(f"A {dtype} tracker cannot start from a {model.dtype_} model.")
         state = self._new_state(n, dtype)
         signal = model.components_[:size]
-        state.basis = frames.complement(signal) if state.gaps.spans_noise else signal
+        self._set_basis(state, frames.complement(signal) if state.gaps.spans_noise else signal)
+        state.gaps.unread = state.gaps.n_unread = 0
         variances = model.explained_variance_.astype(float)
         rest = variances[size:].sum() + model.noise_variance_ * (n - len(variances))
         state.seen = model.n_samples_seen_
@@ -117,6 +134,26 @@ class PerSampleTracker(_Size, Tracker):
         self._seed_rule(state, model.weight_, variances[:size], rest)
         self._install(state, n, dtype, getattr(model, "feature_names_in_", None))
         return self
+
+    @exclusive
+    def wild_part(self, X: ArrayLike) -> ndarray:
+        """With ``robust``, what each row's wild cells add to its fit; zero in the other cells.
+
+        In a video this is the foreground. Nothing is learnt.
+        """
+        self._check_fitted()
+        if not self.robust:
+            raise ValueError("Only a tracker with `robust=True` tells wild cells from others.")
+        table, _ = self._rows_to_apply(X)
+
+        def wild(rows: ndarray) -> ndarray:
+            tamed = np.nan_to_num(rows) if self.missing == "skip" else rows
+            tamed = tamed.astype(self._state.dtype)
+            self._call(driver.tame_rows, 0, tamed)
+            has_begun = self._state.screen.counts >= FIRST_READINGS
+            return np.where(has_begun & ~np.isnan(rows), rows - tamed, 0)
+
+        return self._gather(wild, table, False, (self.n_features_in_,))
 
     @property
     @exclusive
@@ -128,17 +165,17 @@ class PerSampleTracker(_Size, Tracker):
     @exclusive
     def basis_(self) -> ndarray:
         """The raw iterate, of shape (k, n): row j is column j of the paper's U."""
-        return np.array(self._state.basis)
+        return self._rows().astype(self.dtype_)
 
     @property
     def components_(self) -> ndarray:
         """Orthonormal rows, of shape (k, n), with the span of ``basis_``."""
-        return self._axes()[0].astype(self.dtype_)
+        return self._reading().components.astype(self.dtype_)
 
     @property
     def explained_variance_(self) -> ndarray:
         """The variance along each principal component, descending."""
-        variances = self._axes()[1]
+        variances = self._reading().variances
         if variances is None:
             raise AttributeError("A minor subspace has only a noise_variance_.")
         return variances.astype(self._real_dtype)
@@ -150,7 +187,7 @@ class PerSampleTracker(_Size, Tracker):
         variances = self.explained_variance_.astype(float)
         # The margin keeps rounding from carrying the sum past 1.
         explained = variances.sum() * (1 + len(variances) * EPSILON.of(self.dtype_))
-        total = max(self._state.variances.energy.value, explained)
+        total = max(self._reading().total, explained)
         return (variances / (total or 1)).astype(self._real_dtype)
 
     @property
@@ -158,7 +195,7 @@ class PerSampleTracker(_Size, Tracker):
     def noise_variance_(self) -> float:
         """The mean variance in the directions outside a principal subspace, or in a minor one."""
         size = self._noise_size(self.n_features_in_)
-        return max(self._residual_variance(), 0.0) / size if size else 0.0
+        return max(self._reading().residual, 0.0) / size if size else 0.0
 
     @property
     @exclusive
@@ -172,7 +209,7 @@ class PerSampleTracker(_Size, Tracker):
     @exclusive
     def scale_(self) -> ndarray:
         """Each channel's standard deviation; 1 if it is constant, or without ``standardize``."""
-        scale = np.ones(self.n_features_in_, self._real_dtype)
+        scale = np.ones(self.n_features_in_, np.finfo(self._state.dtype).dtype)
         if self._state.moments.standardize:
             self._call(driver.write_scale, 0, scale)
         return scale.astype(float)
@@ -190,6 +227,14 @@ class PerSampleTracker(_Size, Tracker):
         """Make the rule act as after ``weight`` samples with these variances, and ``rest`` more."""
         raise NotImplementedError
 
+    def _rows(self) -> ndarray:
+        """``basis_``, in the state's precision."""
+        return self._state.basis
+
+    def _set_basis(self, state: Any, rows: ndarray) -> None:
+        """Start a state from orthonormal rows."""
+        state.basis = frames.padded(rows, len(state.basis))
+
     def _frame(self) -> ndarray:
         """The rows to which the rule's scores refer."""
         return self._state.basis
@@ -202,7 +247,7 @@ class PerSampleTracker(_Size, Tracker):
         weight = tracked.weight.value or 1.0
         covariance = max(1 - tracked.recent_weight / weight, 0) * frames.double(tracked.settled)
         covariance += frames.double(tracked.recent) / weight
-        return frames.principal_axes(self._frame(), covariance.T, tracked.axes)
+        return frames.principal_axes(self._rows(), self._frame(), covariance.T, tracked.axes)
 
     def _residual_variance(self) -> float:
         return float(self._state.variances.residual.value)
@@ -231,10 +276,19 @@ class PerSampleTracker(_Size, Tracker):
     def state_settings(self, n_features: int) -> dict[str, float]:
         """The sizes and settings of the kernel's state, for samples of this width."""
         self._check_parameters(n_features)
+        check_choice("robust", self.robust, (True, False))
+        if self.robust and self.is_minor:
+            raise ValueError(
+                "`robust=True` needs a principal subspace, to fit the other cells with. Track the "
+                "n − k principal directions: their residual energy is the same."
+            )
         noise_size = self._noise_size(n_features)
         settings = {
             "n": n_features,
             "k": int(self.n_components),
+            "n_components": int(self.n_components),
+            "robust": self.robust,
+            "first_readings": FIRST_READINGS,
             "one_minus_beta": 1 - self.forgetting_factor,
             "center": self.center,
             "standardize": self.standardize,
@@ -248,25 +302,51 @@ class PerSampleTracker(_Size, Tracker):
             "keeps_covariance": not self.is_minor,
             "ramp": RAMP_SAMPLES * min(noise_size, n_features - noise_size),
         }
-        return settings | self._settings(n_features)
+        settings |= self._settings(n_features)
+        return audit.settings(n_features, int(settings["k"]), self.forgetting_factor) | settings
 
     def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
-        state = self._rule(dtype, **self.state_settings(n_features))
+        settings = self.state_settings(n_features)
+        if dtype.char in "fF" and settings["one_minus_beta"] * SINGLE_PRECISION_SAMPLES < 1:
+            settings["most_samples"] = SINGLE_PRECISION_SAMPLES
+        state = self._rule(dtype, **settings)
         if self.init is None:
-            state.basis = frames.random(state.basis.shape, dtype, self.random_state)
+            rows = frames.random(state.basis.shape, dtype, self.random_state)
         else:
             rows = frames.checked(self.init, (self.n_components, n_features), dtype)
-            state.basis = frames.complement(rows) if state.settings.get("complement") else rows
+            rows = frames.complement(rows) if settings.get("complement") else rows
+        self._set_basis(state, rows)
+        state.gaps.unread, state.gaps.n_unread = 1, n_features
         np.fill_diagonal(state.variances.axes, 1)
         self._begin(state)
         return state
 
+    def _restored(self, n_features: int, dtype: np.dtype, arrays: dict[str, ndarray]) -> Any:
+        is_widened = arrays["basis"].dtype == np.promote_types(dtype, float)
+        state = self._new_state(n_features, arrays["basis"].dtype if is_widened else dtype)
+        # A model that was saved with no audit starts one.
+        empty = {name: array for name, array in state.arrays().items() if name.startswith("audit.")}
+        state.restore(empty | arrays)
+        return state
+
     def _carry_over(self, state: Any) -> None:
-        # Only a tracker that fills gaps stores a weight for each channel, and its last sample.
+        self._take_over(state, self._state.arrays())
+
+    def _take_over(self, state: Any, learnt: dict[str, ndarray]) -> None:
+        """Fill a fresh state. The parts that only its parameters have start from the rest."""
+        self._set_basis(state, frames.orthonormal(learnt["basis"]))
         state.moments.weights = self._state.moments.weight.value
-        fresh = state.arrays()
-        learnt = {name: array for name, array in self._state.arrays().items() if name in fresh}
-        state.restore(fresh | learnt)
+        if self._state.seen:
+            state.gaps.unread = state.gaps.n_unread = 0
+        arrays = state.arrays().items()
+        state.restore({name: learnt.get(name, new).astype(new.dtype) for name, new in arrays})
+
+    def _widen_if_due(self) -> None:
+        """Go on in double precision, once single precision would stop the model improving."""
+        if 0 < self._state.most_samples <= self._state.seen:
+            state = self._new_state(self.n_features_in_, np.promote_types(self.dtype_, float))
+            self._carry_over(state)
+            self._install(state, self.n_features_in_, self.dtype_, self._feature_names)
 
     def _seed_statistics(self, state: Any, model: Any, variances: ndarray, rest: float) -> None:
         moments, tracked = state.moments, state.variances
@@ -280,42 +360,78 @@ class PerSampleTracker(_Size, Tracker):
         tracked.energy.value = variances.sum() + rest
         tracked.residual.value = rest
         if tracked.keeps_covariance:
-            tracked.settled = np.diag(variances)
+            tracked.settled = np.diag(np.pad(variances, (0, len(tracked.settled) - len(variances))))
 
     @exclusive
-    def _axes(self) -> tuple[ndarray, ndarray | None]:
+    def _reading(self) -> _Reading:
         state = self._state
         if state.derived is None or state.derived[0] != state.seen:
-            state.derived = state.seen, self._find_axes()
+            state.derived = state.seen, self._read()
         return state.derived[1]
+
+    def _read(self) -> _Reading:
+        components, variances = self._find_axes()
+        residual, total = self._residual_variance(), self._state.variances.energy.value
+        if total > 0:
+            claimed = residual / total if variances is None else max(1 - variances.sum() / total, 0)
+            left = audit.share_left(self._state, components, self.scale_, claimed)
+            if left > claimed:
+                residual = left * total
+                variances = None if variances is None else variances * (1 - left) / (1 - claimed)
+        return _Reading(components, variances, residual, total)
 
     # Calls to the kernels.
 
     def _call(self, function: Any, read_only: int, *arrays: ndarray) -> Any:
+        return self._compiled(function, read_only)(self._state.address, *arrays)
+
+    def _compiled(self, function: Any, read_only: int) -> Any:
         state = self._state
-        return compiled(function, self._rule, state.dtype, read_only)(state.address, *arrays)
+        unused = [flag for flag in ("robust", "averages") if not state.settings.get(flag)]
+        return compiled(function, self._rule.without(*unused), state.dtype, read_only)
+
+    def _converted(self, x: Any) -> ndarray | None:
+        """A plain sample in the layout that `_step` takes, or None if it needs the full checks."""
+        dtype = self._step_dtype
+        if dtype is None or type(x) not in (ndarray, list):
+            return None
+        row = np.asarray(x)
+        if row.dtype is dtype:
+            return np.asarray(row, order="C")
+        if not np.can_cast(row.dtype, dtype, "same_kind"):
+            return None
+        with np.errstate(over="ignore"):  # the kernel refuses what overflows
+            return row.astype(dtype)
 
     def _learn(self, rows: ndarray) -> None:
-        nothing = np.empty((0, 0), self.dtype_), np.empty(0, self._real_dtype)
-        self._call(driver.learn_rows, 1, rows, *nothing)
+        self._run(rows, reports=False)
+
+    def _run(self, rows: ndarray, reports: bool) -> Steps:
+        self._widen_if_due()
+        dtype = self._state.dtype
+        rows = rows.astype(dtype, copy=False)
+        filled = rows.copy() if reports else np.empty((0, 0), dtype)
+        energies = np.full(len(filled), np.nan, np.finfo(dtype).dtype)
+        self._call(driver.learn_rows, 1, rows, filled, energies)
+        return Steps(filled, None, energies)
 
     def _update(self, row: ndarray) -> float:
-        self._step = compiled(driver.learn_one, self._rule, self.dtype_, 1)
+        self._widen_if_due()
+        dtype = self._state.dtype
+        self._step = self._compiled(driver.learn_one, 1)
         self._address = self._state.address
-        self._step_dtype = np.dtype(self.dtype_.name)  # NumPy's one shared instance
-        energy: float = self._step(self._address, row)
+        self._step_dtype = np.dtype(dtype.name)  # NumPy's one shared instance
+        energy: float = self._step(self._address, row.astype(dtype, copy=False))
         return energy if energy >= 0 else float("nan")
 
     def _fill_and_learn(self, rows: ndarray, with_scores: bool) -> Steps:
         if with_scores:
             return super()._fill_and_learn(rows, with_scores)
-        filled, energies = rows.copy(), np.full(len(rows), np.nan, self._real_dtype)
-        self._call(driver.learn_rows, 1, rows, filled, energies)
-        return Steps(filled, None, energies)
+        return self._run(rows, reports=True)
 
     def _fill(self, rows: ndarray) -> ndarray:
         mean, scale = self.mean_, self.scale_
-        normalised = ((rows - mean) / scale).astype(self.dtype_, order="C")
+        normalised = ((rows - mean) / scale).astype(self._state.dtype, order="C")
         self._call(driver.fill_rows, 0, normalised)
         return np.where(np.isnan(rows), normalised * scale + mean, rows).astype(self.dtype_)
 

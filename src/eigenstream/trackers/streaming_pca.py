@@ -103,6 +103,11 @@ class StreamingPCA(Tracker):
         return self.projection().components
 
     @property
+    def basis_(self) -> np.ndarray:
+        """The same as ``components_``, from which an exported tracker starts."""
+        return self.components_
+
+    @property
     def n_components_(self) -> int:
         """The number of components, k."""
         return self._count(self._now)

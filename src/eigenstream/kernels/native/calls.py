@@ -41,9 +41,12 @@ def _define_call(function: Kernel, *arguments: types.Type) -> Definition:
         for kind, argument in zip(kinds, arguments, strict=True)
     ]
     result = type_of(result_kind, data)
-    if isinstance(result, Number) and any(getattr(given, "wide", False) for given in arguments):
+    is_wide = any(given == LANE or getattr(given, "wide", False) for given in arguments)
+    if isinstance(result, Number) and is_wide:
         result = result.but(wide=True)
     call = result(*parameters)
+    if any(getattr(given, "is_absent", False) for given in arguments):  # it is never reached
+        return call, lambda context, *_: context.get_constant_null(result)
     return call, lambda context, builder, *values: _call(context, builder, function, call, values)
 
 

@@ -67,9 +67,11 @@ class StateType(types.Type):
 
     llvm = WORD.as_pointer()
 
-    def __init__(self, declared: type[State], data: str) -> None:
-        self.declared, self.data = declared, data
-        super().__init__(f"{declared.__module__}.{declared.__qualname__}_{data}")
+    def __init__(self, declared: type[State], data: str, is_absent: bool = False) -> None:
+        self.declared, self.data, self.is_absent = declared, data, is_absent
+        super().__init__(
+            f"{declared.__module__}.{declared.__qualname__}_{data}{'_absent' * is_absent}"
+        )
 
 
 for _type in (Array, Registers, Lane, LaneLoop, StateType):
@@ -227,6 +229,8 @@ class _Fields(AttributeTemplate):
 
     def generic_resolve(self, state: StateType, name: str) -> types.Type | None:
         field = state.declared.fields.get(name)
+        if field and field.when in state.declared.lacks and isinstance(field.kind, type):
+            return StateType(field.kind, state.data, is_absent=True)
         return type_of(field.kind, state.data) if field else None
 
 
@@ -239,6 +243,8 @@ def _field(context: Any, builder: Any, state: StateType, header: Any, name: str)
 
 @lower_getattr_generic(StateType)
 def _get_field(context: Any, builder: Any, state: StateType, header: Any, name: str) -> ir.Value:
+    if name in state.declared.lacks:
+        return cgutils.false_bit
     return context.unpack_value(builder, *_field(context, builder, state, header, name))
 
 

@@ -20,12 +20,19 @@ from eigenstream.kernels.language import (
     real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, combine, dot, project, scale
+from eigenstream.kernels.passes import add_outer, blend, combine, dot, project, scale, scale_rows
 from eigenstream.kernels.reorthogonalisation import (
     ROUTINE_ROWS,
     is_mild,
     reorthogonalise,
     rows_needed,
+)
+from eigenstream.kernels.rules.steps import (
+    Probe,
+    ScoreScatter,
+    bounded_by_probe,
+    follow_residual,
+    follow_scores,
 )
 from eigenstream.kernels.state import scratch, setting, stored
 
@@ -33,6 +40,9 @@ SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swa
 SOUND_REFLECTION = 32  # the most that a reflection may magnify rounding in the span
 LARGEST_AUTOMATIC_STEP = 100  # turns the basis 99% of the way to the sample
 SOUND_ROTATION = 4  # the most that a rotation may magnify rounding in p = x − r
+AVERAGED_BOOST = 2  # on the automatic step, since averaging removes the noise of a large one
+COUPLING_GAIN = 1.5  # a minor basis steps by these over its two sums, until its probe knows better
+NOISE_GAIN = 16
 LARGEST_STEP = 1e12  # by here the basis turns all the way to the sample
 
 
@@ -43,11 +53,26 @@ class Gradient(Subspace):
     complement: bool = setting()  # the basis holds the directions that the subspace lacks
     automatic: bool = setting()
     rate: Real = setting()  # the rule's own parameter, unless automatic
+    follows_scores: bool = setting()  # automatic, and the basis is of the principal side
+    has_probe: bool = setting()  # automatic, and the basis is of the minor side
     freedom: Real = setting()  # √(k(n − k))
-    coupling: Real = stored()  # the sum of ‖p‖‖r‖
-    noise: Real = stored()  # the sum of residual energies
+    score_scatter: ScoreScatter = stored(when="follows_scores")
+    probe: Probe = stored(when="has_probe")
+    coupling: Real = stored(when="has_probe")  # the sum of ‖p‖‖r‖
+    noise: Real = stored(when="has_probe")  # the sum of residual energies
     inside: Real = scratch()  # ‖p‖²/‖x‖²
     outside: Real = scratch()  # ‖r‖²/‖x‖²
+
+    @kernel
+    def discount(self, keep: Real) -> None:
+        if self.follows_scores:
+            scale_rows(keep, self.score_scatter.scatter, self.score_scatter.scatter)
+            self.score_scatter.least *= keep
+            self.score_scatter.lagged *= keep
+        if self.has_probe:
+            self.probe.weight *= keep
+            self.coupling *= keep
+            self.noise *= keep
 
 
 class Sweeping(Gradient):
@@ -62,13 +87,21 @@ class Sweeping(Gradient):
 
 
 @kernel
-def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Real:
-    """Record the energy in and out of the stored rows' span, and return the residual energy."""
+def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real, scores: Vector) -> Real:
+    """Record the energy in and out of the stored rows' span, and return the residual energy.
+
+    The ``scores`` are in a frame that does not turn inside the subspace.
+    """
     unit = 1 / max(energy, MIN_ENERGY)
     state.inside = unit * (rest if state.complement else spanned)
     state.outside = unit * (spanned if state.complement else rest)
     residual = spanned if state.minor and not state.complement else rest
-    if state.automatic:
+    if state.follows_scores:
+        follow_scores(state.score_scatter, state.one_minus_beta, state.seen, scores)
+    if state.has_probe:
+        follow_residual(
+            state.probe, state.reorth, state.basis, state.one_minus_beta, state.residual, rest
+        )
         coupling = energy * sqrt(state.inside * state.outside)
         state.coupling += coupling - state.one_minus_beta * state.coupling
         state.noise += residual - state.one_minus_beta * state.noise
@@ -79,16 +112,22 @@ def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real) -> Re
 def measure(state: Gradient, energy: Real) -> Real:
     """Find y and r, and return the residual energy."""
     rest = find_residual(state)
-    return split_energy(state, energy, real(dot(state.scores, state.scores)), rest)
+    return split_energy(state, energy, real(dot(state.scores, state.scores)), rest, state.scores)
 
 
 @kernel
 def automatic_step(state: Gradient, energy: Real) -> Real:
-    """A step that falls like 1/t, to a level that forgetting sets, in any units."""
+    """g‖x‖², for the g of ``steps``."""
     least = energy * EPSILON
-    by_coupling = 1.5 * state.freedom * (energy / (state.coupling + least))
-    by_noise = 16 * (energy / (state.noise + least))
-    return min(by_coupling + by_noise, LARGEST_AUTOMATIC_STEP)
+    if state.follows_scores:
+        step = state.score_scatter.gain * (energy / (state.score_scatter.least + least))
+    else:
+        step = COUPLING_GAIN * state.freedom * (energy / (state.coupling + least))
+        step += NOISE_GAIN * (energy / (state.noise + least))
+        step = bounded_by_probe(state.probe, energy, step)
+    if state.averages:
+        step *= AVERAGED_BOOST
+    return min(step, LARGEST_AUTOMATIC_STEP)
 
 
 @kernel

@@ -10,13 +10,23 @@ from eigenstream.kernels.language import (
     Real,
     RealVector,
     Vector,
+    abs2,
     kernel,
     lanes,
     real,
     rounded,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, combine, copy, multiply, project, scale
+from eigenstream.kernels.passes import (
+    add_outer,
+    blend,
+    clear,
+    combine,
+    copy,
+    multiply,
+    project,
+    scale,
+)
 from eigenstream.kernels.reorthogonalisation import (
     ROUTINE_ROWS,
     Reorthogonalisation,
@@ -34,6 +44,7 @@ class Isvd(Subspace):
     """``basis`` is B."""
 
     pimc: bool = setting()
+    n_spare: int = setting()  # the weakest rows, which are kept but count as residual
     rotation: Matrix = stored("k", "k")  # W
     rotation_reorth: Reorthogonalisation = stored()
     energies: RealVector = stored("k")  # the squared singular values, descending
@@ -49,8 +60,20 @@ class Isvd(Subspace):
     def update(self, energy: Real) -> Real:
         outside = decompose(self)
         one_minus_beta = pimc_one_minus_beta(self, energy) if self.pimc else self.one_minus_beta
+        residual = outside
+        for j in range(len(self.basis) - self.n_spare, len(self.basis)):
+            residual += abs2(self.problem.update[j])
         include(self, one_minus_beta, energy, outside)
-        return outside
+        return residual
+
+    @kernel
+    def discount(self, keep: Real) -> None:
+        for j in lanes(self.energies):
+            self.energies[j] *= keep
+        clear(self.energies_carry)
+        self.discarded.value *= keep
+        self.discarded.carry = 0
+        self.scatter *= keep
 
 
 @kernel

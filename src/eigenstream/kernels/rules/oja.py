@@ -37,9 +37,13 @@ class OjaRule(Sweeping):
     def update(self, energy: Real) -> Real:
         spanned = project(self.basis, self.sample, self.scores)
         rest = energy - spanned
-        if self.complement or rest < energy * CANCELS:
+        if self.complement or self.has_probe or rest < energy * CANCELS:
             rest = combine(self.basis, -1, self.scores, self.sample, self.residual)
-        residual = split_energy(self, energy, spanned, rest)
+        steady = self.scores
+        if self.keeps_covariance:
+            multiply(self.rotation, self.scores, self.steady_scores)
+            steady = self.steady_scores
+        residual = split_energy(self, energy, spanned, rest, steady)
         if energy <= MIN_ENERGY:
             return residual
         step = automatic_step(self, energy) if self.automatic else scheduled_step(self, energy)
@@ -69,7 +73,6 @@ class OjaRule(Sweeping):
 @kernel
 def follow_rows(state: OjaRule, factor: Real) -> None:
     """Apply the part of the sweep that stays inside the subspace to the rotation."""
-    multiply(state.rotation, state.scores, state.steady_scores)
     copy(state.steady_scores, state.scores)
     scale(factor, state.scores, state.steady_scores)
     sweep(state.rotation, state.keep, state.push, state.pull, state.steady_scores)

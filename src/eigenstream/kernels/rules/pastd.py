@@ -13,7 +13,7 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.passes import dot
 from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, orthogonalise, reorthogonalise
-from eigenstream.kernels.rules.recursive import LARGE_STEP, Recursive, remember
+from eigenstream.kernels.rules.recursive import LARGE_STEP, Recursive, discount_energy, remember
 from eigenstream.kernels.state import stored
 
 
@@ -52,3 +52,9 @@ class Pastd(Recursive):
                 self.reorth, self.basis, ROUTINE_ROWS + max(stretch / LARGE_STEP - 1, 0)
             )
         return outside
+
+    @kernel
+    def discount(self, keep: Real) -> None:
+        discount_energy(self, keep)
+        for j in lanes(self.energies):
+            self.energies[j] *= keep

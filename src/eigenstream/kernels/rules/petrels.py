@@ -16,8 +16,13 @@ from eigenstream.kernels.language import (
     where,
 )
 from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
-from eigenstream.kernels.passes import blend, combine, copy, project
-from eigenstream.kernels.rules.recursive import WORST_CONDITION, Recursive, remember
+from eigenstream.kernels.passes import blend, combine, copy, project, scale_rows
+from eigenstream.kernels.rules.recursive import (
+    WORST_CONDITION,
+    Recursive,
+    discount_energy,
+    remember,
+)
 from eigenstream.kernels.state import scratch, setting, stored
 
 
@@ -34,15 +39,7 @@ class Petrels(Recursive):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        for _ in range(2):
-            largest = 0.0
-            for j in range(len(self.basis)):
-                project(first_rows(self.basis, j + 1), self.basis[j], self.gram[j])
-                largest = max(largest, real(self.gram[j][j]))
-            factorise(self.gram, 0)
-            if largest < self.slack:
-                break
-            rebase(self)
+        factorise_basis(self)
         project(self.basis, self.sample, self.scores)
         solve_forward(self.gram, len(self.basis), self.scores)  # scores in an orthonormal frame
         copy(self.scores, self.weights)
@@ -50,7 +47,30 @@ class Petrels(Recursive):
         outside = combine(self.basis, -1, self.weights, self.sample, self.residual)
         for i in lanes(self.sample):
             regress(self, i, memory)
+        if self.robust:  # the next sample is screened on rows that must be about orthonormal
+            factorise_basis(self)
         return outside
+
+    @kernel
+    def discount(self, keep: Real) -> None:
+        discount_energy(self, keep)
+        scale_rows(1 / sqrt(keep), self.roots, self.roots)
+        for i in lanes(self.traces):
+            self.traces[i] /= keep
+
+
+@kernel
+def factorise_basis(state: Petrels) -> None:
+    """Factorise the rows' Gram matrix, having made them orthonormal if they had grown."""
+    for _ in range(2):
+        largest = 0.0
+        for j in range(len(state.basis)):
+            project(first_rows(state.basis, j + 1), state.basis[j], state.gram[j])
+            largest = max(largest, real(state.gram[j][j]))
+        factorise(state.gram, 0)
+        if largest < state.slack:
+            break
+        rebase(state)
 
 
 @kernel

@@ -14,7 +14,7 @@ from eigenstream.kernels.language import (
     real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, clear, combine, dot, multiply
+from eigenstream.kernels.passes import add_outer, clear, combine, dot, multiply, scale_rows
 from eigenstream.kernels.state import scratch, setting, stored
 
 # Bounds on P's condition. Past the first, rounding hides its smallest eigenvalues.
@@ -38,6 +38,18 @@ class Approximation(Recursive):
     inverse: Matrix = stored("k", "k")
     asymmetry: Real = stored()  # the log of its growth since P was last made Hermitian
     gain: Vector = scratch("k")
+
+    @kernel
+    def discount(self, keep: Real) -> None:
+        discount_energy(self, keep)
+        scale_rows(1 / keep, self.inverse, self.inverse)
+
+
+@kernel
+def discount_energy(state: Recursive, keep: Real) -> None:
+    """The part of ``discount`` that all these rules share."""
+    state.age *= keep
+    state.scatter *= keep
 
 
 @kernel

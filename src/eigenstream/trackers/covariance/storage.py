@@ -30,7 +30,7 @@ def stand_ins(rows: np.ndarray, forgetting_factor: float) -> np.ndarray:
 
     factor = reflect(roots * (rows[-len(roots) :] - mean))[:-1]
     if len(factor) > factor.shape[1]:
-        factor = np.linalg.qr(factor, mode="r")
+        factor = np.asarray(np.linalg.qr(factor, mode="r"))
     deviations = np.zeros((len(roots), len(mean)), rows.dtype)
     axes = np.linalg.eigh(factor @ factor.conj().T).eigenvectors
     deviations[-1 - len(factor) : -1] = axes.conj().T @ factor

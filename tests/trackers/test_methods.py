@@ -1,0 +1,219 @@
+"""Each method and option, on the case that it exists for."""
+
+import copy
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import eigenstream
+from eigenstream import GROUSE, HFRANS, ISVD, IVPAST, PAST, Oja, StreamingPCA, bases
+from eigenstream.datasets import PLANT, make_spiked
+from eigenstream.metrics import subspace_error
+from eigenstream.papers.comparison import _standardised
+from eigenstream.trackers import frames, per_sample
+from tests.variants import PRINCIPAL, VARIANTS
+
+every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
+every_principal = pytest.mark.parametrize("variant", PRINCIPAL, ids=str)
+GRADIENT = [variant for variant in VARIANTS if "average" in variant.make(1).get_params()]
+
+
+def three_directions(n_samples, seed=0):
+    return make_spiked(
+        n_samples, 20, 3, variances=[9, 4, 1], noise_variance=0.01, random_state=seed
+    )
+
+
+@pytest.mark.parametrize("variant", GRADIENT, ids=str)
+def test_the_automatic_step_comes_near_batch_pca(variant):
+    X, signal = make_spiked(1000, random_state=0)
+    assert variant.error(variant.seek(signal).fit(X), signal) < 0.05
+    X, signal = make_spiked(3000, 60, 4, random_state=0)
+    assert variant.error(variant.seek(signal, forgetting_factor=0.995).fit(X), signal) < 0.04
+
+
+@every_variant
+def test_a_record_that_wanders_is_summarised_and_not_overstated(variant):
+    X = _standardised(PLANT)
+    covariance = np.cov(X.T)
+    tracker = variant.seek(np.eye(5, len(covariance))).fit(X)
+    share = np.vdot(tracker.components_ @ covariance, tracker.components_) / len(covariance)
+    if variant.is_minor:
+        claimed = 1 - tracker.noise_variance_ * tracker.n_components / len(covariance)
+        share = 1 - share
+    else:
+        claimed = tracker.explained_variance_ratio_.sum()
+    assert claimed < share + 0.05
+    if not tracker.state.gaps.spans_noise and variant.method != "blockpower":
+        assert share > 0.7 * np.linalg.eigvalsh(covariance)[-5:].sum() / len(covariance)
+
+
+def test_a_large_fixed_step_reports_what_it_really_leaves():
+    X, _ = make_spiked(20_000, 12, 8, variances=10.0 ** np.linspace(6, 2, 8), random_state=0)
+    X = lfilter([1], [1, -0.99], lfilter([1], [1, -0.99], X, axis=0), axis=0)
+    tracker = HFRANS(4, learning_rate=1, random_state=0).fit(X)
+    assert 4 * tracker.noise_variance_ == pytest.approx(tracker.residual_energy(X).mean(), rel=0.3)
+
+
+@every_variant
+def test_a_late_channel_is_learnt_as_if_the_earlier_rows_were_skipped(variant):
+    X, signal = three_directions(8000)
+    X[:4000, 0] = np.nan
+    tracker = variant.seek(signal, missing="fill").fit(X + 100)
+    assert variant.error(tracker, signal) < 0.05
+    assert tracker.mean_[0] == pytest.approx(100, abs=0.05)
+    if not variant.is_minor:
+        np.testing.assert_allclose(tracker.explained_variance_, [9, 4, 1], rtol=0.1)
+
+
+@every_variant
+@pytest.mark.parametrize("seed", [0, 2])
+def test_one_early_sample_holds_no_tracker(variant, seed):
+    X, signal = three_directions(20_001, seed)
+    X[0, seed] = 100
+    expected = StreamingPCA(3).fit(X).components_ if variant.method == "isvd" else signal
+    assert variant.error(variant.seek(signal).fit(X), expected) < 0.05
+    if variant.method == "ivpast":  # the next sample leaves just such a lasting signal as it seeks
+        return
+    # This one moves the mean so far that it is a component of the first 10,000 centred samples.
+    X[0, seed] = -9999
+    tracker = variant.seek(signal).fit(X)
+    found = frames.complement(tracker.components_) if variant.is_minor else tracker.components_
+    assert subspace_error(signal[:2], found) < 0.15
+
+
+@pytest.mark.parametrize("pimc", [False, True])
+def test_the_spare_rows_of_isvd_may_change_in_mid_stream(pimc):
+    X, signal = three_directions(3000)
+    tracker = ISVD(3, pimc=pimc, random_state=0).fit(X[:2000])
+    before = copy.deepcopy(tracker)
+    for n_spare in (0, 3):
+        assert len(tracker.set_params(n_spare=n_spare).state.basis) == 3 + n_spare
+        np.testing.assert_allclose(tracker.explained_variance_, before.explained_variance_, 1e-3)
+        assert tracker.noise_variance_ == pytest.approx(before.noise_variance_)
+    assert subspace_error(signal, tracker.partial_fit(X[2000:]).components_) < 0.02
+
+
+def test_single_precision_goes_on_in_double_before_it_stalls(monkeypatch, tmp_path):
+    monkeypatch.setattr(per_sample, "SINGLE_PRECISION_SAMPLES", 100)
+    X = three_directions(400)[0].astype(np.float32)
+    blocks, rows = PAST(3, random_state=0), PAST(3, random_state=0)
+    blocks.partial_fit(X[:200]).partial_fit(X[200:300]).save(tmp_path / "model.npz")
+    blocks = (
+        eigenstream.load(tmp_path / "model.npz").set_params(missing="fill").partial_fit(X[300:])
+    )
+    for x in X:
+        rows.update(x)
+    for tracker in blocks, rows:
+        assert (tracker.state.dtype, tracker.transform(X).dtype) == (np.float64, np.float32)
+    np.testing.assert_allclose(blocks.components_, rows.components_, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [StreamingPCA, PAST, ISVD, HFRANS])
+def test_project_and_reconstruct_use_the_raw_basis(kind):
+    X = three_directions(300)[0] + 5
+    tracker = kind(3, standardize=True).fit(X)
+    scores = (X - tracker.mean_) / tracker.scale_ @ tracker.basis_.T
+    np.testing.assert_allclose(tracker.project(X), scores, atol=1e-12)
+    np.testing.assert_allclose(tracker.project(X[0]), scores[0], atol=1e-12, strict=True)
+    expected = scores @ tracker.basis_ * tracker.scale_ + tracker.mean_
+    np.testing.assert_allclose(tracker.reconstruct(scores), expected)
+    np.testing.assert_allclose(tracker.reconstruct(scores[0]), expected[0], strict=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("lag", [1, 3])
+def test_ivpast_sees_through_interference_that_is_white_in_time(seed, lag):
+    random = np.random.default_rng(seed)
+    signal, interference = (frames.random((k, 20), np.dtype(float), random) for k in (3, 2))
+    sources = lfilter([(1 - 0.95**2) ** 0.5], [1, -0.95], random.normal(size=(10_000, 3)), axis=0)
+    X = sources @ signal + random.normal(0, 1.5, (10_000, 2)) @ interference
+    X += random.normal(0, 0.1, X.shape)
+    assert subspace_error(signal, IVPAST(3, lag=lag, random_state=0).fit(X).components_) < 0.1
+    assert subspace_error(signal, PAST(3, random_state=0).fit(X).components_) > 1
+
+
+@pytest.mark.parametrize("variant", GRADIENT, ids=str)
+def test_averaging_removes_the_noise_of_a_large_step(variant):
+    X, signal = make_spiked(10_000, 30, 4, random_state=0)
+    plain, averaged = (
+        variant.seek(signal, average=a, **variant.paper).fit(X) for a in (False, True)
+    )
+    assert variant.error(averaged, signal) < 0.2 * variant.error(plain, signal)
+
+
+def with_wild_cells(X, share, size=10, seed=0):
+    random = np.random.default_rng(seed)
+    return np.where(random.random(X.shape) < share, random.normal(0, size, X.shape), 0)
+
+
+@every_principal
+@pytest.mark.parametrize(("share", "size"), [(0.05, 10), (0.2, 10), (0.05, 1), (0.05, 1e6)])
+def test_wild_cells_reach_neither_the_mean_nor_the_basis(variant, share, size):
+    X, signal = make_spiked(5000, 60, 4, random_state=0)
+    wild = with_wild_cells(X, share, size)
+    tracker = variant.seek(signal, robust=True).fit(X + 7 + wild)
+    assert variant.error(tracker, signal) < 3 * variant.error(variant.seek(signal).fit(X), signal)
+    assert np.abs(tracker.mean_ - 7).max() < 0.03
+    assert np.std(tracker.wild_part(X + 7 + wild) - wild) < 0.04
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize(
+    "keywords", [{"standardize": True}, {"center": False}, {"missing": "fill"}], ids=str
+)
+def test_robustness_goes_with_the_other_options(dtype, keywords, tmp_path):
+    X, signal = make_spiked(4000, 30, 3, dtype=dtype, random_state=0)
+    X = (X + with_wild_cells(X, 0.05)).astype(dtype) * 1000
+    if "missing" in keywords:
+        X[np.random.default_rng(1).random(X.shape) < 0.2] = X[:1000, 0] = np.nan
+    PAST(3, robust=True, random_state=0, **keywords).fit(X[:7]).save(tmp_path / "model.npz")
+    tracker = eigenstream.load(tmp_path / "model.npz").partial_fit(X[7:])
+    assert subspace_error(signal, tracker.components_ * tracker.scale_) < 0.05
+    assert not tracker.state.screen.first.any()
+
+
+def test_a_lasting_change_stops_being_wild():
+    before, _ = make_spiked(2000, 30, 3, random_state=0)
+    after, signal = make_spiked(3000, 30, 3, random_state=1)
+    tracker = GROUSE(3, robust=True, forgetting_factor=0.99, random_state=0).fit(before)
+    assert subspace_error(signal, tracker.partial_fit(100 * after + 50).components_) < 0.1
+
+
+def test_the_wild_part_of_a_video_is_its_foreground():
+    random, size = np.random.default_rng(0), 16
+    scene = random.uniform(50, 150, (2, size, size))
+    video = np.einsum("tk,kij->tij", 1 + 0.2 * random.normal(size=(600, 2)), scene)
+    is_moving = np.zeros(video.shape, bool)
+    for t, frame in enumerate(is_moving):
+        frame[t // 3 % 13 :, t % 13 :][:4, :4] = True
+    video = np.where(is_moving, 20, video + random.normal(size=video.shape)).reshape(600, -1)
+    foreground = ISVD(2, robust=True, random_state=0).fit(video).wild_part(video[-100:])
+    assert np.mean((abs(foreground) > 10) == is_moving[-100:].reshape(100, -1)) > 0.999
+
+
+def test_a_minor_tracker_cannot_be_robust():
+    with pytest.raises(ValueError, match="needs a principal subspace"):
+        HFRANS(robust=True).fit(np.eye(4))
+
+
+@pytest.mark.parametrize("start", [bases.power_start, bases.staged_start])
+def test_a_warm_start_lets_a_small_step_succeed(start):
+    X, signal = make_spiked(1500, 200, 5, random_state=0)
+    init = start(X[:500], 5, random_state=0)
+    cold = Oja(5, learning_rate=0.002, random_state=0).fit(X)
+    warm = Oja(5, learning_rate=0.002, init=init).fit(X[500:])
+    assert subspace_error(signal, warm.components_) < 0.1 < 1 < subspace_error(signal, cold.basis_)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sparse_rotation_separates_groups_of_channels(seed):
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(5), [3, 10, 6, 14, 7]) == np.arange(5)[:, None]
+    loadings = frames.orthonormal(groups * random.normal(size=groups.shape))
+    X = random.normal(size=(3000, 5)) @ loadings + random.normal(0, 0.05, (3000, 40))
+    components = StreamingPCA(5).fit(X).components_
+    rows = bases.sparse_rotation(components)
+    assert subspace_error(components, rows) < 1e-12
+    np.testing.assert_allclose(abs(rows @ loadings.T), np.eye(5), atol=0.02)
