@@ -78,14 +78,14 @@ def test_instructions_and_stack_are_counted_exactly(tracker):
     assert cost.joules_with_peripherals[1] == pytest.approx(204 * 1.35 / 480e6 * 0.396)
 
 
-LIMITS = {"PAST": 12_000, "GROUSE": 12_000, "Oja": 16_000, "Krasulina": 20_000, "ISVD": 45_000}
-LIMITS |= {"HFRANS": 110_000, "Minor Oja": 200_000, "Minor Krasulina": 200_000}
+LIMITS = {"PAST": 9_000, "GROUSE": 9_000, "Oja": 16_000, "Krasulina": 20_000, "ISVD": 33_000}
+LIMITS |= {"HFRANS": 87_000, "Minor Oja": 200_000, "Minor Krasulina": 200_000}
 
 
 @pytest.mark.parametrize("label", settings.CASES)
 def test_an_update_stays_within_its_budget(label):
     case = settings.CASES[label]
-    cost = microcontroller.cost(case, n_samples=50)
+    cost = microcontroller.cost(case, n_samples=50 if label.startswith("Minor") else 300)
     assert cost.mean_instructions < LIMITS[label]
     if case.is_minor:
         cost = microcontroller.cost(case, n_samples=50, complement=True)

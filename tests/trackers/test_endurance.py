@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+import eigenstream
 from eigenstream import PAST
 from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
@@ -135,3 +136,14 @@ def test_a_steep_spectrum_does_not_wear_the_basis(variant, forgetting_factor):
     tracker = variant.seek(signal, forgetting_factor=forgetting_factor)
     for block in np.split(X, 50):
         assert_sound(variant, tracker.partial_fit(block))
+
+
+@pytest.mark.parametrize("period", [1, 2, 97])
+def test_occasional_reflections_keep_a_wide_minor_basis_orthonormal(period):
+    random = np.random.default_rng(0)
+    X = np.resize(random.standard_normal((period, 60)), (20_000, 60))
+    X = (X + 0.1 * random.standard_normal(X.shape)).astype(np.float32)
+    tracker = eigenstream.HFRANS(50, learning_rate=0.3, complement=False, center=False)
+    for block in np.split(X, 20):
+        basis = tracker.set_params(random_state=0).partial_fit(block).basis_
+        assert np.abs(basis @ basis.T - np.eye(50)).max() < 1e-5

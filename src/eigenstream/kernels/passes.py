@@ -15,12 +15,14 @@ from eigenstream.kernels.language import (
     abs2,
     across,
     conj,
+    first_rows,
     kernel,
     lanes,
     registers,
 )
 
 GROUP = 5  # rows at once: the most for which a sweep fits a Cortex-M's registers
+CACHED_ENTRIES = 2048  # of a basis that stays in the nearest cache, so that `split` gains nothing
 
 
 @kernel
@@ -205,6 +207,65 @@ def add_outer(matrix: Matrix, keep: Real, factor: Scalar, left: Vector, right: V
         add_outer_rows(matrix, first, GROUP, keep, factor, left, right)
     for first in range(grouped, len(matrix)):
         add_outer_rows(matrix, first, 1, keep, factor, left, right)
+
+
+@kernel
+def combine_and_add_rows(
+    basis: Matrix,
+    first: int,
+    count: Fixed,
+    factor: Real,
+    weights: Vector,
+    start: Vector,
+    out: Vector,
+    gain: Real,
+    right: Vector,
+) -> Lanes:
+    shares = registers(count, weights)
+    gains = registers(count, right)
+    for j in range(count):
+        shares[j] = factor * weights[first + j]
+        gains[j] = gain * conj(right[first + j])
+    energy = 0.0
+    for i in lanes(basis[0]):
+        value = start[i]
+        for j in range(count):
+            value += shares[j] * basis[first + j][i]
+        for j in range(count):
+            basis[first + j][i] += gains[j] * value
+        if first > 0:  # the earlier rows need it
+            out[i] = value
+        energy += abs2(value)
+    return energy
+
+
+@kernel
+def combine_and_add(
+    basis: Matrix,
+    factor: Real,
+    weights: Vector,
+    start: Vector,
+    out: Vector,
+    gain: Real,
+    right: Vector,
+) -> Real:
+    """With v = start + factor·U·weights, set U = U + gain·v·rightᴴ, and return ‖v‖².
+
+    The last group of rows is loaded once for both. ``out`` is room for v, and may be ``start``.
+    """
+    first = len(basis) - GROUP
+    if first < 0:
+        energy = combine(basis, factor, weights, start, out)
+        add_outer(basis, 1, gain, out, right)
+        return energy
+    so_far = start
+    if first > 0:
+        combine(first_rows(basis, first), factor, weights, start, out)
+        so_far = out
+    sums = combine_and_add_rows(basis, first, GROUP, factor, weights, so_far, out, gain, right)
+    if first > 0:
+        add_outer(first_rows(basis, first), 1, gain, out, right)
+    return across(sums)
 
 
 @kernel

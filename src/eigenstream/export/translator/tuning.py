@@ -10,7 +10,7 @@ from eigenstream.kernels import passes
 
 # The most rows for which a pass still fits a Cortex-M's registers.
 _MOST_ROWS = dict.fromkeys((passes.project, passes.combine, passes.split, passes.add_outer), 10)
-_MOST_ROWS[passes.sweep] = 7
+_MOST_ROWS |= {passes.combine_and_add: 10, passes.sweep: 7}
 
 
 def best_group(kernel: Any, arguments: list[Value]) -> int | None:
@@ -25,6 +25,7 @@ def best_group(kernel: Any, arguments: list[Value]) -> int | None:
 
 
 _LONG = 40  # turns
+_FEW = range(5, 11)  # turns that leave no loop, and which GCC might else hand to memset
 _UNROLLED = Helper(
     "UNROLLED",
     """\
@@ -40,7 +41,7 @@ _UNROLLED = Helper(
 def loop(header: Term, body: list[Statement], n_turns: int) -> Statement:
     """A loop, which is marked for unrolling if it repeats one line of plain arithmetic."""
     is_short = len(body) == 1 and body[0].body is None and not body[0].term.writes
-    if is_short and n_turns >= _LONG:
+    if is_short and (n_turns >= _LONG or n_turns in _FEW):
         return Statement(
             "UNROLLED for ({})", replace(header, uses=header.uses | {_UNROLLED}), body=body
         )

@@ -38,6 +38,8 @@ from eigenstream.kernels.state import scratch, setting, stored
 
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
 SOUND_REFLECTION = 32  # the most that a reflection may magnify rounding in the span
+REFLECTION_RATE = 8  # the chance of a reflection, over the share by which the error may grow
+PRIME = 32749  # squares modulo this are a pseudo-random sequence, and fit 31 bits
 LARGEST_AUTOMATIC_STEP = 100  # turns the basis 99% of the way to the sample
 SOUND_ROTATION = 4  # the most that a rotation may magnify rounding in p = x − r
 AVERAGED_BOOST = 2  # on the automatic step, since averaging removes the noise of a large one
@@ -181,7 +183,14 @@ def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
     toward = sine / rest
     growth = abs(cosine - toward * spanned)
     can_reflect = max(growth, -along * rest) < SOUND_REFLECTION * abs(sine)
-    if can_reflect and rows_needed(growth, len(state.basis)) > 1:
+    if can_reflect and len(state.basis) > 2 * REFLECTION_RATE:
+        # Reflecting now and then, at random, cancels the error faster than it grows.
+        draw = int(state.seen % PRIME)
+        if (draw * draw) % PRIME < PRIME * REFLECTION_RATE * (growth - 1):
+            reflect(state, spanned, along, toward - along)
+            return
+        growth = min(growth, 1)
+    elif can_reflect and rows_needed(growth, len(state.basis)) > 1:
         reflect(state, spanned, along, toward - along)
         return
     if is_mild(growth, len(state.basis)) and -along * rest < SOUND_ROTATION:

@@ -3,8 +3,9 @@
 Only the small W turns with them. The tall basis B takes a rank-one change.
 """
 
-from eigenstream.kernels.driver import Subspace, clean_residual, find_residual
+from eigenstream.kernels.driver import REAL_RESIDUAL, Subspace, find_residual
 from eigenstream.kernels.language import (
+    EPSILON,
     MIN_ENERGY,
     Matrix,
     Real,
@@ -18,10 +19,9 @@ from eigenstream.kernels.language import (
     sqrt,
 )
 from eigenstream.kernels.passes import (
-    add_outer,
     blend,
     clear,
-    combine,
+    combine_and_add,
     copy,
     multiply,
     project,
@@ -38,6 +38,7 @@ from eigenstream.kernels.sums import Total, add_at, add_to
 
 ROTATION_ROWS = 4 * ROUTINE_ROWS  # each sample rewrites all of W, so its rounding grows faster
 LEAST_HELD = 1e-12  # PIMC does not scale up singular values that hold less of the energy than this
+SOUND_BASIS = 64  # ‖Bᴴr‖² over ε²‖x‖², up to which routine reorthogonalisation is enough
 
 
 class Isvd(Subspace):
@@ -130,10 +131,18 @@ def include(state: Isvd, one_minus_beta: Real, energy: Real, outside: Real) -> N
         copy(state.turned[j], state.rotation[j])
     reorthogonalise(state.rotation_reorth, state.rotation, ROTATION_ROWS)
 
+    overlaps = state.reorth.overlaps
     if sine * sine * energy > outside:  # the turn would magnify the rounding error in r
-        outside = clean_residual(state, outside)
+        error = project(state.basis, state.residual, overlaps)
+        outside = outside - error if outside - error > REAL_RESIDUAL * outside else 0
+        if error / EPSILON > SOUND_BASIS * (energy * EPSILON):
+            state.reorth.rows_due += 1
+    else:
+        clear(overlaps)
     if outside > MIN_ENERGY:
         length = sqrt(outside)
-        combine(state.basis, length * reflect, state.dropped, state.residual, state.residual)
-        add_outer(state.basis, 1, -1 / length, state.residual, state.dropped)
+        blend(length * reflect, state.dropped, -1, overlaps, overlaps)
+        combine_and_add(
+            state.basis, 1, overlaps, state.residual, state.residual, -1 / length, state.dropped
+        )
     reorthogonalise(state.reorth, state.basis, ROUTINE_ROWS)

@@ -2,7 +2,16 @@
 
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, kernel, real
-from eigenstream.kernels.passes import add_outer, dot, scale
+from eigenstream.kernels.passes import (
+    CACHED_ENTRIES,
+    GROUP,
+    add_outer,
+    combine,
+    combine_and_add,
+    dot,
+    project,
+    scale,
+)
 from eigenstream.kernels.rules.recursive import (
     LARGE_STEP,
     Approximation,
@@ -19,11 +28,24 @@ class Past(Approximation):
     @kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        outside = find_residual(self)
+        # The gain needs only y, so one pass can find r and add it, if there is a group of rows.
+        defers = len(self.basis) >= GROUP and len(self.basis) * len(self.sample) <= CACHED_ENTRIES
+        outside = energy  # a bound, until r is found
+        if defers:
+            project(self.basis, self.sample, self.scores)
+        else:
+            outside = find_residual(self)
         share = 1 / (memory + weigh_scores(self))
         update_inverse(self, memory, share)
+        step = share * real(dot(self.gain, self.gain)) if self.fades else 0.0
+        if defers:
+            if not self.fades or outside * share * step <= LARGE_STEP:
+                return combine_and_add(
+                    self.basis, -1, self.scores, self.sample, self.residual, share, self.gain
+                )
+            outside = combine(self.basis, -1, self.scores, self.sample, self.residual)
         # The first steps, and those after a jump, would leave the rows far too long.
-        if self.fades and outside * share * (share * real(dot(self.gain, self.gain))) > LARGE_STEP:
+        if self.fades and outside * share * step > LARGE_STEP:
             turn_orthonormally(self, outside, scale(share, self.gain, self.gain))
         else:
             add_outer(self.basis, 1, share, self.residual, self.gain)

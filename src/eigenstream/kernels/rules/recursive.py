@@ -14,7 +14,14 @@ from eigenstream.kernels.language import (
     real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, clear, combine, dot, multiply, scale_rows
+from eigenstream.kernels.passes import (
+    add_outer,
+    clear,
+    combine_and_add,
+    dot,
+    multiply,
+    scale_rows,
+)
 from eigenstream.kernels.state import scratch, setting, stored
 
 # Bounds on P's condition. Past the first, rounding hides its smallest eigenvalues.
@@ -117,6 +124,8 @@ def update_inverse(state: Approximation, memory: Real, share: Real) -> None:
 def turn_orthonormally(state: Approximation, outside: Real, gain_energy: Real) -> Real:
     """Set U to the orthonormal basis nearest to U + r·gᴴ, and return √(1 + ‖r‖²‖g‖²)."""
     stretch = sqrt(1 + outside * gain_energy)
-    combine(state.basis, -outside / (1 + stretch), state.gain, state.residual, state.residual)
-    add_outer(state.basis, 1, 1 / stretch, state.residual, state.gain)
+    factor = -outside / (1 + stretch)
+    combine_and_add(
+        state.basis, factor, state.gain, state.residual, state.residual, 1 / stretch, state.gain
+    )
     return stretch
