@@ -104,7 +104,7 @@ class Amqtt(Mosquitto):
         wait_until(self._is_listening)
 
     def subscriptions(self, topic):
-        return self._log.read_text().count("client_subscribed")
+        return self._log.read_text().count("client_subscribed' EVENT FIRED")
 
 
 def wait_until(condition, seconds=30):

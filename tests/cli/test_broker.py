@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import eigenstream
-from tests.cli.streams import NAMES, command, faulty, readings, time_of
+from tests.cli.streams import NAMES, command, faulty, readings, time_of, write_csv
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
 
@@ -91,3 +91,19 @@ def test_the_manuals_example_raises_an_alarm(broker):
         finally:
             deadline.cancel()
             process.kill()
+
+
+def test_a_model_that_is_new_to_a_topic_inherits_no_backlog(broker):
+    write_csv(Path("a.csv"), readings(50))
+    payloads, line = messages(readings(30)), ["track", "--model", "m.npz", "-k", 1]
+    for turn in (1, 2):
+        with command(*line, "a.csv", "--overwrite") as process:
+            process.communicate()
+        with command(*line, f"{broker.url}/pump", "--resume", "--checkpoint-every", 0) as process:
+            wait_until(lambda n=turn: broker.subscriptions("pump") == n)
+            broker.publish("pump", payloads[:10])
+            wait_for_samples(60)
+            process.terminate()
+            assert "no session" not in process.communicate()[1]
+        assert eigenstream.load("m.npz").n_samples_seen_ == 60
+        broker.publish("pump", payloads[10:])

@@ -406,3 +406,16 @@ def test_an_event_that_the_broker_cannot_take_holds_up_no_other(tmp_path, limit)
     assert [event["text"] for _, event in heard] == ["x", "xx"]
     assert publisher.undelivered == 1
     assert "over the limit of 300" in said[0]
+
+
+def test_a_broker_that_retains_nothing_still_gets_states(tmp_path):
+    said = []
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true", "retain_available false") as broker,
+        broker.listening("a/#") as heard,
+    ):
+        with EventPublisher(f"{broker.url}/a", None, said.append, ("status", {})) as publisher:
+            publisher.retain("state", {"state": "normal"})
+        wait_until(lambda: heard)
+    assert heard == [("a/state", {"state": "normal"})]
+    assert "retains nothing" in said[0]

@@ -243,13 +243,11 @@ class Run:
         return threadpool_limits(1 if is_main and len(self.names) <= NARROW else None, "blas")
 
     def _open(self, location: str) -> Source:
-        # To a source, no state means a new model, which must not inherit an old session.
-        state = self.position.source or ({} if _has_learnt(self.checkpoint.resumed) else None)
         reading = replace(
             self.options.reading,
             expected=self.position.columns,
             checkpoint=self.checkpoint.path,
-            resume_state=state,
+            resume_state=self.position.source,
         )
         return open_or_stop(location, reading, self.hooks)
 

@@ -17,3 +17,4 @@ def drop_paths(saved: SavedModel) -> None:
         for size, checksum in position.pop("outputs").values()
     ]
     position["tables"] = endings if position["bookmarks"] else None
+    position["source"] = {}  # it may have an MQTT session, which None would discard
