@@ -112,10 +112,9 @@ class EventPublisher:
         self._deadline = time.monotonic() + ANSWER_SECONDS
         self._closing.set()
         self._thread.join(ANSWER_SECONDS + 1)
-        if self.undelivered:
-            self._notify(
-                f"{self._address.url}: could not deliver {counted(self.undelivered, 'event')}."
-            )
+        for count, noun in ((self.undelivered, "event"), (len(self._unsent_states), "state")):
+            if count:
+                self._notify(f"{self._address.url}: could not deliver {counted(count, noun)}.")
 
     def __enter__(self) -> Self:
         return self
