@@ -35,6 +35,7 @@ def kb(size: int) -> str:
 
 def publish_tables() -> None:
     rows: list[tuple[str, settings.Case, DeviceCost, DeviceCost]] = []
+    lean: dict[str, DeviceCost] = {}
     for label, case in settings.CASES.items():
         for changes in [{}, {"complement": True}] if case.is_minor else [{}]:
             fast, plain = (
@@ -42,6 +43,8 @@ def publish_tables() -> None:
                 for level in ("-Ofast", "-O2")
             )
             rows.append((label + ", complement" * bool(changes), case, fast, plain))
+            if not case.is_minor:
+                lean[label] = microcontroller.cost(case, n_samples=N_SAMPLES, covariance=False)
 
     version = subprocess.check_output([toolchain.ARM_COMPILER, "-dumpversion"], text=True).strip()
     counts = table(
@@ -60,6 +63,9 @@ def publish_tables() -> None:
     )
     method = f"Over the first {N_SAMPLES} samples from a random start, with GCC {version}."
     publish(PAGE, "instructions", f"{method}\n\n{counts}")
+
+    savings = [[key, f"{c.mean_instructions:,}", kb(c.ram_bytes)] for key, c in lean.items()]
+    publish(PAGE, "lean", table(["Method", "Mean", "RAM (kB)"], savings))
 
     header = [
         "Method",

@@ -1,9 +1,12 @@
+import subprocess
+
 import numpy as np
 import pytest
 
 from eigenstream import PAST, export, load
 from eigenstream.datasets import make_spiked
 from eigenstream.export.targets.host import HostProgram
+from eigenstream.export.targets.toolchain import compile_c
 from tests.programs import needs
 
 
@@ -105,6 +108,25 @@ def test_import_gives_a_model_that_track_resumes(run, models, tmp_path):
     np.savetxt("more.csv", 2 * X[:50], delimiter=",", header="flow,speed,heat,load", comments="")
     assert run("track", "more.csv", "--model", "new.npz", "--resume").status == 0
     assert load("new.npz").n_samples_seen_ == 450
+
+
+@needs("cc", "gcc")
+def test_the_state_of_a_link_is_imported(run, models, tmp_path):
+    assert run("export", "pca.npz", "--link", "--to", "out").status == 0
+    (tmp_path / "out/main.c").write_text("""
+        #include <stdio.h>
+        #include "tracker.h"
+        int main(void) {
+            tracker_state state;
+            uint8_t bytes[TRACKER_SAVED_SIZE];
+            tracker_init(&state);
+            tracker_update(&state, (float[]){1, 2, 3, 4});
+            return tracker_save(&state, bytes) || !fwrite(bytes, sizeof bytes, 1, stdout);
+        }
+    """)
+    program = compile_c("cc", tmp_path / "out", ["main.c", "src/tracker.c"])
+    (tmp_path / "state.bin").write_bytes(subprocess.check_output(program))
+    assert "after 201" in run("import", "pca.npz", "state.bin", "--link", "--to", "new.npz").out
 
 
 @needs("arm-none-eabi-gcc", "gcc-arm-none-eabi")

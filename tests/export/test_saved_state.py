@@ -122,3 +122,26 @@ def test_a_state_that_was_never_initialised_gives_an_error(kind, data, tmp_path)
         }
     """)
     subprocess.run(compile_c(HOST_COMPILER, tmp_path, ["main.c", "src/pump.c"]), check=True)
+
+
+def test_an_image_of_format_1_is_still_read():
+    """Never regenerate these bytes: devices in the field hold their like."""
+    image = bytes.fromhex(
+        "45494701364764cb3765ce8d488e4d3f3c53f03e2a15bcbe180a52a4040000000000000041ddb6fe00008040"
+        "41814e1b000000004b1a54430000e03f000020400000e03f4836cb0b000000000000000000000000a7064b60"
+        "b250593da75ab385000000315c66d5e7705a30415c3a2d0200008034ec8e362cfeea2041ecd2cec900008034"
+        "4cae15a61cf7763f536c63e5000000005e32c6ac000000001e5fea200700000000000000b21030a100004040"
+        "744efa7bff3fa141e0a969a512d6063feb3826482a3b4c3fb2c1f80c"
+    )
+    tracker = export.restore(PAST(1), image, n_features=3)
+    assert tracker.n_samples_seen_ == 4
+    assert_allclose(tracker.mean_, [1.75, 2.5, 1.75], rtol=1e-6)
+    assert_allclose(tracker.basis_, [[0.802952, 0.469385, -0.367349]], atol=1e-6)
+
+
+def test_without_the_covariance_the_subspace_still_comes_back(data):
+    tracker = Oja(3, learning_rate=0.05, random_state=0).fit(data[:50])
+    image = saved_after(tracker, data[50:], covariance=False)
+    assert len(image) < len(saved_after(tracker, data[50:]))
+    restored = export.restore(tracker, image)
+    assert_allclose(restored.basis_, tracker.partial_fit(data[50:]).basis_, atol=1e-4)

@@ -41,6 +41,10 @@ class ExportRequest(DeviceModel):
     offset: Annotated[str | None, text("NUMBERS", "The reading that a count of 0 stands for.")] = (
         None
     )
+    covariance: Annotated[
+        bool,
+        Option("--covariance/--no-covariance", help="Keep what an import needs for components."),
+    ] = True
     error: Annotated[
         float | None, text("SHARE", "The link's RMS error, over the signal's. [default: 0.1]")
     ] = None
@@ -76,7 +80,7 @@ def export(request: ExportRequest) -> None:
         "gain": _numbers("--gain", request.gain),
         "offset": _numbers("--offset", request.offset),
     }
-    library = build(model, request.name, **inputs)
+    library = build(model, request.name, covariance=request.covariance, **inputs)
     result: dict[str, Any] = {"name": request.name, "description": library.description[0]}
     lines = [library.description[0], *library.description[2:]]
     if request.to is not None:

@@ -26,6 +26,7 @@ def import_(request: ImportRequest) -> None:
     """Turn a device's saved state into a model. Give the options that the export had."""
     from eigenstream.export import restore
     from eigenstream.io import check_output
+    from eigenstream.link.encoder import as_isvd
 
     *exported, state = request.files
     if len(exported) > 1:
@@ -35,6 +36,8 @@ def import_(request: ImportRequest) -> None:
         raise ValueError(f"{request.to} exists. Add --overwrite to replace it.")
     path = exported[0] if exported else None
     start = device_model(request, path)
+    if request.link:
+        start = as_isvd(start, request.features or 1)
     try:
         model = restore(start, state.read_bytes(), n_features=request.features)
     except ValueError as error:

@@ -34,6 +34,7 @@ def build(
     hop: int | None = None,
     gain: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    covariance: bool = True,
 ) -> Library:
     """Generate the library that ``to_c`` writes, in memory.
 
@@ -51,6 +52,9 @@ def build(
         encoder has its own.
     gain, offset : a number, or one for each signal
         What an ADC's count stands for. Either adds a function that takes ``int16_t``.
+    covariance : bool
+        False saves a tracker the work and RAM of its scores' covariance, if it can do without.
+        ``restore`` then gives the right subspace, but not the components and variances within it.
     """
     if isinstance(model, Monitor):
         library = monitor_library(model, name, method, n_features)
@@ -59,7 +63,7 @@ def build(
         model = model.tracker
     else:
         model = per_sample(model, method, n_features)
-        library = tracker_library(model, name)
+        library = tracker_library(model, name, covariance)
     inputs = Inputs.checked(library.n_features, window, hop, gain, offset)
     library = replace(library, identity=image.identity_of(model), inputs=inputs)
     _ = library.files  # any error is raised now

@@ -65,10 +65,14 @@ def warm_start(model: StreamingPCA, tracker: Any, forgetting_factor: float | Non
     return tracker.start_from(model)
 
 
-def tracker_library(tracker: Any, name: str) -> Library:
+def tracker_library(tracker: Any, name: str, covariance: bool = True) -> Library:
     """The library for what ``per_sample`` gave."""
     tracker = in_single_precision(tracker)
-    state = precision.in_single_precision(tracker.state, ignores_signs=True, audits=False)
+    changes = {"ignores_signs": True, "audits": False}
+    settings = tracker.state.settings
+    if not (covariance or settings["fills_gaps"] or settings.get("follows_scores")):  # they use it
+        changes |= {"keeps_covariance": False, "knows_scores": False}
+    state = precision.in_single_precision(tracker.state, **changes)
     is_complement = bool(state.settings.get("complement"))
     entries = _ENTRIES if is_complement else _ENTRIES + _SCORE_ENTRIES
     sizes = {"n": "N_FEATURES", "k": "N_ROWS" if is_complement else "N_COMPONENTS"}

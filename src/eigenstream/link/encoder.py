@@ -49,7 +49,7 @@ class Encoder:
     ) -> None:
         check_number("error", error, FINEST_ERROR, 1, open_high=True)
         self._windower = Windower(window, hop)
-        self._start = _as_isvd(model, n_features or window)
+        self._start = as_isvd(model, n_features or window)
         if n_features not in (None, n := self._start.n_features_in_):
             raise ValueError(f"The model has {n} channels, not {n_features}. Leave the number out.")
         self.window, self.hop = self._windower.window, self._windower.hop
@@ -97,7 +97,8 @@ class Encoder:
         return packets
 
 
-def _as_isvd(model: Any, n_features: int) -> ISVD:
+def as_isvd(model: Any, n_features: int) -> ISVD:
+    """The tracker that a link runs, when it starts from ``model``."""
     if isinstance(model, StreamingPCA) and model.is_started:
         model = model.principal()
         shared = ("forgetting_factor", "center", "standardize")

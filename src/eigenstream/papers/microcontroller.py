@@ -46,10 +46,13 @@ def cost(
     n_features: int = 100,
     n_samples: int = 200,
     optimisation: str = "-Ofast",
+    covariance: bool = True,
     **changes: Any,
 ) -> DeviceCost:
     """What an update costs on a Cortex-M7, over the first samples from a random start."""
-    library = export.build(case.tracker(n_features, **changes), n_features=n_features)
+    library = export.build(
+        case.tracker(n_features, **changes), n_features=n_features, covariance=covariance
+    )
     return measure(
         library, samples(n_samples, n_features)[0], optimisation=optimisation, troubles=False
     )
