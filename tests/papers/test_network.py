@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from eigenstream.papers import network as experiments
-from eigenstream.report import network as plots
+from eigenstream.papers.pages import network as plots
 from eigenstream.report.style import figure
 
 
