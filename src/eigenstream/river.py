@@ -1,6 +1,7 @@
 """Trackers and the monitor as river estimators, which take one dict of features at a time."""
 
 import copy
+import inspect
 import math
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
@@ -190,6 +191,7 @@ class AnomalyDetector(_Adapter, base.AnomalyDetector):
     ) -> None:
         _check_kind("monitor", monitor, Monitor)
         self.monitor = monitor
+        self._is_checked = False
         self.reading_: Reading | None = None
         self._begin(Monitor() if monitor is None else copy.deepcopy(monitor), features)
 
@@ -206,8 +208,25 @@ class AnomalyDetector(_Adapter, base.AnomalyDetector):
         return 0.0 if math.isnan(reading.score) else reading.score / reading.limit
 
     def _learn(self, values: list[Any]) -> None:
+        if not self._is_checked:
+            _refuse_withholding_filter()
+            self._is_checked = True
         names = None if self._model.ready else list(map(str, self.features_))
         self.reading_ = self._model.update(_row(self.features_, values), names)
+
+
+def _refuse_withholding_filter() -> None:
+    """Refuse to be taught by a river filter that withholds alarms. Only the stack can show one."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name == "learn_one":
+            caller = frame.f_locals.get("self")
+            if getattr(caller, "protect_anomaly_detector", False):
+                raise ValueError(
+                    f"{type(caller).__name__} withholds alarming samples, so events would never "
+                    "open and a lasting change would alarm for ever. The monitor protects itself: "
+                    "give the filter protect_anomaly_detector=False."
+                )
 
 
 def _check_kind(name: str, model: object, kind: type) -> None:

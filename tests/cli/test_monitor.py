@@ -55,7 +55,7 @@ def test_options_reach_the_monitor(run):
 def test_help_gives_the_monitors_own_defaults(run):
     shown = " ".join(run("monitor", "--help").out.split())
     for name, default in eigenstream.Monitor().get_params().items():
-        if name != "dtype":
+        if name not in ("dtype", "adapt"):
             option = "--" + name.removeprefix("n_").replace("_", "-")
             assert re.search(rf"{option} [^[]*\[default: {default:g}]", shown), name
 

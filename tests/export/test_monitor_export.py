@@ -26,7 +26,7 @@ def test_c_raises_the_same_alarms(flags):
         severity, blame = program.call("severity"), program.call("blame")
         assert program.self_test() == 0
     np.testing.assert_array_equal(np.isin(statuses, [ALARM, NEW_REGIME]), readings.alarm)
-    np.testing.assert_array_equal(statuses == WARMING_UP, np.isnan(readings.score))
+    assert WARMING_UP not in statuses
     assert (600 + np.flatnonzero(statuses == NEW_REGIME)).tolist() == [3999]
     assert severity == pytest.approx(readings.score[-1] / readings.limit[-1], rel=1e-3)
     assert blame.argmax() == 7

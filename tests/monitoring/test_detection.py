@@ -18,11 +18,17 @@ def test_false_alarms_stay_under_one_per_cent_over_a_million_samples(persistence
     assert alarms.reshape(10, -1).mean(axis=1).max() < 0.01
 
 
-def test_a_cause_beyond_the_share_of_variance_is_kept():
-    monitor = Monitor()
-    alarms = monitor.process(normal_running(20_000, 200, 20, noise=0.5)).alarm
-    assert monitor.n_components_ == 20
-    assert alarms.mean() < 0.01
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("persistence", "noise"), [(0, 0.5), (0.9, 0.1), (0, 0)])
+def test_a_wide_stream_is_watched_through_a_tracked_subspace(dtype, persistence, noise):
+    X = normal_running(10_000, 200, 20, persistence, noise)
+    X[-100:, 7] += 20 * max(noise, 0.1)
+    monitor = Monitor(dtype=dtype)
+    alarms = monitor.process(X).alarm
+    assert monitor.state.bank.regimes[0].levels.moments.shape == (32, 200)
+    assert alarms[:-100].mean() < 0.001
+    assert alarms[-100:].mean() > 0.95
+    assert monitor.open_event.channels == ("x7",)
 
 
 @pytest.mark.parametrize("stuck", [slice(2, 3), slice(None)])
@@ -129,8 +135,8 @@ def test_a_new_regime_is_announced_and_learnt(gain):
     monitor = Monitor()
     readings = monitor.process(X)
     assert [(e.start, e.end) for e in readings.events if e.kind == "new_regime"] == [(2000, 2999)]
-    assert np.flatnonzero(np.isnan(readings.score[400:])).tolist() == list(range(2600, 3000))
-    assert readings.alarm[3400:-100].mean() < 0.02
+    assert np.isfinite(readings.score[400:]).all()
+    assert readings.alarm[3000:-100].mean() < 0.02
     assert readings.alarm[-100:].mean() > 0.9
     assert monitor.n_regimes_ == 1
 
@@ -161,7 +167,7 @@ def test_events_are_the_runs_of_alarms():
 
 def test_a_lower_threshold_gives_more_alarms():
     X = normal_running(20_000)
-    counts = [Monitor(threshold=threshold).process(X).alarm.sum() for threshold in (2, 3, 5)]
+    counts = [Monitor(threshold=threshold).process(X).alarm.sum() for threshold in (1, 2, 3)]
     assert counts[0] > counts[1] > counts[2]
 
 

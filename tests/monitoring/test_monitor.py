@@ -75,18 +75,23 @@ def test_no_readings_can_break_the_model(dtype, rows, order):
 
 
 def test_t2_and_q_follow_the_textbook():
-    rows = normal_running(3000, persistence=0.6)
-    monitor = Monitor()
-    monitor.process(rows[:-1])
-    channels = monitor._state.channels
-    persistence = 1 - (channels.jitter / channels.spread) ** 2 / 2
-    before, now = (rows[-2:] - channels.anchor - channels.mean) / channels.spread
-    errors = (now - persistence * before) / np.sqrt(1 - persistence**2)
-    scores = monitor.components_ @ errors
+    rows = normal_running(4001, persistence=0.6, noise=0.5)
+    history = rows[3:-1]  # the first three only find the level
+    centred = rows - history.mean(axis=0)
+    C = np.cov(history.T, bias=True)
+    persistence = 1 - np.diff(rows[2:-1], axis=0).var(axis=0) / np.diag(C) / 2
+    innovations = centred[1:] - persistence * centred[:-1]
+    E = np.cov(innovations[2:-1].T, bias=True)
+    widened = C + 100 / len(history) * C @ np.linalg.solve(E, C)
+
+    monitor = Monitor(adapt=False).fit(rows[:-1])
+    monitor.update(rows[-2])
     reading = monitor.update(rows[-1])
-    np.testing.assert_allclose(persistence, 0.6, atol=0.1)
-    assert reading.q == pytest.approx(errors @ errors - scores @ scores)
-    assert reading.t2 == pytest.approx(np.sum(scores**2 / monitor.explained_variance_), rel=0.01)
+    t2 = centred[-1] @ np.linalg.solve(widened, centred[-1])
+    assert reading.t2 == pytest.approx(t2, rel=0.02)
+    assert reading.q == pytest.approx(
+        innovations[-1] @ np.linalg.solve(E, innovations[-1]), rel=0.02
+    )
 
 
 def test_the_spectrum_is_that_of_the_correlations():
@@ -174,7 +179,8 @@ def test_parameters_change_in_mid_stream():
     [
         {"n_components": 14},
         {"n_components": 1.5},
-        {"n_components": 13, "warmup": 20},
+        {"max_regimes": 0},
+        {"adapt": "no"},
         {"warmup": 5},
         {"warmup": 400.5},
         {"threshold": 0},

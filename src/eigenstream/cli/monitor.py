@@ -21,11 +21,14 @@ class MonitorRequest(StreamRequest):
         int | None, count("SAMPLES", "How long weak evidence is averaged. [default: 10]")
     ] = None
     memory: Annotated[
-        int | None, count("SAMPLES", "How long normal is remembered. [default: 5000]")
+        int | None, count("SAMPLES", "How long normal is remembered. [default: 20000]")
     ] = None
     relearn_after: Annotated[
         int | None,
         text("SAMPLES", "An alarm this long is the new normal; 0 for never. [default: 1000]"),
+    ] = None
+    max_regimes: Annotated[
+        int | None, count("N", "The operating regimes to remember. [default: 4]")
     ] = None
     components: Annotated[
         float | None,
@@ -62,6 +65,7 @@ def monitor(request: MonitorRequest) -> None:
         warmup=request.warmup,
         smoothing=request.smoothing,
         memory=request.memory,
+        max_regimes=request.max_regimes,
     )
     if request.relearn_after is not None:
         parameters["relearn_after"] = request.relearn_after or None

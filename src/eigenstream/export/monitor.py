@@ -11,8 +11,10 @@ from eigenstream.export.translator.unit import Entry
 from eigenstream.kernels.language import EPSILON, MAX_ENERGY
 from eigenstream.kernels.monitor import readout
 from eigenstream.monitoring import Monitor
+from eigenstream.monitoring.spectrum import factor_of
 
 N_TEST_SAMPLES = 24
+N_TYPICAL_SAMPLES = 200
 TOLERANCE = 0.02  # of a test sample's severity
 FEWEST_STEPS = 4  # of float32, in a channel's usual movement
 
@@ -26,6 +28,7 @@ _ENTRIES = [
     Entry("update", readout.update, {"sample": ("n",)}, _STATUSES),
     Entry("severity", readout.severity, {}),
     Entry("blame", readout.write_blame, {"shares": ("n",)}),
+    Entry("failed_sensors", readout.write_failed_sensors, {"failed": ("n",)}),
 ]
 
 
@@ -46,14 +49,13 @@ def monitor_library(
     if n_features not in (None, n):
         raise ValueError(f"The model has {n} channels, not {n_features}. Leave the number out.")
     monitor = copy.deepcopy(monitor)
-    monitor._follow_parameters()
-    check_size(sum(array.size for array in monitor._state.arrays().values()))
+    check_size(sum(array.size for array in monitor.state.arrays().values()))
     _check_channels(monitor)
-    state = precision.in_single_precision(monitor._state)
-    shown = ("warmup", "threshold", "smoothing", "memory", "relearn_after")
+    state = precision.in_single_precision(monitor.state)
+    typical = _typical_samples(monitor)
+    shown = ("warmup", "threshold", "smoothing", "memory", "relearn_after", "max_regimes", "adapt")
     description = [
-        f"Anomaly monitor, {n} channels, {monitor.n_components_} components, float32, "
-        f"after {monitor.n_samples_seen_} samples.",
+        f"Anomaly monitor, {n} channels, float32, after {monitor.n_samples_seen_} samples.",
         ", ".join(f"{key}={getattr(monitor, key)}" for key in shown) + ".",
     ]
     return Library(
@@ -62,37 +64,50 @@ def monitor_library(
         state,
         _ENTRIES,
         {"n": "N_FEATURES", "k": "N_COMPONENTS"},
-        _self_test(monitor, name),
+        _self_test(monitor, name, typical),
+        typical_samples=typical.astype(np.float32),
         channels=[str(channel) for channel in getattr(monitor, "feature_names_in_", ())],
     )
 
 
 def _check_channels(monitor: Monitor) -> None:
     """Refuse a channel whose movements float32 would lose, since C would miss its alarms."""
-    channels = monitor._state.channels
-    level = np.abs(channels.anchor + channels.mean).astype(float)
-    movement = np.maximum(np.minimum(channels.spread, channels.jitter), channels.resolution)
-    finest = np.maximum(FEWEST_STEPS * EPSILON.single * level, 1 / MAX_ENERGY.single)
-    is_lost = (channels.spread > 0) & (movement < finest)
-    for i in np.flatnonzero(is_lost | (level + 10 * channels.spread > MAX_ENERGY.single)):
-        raise ValueError(
-            f"The C library works in float32, which cannot follow {monitor.channel_names_[i]!r}: "
-            f"it moves by about {movement[i]:.3g} around {level[i]:.3g}. Subtract its offset or "
-            "rescale it, and train again."
-        )
+    for regime in monitor.state.bank.regimes:
+        level, spread = np.abs(regime.anchor + regime.mean).astype(float), regime.unit
+        movement = np.maximum(spread * np.sqrt(np.minimum(regime.steps, 1)), regime.resolution)
+        finest = np.maximum(FEWEST_STEPS * EPSILON.single * level, 1 / MAX_ENERGY.single)
+        is_lost = (spread > 0) & (movement < finest) | (level + 10 * spread > MAX_ENERGY.single)
+        for i in np.flatnonzero(is_lost & regime.is_known):
+            raise ValueError(
+                f"The C library works in float32, which cannot follow "
+                f"{monitor.channel_names_[i]!r}: it moves by about {movement[i]:.3g} around "
+                f"{level[i]:.3g}. Subtract its offset or rescale it, and train again."
+            )
 
 
-def _self_test(monitor: Monitor, name: str) -> SelfTest:
+def _typical_samples(monitor: Monitor) -> np.ndarray:
+    """Samples that wander from the last one as the current regime's usually do."""
+    state = monitor.state
+    regime = state.bank.regimes[state.bank.current]
+    factor = factor_of(regime.levels)
+    shocks = np.random.default_rng(0).standard_normal((N_TYPICAL_SAMPLES, len(factor))) @ factor
+    steps = regime.steps[regime.unit > 0]
+    persistence = max(1 - 0.5 * steps.min(initial=2), 0)  # the slowest channel's suits them all
+    mean = regime.anchor + regime.mean.astype(float)
+    rows, level = [], state.channels.last - mean
+    for shock in shocks * regime.unit * np.sqrt(1 - persistence**2):
+        rows.append(level := persistence * level + shock)
+    return np.where(regime.unit > 0, mean + rows, state.channels.last)
+
+
+def _self_test(monitor: Monitor, name: str, typical: np.ndarray) -> SelfTest:
     """Samples like the normal ones, and then a spike."""
-    channels, n = monitor._state.channels, monitor.n_features_in_
-    random = np.random.default_rng(0)
-    scores = random.standard_normal((N_TEST_SAMPLES, monitor.n_components_))
-    steps = (scores * np.sqrt(monitor.explained_variance_)) @ monitor.components_
-    steps[-1] += 30 * random.standard_normal(n)
-    samples = (channels.last + 0.5 * channels.jitter * steps).astype(np.float32)
+    unit = monitor.state.bank.regimes[monitor.state.bank.current].unit
+    rows = typical[:N_TEST_SAMPLES].copy()
+    rows[-1] += 30 * unit * np.random.default_rng(0).standard_normal(len(unit))
+    samples = rows.astype(np.float32)
     # A constant channel must stay constant in the precision that this monitor has.
-    rows = np.where(channels.spread > 0, samples, channels.last)
-    readings = monitor.process(rows)
-    expected = np.nan_to_num(readings.score / readings.limit)
+    readings = monitor.process(np.where(unit > 0, samples, rows))
+    expected = readings.score / readings.limit
     lines = [f"(void){name}_update(state, sample);", f"const float found = {name}_severity(state);"]
     return SelfTest(samples, expected, TOLERANCE * expected, lines)

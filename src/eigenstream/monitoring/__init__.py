@@ -1,6 +1,6 @@
-"""Anomaly scores, alarms and events on top of a tracked subspace."""
+"""Anomaly scores, alarms and events."""
 
 from eigenstream.monitoring.monitor import Monitor
-from eigenstream.monitoring.results import Event, Reading, Readings
+from eigenstream.monitoring.results import Event, Evidence, Reading, Readings
 
-__all__ = ["Event", "Monitor", "Reading", "Readings"]
+__all__ = ["Event", "Evidence", "Monitor", "Reading", "Readings"]

@@ -6,20 +6,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenstream.kernels.monitor.events import Episode
+from eigenstream.kernels.monitor import events
+from eigenstream.kernels.monitor.blame import LEAST_RELATIVE_BLAME
+from eigenstream.kernels.monitor.detector import Detector
+from eigenstream.kernels.monitor.outages import Outage
 
 MOST_CHANNELS = 10
-LEAST_RELATIVE_BLAME = 0.1  # beside the most responsible channel's
+
+
+class Evidence(NamedTuple):
+    """What one channel read, in its own units, and what was expected of it.
+
+    ``state`` is ``"high"`` or ``"low"``, for the reading that was furthest off as the event began.
+    For a sensor it is ``"missing"`` or ``"frozen"``, with its last reading and no expectation.
+    """
+
+    channel: str
+    state: str
+    read: float
+    expected: float | None
 
 
 @dataclass(frozen=True)
 class Event:
-    """A run of alarms. Samples are counted from 0, at the monitor's first.
+    """One fault. Samples are counted from 0, at the monitor's first.
 
-    ``kind`` is ``"alarm"``, or ``"new_regime"`` for one that lasted long enough to become the new
-    normal. ``start`` and ``end`` are the first and last alarms, and ``peak`` the one furthest
-    past its limit. ``channels`` names those most responsible, in order, and ``shares`` gives
-    their parts of the blame. ``blame``, of shape (n,), has every channel's part.
+    ``kind`` is ``"alarm"``; or ``"new_regime"`` for one whose state now counts as normal; or
+    ``"sensor"`` for channels that went missing or froze, whose score and limit are both 1.
+    ``start`` and ``end`` are its first and last samples, and ``peak`` the one furthest past its
+    limit. ``channels`` names those that caused its start, in order, ``shares`` gives their parts
+    of the blame and ``evidence`` their readings. ``blame``, of shape (n,), has every channel's
+    part. ``returned`` tells whether it closed because the plant, or the sensor, came back.
     """
 
     kind: str
@@ -31,18 +48,24 @@ class Event:
     channels: tuple[str, ...]
     shares: tuple[float, ...]
     blame: np.ndarray = field(compare=False, repr=False)
+    evidence: tuple[Evidence, ...] = ()
+    returned: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The fields other than ``blame``, as JSON holds them."""
         fields = {name: value for name, value in vars(self).items() if name != "blame"}
-        return {**fields, "channels": list(self.channels), "shares": list(self.shares)}
+        return fields | {
+            "channels": list(self.channels),
+            "shares": list(self.shares),
+            "evidence": [item._asdict() for item in self.evidence],
+        }
 
 
 class Readings(NamedTuple):
     """A value for each row, and the events that these rows closed.
 
-    ``alarm`` is ``score > limit``. ``t2`` is Hotelling's T² inside the subspace and ``q`` the
-    energy outside it, in standardised units. During a warm-up the numbers are NaN.
+    ``alarm`` is ``score > limit``. ``t2`` is Hotelling's T² of the readings, and ``q`` the squared
+    error of their one-step prediction, whitened. During the warm-up the numbers are NaN.
     """
 
     score: np.ndarray
@@ -64,21 +87,44 @@ class Reading(NamedTuple):
     events: list[Event]
 
 
+def _ranked(blame: np.ndarray) -> list[int]:
+    ranked = np.argsort(-blame, kind="stable")[:MOST_CHANNELS]
+    return list(ranked[blame[ranked] > LEAST_RELATIVE_BLAME * blame[ranked[0]]].tolist())
+
+
 def most_responsible(
     blame: np.ndarray, names: Sequence[str]
 ) -> tuple[tuple[str, ...], tuple[float, ...]]:
     """The names with the largest shares of the blame, in order, and those shares."""
-    ranked = np.argsort(-blame, kind="stable")[:MOST_CHANNELS]
-    ranked = ranked[blame[ranked] >= LEAST_RELATIVE_BLAME * blame[ranked[0]]]
-    return tuple(names[i] for i in ranked.tolist()), tuple(blame[ranked].tolist())
+    ranked = _ranked(blame)
+    return tuple(names[i] for i in ranked), tuple(blame[ranked].tolist())
 
 
-def describe(episode: Episode, kind: str, names: Sequence[str]) -> Event:
-    """The event that a kernel has recorded."""
-    blame = episode.blame.astype(float)
-    blame /= blame.sum() or 1.0
+def events_of(state: Detector, names: Sequence[str], are_open: bool) -> list[Event]:
+    """The events in progress, or else those that the latest sample closed, oldest first."""
+    found = [
+        _sensor_event(slot, names) if isinstance(slot, Outage) else _alarm_event(slot, names)
+        for slot in (*state.alarms.events, *state.outages.events)
+        if (slot.status == events.OPEN if are_open else slot.status > events.OPEN)
+    ]
+    return sorted(found, key=lambda event: event.start)
+
+
+def _shares(blame: np.ndarray) -> np.ndarray:
+    return np.asarray(blame.astype(float) / (blame.sum(dtype=float) or 1))
+
+
+def _alarm_event(episode: events.Episode, names: Sequence[str]) -> Event:
+    blame, read, error = _shares(episode.blame), episode.read, episode.error
+    evidence = tuple(
+        Evidence(
+            names[i], "high" if error[i] > 0 else "low", float(read[i]), float(read[i] - error[i])
+        )
+        for i in _ranked(blame)
+        if error[i]
+    )
     return Event(
-        kind,
+        "new_regime" if episode.status == events.NEW_REGIME else "alarm",
         episode.start,
         episode.end,
         episode.peak,
@@ -86,4 +132,17 @@ def describe(episode: Episode, kind: str, names: Sequence[str]) -> Event:
         episode.peak_limit,
         *most_responsible(blame, names),
         blame,
+        evidence,
+        episode.status == events.RETURNED,
     )
+
+
+def _sensor_event(outage: Outage, names: Sequence[str]) -> Event:
+    blame = _shares(outage.missing + outage.frozen)
+    evidence = tuple(
+        Evidence(names[i], "frozen" if outage.frozen[i] else "missing", float(outage.read[i]), None)
+        for i in _ranked(blame)
+    )
+    span = outage.start, outage.end, outage.start
+    returned = outage.status == events.RETURNED
+    return Event("sensor", *span, 1, 1, *most_responsible(blame, names), blame, evidence, returned)

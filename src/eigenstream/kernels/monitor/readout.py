@@ -1,7 +1,10 @@
 """What an exported monitor offers in C."""
 
 from eigenstream.kernels.language import Real, RealVector, Vector, kernel
-from eigenstream.kernels.monitor.detector import NEW_REGIME, Detector, monitor_sample
+from eigenstream.kernels.monitor.detector import Detector
+from eigenstream.kernels.monitor.events import OPEN
+from eigenstream.kernels.monitor.loop import monitor_sample
+from eigenstream.kernels.monitor.outages import N_OUTAGES
 
 STATUS_NORMAL = 0
 STATUS_ALARM = 1
@@ -12,10 +15,10 @@ STATUS_WARMING_UP = 3
 @kernel
 def update(state: Detector, sample: Vector) -> int:
     """Score one sample, and learn it if it is normal. NaN and infinity are gaps, which are filled.
-    NEW_REGIME is the last alarm of an event that has lasted too long; WARMING_UP follows it until
-    the new normal is learnt. state->event describes the open event, or else the last one.
+    NEW_REGIME is the last alarm in a state that now counts as normal: the plant has not returned.
+    state->event describes the alarm in progress, or else the last one.
     """
-    if monitor_sample(state, sample) == NEW_REGIME:
+    if monitor_sample(state, sample):
         return STATUS_NEW_REGIME
     if state.is_warming:
         return STATUS_WARMING_UP
@@ -25,16 +28,28 @@ def update(state: Detector, sample: Vector) -> int:
 @kernel
 def severity(state: Detector) -> Real:
     """The last sample's score over its limit: above 1 in an alarm, and 0 if there was no score."""
-    if state.is_warming or state.limit <= 0:
+    if state.is_warming or state.score_limit <= 0:
         return 0
-    return state.score / state.limit
+    return state.score / state.score_limit
 
 
 @kernel
 def write_blame(state: Detector, shares: RealVector) -> None:
-    """Write each channel's share of the blame for the open event, or else for the last one."""
+    """Write each channel's share of the blame for the newest event, be it open or closed."""
+    blame = state.alarms.events[state.alarms.newest].blame
     total = 0.0
     for i in range(len(shares)):
-        total += state.event.blame[i]
+        total += blame[i]
     for i in range(len(shares)):
-        shares[i] = state.event.blame[i] / total if total > 0 else 0
+        shares[i] = blame[i] / total if total > 0 else 0
+
+
+@kernel
+def write_failed_sensors(state: Detector, failed: RealVector) -> None:
+    """Write 1 for each channel of an open sensor event, missing or frozen, and 0 for the others."""
+    for i in range(len(failed)):
+        failed[i] = 0
+        for index in range(N_OUTAGES):
+            outage = state.outages.events[index]
+            if outage.status == OPEN and outage.missing[i] + outage.frozen[i] > 0:
+                failed[i] = 1

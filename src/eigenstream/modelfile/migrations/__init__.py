@@ -6,7 +6,7 @@ only arrays and JSON, and imports no model, so later changes to the classes cann
 
 from collections.abc import Callable
 
-from eigenstream.modelfile.migrations import v1_position, v1_trackers
+from eigenstream.modelfile.migrations import v1_monitor, v1_position, v1_trackers
 from eigenstream.modelfile.saved import SavedModel
 
 FORMAT_VERSION = 2
@@ -14,6 +14,7 @@ FORMAT_VERSION = 2
 #: The steps that take each format to the next, in the order in which they run.
 MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
     1: [
+        v1_monitor.rebuild_monitor,
         v1_position.drop_paths,
         v1_trackers.rename_upkeep,
         v1_trackers.centre_waiting_rows,

@@ -6,7 +6,7 @@ from eigenstream.modelfile.saved import SavedModel
 
 
 def rename_upkeep(saved: SavedModel) -> None:
-    """Give reorthogonalisation its name, in trackers and in a monitor's incremental SVD."""
+    """Give reorthogonalisation its name."""
     for old, new in (("upkeep.wear", "reorth.rows_due"), ("upkeep.turn", "reorth.next_row")):
         saved.arrays = {key.replace(old, new): array for key, array in saved.arrays.items()}
 

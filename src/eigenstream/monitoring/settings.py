@@ -1,0 +1,112 @@
+"""From a monitor's parameters to its kernel's state."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from eigenstream.checks import check_choice, check_count, check_number
+from eigenstream.kernels.monitor.bank import NONE, ON_TRIAL
+from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector
+from eigenstream.kernels.monitor.events import OPEN
+from eigenstream.trackers import parameters
+
+SHORTEST_WARMUP = 20
+MOST_REGIMES = 32
+TRACKED_COMPONENTS = 32  # where `n_components` is a share
+CHANNELS_PER_COMPONENT = 4  # from here on, a tracked subspace is cheaper than the whole covariance
+
+#: The constants chosen on labelled data. `benchmarks.monitor` leaves each set out in turn.
+TUNING = {
+    "measured_part": 0.4,
+    "chance_part": 1.5,
+    "bias_weight": 0.5,
+    "drift_weight": 0.5,
+    "deadband": 0.7,
+    "correlation_times": 100.0,
+}
+
+
+def rank_of(n_components: Any, n_channels: int) -> int:
+    """The rows that a covariance holds: those of a tracked subspace, or one for each channel."""
+    k = int(n_components) if isinstance(n_components, Integral) else TRACKED_COMPONENTS
+    return k if n_channels >= CHANNELS_PER_COMPONENT * k else n_channels
+
+
+def check_parameters(monitor: Any, n_channels: int) -> None:
+    """Refuse parameters that cannot work on so many channels."""
+    longest = int(MOST_MEMORY)
+    check_count("warmup", monitor.warmup, SHORTEST_WARMUP, longest)
+    check_count("smoothing", monitor.smoothing, 1, longest)
+    check_count("memory", monitor.memory, SHORTEST_WARMUP, longest)
+    if monitor.relearn_after is not None:
+        check_count("relearn_after", monitor.relearn_after, 1, longest)
+    check_count("max_regimes", monitor.max_regimes, 1, MOST_REGIMES)
+    check_number("threshold", monitor.threshold, 0, 20, open_low=True)
+    check_choice("adapt", monitor.adapt, (True, False))
+    if isinstance(monitor.n_components, Integral):
+        parameters.check_n_components(monitor.n_components, n_channels)
+    else:
+        check_number("n_components", monitor.n_components, 0, 1, open_low=True)
+    # Two covariances a regime, each with its inverse and its basis.
+    size = 6 * (monitor.max_regimes + ON_TRIAL) * rank_of(monitor.n_components, n_channels)
+    if size * n_channels > parameters.MAX_BASIS_SIZE:
+        raise ValueError(
+            f"A monitor of {n_channels:,} channels would pass the limit of "
+            f"{parameters.MAX_BASIS_SIZE:,} numbers. Choose a smaller whole number as "
+            "n_components, or watch fewer channels."
+        )
+
+
+def new_detector(monitor: Any, n_channels: int, dtype: np.dtype, **changes: float) -> Detector:
+    """A state that has learnt nothing, for checked parameters."""
+    k = rank_of(monitor.n_components, n_channels)
+    settings = {
+        "n": n_channels,
+        "k": k,
+        "is_tracked": k < n_channels,
+        "warmup": int(monitor.warmup),
+        "joining": monitor.warmup / 4,
+        "threshold": float(monitor.threshold),
+        "smoothing": int(monitor.smoothing),
+        "memory": int(max(monitor.memory, monitor.warmup)),
+        "relearn_after": int(monitor.relearn_after or 0),
+        "n_regimes": int(monitor.max_regimes) + ON_TRIAL,
+        "adapts": bool(monitor.adapt),
+    }
+    state = Detector(dtype, **settings | TUNING | changes)
+    state.bank.regimes[0].is_known = True
+    state.bank.visited = NONE
+    return state
+
+
+def end_history(state: Detector) -> None:
+    """Keep what a known-good history taught, but not its end: what follows is another stream."""
+    state.channels.absent = np.minimum(state.channels.count, 1)
+    state.channels.still = state.parts.bias = state.parts.drift = 0
+    state.streak = state.switching = 0
+    state.smoothed = state.limit.mean
+    state.seen = state.n_filled = state.n_regimes = 0
+    state.bank.visited = NONE
+    for regime in state.bank.regimes:
+        regime.last_used = regime.met = regime.until_refresh = 0
+
+
+def check_places(state: Detector) -> None:
+    """Refuse a state from a file whose indexes would lead the kernel outside its memory."""
+    bank, alarms = state.bank, state.alarms
+    n_known = sum(regime.is_known for regime in bank.regimes)
+    n_open = sum(event.status == OPEN for event in alarms.events)
+    ranks = [model.rank for r in bank.regimes for model in (r.levels, r.innovations)]
+    if not (
+        0 <= bank.current < len(bank.regimes)
+        and bank.regimes[bank.current].is_known
+        and n_known <= len(bank.regimes) - ON_TRIAL
+        and NONE <= bank.visited < len(bank.regimes)
+        and 0 <= alarms.newest < len(alarms.events)
+        and n_open < len(alarms.events)
+        and (n_open > 0) == (state.event.status == OPEN)
+        and 0 <= state.outages.newest < len(state.outages.events)
+        and min(ranks) >= 0
+    ):
+        raise ValueError("its regimes or events contradict each other")
