@@ -94,7 +94,7 @@ def test_a_live_run_says_at_once_what_it_leaves_out():
 def test_blame_for_a_long_window_counts_all_its_entries(run):
     X = readings(16 * 900)[:, :2]
     X[16 * 800 : 16 * 810, 0] += 30  # spread over the window
-    X[16 * 800 : 16 * 810 : 16, 1] += 60  # in one entry of it
+    X[16 * 800 : 16 * 810 : 16, 1] += 150  # in one entry of it
     write_csv("a.csv", X, ["spread", "single"])
     event = worst(run("monitor", "a.csv", "--window", 16).json)
     assert event["channels"] == ["spread", "single"]

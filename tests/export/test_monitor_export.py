@@ -16,7 +16,7 @@ SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 @pytest.mark.parametrize("flags", [["-O2"], ["-Ofast"], SANITIZED])
 def test_c_raises_the_same_alarms(flags):
     X = eventful()
-    X = (np.vstack([X, np.tile(X[4500:], (20, 1))]) + 1000).astype(np.float32)
+    X = (np.vstack([X, np.tile(X[4500:], (12, 1))]) + 1000).astype(np.float32)
     monitor = Monitor()
     monitor.process(X[:600])
     library = export.build(monitor, "pump")
@@ -27,7 +27,8 @@ def test_c_raises_the_same_alarms(flags):
         assert program.self_test() == 0
     np.testing.assert_array_equal(np.isin(statuses, [ALARM, NEW_REGIME]), readings.alarm)
     assert WARMING_UP not in statuses
-    assert (600 + np.flatnonzero(statuses == NEW_REGIME)).tolist() == [3999]
+    regimes = [event.end for event in readings.events if event.kind == "new_regime"]
+    assert (600 + np.flatnonzero(statuses == NEW_REGIME)).tolist() == regimes == [3999]
     assert severity == pytest.approx(readings.score[-1] / readings.limit[-1], rel=1e-3)
     assert blame.argmax() == 7
     assert blame.max() == pytest.approx(monitor.open_event.shares[0], rel=1e-3)

@@ -86,9 +86,8 @@ def restore(
     saved = model.to_saved()
     # A device keeps no audit, and the old one knows nothing of what it has learnt.
     saved.arrays = {key: x for key, x in saved.arrays.items() if not key.startswith("audit.")}
-    saved.arrays |= image.read(bytes(saved_bytes), image.identity_of(model), saved.arrays)
-    if "n_samples_seen_" in saved.details:  # a monitor keeps its count beside its state
-        saved.details["n_samples_seen_"] = int(saved.arrays["seen"])
+    like = model.state.arrays() if isinstance(model, Monitor) else saved.arrays  # with its zeros
+    saved.arrays |= image.read(bytes(saved_bytes), image.identity_of(model), like)
     return type(model).from_saved(saved)
 
 

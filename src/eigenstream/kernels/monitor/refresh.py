@@ -46,15 +46,12 @@ def rescale(model: Gaussian, work: Workspace, shrink: RealVector) -> None:
         work.noise[i] = model.variances[i]
     if model.is_tracked:
         turn_subspace(model, work, shrink)
+        return
     for j in range(len(model.moments)):
-        if model.is_tracked:
-            for i in lanes(shrink):
-                work.noise[i] -= work.factor[j][i] * work.factor[j][i]
-        else:
-            row_shrink = shrink[j]
-            for i in lanes(shrink):
-                model.moments[j][i] = model.moments[j][i] * shrink[i] * row_shrink
-            work.noise[j] -= model.moments[j][j]
+        row_shrink = shrink[j]
+        for i in lanes(shrink):
+            model.moments[j][i] = model.moments[j][i] * shrink[i] * row_shrink
+        work.noise[j] -= model.moments[j][j]
 
 
 @kernel

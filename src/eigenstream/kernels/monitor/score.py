@@ -12,6 +12,7 @@ from eigenstream.kernels.passes import blend, clear, copy
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 LARGEST_PUSH = 4.0  # bounds what one sample adds to an EWMA, so that a spike leaves no trail
+MOST_DILUTION = 32.0  # one channel's bias counts as much as among this many channels, or more
 
 
 class Score(State):
@@ -36,6 +37,7 @@ def measure_bias(score: Score, regime: Regime, trust: Real) -> Real:
     """Move the EWMA of the levels' residuals, and return its energy."""
     rate = 1 / score.smoothing
     total = 0.0
+    fourth_powers = 0.0
     for i in lanes(score.bias):
         precision = max(regime.levels.diagonal[i], 0)
         residual = clip(ratio(regime.gradient[i], sqrt(precision)), LARGEST_PUSH)
@@ -45,7 +47,11 @@ def measure_bias(score: Score, regime: Regime, trust: Real) -> Real:
         slowness = max(4 * ratio(regime.innovations.diagonal[i], precision) - 3, 1)
         score.biases[i] = bias * bias / min(slowness * rate / (2 - rate), 1)
         total += score.biases[i]
-    return across(total)
+        square = score.biases[i] * score.biases[i]
+        fourth_powers += square * square
+    # The 4-norm stands for the worst channel, whose share would vanish among thousands.
+    worst = sqrt(sqrt(across(fourth_powers)))
+    return across(total) + worst * max(regime.n_varying / MOST_DILUTION - 1, 0)
 
 
 @kernel

@@ -30,7 +30,10 @@ def remove_rows(rows: Matrix, count: int, probe: Vector, scores: Vector, vector:
 
 @kernel
 def turn_subspace(model: Gaussian, work: Workspace, shrink: RealVector) -> None:
-    """Leave F in ``work.factor``, its channels scaled by ``shrink``, and turn U to its span."""
+    """Leave F in ``work.factor``, its channels scaled by ``shrink``, and turn U to its span.
+
+    What F explains of each channel is taken from ``work.noise``.
+    """
     factor = work.factor
     jitter = RIDGE + ROUNDING * dot(model.variances, model.variances)  # keeps Cholesky stable
     for j in range(len(factor)):
@@ -48,6 +51,10 @@ def turn_subspace(model: Gaussian, work: Workspace, shrink: RealVector) -> None:
     for j in range(len(factor)):
         project(factor, model.basis[j], work.scores)
         multiply(factor, work.scores, model.moments[j])
+        row = model.basis[j]
+        for i in lanes(row):  # the jitter would otherwise add up from refresh to refresh
+            model.moments[j][i] -= jitter * row[i]
+            work.noise[i] += jitter * row[i] * row[i] - factor[j][i] * factor[j][i]
 
 
 @kernel
