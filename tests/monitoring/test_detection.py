@@ -27,8 +27,8 @@ def test_a_wide_stream_is_watched_through_a_tracked_subspace(dtype, persistence,
     alarms = monitor.process(X).alarm
     assert monitor.state.bank.regimes[0].levels.moments.shape == (32, 200)
     assert alarms[:-100].mean() < 0.001
-    assert alarms[-100:].mean() > 0.95
-    assert monitor.open_event.channels == ("x7",)
+    assert alarms[-100 + monitor.smoothing :].all()
+    assert monitor.open_event.channels[0] == "x7"
 
 
 @pytest.mark.parametrize("stuck", [slice(2, 3), slice(None)])

@@ -102,11 +102,9 @@ def most_responsible(
 
 def events_of(state: Detector, names: Sequence[str], are_open: bool) -> list[Event]:
     """The events in progress, or else those that the latest sample closed, oldest first."""
-    found = [
-        _sensor_event(slot, names) if isinstance(slot, Outage) else _alarm_event(slot, names)
-        for slot in (*state.alarms.events, *state.outages.events)
-        if (slot.status == events.OPEN if are_open else slot.status > events.OPEN)
-    ]
+    wanted = [events.OPEN] if are_open else [events.RETURNED, events.SUPERSEDED, events.NEW_REGIME]
+    found = [_alarm_event(slot, names) for slot in state.alarms.events if slot.status in wanted]
+    found += [_sensor_event(slot, names) for slot in state.outages.events if slot.status in wanted]
     return sorted(found, key=lambda event: event.start)
 
 

@@ -83,7 +83,7 @@ def new_detector(monitor: Any, n_channels: int, dtype: np.dtype, **changes: floa
 def end_history(state: Detector) -> None:
     """Keep what a known-good history taught, but not its end: what follows is another stream."""
     state.channels.absent = np.minimum(state.channels.count, 1)
-    state.channels.still = state.parts.bias = state.parts.drift = 0
+    state.channels.still = state.parts.bias = state.parts.drift = np.zeros(len(state.parts.bias))
     state.streak = state.switching = 0
     state.smoothed = state.limit.mean
     state.seen = state.n_filled = state.n_regimes = 0

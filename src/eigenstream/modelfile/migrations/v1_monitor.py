@@ -35,7 +35,7 @@ def rebuild_monitor(saved: SavedModel) -> None:
         new["n_filled"] = details["n_filled_"] - int(old["gaps"].sum())
         new["channels.count"] = np.zeros(old["waiting"].shape[1])
     else:
-        weight = float(min(max(old["age"], 1), 2 * saved.parameters["warmup"]))
+        weight = min(max(float(old["age"]), 1.0), 2.0 * saved.parameters["warmup"])
         regime = _regime(old, saved.parameters["n_components"], weight)
         new |= {f"bank.regimes.0.{name}": value for name, value in regime.items()}
         new |= _channels(old) | _event(old)
@@ -72,7 +72,7 @@ def _regime(old: Arrays, n_components: float, weight: float) -> dict[str, object
     rows = old["model.isvd.rotation"].astype(float) @ old["model.isvd.basis"]
     variances = old["model.isvd.energies"] / max(old["model.weight"], 1)
     factor = np.sqrt(np.maximum(variances - old["model.noise"], 0))[:, None] * rows
-    factor *= varies / np.sqrt((factor**2).sum(axis=0) + max(old["model.noise"], 1e-4))
+    factor *= varies / np.sqrt((factor**2).sum(axis=0) + max(float(old["model.noise"]), 1e-4))
 
     regime: dict[str, object] = {
         "weight": weight,
