@@ -74,6 +74,23 @@ def test_a_minor_subspace_shows_the_law_that_ties_channels(run):
     assert (status, out.count("0.58"), "Minor component" in out) == (0, 3, True)
 
 
+def test_a_minor_subspace_is_exact_by_default(run):
+    X = np.random.default_rng(0).normal(size=(500, 3)).cumsum(axis=0)
+    write_csv("a.csv", X)
+    (result,) = run("track", "a.csv", "-k", 1, "--minor", "--json").json
+    assert (result["method"], result["explained_variance"]) == ("StreamingPCA", None)
+    assert result["noise_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(X.T))[0], rel=1e-4)
+
+
+def test_the_printed_share_is_what_the_components_hold(run):
+    X = np.random.default_rng(0).normal(size=(3000, 3)).cumsum(axis=0)
+    write_csv("a.csv", X)
+    options = ["-k", 1, "--method", "grouse", "--set", "alpha=0.2", "--json"]
+    (result,) = run("track", "a.csv", *options).json
+    held = np.var(X @ result["components"][0]) / X.var(axis=0).sum()
+    assert result["explained_variance_ratio"] == pytest.approx([held], rel=1e-4)
+
+
 def test_options_reach_the_model(run):
     options = "--method past --half-life 100 --no-center --seed 7 --missing skip --set delta=0.5"
     write_csv("a.csv", readings(50))

@@ -135,3 +135,16 @@ def test_an_absent_scheduler_is_named(monkeypatch):
 def test_what_cannot_be_fitted_is_refused(model, data, message):
     with pytest.raises(ValueError, match=message):
         engine.fit(model, data)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_short_partitions_with_gaps_agree_with_the_serial_model(share):
+    X, _ = make_spiked(10_000, 20, 3, variances=[9, 4, 1], noise_variance=0.01, random_state=0)
+    X[np.random.default_rng(0).random(X.shape) < share] = X[:3000, 0] = X[77] = np.nan
+    model = StreamingPCA(3, missing="fill")
+    with dask.config.set(scheduler="synchronous"):
+        merged = engine.fit(model, da.from_array(X + 50, chunks=(200, 20)))
+    assert merged.n_samples_seen_ == model.fit(X + 50).n_samples_seen_
+    # A variance from 10,000 samples has a standard error of 1.4%.
+    np.testing.assert_allclose(merged.explained_variance_, model.explained_variance_, rtol=0.014)
+    assert subspace_error(model.components_, merged.components_) < 0.015

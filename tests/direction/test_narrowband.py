@@ -169,3 +169,15 @@ def test_a_refused_block_teaches_nothing():
     with pytest.raises(ValueError, match="200"):
         finder.follow(X)
     assert finder.tracker.n_samples_seen_ == 300
+
+
+@pytest.mark.parametrize("finder", [MUSIC, ESPRIT])
+@pytest.mark.parametrize("kind", [StreamingPCA, PAST, HFRANS])
+def test_silence_has_no_bearing(finder, kind):
+    line = 0.5 * np.arange(8)
+    found = finder(kind(6 if kind is HFRANS else 2, center=False), line, 1)
+    X = np.vstack([np.zeros((20, 8)), snapshots(line, [60, 100], snr=10, count=200)])
+    azimuth = found.follow(X[:19]).azimuth
+    assert np.isnan(azimuth).all()
+    assert np.isnan(found.update(X[19]).azimuth).all()
+    np.testing.assert_allclose(np.sort(found.follow(X[20:]).azimuth[-1]), [60, 100], atol=0.5)

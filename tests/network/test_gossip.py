@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.network import Layout, simulate
+from eigenstream.network.baselines import MemoryAveraging
 from eigenstream.network.gossip import neighbours
 
 
@@ -46,3 +47,23 @@ def test_neighbours_on_a_grid_are_its_edges():
 def test_neighbours_connect_clusters_and_nodes_at_one_spot():
     edges, _ = neighbours(Layout([(0, 0), (0, 0), (0, 1), (50, 50), (51, 50), (100, 0)]))
     assert connected_components(coo_array((np.ones(len(edges)), edges.T), shape=(6, 6)))[0] == 1
+
+
+def test_node_memory_averages_in_far_fewer_rounds_and_counts_them():
+    averaging = MemoryAveraging(Layout.grid(64), np.random.default_rng(0))
+    start = np.random.default_rng(1).normal(size=(64, 1))
+    values = start.copy()
+    cost = averaging.average(values)
+    plain = np.linalg.matrix_power(averaging.weights.toarray(), 3 * averaging.rounds) @ start
+    assert np.std(values) < 1e-3 < np.std(plain)
+    assert values.mean() == pytest.approx(start.mean())
+    assert (cost.transmissions, cost.power) == pytest.approx(
+        (64 * averaging.rounds, averaging.rounds)
+    )
+
+
+def test_orthogonal_iteration_sends_the_scores_and_a_gram_matrix_for_each_block():
+    X = np.random.default_rng(0).normal(size=(10, 9))
+    result = simulate(X, Layout.grid(9), "kempe", n_components=2, gossip_rounds=50)
+    # One block of 8 samples ends: its energy and three entries of the Gram matrix are summed.
+    assert result.transmissions * 10 == 2 * 50 * (10 * 2 + 1 + 3)

@@ -44,7 +44,10 @@ class NetworkRequest(Reading):
     ] = 1
     scheme: Annotated[
         list[str] | None,
-        Option(metavar="NAMES", help="hierarchical, gossip, naive, centralized. [default: all]"),
+        Option(
+            metavar="NAMES",
+            help="hierarchical, gossip, naive, centralized (the default four), memory, kempe.",
+        ),
     ] = None
     plot: Annotated[
         Path | None,

@@ -9,32 +9,42 @@ import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 
 from eigenstream.extras import require
 from eigenstream.trackers.streaming_pca import StreamingPCA
-from eigenstream.trackers.validation import SampleError
+from eigenstream.trackers.validation import SampleError, as_table, pieces
 
 #: Models merged by one task.
 _FAN_IN = 4
+#: Rows for each channel, under which a part is too short to fill its own gaps well.
+_SHORT_PART = 1000
 _CONNECT_SECONDS = 10
 # Dask has glibc hand back memory at once, and each block's temporaries then fault in afresh.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 #: Yields a file's rows in blocks, and may return a summary of the file.
 Reader = Callable[[Any], Generator[Any, None, Any]]
-#: A model of consecutive parts of the stream, and those parts' summaries.
-_Result = tuple[StreamingPCA, list[Any]]
+
+
+class _Result(NamedTuple):
+    """A model of consecutive parts of the stream, and those parts' summaries."""
+
+    model: StreamingPCA
+    summaries: list[Any]
+    has_gaps: bool
 
 
 def fit(model: StreamingPCA, data: Any, client: Any = None) -> StreamingPCA:
     """Return a clone of ``model`` fitted to a Dask array or DataFrame.
 
     The partitions count as one stream, in order, so means and forgetting come out as in a
-    serial fit. With the exact covariance the result equals the serial one to rounding, except
-    that ``missing="fill"`` fills a partition's gaps from that partition alone.
+    serial fit. With the exact covariance the result equals the serial one to rounding. With
+    ``missing="fill"`` it agrees to within the statistical error. Partitions that have gaps and
+    fewer than 1,000 rows for each channel are read twice for that.
 
     Parameters
     ----------
@@ -44,7 +54,7 @@ def fit(model: StreamingPCA, data: Any, client: Any = None) -> StreamingPCA:
     client : distributed.Client, optional
         Where to run. By default, wherever Dask computes by default.
     """
-    dask = require("dask", "dask")
+    require("dask", "dask")
     _check_model(model)
     if not hasattr(data, "to_delayed") or getattr(data, "ndim", None) != 2:
         raise ValueError(
@@ -55,9 +65,8 @@ def fit(model: StreamingPCA, data: Any, client: Any = None) -> StreamingPCA:
         partitions = data.rechunk({1: -1}).to_delayed().ravel()
     else:
         partitions = data.to_delayed()
-    task = dask.delayed(partial(_fit_partition, clone(model)))
-    leaves = [task(rows, index) for index, rows in enumerate(partitions)]
-    return _merge_in_tree(leaves, client)[0]
+    parts = [(rows, index) for index, rows in enumerate(partitions)]
+    return _fit_parts(partial(_fit_partition, clone(model)), parts, client).model
 
 
 def fit_files(
@@ -70,15 +79,12 @@ def fit_files(
     of a cluster whose workers can open the paths. Without one, a cluster runs on loopback for
     the length of the call.
     """
-    dask = require("dask", "dask")
     _check_model(model)
     if not paths:
         raise ValueError("There are no files to fit. Give at least one path.")
-    # As a shared input, the model would draw every task to the worker that holds it.
-    task = dask.delayed(partial(_fit_file, clone(model), read))
-    leaves = [task(path) for path in paths]
     with connect(scheduler, max_workers=len(paths)) as client:
-        return _merge_in_tree(leaves, client)
+        task = partial(_fit_file, clone(model), read)
+        return _fit_parts(task, [(path,) for path in paths], client)[:2]
 
 
 @contextmanager
@@ -120,41 +126,69 @@ def _check_model(model: object) -> None:
         raise ValueError(f"{type(model).__name__} models cannot be merged. Use StreamingPCA.")
 
 
+def _fit_parts(task: Callable[..., _Result], parts: list[Any], client: Any) -> _Result:
+    """Fit and merge. Short parts with gaps are then filled from that model, and fitted again."""
+
+    def one_pass(guide: StreamingPCA | None) -> _Result:
+        # As a shared input, a model would draw every task to the worker that holds it.
+        leaf = require("dask", "dask").delayed(partial(task, guide))
+        return _merge_in_tree([leaf(*part) for part in parts], client)
+
+    first = one_pass(None)
+    model = first.model
+    is_short = model.n_samples_seen_ < _SHORT_PART * model.n_features_in_ * len(parts)
+    needs_guide = first.has_gaps and model.missing == "fill" and is_short and len(parts) > 1
+    return one_pass(model) if needs_guide else first
+
+
 def _merge_in_tree(level: list[Any], client: Any) -> _Result:
     task = require("dask", "dask").delayed(_merge)
     while len(level) > 1:
         level = [task(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-    model, summaries = level[0].compute(scheduler=client)
+    result: _Result = level[0].compute(scheduler=client)
+    model = result.model
     if not getattr(model, "n_samples_seen_", 0):
         raise ValueError(
             f"There is no sample to learn with missing={model.missing!r}. "
             "Give at least one row; rows with gaps need missing='fill'."
         )
-    return model, summaries
+    return result
 
 
-def _fit_partition(untrained: StreamingPCA, rows: Any, index: int) -> _Result:
+def _fit_partition(untrained: StreamingPCA, guide: Any, rows: Any, index: int) -> _Result:
     model = clone(untrained)
-    _learn(model, rows, f"Partition {index}")
-    return _without_buffer(model), []
+    has_gaps = _learn(model, guide, rows, f"Partition {index}")
+    return _Result(_without_buffer(model), [], has_gaps)
 
 
-def _fit_file(untrained: StreamingPCA, read: Reader, path: Any) -> _Result:
-    model, blocks, n_rows = clone(untrained), read(path), 0
+def _fit_file(untrained: StreamingPCA, read: Reader, guide: Any, path: Any) -> _Result:
+    model, blocks, n_rows, has_gaps = clone(untrained), read(path), 0, False
     while True:
         try:
             rows = next(blocks)
         except StopIteration as end:
-            return _without_buffer(model), [end.value]
-        _learn(model, rows, f"{path}, in the block after row {n_rows}" if n_rows else str(path))
+            return _Result(_without_buffer(model), [end.value], has_gaps)
+        place = f"{path}, in the block after row {n_rows}" if n_rows else str(path)
+        has_gaps |= _learn(model, guide, rows, place)
         n_rows += rows.shape[0]
 
 
-def _learn(model: StreamingPCA, rows: Any, place: str) -> None:
+def _learn(model: StreamingPCA, guide: StreamingPCA | None, rows: Any, place: str) -> bool:
+    """Learn rows, whose gaps ``guide`` fills if there is one. Return whether any were to fill."""
     try:
-        model.partial_fit(rows)
+        table, names = as_table(rows)
+        has_gaps = model.missing == "fill" and model.admit(table, names)
+        if guide is None or not has_gaps:
+            model.partial_fit(rows)
+            return has_gaps
     except SampleError as error:
         raise ValueError(f"{place}: {error}") from error
+    for piece in pieces(table, model.dtype_):
+        gaps = np.isnan(piece)
+        filled = guide.filled(piece[~gaps.all(axis=1)])
+        filled[:, gaps.all(axis=0)] = np.nan  # merging gives an absent channel its full variance
+        model.partial_fit(filled)
+    return True
 
 
 def _without_buffer(model: StreamingPCA) -> StreamingPCA:
@@ -163,8 +197,8 @@ def _without_buffer(model: StreamingPCA) -> StreamingPCA:
 
 
 def _merge(first: _Result, *others: _Result) -> _Result:
-    model, summaries = copy.deepcopy(first[0]), list(first[1])
-    for other, more in others:
-        model.merge(other)
-        summaries += more
-    return model, summaries
+    model, summaries = copy.deepcopy(first.model), list(first.summaries)
+    for other in others:
+        model.merge(other.model)
+        summaries += other.summaries
+    return _Result(model, summaries, any(part.has_gaps for part in (first, *others)))

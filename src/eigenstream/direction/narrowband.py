@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from eigenstream.checks import check_count, check_number
 from eigenstream.direction.geometry import Bearings, SensorArray, bearings_of
 from eigenstream.direction.search import Search
+from eigenstream.kernels.language import MIN_ENERGY
 from eigenstream.trackers import validation
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.per_sample import PerSampleTracker
@@ -43,8 +44,8 @@ class Finder:
         self._count = 0
 
     def locate(self) -> Bearings:
-        """The bearings that the tracker gives now, each of shape (n_sources,)."""
-        return bearings_of(self._linked(self._directions(self._signal(self._rows()[None])))[0])
+        """The bearings that the tracker gives now, each of shape (n_sources,); NaN in silence."""
+        return bearings_of(self._found(self._rows()[None])[0])
 
     def update(self, snapshot: ArrayLike) -> Bearings:
         """Learn one snapshot of shape (n_sensors,), and ``locate``."""
@@ -75,7 +76,7 @@ class Finder:
                     self.tracker.partial_fit(snapshots[start:stop])
                 subspaces.append(self._rows())
                 start = stop
-            found.append(self._linked(self._directions(self._signal(np.array(subspaces)))))
+            found.append(self._found(np.array(subspaces)))
         self.tracker.partial_fit(snapshots[start:])
         return bearings_of(np.concatenate(found))
 
@@ -101,15 +102,25 @@ class Finder:
                 "or use WidebandMUSIC on real signals."
             )
 
+    def _found(self, rows: np.ndarray) -> np.ndarray:
+        """Each source's direction, for a stack of what ``_rows`` gave."""
+        directions = self._directions(self._signal(rows))
+        directions[~rows.any(axis=(1, 2))] = np.nan
+        return self._linked(directions)
+
     def _rows(self) -> np.ndarray:
-        """Rows that span the signal or the noise. The stored rows are the cheapest to read."""
-        tracker = self.tracker
+        """Rows that span the signal or the noise; zeros if the tracker remembers only silence."""
+        tracker: Any = self.tracker
         if isinstance(tracker, PerSampleTracker):
             state = tracker.state
             if len(state.basis) > state.n_components and not tracker.is_minor:  # with spare rows
-                return tracker.basis_
-            return (state.average.basis if state.averages else state.basis).copy()
-        return tracker.components_
+                rows = tracker.basis_
+            else:  # the stored rows are the cheapest to read
+                rows = (state.average.basis if state.averages else state.basis).copy()
+            is_heard = state.variances.energy.value > MIN_ENERGY.of(state.dtype)
+        else:
+            rows, is_heard = tracker.components_, tracker.var_.sum() > MIN_ENERGY
+        return rows if is_heard else np.zeros_like(rows)
 
     def _signal(self, rows: np.ndarray) -> np.ndarray:
         """Orthonormal rows for the signal, from a stack of what ``_rows`` gave."""
@@ -179,7 +190,8 @@ class MUSIC(Finder):
 
     def spectrum(self, azimuth: ArrayLike, elevation: ArrayLike = 0.0) -> np.ndarray:
         """The pseudo-spectrum: 1 over the share of each steering vector that lies in the noise."""
-        (basis,) = self._signal(self._rows()[None])
+        (basis,) = self._signal((rows := self._rows())[None])
+        basis *= rows.any()  # silence has a flat spectrum
         steering = self.array.steering(self.wavelength, azimuth, elevation)
         noise = steering - (steering @ basis.conj().T) @ basis
         return len(self.array) / np.maximum(np.vecdot(noise, noise).real, 1e-30)

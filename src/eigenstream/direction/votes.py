@@ -10,7 +10,8 @@ from eigenstream.direction.geometry import bearings_of
 CELLS = 360
 BLUR = 5.0  # degrees: the spread given to each vote
 _LEAST_SUPPORT = 2.0  # full votes
-_LEAST_CONTRAST = 3.0  # a source's support over that of an average direction
+_LEAST_CONTRAST = 3.0  # a source's support over that of the median direction
+_LEAST_SHARE = 1.25  # and over the mean, which keeps out a loud source's faint mirror image
 _KERNEL = fft.rfft(np.exp(-0.5 * (fft.fftfreq(CELLS, 1 / 360) / BLUR) ** 2))
 
 
@@ -51,7 +52,10 @@ def elect(tallies: np.ndarray, n_sources: int) -> Sources:
     blurred = fft.irfft(fft.rfft(tallies) * _KERNEL, CELLS)
     support, weight, lift = blurred.transpose(1, 0, 2)
     before, after = np.roll(weight, 1, axis=1), np.roll(weight, -1, axis=1)
-    least = np.maximum(_LEAST_CONTRAST * support.mean(axis=1, keepdims=True), _LEAST_SUPPORT)
+    background = np.maximum(
+        _LEAST_CONTRAST * np.median(support, axis=1), _LEAST_SHARE * support.mean(axis=1)
+    )
+    least = np.maximum(background, _LEAST_SUPPORT)[:, None]
     is_source = (weight > before) & (weight >= after) & (support > least)
     best = np.argsort(np.where(is_source, -weight, np.inf), axis=1)[:, :n_sources]
 

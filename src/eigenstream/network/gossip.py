@@ -37,14 +37,23 @@ class Gossip(Consensus):
     def exchange(self, nodes: Nodes, block: Array, slot: int) -> tuple[Array, Array | None]:
         if is_acknowledged(nodes):
             return super().exchange(nodes, block, slot)[0].sum(axis=0), None
-        values = len(block) * nodes.message(block)
-        reals = values.reshape(len(block), -1).view(np.float64)
+        return self.sum(nodes.message(block), nodes.scalars(1)), np.ones((len(block), 1, 1), bool)
+
+    def sum(self, parts: Array, scalars: int) -> Array:
+        """Each node's estimate of the sum of ``parts``, each of which is so many numbers on air."""
+        values = len(parts) * parts
+        self.spent += self.average(values.reshape(len(parts), -1).view(np.float64)) * scalars
+        return values
+
+    def average(self, values: Array) -> Cost:
+        """Bring the nodes' rows near their mean in place, and return the cost for one number."""
+        cost = Cost()
         for done in range(0, self.rounds, BATCH):
             count = min(BATCH, self.rounds - done)
             drawn = self.random.integers(len(self.edges), size=count, dtype=np.int32)
-            power = average_pairs(reals, self.edges, self.powers, drawn)
-            self.spent += Cost(count, power, count) * (2 * nodes.scalars(1))
-        return values, np.ones((len(block), 1, 1), bool)
+            power = average_pairs(values, self.edges, self.powers, drawn)
+            cost += Cost(count, power, count) * 2
+        return cost
 
 
 def neighbours(layout: Layout) -> tuple[Indices, Array]:

@@ -2,6 +2,7 @@
 
 from dataclasses import astuple, dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,7 @@ from eigenstream.network.tracking import Tracking
 from eigenstream.trackers.frames import orthonormal
 from eigenstream.trackers.parameters import check_flags, check_forgetting
 
-SCHEMES = ("hierarchical", "gossip", "naive", "centralized")
+SCHEMES = ("hierarchical", "gossip", "naive", "centralized", "memory", "kempe")
 #: Gossip exchanges in one run, which at the limit take many minutes.
 MAX_EXCHANGES = 10**11
 
@@ -84,10 +85,12 @@ def simulate(
     X : array of shape (n_slots, n_nodes)
         Real or complex readings. Node n sees column n only.
     layout : Layout
-    scheme : {"hierarchical", "gossip", "naive", "centralized"}
+    scheme : {"hierarchical", "gossip", "naive", "centralized", "memory", "kempe"}
         Hierarchical tracking learns a block of samples while it sums the previous one. The naive
         scheme learns only the last sample of each block. Gossip averages between neighbours, for
         every sample. Centralized tracking sends every reading straight to the middle node.
+        "memory" is gossip's scheme with faster, synchronous averaging. "kempe" is Kempe and
+        McSherry's orthogonal iteration over gossip, which has no step.
     n_components : int
     learning_rate : float or None
         The step of Oja's rule, as in the paper; it depends on the data's units. None selects
@@ -129,8 +132,8 @@ def simulate(
     random = np.random.default_rng(np.random.default_rng(random_state).integers(2**63))
     start = _start(init, k, n, random)
     plan = partial(hierarchical_schedule, layout, half_duplex=half_duplex, pack_bands=pack_bands)
-    if scheme == "gossip":
-        consensus = _gossip(layout, gossip_rounds, len(samples), random)
+    if scheme in ("gossip", "memory", "kempe"):
+        consensus = _gossip(scheme, layout, gossip_rounds, len(samples), random)
     elif scheme == "centralized":
         consensus = Collection(direct_schedule(layout))
     elif faults:
@@ -147,6 +150,10 @@ def simulate(
         center,
         lossy=bool(faults),
     )
+    if scheme == "kempe":
+        from eigenstream.network.baselines import OrthogonalIteration
+
+        tracking.nodes = OrthogonalIteration(tracking.nodes.basis, consensus)
     try:
         with np.errstate(over="raise", invalid="raise"):
             slots, errors = _run(tracking, samples, known, faults)
@@ -193,10 +200,14 @@ def _start(init: ArrayLike | None, k: int, n: int, random: np.random.Generator) 
 
 
 def _gossip(
-    layout: Layout, rounds: int | None, n_slots: int, random: np.random.Generator
-) -> Consensus:
-    from eigenstream.network.gossip import Gossip  # the one scheme that has to load Numba
+    scheme: str, layout: Layout, rounds: int | None, n_slots: int, random: np.random.Generator
+) -> Any:
+    # Only these schemes have to load Numba.
+    from eigenstream.network.baselines import MemoryAveraging
+    from eigenstream.network.gossip import Gossip
 
+    if scheme == "memory":
+        return MemoryAveraging(layout, random)
     rounds = layout.n_nodes**2 if rounds is None else rounds
     reason = f": more would take too long to simulate for {n_slots} samples"
     check_count("gossip_rounds", rounds, 1, MAX_EXCHANGES // n_slots, reason)
@@ -222,7 +233,7 @@ def _check_scheme(scheme: str, faults: Faults, n: int, k: int) -> None:
         raise ValueError(f"scheme={scheme!r} is unknown. Choose from {', '.join(SCHEMES)}.")
     if not isinstance(faults, Faults):
         raise ValueError(f"faults={faults!r} must be a Faults, such as Faults(loss=0.2).")
-    if faults and scheme in ("gossip", "centralized"):
+    if faults and scheme not in ("hierarchical", "naive"):
         raise ValueError(f"Faults apply to the hierarchical and naive schemes, not to {scheme}.")
     if max(faults.dead, default=0) >= n:
         raise ValueError(f"Dead node {max(faults.dead)} does not exist: nodes are 0 to {n - 1}.")

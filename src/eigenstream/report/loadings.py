@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenstream.runtime import Outcome
+from eigenstream.trackers.base import Tracker
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,12 @@ class Loadings:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Loadings":
-        shares = getattr(outcome.model, "explained_variance_ratio_", None)
+        is_tracker = isinstance(outcome.model, Tracker)
+        shares = (
+            outcome.variances.explained_variance_ratio
+            if is_tracker
+            else outcome.model.explained_variance_ratio_
+        )
         return cls(outcome.names, outcome.model.components_, shares)
 
     @property

@@ -16,6 +16,8 @@ _COLOURS = {
     "gossip": ORANGE,
     "naive": GREEN,
     "centralized": GREY,
+    "memory": RED,
+    "kempe": INK,
     "slot-indexed": PURPLE,
 }
 _COSTS = {"bandwidth": "Bands", "power": "Power", "transmissions": "Transmissions"}

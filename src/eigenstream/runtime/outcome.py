@@ -1,7 +1,9 @@
 """How a run ends."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from eigenstream.io import ReadReport
 from eigenstream.runtime.history import History
@@ -9,6 +11,14 @@ from eigenstream.runtime.history import History
 
 class StoppedError(Exception):
     """The run was stopped before the end of its files, or before a live source's first sample."""
+
+
+class Variances(NamedTuple):
+    """A tracker's attributes of these names. A minor subspace has only the last."""
+
+    explained_variance: np.ndarray | None
+    explained_variance_ratio: np.ndarray | None
+    noise_variance: float
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,8 @@ class Outcome:
         What was left out, missing or malformed.
     history : History
         The score's timeline and the strongest events, across restarts.
+    measured : Variances or None
+        What a per-sample tracker's final components hold of the files that it has just learnt.
     """
 
     name: str
@@ -33,6 +45,18 @@ class Outcome:
     names: list[str]
     account: ReadReport
     history: History
+    measured: Variances | None = None
+
+    @property
+    def variances(self) -> Variances:
+        """A tracker's variances: as measured, or else its own running estimates."""
+        tracker = self.model
+        if self.measured is not None:
+            return self.measured
+        if tracker.is_minor:
+            return Variances(None, None, tracker.noise_variance_)
+        ratios = tracker.explained_variance_ratio_
+        return Variances(tracker.explained_variance_, ratios, tracker.noise_variance_)
 
     @property
     def n_events(self) -> int:

@@ -11,7 +11,6 @@ from eigenstream.checks import check_count
 from eigenstream.datasets import make_spiked
 from eigenstream.io.source import Notify
 from eigenstream.network import (
-    SCHEMES,
     Faults,
     Layout,
     Schedule,
@@ -24,6 +23,8 @@ from eigenstream.network import (
 MAX_READINGS = 250_000_000
 #: Gossip is left out, unless asked for, where it would average more numbers than this.
 GOSSIP_BUDGET = 2 * 10**9
+#: The schemes that run unless others are asked for.
+_COMPARED = ("hierarchical", "gossip", "naive", "centralized")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,9 +222,9 @@ def _schemes(
         return list(dict.fromkeys(asked))
     k = options.components
     if options.gossip_rounds or n_slots * n_nodes**2 * k * (k + 1) <= GOSSIP_BUDGET:
-        return list(SCHEMES)
+        return list(_COMPARED)
     notify(
         f"Gossip is left out: {n_nodes**2:,} exchanges a sample are slow to simulate. "
         "Ask for it with `scheme` or `gossip_rounds`."
     )
-    return [scheme for scheme in SCHEMES if scheme != "gossip"]
+    return [scheme for scheme in _COMPARED if scheme != "gossip"]

@@ -1,5 +1,6 @@
 """A tracker's job: feeding it, and writing its scores and the filled stream."""
 
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import History
 from eigenstream.runtime.models import new_tracker, resumed_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
-from eigenstream.runtime.outcome import Outcome
+from eigenstream.runtime.outcome import Outcome, Variances
 from eigenstream.runtime.run import Run, open_run
 from eigenstream.runtime.tables import check_not_live
 from eigenstream.trackers.base import Tracker
+from eigenstream.trackers.per_sample import PerSampleTracker
 from eigenstream.trackers.validation import SampleError
 
 
@@ -40,9 +42,12 @@ def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
                 run.account.merge(run.source.account)
                 run.account.rows = tracker.n_samples_seen_
             run.checkpoint.save(tracker)
-        if not run.live and (options.output or options.timeline):
-            _score_files(options, run, tracker)
-        return run.outcome(tracker)
+        # Such a tracker only estimates its variances, and these files are all that it has learnt.
+        measures = isinstance(tracker, PerSampleTracker) and run.checkpoint.resumed is None
+        measured = None
+        if not run.live and (options.output or options.timeline or measures):
+            measured = _score_files(options, run, tracker)
+        return replace(run.outcome(tracker), measured=measured if measures else None)
 
 
 class TrackerJob:
@@ -124,18 +129,27 @@ class TrackerJob:
         return unread, is_unknown
 
 
-def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> None:
-    """Apply the final model to every sample."""
+def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> Variances:
+    """Apply the final model to every sample, and measure what its components hold of them."""
     run.position.history, table = History(), None
+    k, memory = tracker.n_components_, tracker.forgetting_factor
     if options.output:
-        names = _score_names(tracker.n_components_)
-        table = run.tables.open_whole(options.output, names, run.time_name)
+        table = run.tables.open_whole(options.output, _score_names(k), run.time_name)
+    sums = np.zeros(k + 2)  # of the squared scores, the residual energy and the weights
     for batch in run.second_pass():
-        energy = tracker.residual_energy(batch.values)
+        scores, energy = tracker.transform(batch.values), tracker.residual_energy(batch.values)
         if table is not None:
-            table.write([*tracker.transform(batch.values).T, energy], batch.times)
+            table.write([*scores.T, energy], batch.times)
         if options.timeline:
             run.position.history.timeline.add(energy, None, batch.time_of)
+        terms = np.column_stack([np.abs(scores) ** 2, energy, np.ones(len(energy))])
+        terms = terms[~np.isnan(energy) & ~np.isnan(batch.values).all(axis=1)]
+        sums = memory ** len(terms) * sums + memory ** np.arange(len(terms))[::-1] @ terms
+    variances = sums[:-1] / max(sums[-1] - tracker.center, 1)
+    if tracker.is_minor:
+        return Variances(None, None, variances[k] / k)
+    noise = variances[k] / max(tracker.n_features_in_ - k, 1)
+    return Variances(variances[:k], variances[:k] / (variances.sum() or 1), noise)
 
 
 def _score_names(n_components: int) -> list[str]:
