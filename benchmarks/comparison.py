@@ -1,4 +1,4 @@
-"""Every method's accuracy and cost, for the page on choosing one."""
+"""Every method's accuracy and cost, for the page that compares them."""
 
 from threadpoolctl import threadpool_limits
 
@@ -10,4 +10,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         found = compare()
     for name, block in tables(found).items():
-        publish("choosing.md", name, f"{block.caption}\n\n{table(block.header, block.rows)}")
+        publish("comparison.md", name, f"{block.caption}\n\n{table(block.header, block.rows)}")

@@ -8,12 +8,13 @@ import pyroomacoustics as pra
 import soundfile
 
 from benchmarks.publish import best_time, publish, table
-from eigenstream import HFRANS, ISVD, PAST, Krasulina, StreamingPCA
+from eigenstream import HFRANS, ISVD, PAST, Oja, StreamingPCA
 from eigenstream.direction import ESPRIT, MUSIC, WidebandMUSIC
 from tests.direction.batch import batch_music
 from tests.direction.scenes import RATE, SQUARE, gap, recording, ring, snapshots
 
 RECORDINGS = {"azimuth-180.wav": [180], "azimuth-180-225.wav": [180, 225]}
+FAR = {"azimuth-180-225-270.wav": [180, 225, 270]}
 FRAME, FRAMES_PER_REPORT, FRAMES_PER_WINDOW = 512, 6, 60
 LINE = 0.5 * np.arange(8)
 
@@ -48,14 +49,14 @@ def degrees(angles):
 
 def recordings(folder):
     rows = []
-    for name, truth in RECORDINGS.items():
+    for name, truth in (RECORDINGS | FAR).items():
         X, _ = soundfile.read(folder / name)
         for turn in range(4):
             turned, expected = np.roll(X, turn, axis=1), (np.array(truth) + 90 * turn) % 360
             finder, reports = listen(turned, SQUARE, len(truth))
             found = finder.overall()
             order = gap(found.azimuth, expected[0]).argsort()
-            assert worst_error(found.azimuth, expected) < 5
+            assert worst_error(found.azimuth, expected) < (15 if name in FAR else 5)
             errors = gap(reports.azimuth[..., None], expected).min(axis=-1)
             (theirs,) = rival(turned, SQUARE, len(truth), finder.frequencies, window=None)
             figures = [expected, found.azimuth[order], found.elevation[order], [np.nanmax(errors)]]
@@ -63,14 +64,6 @@ def recordings(folder):
     header = ["Recording", "Channels rotated by", "True azimuth", "Found", "Elevation"]
     header += ["Worst single report", "NormMUSIC, azimuth only"]
     publish("direction.md", "recordings", table(header, rows))
-
-
-def tuned_minor(forgetting_factor=1.0):
-    """The best step is about 1/(λ·samples remembered), and the sources' λ is 8 here."""
-    step = {"learning_rate": (1 - forgetting_factor) / 8}
-    if forgetting_factor == 1:
-        step = {"learning_rate": 2 / 8, "decay": 1}
-    return Krasulina(6, subspace="minor", center=False, random_state=0, **step)
 
 
 def simulation(trials=100):
@@ -82,7 +75,10 @@ def simulation(trials=100):
         "MUSIC, ISVD": (MUSIC, lambda **more: ISVD(2, **common, **more)),
         "MUSIC, PAST": (MUSIC, lambda **more: PAST(2, **common, **more)),
         "MUSIC, minor HFRANS, automatic step": (MUSIC, lambda **more: HFRANS(6, **common, **more)),
-        "MUSIC, minor Krasulina with its step set": (MUSIC, tuned_minor),
+        "MUSIC, minor Oja, automatic step": (
+            MUSIC,
+            lambda **more: Oja(6, subspace="minor", **common, **more),
+        ),
         "ESPRIT, PAST": (ESPRIT, lambda **more: PAST(2, **common, **more)),
     }
 

@@ -1,6 +1,8 @@
 """Every tracker, in Python and as exported C, over a long stream from a faulty sensor."""
 
 import sys
+from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ OFFSET = 10.0
 #: The forgetting factor, a spike's size, and the cycles. Without forgetting, huge spikes would be
 #: the subspace; with it, one cycle is much like the next.
 RUNS = {"forgetting": (0.999, 1e6, 10), "defaults": (1.0, 100.0, 100)}
+#: The long run takes one form of each kind of rule.
+LONG = ("grouse", "oja-minor", "isvd", "past", "opast", "petrels", "blockpower")
 
 
 class Health(NamedTuple):
@@ -83,24 +87,27 @@ def endure(engine, tracker, cycle, cycles):
     return [health(rows, signal) for rows in engine(tracker, cycle, cycles)]
 
 
-def cells(history):
-    first, last = history[0], history[-1]
-    return [f"{first.error:.4f}", f"{last.error:.4f}", f"{last.departure:.0e}"]
-
-
 def run(name, forgetting_factor, spike, cycles):
     cycle, options = make_cycle(spike), {"forgetting_factor": forgetting_factor}
-    history = endure(in_python, StreamingPCA(K, **options), cycle, cycles)
-    rows = [["streamingpca", *cells(history), "", "", ""]]
+    alike, departures = defaultdict(list), defaultdict(float)
+
+    def record(label, *histories):
+        """Trackers with the same errors share a row, which has their worst departure."""
+        errors = tuple(f"{history[index].error:.3f}" for history in histories for index in (0, -1))
+        alike[errors].append(label)
+        departures[errors] = max(departures[errors], *(h[-1].departure for h in histories))
+        print(name, label, *errors, file=sys.stderr, flush=True)
+
+    record("streamingpca", endure(in_python, StreamingPCA(K, **options), cycle, cycles))
     for variant in VARIANTS:
-        row = [variant]
-        for engine in (in_python, in_c):
-            tracker = variant.seek(np.eye(K, N), dtype=np.float32, **options)
-            row += cells(endure(engine, tracker, cycle, cycles))
-        print(name, *row, file=sys.stderr, flush=True)
-        rows.append(row)
-    columns = ["first error", "last error", "‖UᵀU − I‖"]
-    header = ["Tracker", *(f"{engine}: {c}" for engine in ("Python", "C") for c in columns)]
+        if forgetting_factor < 1 or str(variant) in LONG:
+            fresh = partial(variant.seek, np.eye(K, N), dtype=np.float32, **options)
+            record(str(variant), *(endure(e, fresh(), cycle, cycles) for e in (in_python, in_c)))
+    rows = [
+        [", ".join(labels), *(*errors, "", "")[:4], f"{departures[errors]:.0e}"]
+        for errors, labels in alike.items()
+    ]
+    header = ["Trackers", "Python: first", "Python: last", "C: first", "C: last", "‖UᵀU − I‖"]
     length = f"Each tracker learnt {cycles * len(cycle):,} samples."
     publish("endurance.md", name, f"{length}\n\n{table(header, rows)}")
 

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.publish import publish, table
 from eigenstream import GROUSE, ISVD, PETRELS, StreamingPCA
@@ -25,6 +26,12 @@ def gaps(folder):
         seed = {} if kind is StreamingPCA else {"random_state": 0}
         errors = [error(kind, k, **seed) for k in (2, 5, 10)]
         rows.append([kind.__name__, *errors, error(kind, 5, forgetting_factor=0.999, **seed)])
+    frame = pd.DataFrame(given)
+    for name, filled in {
+        "The row's mean, or the last such mean": frame.mean(axis=1).ffill().to_numpy()[:, None],
+        "The station's last reading": frame.ffill().bfill().to_numpy(),
+    }.items():
+        rows.append([name, f"{np.abs(filled - truth)[hidden].mean():.1f}", "", "", ""])
     header = ["Tracker", "k = 2", "k = 5", "k = 10", "k = 5, `forgetting_factor=0.999`"]
     blank = hidden[np.isnan(given).all(axis=1)].sum() / hidden.sum()
     note = f"{hidden.sum():,} cells are scored, {blank:.0%} of them in rows with no reading at all."

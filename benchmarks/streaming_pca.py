@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.io import loadmat
 from sklearn.datasets import load_digits, load_sample_image
@@ -115,33 +114,14 @@ def publish_variance(folder):
     publish("streaming-pca.md", "variance", table(header, rows))
 
 
-def publish_gaps(folder):
-    gappy, truth = (
-        pd.read_csv(folder / "air-quality" / f"pm25_{name}.txt", index_col=0)
-        for name in ("missing", "ground")
-    )
-    hidden = (gappy.isna() & truth.notna()).to_numpy()
-    fills = {
-        "StreamingPCA": StreamingPCA(5, missing="fill").fill_and_learn(gappy).filled,
-        "The row's mean, or the last such mean": gappy.mean(axis=1).ffill().to_numpy()[:, None],
-        "The station's last reading": gappy.ffill().bfill().to_numpy(),
-    }
-    rows = [
-        [name, f"{np.abs(filled - truth.to_numpy())[hidden].mean():.1f}"]
-        for name, filled in fills.items()
-    ]
-    publish("streaming-pca.md", "gaps", table(["Fill", "Mean absolute error (µg/m³)"], rows))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with bearing/ and air-quality/")
+    parser.add_argument("--data", type=Path, help="a folder with bearing/")
     folder = parser.parse_args().data
     with threadpool_limits(1):
         publish_speed()
         if folder:
             publish_variance(folder)
-            publish_gaps(folder)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def test_a_minor_subspace_shows_the_law_that_ties_channels(run):
 
 def test_a_minor_subspace_is_exact_by_default(run):
     X = np.random.default_rng(0).normal(size=(500, 3)).cumsum(axis=0)
-    write_csv("a.csv", X)
+    write_csv("a.csv", X, ["a", "b", "c"])
     (result,) = run("track", "a.csv", "-k", 1, "--minor", "--json").json
     assert (result["method"], result["explained_variance"]) == ("StreamingPCA", None)
     assert result["noise_variance"] == pytest.approx(np.linalg.eigvalsh(np.cov(X.T))[0], rel=1e-4)
@@ -84,7 +84,7 @@ def test_a_minor_subspace_is_exact_by_default(run):
 
 def test_the_printed_share_is_what_the_components_hold(run):
     X = np.random.default_rng(0).normal(size=(3000, 3)).cumsum(axis=0)
-    write_csv("a.csv", X)
+    write_csv("a.csv", X, ["a", "b", "c"])
     options = ["-k", 1, "--method", "grouse", "--set", "alpha=0.2", "--json"]
     (result,) = run("track", "a.csv", *options).json
     held = np.var(X @ result["components"][0]) / X.var(axis=0).sum()

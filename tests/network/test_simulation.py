@@ -125,7 +125,8 @@ def test_every_scheme_finds_the_subspace_and_repeats_with_its_seed(scheme, dtype
         simulate(X, SCATTERED, scheme, n_components=2, random_state=1, gossip_rounds=2000)
         for _ in range(2)
     )
-    assert subspace_error(truth, first.basis_) < (0.15 if scheme == "naive" else 0.08)
+    learns_few = scheme in ("naive", "kempe")  # one sample of each block, or only the last block
+    assert subspace_error(truth, first.basis_) < (0.15 if learns_few else 0.08)
     assert_allclose(first.components_ @ first.components_.conj().T, np.eye(2), atol=1e-14)
     assert (first.basis_ == again.basis_).all()
     assert (kept == X).all()

@@ -78,3 +78,9 @@ def test_each_method_stands_once_in_each_table(found):
         labels = [label for row in table.rows for label in row[0].split(", ")]
         assert sorted(labels) == sorted(found.tuning)
         assert {len(row) for row in table.rows} == {len(table.header)}
+
+
+@pytest.mark.parametrize("method", contenders(), ids=lambda method: method.label)
+def test_every_candidate_setting_is_valid(method):
+    for setting in method.candidates():
+        assert method.seek((2, 5), 0, **setting).start(5).is_started

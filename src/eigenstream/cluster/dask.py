@@ -22,6 +22,8 @@ from eigenstream.trackers.validation import SampleError, as_table, pieces
 _FAN_IN = 4
 #: Rows for each channel, under which a part is too short to fill its own gaps well.
 _SHORT_PART = 1000
+#: Each is a step of expectation maximisation, and takes away most of the bias that is left.
+_GUIDED_PASSES = 2
 _CONNECT_SECONDS = 10
 # Dask has glibc hand back memory at once, and each block's temporaries then fault in afresh.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**25}
@@ -44,7 +46,7 @@ def fit(model: StreamingPCA, data: Any, client: Any = None) -> StreamingPCA:
     The partitions count as one stream, in order, so means and forgetting come out as in a
     serial fit. With the exact covariance the result equals the serial one to rounding. With
     ``missing="fill"`` it agrees to within the statistical error. Partitions that have gaps and
-    fewer than 1,000 rows for each channel are read twice for that.
+    fewer than 1,000 rows for each channel are read three times for that.
 
     Parameters
     ----------
@@ -134,11 +136,13 @@ def _fit_parts(task: Callable[..., _Result], parts: list[Any], client: Any) -> _
         leaf = require("dask", "dask").delayed(partial(task, guide))
         return _merge_in_tree([leaf(*part) for part in parts], client)
 
-    first = one_pass(None)
-    model = first.model
+    result = one_pass(None)
+    model = result.model
     is_short = model.n_samples_seen_ < _SHORT_PART * model.n_features_in_ * len(parts)
-    needs_guide = first.has_gaps and model.missing == "fill" and is_short and len(parts) > 1
-    return one_pass(model) if needs_guide else first
+    if result.has_gaps and is_short and len(parts) > 1:
+        for _ in range(_GUIDED_PASSES):
+            result = one_pass(result.model)
+    return result
 
 
 def _merge_in_tree(level: list[Any], client: Any) -> _Result:

@@ -47,7 +47,8 @@ class Contender:
         if "decay" in keywords:
             return _STEPS
         if "learning_rate" in keywords:
-            return [{"learning_rate": rate} for rate in _RATES]
+            rates = _RATES[:-1] if self.name == "NOOja" else _RATES  # its rate is below 1
+            return [{"learning_rate": rate} for rate in rates]
         if "alpha" in keywords:
             return [{"alpha": 1 - rate} for rate in _RATES]
         start = {"delta": 1} if "delta" in keywords else {}
