@@ -127,6 +127,8 @@ def automatic_step(state: Gradient, energy: Real) -> Real:
         step = COUPLING_GAIN * state.freedom * (energy / (state.coupling + least))
         step += NOISE_GAIN * (energy / (state.noise + least))
         step = bounded_by_probe(state.probe, energy, step)
+    if state.fills_gaps:  # filled entries have no residual, which weakens the gradient
+        step *= len(state.sample) / (len(state.sample) - state.gaps.count)
     if state.averages:
         step *= AVERAGED_BOOST
     return min(step, LARGEST_AUTOMATIC_STEP)

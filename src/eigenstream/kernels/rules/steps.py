@@ -23,10 +23,10 @@ from eigenstream.kernels.passes import add_outer, blend, clear, copy, dot, scale
 from eigenstream.kernels.reorthogonalisation import Reorthogonalisation, orthogonalise
 from eigenstream.kernels.state import State, scratch, setting, stored
 
-GAIN = 1.4  # c for independent samples; at 1 or less, steep spectra converge slowly
+GAIN = 1.7  # c for independent samples; at 1 or less, steep spectra converge slowly
 # Where samples resemble their neighbours, such a step follows the latest stretch of the record at
 # the expense of the rest. So c falls, with the square of the scores' autocorrelation, to this.
-WANDERING_GAIN = 0.5
+WANDERING_GAIN = 0.45
 SCATTER_RIDGE = ByPrecision(1e-6, 1e-13)  # of the trace: rounding hides smaller eigenvalues
 INVERSE_ITERATIONS = 2
 RESTART_SHARE = 0.01  # of every axis, added to the direction so that it cannot stick at another
