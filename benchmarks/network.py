@@ -86,6 +86,17 @@ def papers_figures():
     )
 
 
+def baselines():
+    X, truth = make_spiked(3000, 64, 2, noise_variance=0.01, random_state=0)
+    rows = []
+    for scheme in ("hierarchical", "gossip", "memory", "kempe"):
+        run = simulate(X, Layout.grid(64), scheme, n_components=2, random_state=0)
+        costs = (f"{cost:,.0f}" for cost in (run.bandwidth, run.power, run.transmissions))
+        rows.append([scheme, f"{subspace_error(truth, run.basis_):.3f}", *costs])
+    header = ["Scheme", "Error", "Bands", "Power", "Transmissions"]
+    publish("network.md", "baselines", table(header, rows))
+
+
 def faults(data):
     def spiked(noise):
         settings = {"variances": [8, 4, 2, 1], "noise_variance": noise}
@@ -138,5 +149,6 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         speed()
         papers_figures()
+        baselines()
         faults(data)
         examples(data)

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import eigenstream
 from eigenstream.trackers.base import Tracker
+from eigenstream.trackers.gradient import GradientTracker
 from eigenstream.trackers.per_sample import PerSampleTracker
 
 MODULES = {
     "metrics": ["subspace_error"],
     "io": None,
+    "bases": None,
+    "modelfile": ["read_metadata", "read", "write", "SavedModel", "ModelFileError"],
+    "monitoring": ["Event", "Reading", "Readings"],
     "windows": None,
     "datasets": None,
     "direction": None,
@@ -23,7 +27,7 @@ MODULES = {
     "river": None,
     "runtime": None,
 }
-SHARED = (Tracker, PerSampleTracker)
+SHARED = (Tracker, PerSampleTracker, GradientTracker)
 
 
 def prose(thing):

@@ -9,8 +9,8 @@ from eigenstream import modelfile
 def load(path: modelfile.FilePath) -> Any:
     """Resume the tracker or monitor that ``save`` wrote to ``path``.
 
-    It continues exactly on the same processor, and to rounding on another. Nothing in the
-    file is executed. A damaged, foreign, newer or oversized file raises
+    It continues as the saved model would have, to rounding. Nothing in the file is
+    executed. A damaged, foreign, newer or oversized file raises
     ``modelfile.ModelFileError``, a ``ValueError`` that names the file and the cause.
     """
     saved = modelfile.read(path)
