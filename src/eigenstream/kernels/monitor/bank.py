@@ -149,8 +149,8 @@ def visit(bank: Bank, channels: Channels, memory: Real) -> None:
         bank.has_moved_on = False
 
     regime = bank.regimes[bank.visited]
-    if match == NONE:
-        surprise(bank, bank.visited, channels)
+    if match == NONE:  # a young one needs no inverse yet, and an older one has just had its turn
+        judge_levels(regime, channels, bank.work)
     trust = 1.0 if bank.visited == before else 0.0  # the step into a regime is not part of it
     find_innovations(regime, channels, bank.work, trust)
     learn_regime(regime, channels, bank.work, trust, memory)

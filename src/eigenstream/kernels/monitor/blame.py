@@ -35,7 +35,7 @@ def expect(alarms: Alarms, regime: Regime, model: Gaussian, work: Workspace, out
 
 @kernel
 def share_blame(alarms: Alarms, regime: Regime, model: Gaussian, work: Workspace) -> None:
-    """Blame the few channels whose correction makes ``vector`` normal, by matching pursuit."""
+    """Blame the few channels whose correction makes ``vector`` normal, by orthogonal pursuit."""
     blame = alarms.events[alarms.newest].blame
     rest = alarms.vector
     set_aside(alarms, alarms.newest)
@@ -53,7 +53,8 @@ def share_blame(alarms: Alarms, regime: Regime, model: Gaussian, work: Workspace
         if most <= 0 or (pick > 0 and most < max(SIGNIFICANT, LEAST_RELATIVE_BLAME * left)):
             break
         blame[best] += most
-        rest[best] -= work.gradient[best] / model.diagonal[best]
+        work.unknown[best] = 1
+        fill_unknown(model, work, rest)
         left = apply_precision(model, work, rest, work.gradient)
     # When channels move together, as when a pump stops, none stands out from the others.
     if left > 0.5 * whole and left > 2 * regime.n_varying + SIGNIFICANT:

@@ -33,6 +33,7 @@ class Channels(State):
     absent: RealVector = stored("n")  # samples since the last reading
     still: RealVector = stored("n")  # readings since the last move
     moves: RealVector = stored("n")  # up to MANY_MOVES
+    arrival: RealVector = stored("n")  # the size of the last move
     finest: RealVector = stored("n")  # the smallest recent step
     resolution: RealVector = stored("n")  # the step to which readings are rounded
     record: RealVector = stored("n")  # the largest recent step
@@ -127,6 +128,7 @@ def advance(channels: Channels) -> None:
         channels.rises[i] = min(rises, COUNTER_RISES)
         channels.is_counter[i] *= positive(rises + 2 * RISES_PER_WRAP)
 
+        channels.arrival[i] = where(size > 0, size, channels.arrival[i])
         channels.still[i] = where(size > 0, 0, channels.still[i] + tie)
         channels.count[i] = min(channels.count[i] + observed, FIRST_READINGS)
         channels.absent[i] = (1 - observed) * (channels.absent[i] + positive(channels.count[i]))

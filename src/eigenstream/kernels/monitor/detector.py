@@ -1,7 +1,7 @@
 """A monitor's whole state, and its judgement of a sample."""
 
 from eigenstream.kernels.language import Counter, Real, Vector, exp, kernel, log
-from eigenstream.kernels.monitor.bank import Bank, is_switching, likeliest_regime
+from eigenstream.kernels.monitor.bank import PLAUSIBLE, Bank, is_switching, likeliest_regime
 from eigenstream.kernels.monitor.channels import Channels, read
 from eigenstream.kernels.monitor.events import Alarms, Span, find_jumps
 from eigenstream.kernels.monitor.limit import Limit, log_score, margin, severity_of, usual_score
@@ -11,10 +11,11 @@ from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
-ALONE_MARGINS = 2.5  # how far above the usual one sample's levels must be to alarm at once
+ALONE_MARGINS = 2.0  # how far above the usual one sample's levels must be to alarm at once
 LONGEST_TAIL = 1.0  # the average keeps at most this above the limit, so alarms end with their cause
 WARMUP_CEILING = 2.0  # the most that a log score counts for until the limit is calibrated
 LONGEST_SWITCH = 5.0  # in `smoothing`s: the time that a plant may take from one regime to another
+FAR = 4.0  # times the most T² that is ordinary
 RECOVERY = 0.7  # in an alarm, a step that cuts T² to this share is the plant's return, not a jump
 
 
@@ -127,11 +128,17 @@ def remember(state: Detector) -> None:
     """Take the judged sample into the averages."""
     if state.is_warming:
         state.value = min(state.value, WARMUP_CEILING)
+    # When levels come back from far off, the averages would only prolong the alarm.
+    ordinary = 2 * state.bank.regimes[state.chosen].n_varying + PLAUSIBLE
+    is_over = state.parts.t2 < ordinary and state.last_t2 > FAR * ordinary
+    if is_over:
+        state.smoothed = min(state.smoothed, state.ceiling)
+        state.value = min(state.value, state.ceiling)
     if state.is_alarm and state.streak == 0:  # if it is a lone outlier, its alarm ends with it
         state.value = min(state.value, state.ceiling)
     else:
         state.bank.current = state.chosen
-        if state.is_blank:
+        if state.is_blank or is_over:
             clear_averages(state.parts)
         else:
             keep_averages(state.parts)

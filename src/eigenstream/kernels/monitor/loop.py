@@ -9,12 +9,13 @@ from eigenstream.kernels.monitor.blame import (
     share_blame,
     unexplained_energy,
 )
-from eigenstream.kernels.monitor.channels import advance, find_counters, read
+from eigenstream.kernels.monitor.channels import advance, find_counters, positive, read
 from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector, judge, remember, smooth
 from eigenstream.kernels.monitor.events import (
     CLOSED,
     N_EVENTS,
     OPEN,
+    SIGNIFICANT,
     close_events,
     extend,
     extend_events,
@@ -25,9 +26,10 @@ from eigenstream.kernels.monitor.events import (
 from eigenstream.kernels.monitor.learning import learn
 from eigenstream.kernels.monitor.limit import log_score
 from eigenstream.kernels.monitor.outages import N_OUTAGES, follow_outages
+from eigenstream.kernels.monitor.regime import deviation
 from eigenstream.kernels.passes import copy, dot, scale
 
-SHORTEST_INTERVAL = 4  # samples: jumps that are closer belong to one event
+SHORTEST_INTERVAL = 6  # samples: jumps that are closer belong to one event
 
 
 @kernel
@@ -39,7 +41,9 @@ def gather_evidence(state: Detector) -> None:
     regime = state.bank.regimes[state.chosen]
     largest = parts.t2
     if alarms.newest == oldest_open(alarms, NONE):
-        largest = max(max(parts.t2, parts.q), max(parts.bias_energy, parts.drift_energy))
+        largest = max(parts.t2, parts.q)
+        if largest < 2 * (regime.n_varying + SIGNIFICANT):  # the sample alone would not tell
+            largest = max(largest, max(parts.bias_energy, parts.drift_energy))
     model = regime.innovations
     if largest <= max(parts.t2, parts.bias_energy):
         model = regime.levels
@@ -65,10 +69,12 @@ def follow_alarm(state: Detector) -> None:
     regime = state.bank.regimes[state.chosen]
     now = state.seen
     set_aside(alarms, NONE)
-    for i in lanes(alarms.jumps):
-        alarms.jumps[i] *= 1 - alarms.aside[i]
     age = now - alarms.events[alarms.newest].start
     is_young = age < int(state.smoothing)
+    for i in lanes(alarms.jumps):  # an event's own channel counts only if it gets suddenly worse
+        before = abs(deviation(regime, i, state.channels.origin[i]))
+        is_worse = positive(abs(deviation(regime, i, state.channels.reading[i])) - before)
+        alarms.jumps[i] *= max(1 - alarms.aside[i], 0 if is_young else is_worse)
     is_jump = age >= SHORTEST_INTERVAL and dot(alarms.jumps, alarms.jumps) > 0
     is_armed = alarms.calm >= state.smoothing
     is_first = state.event.status != OPEN

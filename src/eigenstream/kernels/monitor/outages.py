@@ -7,6 +7,7 @@ from eigenstream.kernels.language import (
     across,
     kernel,
     lanes,
+    sqrt,
     where,
 )
 from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive
@@ -63,7 +64,9 @@ def find_outages(outages: Outages, regime: Regime, channels: Channels) -> None:
 
         still = where(abs(channels.reading[i] - channels.last[i]) > 0, 0, channels.still[i] + 1)
         still *= where(channels.moves[i] >= MANY_MOVES, is_usual(regime, i, channels.last[i]), 0)
-        still *= positive(abs(channels.last[i]))  # exactly zero is how a switched-off unit reads
+        # A sensor freezes on an ordinary reading. A unit that is switched off gets there by a step.
+        ordinary = USUAL_RANGE * regime.unit[i] * sqrt(regime.steps[i])
+        still *= positive(ordinary - channels.arrival[i]) * positive(abs(channels.last[i]))
         patience = PATIENCE * max(regime.longest_still[i], outages.smoothing)
         frozen = where(still > patience, still, 0)
         outages.frozen[i] = frozen

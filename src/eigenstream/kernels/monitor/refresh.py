@@ -21,10 +21,9 @@ from eigenstream.kernels.language import (
 from eigenstream.kernels.monitor.channels import Channels, positive, ratio
 from eigenstream.kernels.monitor.gaussian import RIDGE, Gaussian, Workspace, energy_of, invert
 from eigenstream.kernels.monitor.regime import (
-    LARGEST_DEVIATION,
-    ROUNDING_VARIANCE,
     SHORTEST_REFRESH,
     Regime,
+    rounding_variance,
 )
 from eigenstream.kernels.monitor.subspace import invert_subspace, turn_subspace
 from eigenstream.kernels.passes import blend, copy, scale
@@ -57,10 +56,8 @@ def rescale(model: Gaussian, work: Workspace, shrink: RealVector) -> None:
 @kernel
 def ridge(regime: Regime, i: int, dimensions: Real) -> Real:
     """The variance added to a channel: for stability, for want of samples, and for its rounding."""
-    unit = regime.unit[i]
-    step = ratio(min(regime.resolution[i], LARGEST_DEVIATION * unit), unit)
     shrinkage = SHRINKAGE * dimensions / max(regime.weight, 1) * regime.innovations.variances[i]
-    return where(unit > 0, RIDGE + shrinkage + ROUNDING_VARIANCE * step * step, 1)
+    return where(regime.unit[i] > 0, RIDGE + shrinkage + rounding_variance(regime, i), 1)
 
 
 @kernel

@@ -87,6 +87,13 @@ def persistence(regime: Regime, i: int) -> Real:
 
 
 @kernel
+def rounding_variance(regime: Regime, i: int) -> Real:
+    """The variance that rounding adds to a standardised reading."""
+    step = ratio(min(regime.resolution[i], LARGEST_DEVIATION * regime.unit[i]), regime.unit[i])
+    return ROUNDING_VARIANCE * step * step
+
+
+@kernel
 def is_stale(regime: Regime, channels: Channels) -> bool:
     """Whether a refresh is due, or the readings have become rounded more coarsely."""
     if regime.until_refresh <= 0:
@@ -154,6 +161,20 @@ def is_teaching(channels: Channels, i: int) -> Real:
 
 
 @kernel
+def learn_entry(
+    model: Gaussian, i: int, rate: Real, is_read: Real, value: Real, reach: Real
+) -> None:
+    """Clip and learn one entry's variance. A gap counts as its filling, plus the doubt about it."""
+    variance = model.variances[i]
+    value = where(
+        is_read > 0, clip(value, reach + LESSON_DEVIATIONS * sqrt(variance)), model.sample[i]
+    )
+    doubt = (1 - is_read) * min(ratio(1, model.diagonal[i]), variance)
+    model.sample[i] = value
+    model.variances[i] = (1 - rate) * (variance + rate * (value * value + doubt))
+
+
+@kernel
 def learn_regime(
     regime: Regime, channels: Channels, work: Workspace, trust: Real, memory: Real
 ) -> None:
@@ -164,9 +185,11 @@ def learn_regime(
     innovations = regime.innovations
     for i in lanes(regime.unit):
         teaches = is_teaching(channels, i)
-        weight = min(regime.weights[i] + teaches, memory)
+        # A channel that has joined keeps step with the others through its gaps.
+        counts = where(regime.weights[i] >= regime.joining, 1, teaches)
+        weight = min(regime.weights[i] + counts, memory)
         regime.weights[i] = weight
-        rate = ratio(teaches, weight)
+        rate = ratio(counts, weight)
         unit = regime.unit[i]
         reach = ratio(min(LESSON_RECORDS * channels.record[i], LARGEST_DEVIATION * unit), unit)
         reach = max(reach, positive(unit))
@@ -174,17 +197,13 @@ def learn_regime(
         now = standardised(regime, i, channels.reading[i])
         before = standardised(regime, i, channels.origin[i])
         error = now - persistence(regime, i) * before
-        level = clip(now, reach + LESSON_DEVIATIONS * sqrt(levels.variances[i]))
-        regime.mean[i] += rate * level * unit
-        levels.variances[i] = (1 - rate) * (levels.variances[i] + rate * level * level)
-        levels.sample[i] = where(teaches > 0, level, levels.sample[i])
+        learn_entry(levels, i, rate, teaches, now, reach)
+        regime.mean[i] += rate * levels.sample[i] * unit
 
-        rate *= trust * (1 - positive(channels.absent[i]))
+        teaches *= trust * (1 - positive(channels.absent[i]))
+        learn_entry(innovations, i, trust * rate, teaches, error, reach)
         step = clip(now - before, reach + LESSON_DEVIATIONS * sqrt(regime.steps[i]))
-        regime.steps[i] += rate * (step * step - regime.steps[i])
-        error = clip(error, reach + LESSON_DEVIATIONS * sqrt(innovations.variances[i]))
-        innovations.variances[i] = (1 - rate) * (innovations.variances[i] + rate * error * error)
-        innovations.sample[i] = where(rate > 0, error, innovations.sample[i])
+        regime.steps[i] += teaches * rate * (step * step - regime.steps[i])
     regime.weight = min(regime.weight + 1, memory)
     regime.until_refresh -= 1
     learn_moments(levels, work, 1 / regime.weight)
@@ -230,4 +249,5 @@ def forget_regime(regime: Regime) -> None:
     regime.is_known = False
     regime.weight = 0
     regime.met = 0
+    regime.n_varying = 0
     regime.until_refresh = 0

@@ -7,7 +7,7 @@ EWMAs, in which a small lasting change adds up: a bias in the levels, a drift in
 from eigenstream.kernels.language import Real, RealVector, Vector, across, kernel, lanes, sqrt
 from eigenstream.kernels.monitor.channels import Channels, clip, ratio
 from eigenstream.kernels.monitor.gaussian import Workspace, energy_of
-from eigenstream.kernels.monitor.regime import Regime, find_innovations
+from eigenstream.kernels.monitor.regime import Regime, find_innovations, rounding_variance
 from eigenstream.kernels.passes import blend, clear, copy
 from eigenstream.kernels.state import State, scratch, setting, stored
 
@@ -45,7 +45,8 @@ def measure_bias(score: Score, regime: Regime, trust: Real) -> Real:
         score.next_bias[i] = bias
         # Averaging shrinks white noise, but not a slow residual: this is about (1 + φ)/(1 − φ).
         slowness = max(4 * ratio(regime.innovations.diagonal[i], precision) - 3, 1)
-        score.biases[i] = bias * bias / min(slowness * rate / (2 - rate), 1)
+        rounding = rounding_variance(regime, i) * precision  # which need not average out either
+        score.biases[i] = bias * bias / min(slowness * rate / (2 - rate) + rounding, 1)
         total += score.biases[i]
         square = score.biases[i] * score.biases[i]
         fourth_powers += square * square
