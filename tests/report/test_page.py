@@ -34,12 +34,15 @@ def test_a_timeline_holds_each_spans_extremes_however_it_is_cut(n, cuts):
         assert found == (None if worst is None else [min(score[rows]), score[worst], limit[worst]])
 
 
-def test_the_strongest_events_and_new_regimes_are_kept_in_order():
+def test_the_strongest_and_latest_events_are_kept_in_order_and_sensors_bury_no_alarm():
     kept = History()
     for start in range(1000):
-        kind = "new_regime" if start == 3 else "alarm"
-        kept.add_events([{"kind": kind, "start": start, "severity": start}])
-    assert [event["start"] for event in kept.events] == [3, *range(801, 1000)]
+        kind = "new_regime" if start == 999 - 500 else "sensor" if start >= 600 else "alarm"
+        severity = 1 if kind == "sensor" else 1000 - start
+        event = {"kind": kind, "open": False, "start": start, "end": start, "severity": severity}
+        kept.add_events([event])
+    starts = [event["start"] for event in kept.events]
+    assert starts == [*range(133), 499, *range(600, 633), *range(967, 1000)]
 
 
 def test_a_long_stream_makes_a_small_page_that_shows_one_bad_sample(tmp_path):

@@ -10,6 +10,13 @@ from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorRequest(StreamRequest):
+    baseline: Annotated[
+        list[str] | None,
+        text("FILE", "Start from known-good history (files, or a saved monitor). May be repeated."),
+    ] = None
+    frozen: Annotated[
+        bool, Option("--frozen", help="Never change what is normal, so that slow wear is flagged.")
+    ] = False
     threshold: Annotated[
         float | None,
         text("SIGMAS", "The limit's height above the usual; lower is more alarms. [default: 3]"),
@@ -51,8 +58,8 @@ class MonitorRequest(StreamRequest):
 def monitor(request: MonitorRequest) -> None:
     """Tell when a stream goes wrong, and in which channels.
 
-    It learns what is normal from the start of the stream, and then prints each event as a line
-    of JSON. For example:
+    It learns what is normal from the start of the stream, or from --baseline, and then prints each
+    event as a line of JSON. For example:
 
     eigenstream monitor mqtt://localhost/pump --model pump.npz --resume
     """
@@ -70,7 +77,11 @@ def monitor(request: MonitorRequest) -> None:
     if request.relearn_after is not None:
         parameters["relearn_after"] = request.relearn_after or None
     options = fill(
-        runtime.MonitorOptions, request, reading=request.read_options(), parameters=parameters
+        runtime.MonitorOptions,
+        request,
+        reading=request.read_options(),
+        parameters=parameters,
+        timeline=request.report is not None,
     )
     with at_the_terminal(request, options) as hooks:
         outcome = runtime.monitor(options, hooks)

@@ -66,7 +66,8 @@ def at_the_terminal(request: StreamRequest, options: Any, is_patient: bool = Tru
     from eigenstream.runtime.locations import check_outputs, expand
 
     own = {"json": "-" if request.json else None, "report": request.report}
-    check_outputs(own | options.outputs(), expand(request.sources) if request.report else [])
+    inputs = [*request.sources, *(getattr(request, "baseline", None) or [])]
+    check_outputs(own | options.outputs(), expand(inputs) if request.report else [])
     if (page := request.report) is not None:
         if str(page) == "-":
             raise ValueError("--report cannot go to standard output. Give the name of a file.")

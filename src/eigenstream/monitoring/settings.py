@@ -8,7 +8,7 @@ import numpy as np
 from eigenstream.checks import check_choice, check_count, check_number
 from eigenstream.kernels.monitor.bank import NONE, ON_TRIAL
 from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector
-from eigenstream.kernels.monitor.events import OPEN
+from eigenstream.kernels.monitor.events import CLOSED, OPEN
 from eigenstream.trackers import parameters
 
 SHORTEST_WARMUP = 20
@@ -86,7 +86,10 @@ def end_history(state: Detector) -> None:
     state.channels.still = state.parts.bias = state.parts.drift = np.zeros(len(state.parts.bias))
     state.streak = state.switching = 0
     state.smoothed = state.limit.mean
-    state.seen = state.n_filled = state.n_regimes = 0
+    state.seen = state.n_filled = state.n_regimes = state.n_alarms = state.n_events = 0
+    state.n_closed = state.outages.n_open = 0
+    for event in (state.event, *state.alarms.events, *state.outages.events):
+        event.status = CLOSED
     state.bank.visited = NONE
     for regime in state.bank.regimes:
         regime.last_used = regime.met = regime.until_refresh = 0

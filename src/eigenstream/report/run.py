@@ -57,7 +57,7 @@ def monitoring_section(
         facts,
         [
             timeline_block("Score and limit", history.timeline, limited=True, fault=fault),
-            event_block(history.all_events, outcome.n_events),
+            event_block(outcome.this_run.all_events, outcome.n_events),
             *component_blocks(Loadings.of(outcome)),
         ],
         notes,

@@ -6,8 +6,8 @@ import numpy as np
 
 from eigenstream.io.read_report import counted
 from eigenstream.report.loadings import Loadings
-from eigenstream.runtime import Outcome
-from eigenstream.runtime.history import strongest
+from eigenstream.runtime import Outcome, wording
+from eigenstream.runtime.history import notable
 
 _MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
 
@@ -45,26 +45,40 @@ def tracking_lines(outcome: Outcome) -> list[str]:
 
 
 def monitoring_lines(outcome: Outcome) -> list[str]:
-    monitor = outcome.model
-    seen = f"{outcome.name}: {counted(monitor.n_samples_seen_, 'sample')}"
+    monitor, run = outcome.model, outcome.this_run
+    seen = f"{outcome.name}: {counted(run.timeline.count, 'sample')}"
     if not monitor.ready:
         return [
             f"{seen}, too few to finish the warm-up of {monitor.warmup:,}, so none was scored. "
             "Give more, or shorten it with `warmup`."
         ]
-    total = outcome.n_events
-    lines = [f"{seen}, {monitor.n_alarms_:,} in alarm, {counted(total, 'event')}."]
-    if total > _MAX_EVENTS_PRINTED:
-        lines[0] += " The strongest:"
-    for event in strongest(outcome.history.all_events, _MAX_EVENTS_PRINTED):
-        start = event["start_time"] or f"sample {event['start']:,}"
-        end = event["end_time"] or f"{event['end']:,}"
-        lines.append(
-            f"  {event['kind'].replace('_', ' ')} from {start} to {end}"
-            f"{' (still open)' * event['open']}, {event['severity']:,.4g} times the limit: "
-            f"{', '.join(event['channels'][:3])}"
-        )
-    return lines
+    lines = [f"{seen}, {run.n_alarms:,} in alarm, {counted(run.n_events, 'event')}."]
+    if run.n_events > _MAX_EVENTS_PRINTED:
+        lines[0] += " The strongest and the latest:"
+    lines += [f"  {wording.message(e)}" for e in notable(run.all_events, _MAX_EVENTS_PRINTED)]
+    return lines + earlier_runs(outcome)
+
+
+def earlier_runs(outcome: Outcome) -> list[str]:
+    """A sentence on a resumed monitor's whole life."""
+    if not outcome.this_run.timeline.first:
+        return []
+    total = _totals(outcome)
+    return [
+        f"With earlier runs: {counted(total['n_samples'], 'sample')}, {total['n_alarms']:,} in "
+        f"alarm, {counted(total['n_events'], 'event')}."
+    ]
+
+
+def _totals(outcome: Outcome) -> dict[str, int]:
+    monitor, history = outcome.model, outcome.history
+    return {
+        "n_samples": monitor.n_samples_seen_,
+        "n_alarms": monitor.n_alarms_,
+        # The model knows of no silence, and the history of no run outside the runtime.
+        "n_events": max(monitor.n_events_, history.n_closed) + len(history.open_events),
+        "n_regimes": monitor.n_regimes_,
+    }
 
 
 def tracking_json(outcome: Outcome) -> dict[str, Any]:
@@ -85,15 +99,16 @@ def tracking_json(outcome: Outcome) -> dict[str, Any]:
 
 
 def monitoring_json(outcome: Outcome) -> dict[str, Any]:
-    monitor = outcome.model
+    run = outcome.this_run
     return {
         "kind": "summary",
-        "n_samples": monitor.n_samples_seen_,
+        "n_samples": run.timeline.count,
         "columns": outcome.names,
-        "ready": monitor.ready,
-        "n_alarms": monitor.n_alarms_,
-        "n_events": outcome.n_events,
-        "n_regimes": monitor.n_regimes_,
+        "ready": outcome.model.ready,
+        "n_alarms": run.n_alarms,
+        "n_events": run.n_events,
+        "n_regimes": run.n_regimes,
+        "total": _totals(outcome),
         **outcome.account.as_dict(),
     }
 

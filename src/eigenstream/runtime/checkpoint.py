@@ -24,6 +24,8 @@ class Checkpoint:
 
     def __init__(self, options: RunOptions, notify: Notify) -> None:
         self.path = None if options.model is None else Path(options.model)
+        #: What messages name as the origin of the columns and windows: this file or a baseline.
+        self.origin = str(self.path)
         self._notify = notify
         #: The model that was resumed, or None.
         self.resumed: Any = None
@@ -56,12 +58,15 @@ class Checkpoint:
         """
         if self.path is None:
             return
-        public = replace(self.position, private=None)
+        history = self.position.history
+        public = replace(self.position, private=None, history=history.without_readings())
         windower, tables = public.windower, public.tables or []
-        if (windower and len(windower.state()["tail"])) or any(end.unwritten for end in tables):
+        private = {"windower": windower, "tables": tables, "history": history}
+        has_rows = (windower and len(windower.state()["tail"])) or any(t.unwritten for t in tables)
+        if has_rows or public.history is not history:
             public.private = secrets.token_hex(4)
             with self._blaming_model(), replacing(self._beside(public.private)) as file:
-                file.write(json.dumps(to_json({"windower": windower, "tables": tables})).encode())
+                file.write(json.dumps(to_json(private)).encode())
             public.windower = windower and Windower(windower.window, windower.hop)
             public.tables = [replace(end, unwritten=b"") for end in tables]
         try:
@@ -105,7 +110,10 @@ class Checkpoint:
         if position.private is None:
             return position
         if not (path := self._beside(position.private)).exists():
-            self._notify(f"{path.name} is missing, with the last few rows: carrying on without.")
+            self._notify(
+                f"{path.name} is missing, with the events' evidence or the last few rows: "
+                "carrying on without."
+            )
             return replace(position, private=None)
         return Position.from_json(saved | json.loads(path.read_bytes()) | {"private": None})
 

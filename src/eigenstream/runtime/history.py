@@ -1,19 +1,28 @@
 """What a report keeps of a stream of any length, in fixed memory."""
 
-import heapq
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Annotated, Any, TypedDict
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
 
+from eigenstream.runtime.pace import Pace
+
 MAX_SPANS = 1000
-MAX_EVENTS = 200
+MAX_EVENTS, MAX_TRENDS = 200, 12
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 #: The lowest score; the score that stood highest against its limit; and that limit.
 Extremes = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
+
+
+class _EvidenceFields(TypedDict):
+    channel: str
+    state: str
+    read: float | None
+    expected: float | None
 
 
 class _EventFields(TypedDict):
@@ -23,11 +32,17 @@ class _EventFields(TypedDict):
     open: bool
     start: int
     end: int
+    peak: int
+    returned: bool
     start_time: str | None
     end_time: str | None
     severity: float
     channels: list[str]
     shares: list[float]
+    n_channels: int
+    evidence: list[_EvidenceFields]
+    id: NotRequired[str]
+    key: NotRequired[str]
 
 
 @dataclass
@@ -99,31 +114,104 @@ def _merge(first: Extremes | None, second: Extremes | None) -> Extremes | None:
 
 
 @dataclass
+class Trend:
+    """Some channels' readings from sample ``first`` on, and what the other channels implied."""
+
+    first: int
+    times: list[str | None]
+    channels: list[str]
+    read: list[list[float | None]]
+    expected: list[list[float | None]]
+
+
+@dataclass
 class History:
     """A stream's timeline and events. Saved with the model, they let a report span restarts."""
 
     timeline: Timeline = field(default_factory=Timeline)
-    #: The strongest events that have closed, and the one in progress, as `monitor` prints them.
+    #: The notable events that have closed, and those in progress, as `monitor` prints them.
     events: list[dict[str, Any]] = field(default_factory=list)
-    open_event: dict[str, Any] | None = None
+    open_events: list[dict[str, Any]] = field(default_factory=list)
+    #: Counts of the closed events and the alarming samples, and the new regimes among the events.
+    n_closed: Count = 0
+    n_alarms: Count = 0
+    n_regimes: Count = 0
+    #: By `event_name`.
+    trends: dict[str, Trend] = field(default_factory=dict)
+    #: The times of the past samples that a later event may name.
+    times: dict[int, str | None] = field(default_factory=dict)
+    pace: Pace = field(default_factory=Pace)
 
     def __post_init__(self) -> None:
         msgspec.convert(self.all_events, list[_EventFields])
 
-    def add_events(self, events: list[dict[str, Any]]) -> None:
-        if events:
-            self.events = strongest(self.events + events, MAX_EVENTS)
+    def add(
+        self,
+        closed: list[dict[str, Any]],
+        standing: list[dict[str, Any]],
+        readings: Any,
+        time_of: Callable[[int], str | None],
+    ) -> None:
+        """Take a monitor's ``Readings``, the events that they closed, and those now open."""
+        self.timeline.add(readings.score, readings.limit, time_of)
+        self.n_alarms += int(np.count_nonzero(readings.alarm))
+        self.open_events = standing
+        self.add_events(closed)
+
+    def add_events(self, closed: list[dict[str, Any]]) -> None:
+        if closed:
+            self.events = notable(self.events + closed, MAX_EVENTS)
+            self.n_closed += len(closed)
+            self.n_regimes += sum(event["kind"] == "new_regime" for event in closed)
+
+    def prune_trends(self, this_run: "History") -> None:
+        """Keep the trends that a page may yet show."""
+        kept = notable(self.events, MAX_TRENDS) + notable(this_run.events, MAX_TRENDS)
+        names = {event_name(event["kind"], event["start"]) for event in kept + self.open_events}
+        for name in self.trends.keys() - names:
+            del self.trends[name]
+
+    def without_readings(self) -> "History":
+        """What may be shared with the model."""
+
+        def bare(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+            return [event | {"evidence": [], "message": ""} for event in events]
+
+        if not (self.trends or any(event["evidence"] for event in self.all_events)):
+            return self
+        return replace(
+            self, events=bare(self.events), open_events=bare(self.open_events), trends={}
+        )
 
     @property
     def all_events(self) -> list[dict[str, Any]]:
-        return self.events if self.open_event is None else [*self.events, self.open_event]
+        return self.events + self.open_events
+
+    @property
+    def n_events(self) -> int:
+        return self.n_closed + len(self.open_events)
 
 
-def strength(event: dict[str, Any]) -> tuple[bool, float]:
-    """New regimes rank highest, and then the alarms that rose furthest above the limit."""
-    return event["kind"] != "alarm", event["severity"]
+def event_name(kind: str, start: int) -> str:
+    """What tells a machine's events apart. An alarm may close as a new regime."""
+    return f"{'alarm' if kind == 'new_regime' else kind} {start}"
 
 
-def strongest(events: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
-    """The strongest events, in order of time."""
-    return sorted(heapq.nlargest(count, events, key=strength), key=lambda event: event["start"])
+def strength(event: dict[str, Any]) -> tuple[bool, bool, float]:
+    """Open events rank highest, then new regimes, then those that were severe and long."""
+    length = max(event["end"] - event["start"] + 1, 1)
+    return event["open"], event["kind"] == "new_regime", event["severity"] * math.log(1 + length)
+
+
+def notable(events: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
+    """The strongest events, in order of time.
+
+    A sixth of the places go to the latest, and as many to sensors, which have no severity.
+    """
+    ranked = sorted(events, key=strength, reverse=True)
+    sensors = [event for event in ranked if event["kind"] in ("sensor", "silence")]
+    alarms = [event for event in ranked if event["kind"] not in ("sensor", "silence")]
+    latest = sorted(events, key=lambda event: -event["start"])
+    choice = latest[: count // 6] + sensors[: count // 6] + alarms + sensors
+    chosen = list({id(event): event for event in choice}.values())[:count]
+    return sorted(chosen, key=lambda event: event["start"])

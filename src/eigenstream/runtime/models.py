@@ -12,7 +12,8 @@ from eigenstream.trackers.base import Tracker
 DEFAULT_METHOD = "streamingpca"
 DEFAULT_COMPONENTS = 5
 #: Keywords that govern what comes next, and so may change when a model is resumed.
-_ADJUSTABLE = {"forgetting_factor", "missing", "threshold", "smoothing", "memory", "relearn_after"}
+_ADJUSTABLE = {"forgetting_factor", "missing"}
+_ADJUSTABLE |= {"adapt", "threshold", "smoothing", "memory", "relearn_after"}
 
 
 def new_tracker(options: TrackOptions, n_features: int) -> Any:
@@ -92,7 +93,8 @@ def _agreeing(options: RunOptions, model: Any, given: Mapping[str, Any], notify:
         if (saved := getattr(model, name)) != value:
             if name not in _ADJUSTABLE:
                 raise _conflict(options, name, saved, value)
-            notify(f"{options.model} had {name}={saved}, and goes on with {value}.")
+            if name != "adapt":
+                notify(f"{options.model} had {name}={saved}, and goes on with {value}.")
             setattr(model, name, value)
     return model
 

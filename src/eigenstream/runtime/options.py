@@ -26,7 +26,8 @@ class RunOptions:
     output : path
         A table of each sample's scores; "-" is standard output.
     timeline : bool
-        Whether a tracker's residual energy is kept in ``Outcome.history``, as a monitor's score is.
+        Whether ``Outcome.history`` keeps what a report needs: a tracker's residual energy, or
+        the trends around a monitor's events.
     model : path
         Where to save the model: every ``checkpoint_every`` seconds, when stopped, and at the end.
     resume, overwrite : bool
@@ -79,10 +80,15 @@ class TrackOptions(RunOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorOptions(RunOptions):
-    """The `RunOptions`, and the ways in which events reach people.
+    """The `RunOptions`, what is normal, and the ways in which events reach people.
 
     Parameters
     ----------
+    baseline : sequence of str or path
+        Files or patterns of known-good history, or one saved monitor, for a model that is new.
+    frozen : bool
+        Never change what is normal. Without ``baseline``, a ``model`` that exists is the baseline
+        and is only read, unless a frozen run saved it and this one resumes.
     publish : str
         The URL of an MQTT topic for the events, below which each machine's state is retained.
     notify : sequence of str
@@ -93,6 +99,8 @@ class MonitorOptions(RunOptions):
         The port, or ``host:port``, at which to serve Prometheus metrics.
     """
 
+    baseline: Sequence[str | Path] | None = None
+    frozen: bool = False
     publish: str | None = None
     notify: Sequence[str] | None = None
     notify_after: int = 3
@@ -115,6 +123,8 @@ class Hooks:
         Takes the task's name, the share of it that is done (None if live), and the rows read.
     on_event : callable
         Takes each event of a monitor, as a dict that JSON can hold.
+    on_checkpoint : callable
+        Takes a live run's `Outcome` so far, every ``checkpoint_every`` seconds. Copy it to keep it.
     stop : threading.Event
         Set it, from any thread, to end the run after the rows in hand.
     """
@@ -122,4 +132,5 @@ class Hooks:
     notify: Callable[[str], None] = field(default_factory=_deaf)
     progress: Callable[[str, float | None, int], None] = field(default_factory=_deaf)
     on_event: Callable[[dict[str, Any]], None] = field(default_factory=_deaf)
+    on_checkpoint: Callable[[Any], None] = field(default_factory=_deaf)
     stop: Event = field(default_factory=Event)

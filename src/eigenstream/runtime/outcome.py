@@ -1,6 +1,6 @@
 """How a run ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ class Outcome:
         What was left out, missing or malformed.
     history : History
         The score's timeline and the strongest events, across restarts.
+    this_run : History
+        A monitor's, for this run alone.
     measured : Variances or None
         What a per-sample tracker's final components hold of the files that it has just learnt.
     """
@@ -45,6 +47,7 @@ class Outcome:
     names: list[str]
     account: ReadReport
     history: History
+    this_run: History = field(default_factory=History)
     measured: Variances | None = None
 
     @property
@@ -60,5 +63,5 @@ class Outcome:
 
     @property
     def n_events(self) -> int:
-        """A monitor's events, with the one in progress."""
-        return int(self.model.n_events_) + (self.history.open_event is not None)
+        """A monitor's events in this run, with those in progress."""
+        return self.this_run.n_events

@@ -64,14 +64,16 @@ class Position:
     @classmethod
     def from_json(cls, saved: Any) -> "Position":
         try:
-            return msgspec.convert(saved, cls, dec_hook=lambda _, text: _unpack(text))
+            return msgspec.convert(
+                saved, cls, dec_hook=lambda _, text: _unpack(text), str_keys=True
+            )
         except msgspec.ValidationError as error:
             raise ValueError(f"its position was edited or damaged ({error})") from error
 
 
 def to_json(part: Any) -> Any:
     """A position, or a part of one."""
-    return msgspec.to_builtins(part, enc_hook=_pack)
+    return msgspec.to_builtins(part, enc_hook=_pack, str_keys=True)
 
 
 def _pack(windower: Windower) -> str:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -28,13 +28,21 @@ NARROW = 1000  # up to this many entries a sample, reading takes longer than lea
 WRITING_SECONDS = 3600  # a file that has not changed for this long has no writer
 
 
-class Job(Protocol):
+class Job:
     """A model, with what is done about each of its samples."""
 
     model: Any
 
     def learn(self, batch: Batch) -> None:
         """Take some samples. An empty batch comes first, from which a new model gets its shape."""
+        raise NotImplementedError
+
+    def idle(self) -> None:
+        """A live source has had nothing to give for a moment."""
+
+    def outcome(self, run: "Run") -> Outcome:
+        """The results so far."""
+        return run.outcome(self.model)
 
 
 @contextmanager
@@ -114,7 +122,7 @@ class Run:
         if stopped and not (self.live and has_learnt):
             raise StoppedError
 
-    def second_pass(self) -> Iterator[Batch]:
+    def second_pass(self, task: str = "Scoring") -> Iterator[Batch]:
         """Every sample of the files again, from their first."""
         used = self.position.windower
         windower = None if used is None else Windower(used.window, used.hop)
@@ -124,7 +132,7 @@ class Run:
                 for batch in batches_of(source):
                     yield from batch.samples(windower)
                     rows += len(batch)
-                    self.hooks.progress("Scoring", self._share(index, source), rows)
+                    self.hooks.progress(task, self._share(index, source), rows)
         if self.hooks.stop.is_set():
             raise StoppedError
 
@@ -140,7 +148,7 @@ class Run:
         bookmark, batches = None, batches_of(source)
         if not self.live and (self.checkpoint.path is not None or len(self.locations) > 1):
             bookmark, batches = self._places.find(source)
-        self.rows_before, unsaved = 0, False
+        self.rows_before, unsaved, show_at = 0, False, 0.0
         try:
             for batch in batches:
                 if bookmark is not None:
@@ -149,6 +157,8 @@ class Run:
                     self._prepare(job, batch, bookmark, self.locations[index])
                 for samples in batch.samples(self.position.windower):
                     job.learn(samples)
+                if self.live and not len(batch):
+                    job.idle()
                 if bookmark is not None:
                     bookmark.advance(batch)
                 self.tables.flush()
@@ -156,6 +166,9 @@ class Run:
                 unsaved |= len(batch) > 0
                 if (unsaved and self.checkpoint.is_due) or source.needs_checkpoint:
                     unsaved = not (self._is_worth_saving(model) and self._try_to_commit(model))
+                if self.live and time.monotonic() >= show_at and _has_learnt(model):
+                    self.hooks.on_checkpoint(job.outcome(self))
+                    show_at = time.monotonic() + self.options.checkpoint_every
                 rows = self.account.rows + self.rows_before
                 self.hooks.progress("Learning", self._share(index, source), rows)
         except Exception:
@@ -167,7 +180,7 @@ class Run:
     def _prepare(self, job: Job, batch: Batch, bookmark: Bookmark | None, location: str) -> None:
         """Do what must come before a batch is learnt."""
         if self.rows_before == 0 and not self.live:
-            _check_order(job.model, self.source.name, batch)
+            check_order(job.model, self.source.name, batch)
         if not _is_started(job.model):
             # The model can then be saved before the first window is complete.
             job.learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
@@ -269,14 +282,14 @@ class Run:
         if saved is not None:
             if window not in (None, saved.window) or hop not in (None, saved.hop):
                 raise ValueError(
-                    f"{self.checkpoint.path} was learnt with `window={saved.window}` "
+                    f"{self.checkpoint.origin} was learnt with `window={saved.window}` "
                     f"`hop={saved.hop}`. Leave both out to carry on, or start again with "
                     "`overwrite=True`."
                 )
         elif window is not None:
             if self.position.columns is not None:
                 raise ValueError(
-                    f"{self.checkpoint.path} was learnt without `window`. Leave it out to carry "
+                    f"{self.checkpoint.origin} was learnt without `window`. Leave it out to carry "
                     "on, or start again with `overwrite=True`."
                 )
             self.position.windower = Windower(window, hop)
@@ -296,7 +309,7 @@ class Run:
         return f"{self.name} has no rows to learn."
 
 
-def _check_order(model: Any, name: str, batch: Batch) -> None:
+def check_order(model: Any, name: str, batch: Batch) -> None:
     """A monitor, or a tracker that forgets, would take the oldest rows for the present."""
     if getattr(model, "forgetting_factor", 0) != 1 and batch.runs_backwards():
         raise ValueError(

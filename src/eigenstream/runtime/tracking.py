@@ -13,7 +13,7 @@ from eigenstream.runtime.history import History
 from eigenstream.runtime.models import new_tracker, resumed_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import Outcome, Variances
-from eigenstream.runtime.run import Run, open_run
+from eigenstream.runtime.run import Job, Run, open_run
 from eigenstream.runtime.tables import check_not_live
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.per_sample import PerSampleTracker
@@ -50,7 +50,7 @@ def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
         return replace(run.outcome(tracker), measured=measured if measures else None)
 
 
-class TrackerJob:
+class TrackerJob(Job):
     """Feeds a tracker, and writes what is wanted of each sample from before it was learnt."""
 
     def __init__(self, options: TrackOptions, run: Run) -> None:

@@ -6,7 +6,7 @@ from eigenstream.modelfile.saved import SavedModel
 
 
 def drop_paths(saved: SavedModel) -> None:
-    """Know files by their contents, and keep no folder's name."""
+    """Know files by their contents, and keep no folder's name. Several events may be open."""
     position = saved.metadata.get("position")
     if not isinstance(position, dict) or not {"bookmarks", "outputs"} <= position.keys():
         return  # it is the caller's own
@@ -18,3 +18,9 @@ def drop_paths(saved: SavedModel) -> None:
     ]
     position["tables"] = endings if position["bookmarks"] else None
     position["source"] = {}  # it may have an MQTT session, which None would discard
+    history = position.get("history", {})
+    standing = history.pop("open_event", None)
+    history["open_events"] = [standing] if standing else []
+    for event in history.get("events", []) + history["open_events"]:
+        returned = event["kind"] == "alarm" and not event["open"]
+        event |= {"evidence": [], "n_channels": len(event["channels"]), "returned": returned}

@@ -15,15 +15,20 @@ _ADDRESS = re.compile(r"(?:\[?(?P<host>[\w.:-]+?)\]?:)?(?P<port>\d{1,5})")
 #: Each metric's name, help and value.
 _METRICS = {
     "severity": ("The last score over its limit.", lambda s: s.severity),
-    "alarm": ("1 while an alarm stands.", lambda s: s.state == "alarm"),
+    "alarm": ("1 while an alarm stands.", lambda s: _count(s, "alarm") > 0),
     "sensor_events": (
         "Standing events of missing or frozen sensors.",
-        lambda s: sum(event["kind"] == "sensor" for event in s.events),
+        lambda s: _count(s, "sensor"),
     ),
+    "silent": ("1 while the next sample is long overdue.", lambda s: _count(s, "silence")),
     "ready": ("1 once the warm-up is over.", lambda s: s.is_ready),
     "samples_total": ("The samples that the model has seen.", lambda s: s.samples),
     "last_sample_timestamp_seconds": ("When the last sample came in this run.", lambda s: s.heard),
 }
+
+
+def _count(status: Status, kind: str) -> int:
+    return sum(event["kind"] == kind for event in status.events)
 
 
 class Metrics(Outlet):

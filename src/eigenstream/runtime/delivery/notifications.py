@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote
 from eigenstream.extras import require
 from eigenstream.io.read_report import counted
 from eigenstream.io.source import Notify
+from eigenstream.runtime import wording
 from eigenstream.runtime.delivery.status import Outlet, Status
 
 apprise = require("apprise", "notify")
@@ -27,7 +28,6 @@ CLOSING_SECONDS = 10
 _MAX_WAITING_EVENTS = 10_000
 _SUMMARY_LINES = 20
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
-_KINDS = {"alarm": "alarm", "sensor": "sensor fault", "new_regime": "new regime"}
 
 
 class Receiver:
@@ -112,7 +112,8 @@ class Notifier(Outlet):
         is_told = event["id"] in self._told_open
         if event["open"] and is_told:
             return
-        if is_told or event["end"] - event["start"] + 1 >= self._min_samples:
+        has_lasted = event["end"] - event["start"] + 1 >= self._min_samples
+        if is_told or has_lasted or event["kind"] == "silence":
             (self._told_open.add if event["open"] else self._told_open.discard)(event["id"])
             for receiver in self._receivers:
                 receiver.put(event)
@@ -173,31 +174,15 @@ def _service(number: int, url: str) -> Any:
 
 
 def _headline(event: dict[str, Any]) -> str:
-    kind = _KINDS.get(event["kind"], event["kind"])
-    what = kind if event["open"] or event["kind"] == "new_regime" else f"{kind} ended"
+    kind = wording.kind_of(event)
+    what = f"{kind} ended" if event["returned"] else kind
     channels = f" ({', '.join(event['channels'][:3])})" if event["channels"] else ""
     # Names come from the data, and must not add lines to a mail's header.
     return "".join(c if c.isprintable() else " " for c in f"{event['key']}: {what}{channels}")
 
 
-def _when(event: dict[str, Any], moment: str) -> str:
-    return event.get(f"{moment}_time") or f"sample {event[moment]:,}"
-
-
-def _span(event: dict[str, Any]) -> str:
-    start = _when(event, "start")
-    return f"since {start}" if event["open"] else f"from {start} to {_when(event, 'end')}"
-
-
 def _message(event: dict[str, Any]) -> tuple[str, str]:
-    lines = [f"{_headline(event)}, {_span(event)}."]
-    if event["kind"] == "new_regime":
-        lines.append("The machine has not returned: this is now taken as normal.")
-    if event["kind"] != "sensor":
-        shares = zip(event["channels"], event["shares"], strict=True)
-        lines.append(f"Severity: {event['severity']:.3g} times the limit.")
-        lines.append("Channels: " + ", ".join(f"{name} {share:.0%}" for name, share in shares))
-    return _headline(event), "\n".join([*lines, f"Event: {event['id']}"])
+    return _headline(event), f"{event['key']}: {wording.message(event)}\nEvent: {event['id']}"
 
 
 def _summary(events: list[dict[str, Any]], dropped: int) -> tuple[str, str]:
@@ -208,7 +193,7 @@ def _summary(events: list[dict[str, Any]], dropped: int) -> tuple[str, str]:
         f"{counted(len(latest) + dropped, 'event')} on {counted(len(machines), 'machine')}, "
         f"{sum(event['open'] for event in latest):,} still open"
     )
-    lines = [f"{_headline(e)}, {_span(e)}. Event: {e['id']}" for e in latest[:_SUMMARY_LINES]]
+    lines = [f"{e['key']}: {wording.message(e)} Event: {e['id']}" for e in latest[:_SUMMARY_LINES]]
     if more := len(latest) + dropped - len(lines):
         lines.append(f"And {more:,} more.")
     return title, "\n".join(lines)

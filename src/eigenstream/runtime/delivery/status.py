@@ -21,6 +21,8 @@ class Status(NamedTuple):
     @property
     def state(self) -> str:
         kinds = {event["kind"] for event in self.events}
+        if "silence" in kinds:
+            return "silent"
         if kinds:
             return "sensor" if kinds == {"sensor"} else "alarm"
         return "normal" if self.is_ready else "warming_up"
@@ -41,5 +43,5 @@ class Outlet:
 
 def event_id(key: str, kind: str, *start: object) -> str:
     """The same for an event in any run, and when an alarm closes as a new regime."""
-    identity = (key, kind == "sensor", *start)
+    identity = (key, "alarm" if kind == "new_regime" else kind, *start)
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

@@ -1,0 +1,98 @@
+"""The monitor that a run starts with: resumed, new, or made from a known-good baseline."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eigenstream import modelfile
+from eigenstream.monitoring import settings
+from eigenstream.runtime.checkpoint import Checkpoint
+from eigenstream.runtime.locations import check_outputs, expand, is_topic
+from eigenstream.runtime.models import choose_monitor
+from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions
+from eigenstream.runtime.run import Run, check_order, open_run
+from eigenstream.windows import Windower
+
+
+def with_baseline(options: MonitorOptions, hooks: Hooks) -> MonitorOptions:
+    """Checked options, in which a model that a frozen run only reads has become its baseline."""
+    if isinstance(options.baseline, str | Path):
+        options = replace(options, baseline=[options.baseline])
+    if options.frozen:
+        options = replace(options, parameters={**options.parameters, "adapt": False})
+        if _is_only_read(options) and options.model is not None:
+            hooks.notify(f"{options.model} is the baseline, and is left as it is.")
+            options = replace(options, baseline=[options.model], model=None, resume=False)
+    check_outputs(options.outputs(), expand(options.baseline or []))
+    return options
+
+
+def _is_only_read(options: MonitorOptions) -> bool:
+    """Whether the model is the frozen run's baseline, rather than its own checkpoint."""
+    if options.model is None or not os.path.exists(options.model):
+        return False
+    if options.baseline:
+        return [os.path.realpath(options.model)] == list(map(os.path.realpath, options.baseline))
+    if options.overwrite:
+        return False
+    saved = modelfile.read(options.model)
+    is_own = saved.parameters.get("adapt") is False and "position" in saved.metadata
+    return not (is_own and options.resume)
+
+
+def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks) -> Any:
+    """The monitor. A baseline also sets the checkpoint's columns and windows."""
+    if not options.baseline or checkpoint.resumed is not None:
+        if options.baseline:
+            hooks.notify(f"Carrying on from {options.model}, so `baseline` is not read again.")
+        return choose_monitor(options, checkpoint.resumed, hooks.notify)
+    locations = expand(options.baseline)
+    if any(location == "-" or is_topic(location) for location in locations):
+        raise ValueError("`baseline` takes files. Save the known-good history as one.")
+    if len(locations) == 1 and Path(locations[0]).suffix.lower() == ".npz":
+        os.stat(locations[0])
+        saved = replace(options, model=locations[0], resume=True, overwrite=False)
+        origin = Checkpoint(saved, lambda sentence: None)
+        monitor, position = choose_monitor(saved, origin.resumed, hooks.notify), origin.position
+        if not monitor.ready:
+            raise ValueError(f"{locations[0]} has not finished its warm-up, so it is no baseline.")
+        settings.end_history(monitor.state)
+    else:
+        monitor = choose_monitor(options, None, hooks.notify)
+        files = RunOptions(
+            sources=locations, reading=options.reading, window=options.window, hop=options.hop
+        )
+        with open_run(files, hooks) as run:
+            _fit(monitor, run)
+        position = run.position
+    checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
+    if (used := position.windower) is not None:
+        checkpoint.position.windower = Windower(used.window, used.hop)
+    return monitor
+
+
+def _fit(monitor: Any, run: Run) -> None:
+    count = 0
+
+    def blocks() -> Iterator[np.ndarray]:
+        nonlocal count
+        for batch in run.second_pass("Learning the baseline"):
+            if not count:
+                check_order(monitor, run.name, batch)
+            count += len(batch)
+            yield batch.values
+
+    rest, head = blocks(), []
+    for block in rest:  # far enough to know whether it is shorter than the warm-up
+        head.append(block.copy())
+        if count >= monitor.warmup:
+            break
+    monitor.fit_blocks(chain(head, rest), run.names, n_rows=max(count, 1))
+    run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.")
+    for sentence in run.source.account.omissions():
+        run.hooks.notify(sentence)

@@ -1,0 +1,91 @@
+"""The blamed channels' readings around an event's start, beside what was expected of them."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eigenstream.io.sinks import plain
+from eigenstream.monitoring import Event, Readings
+from eigenstream.monitoring.results import most_responsible
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.history import Trend, event_name
+
+BEFORE, LENGTH = 60, 180  # samples before the start, and in all
+MOST_CHANNELS = 3
+#: Samples between looks at the model, which must not have learnt a fault when asked about it.
+_STEP = 200
+#: The past that is kept, for a sensor event that opens long after its start.
+_RECENT_SAMPLES, _RECENT_CELLS = 5000, 2**22
+
+
+class TrendRecorder:
+    """Feeds a monitor, and fills ``trends`` from the latest samples."""
+
+    def __init__(self, trends: dict[str, Trend], signals: list[str]) -> None:
+        self._trends, self._signals = trends, signals
+        self._recent: deque[Batch] = deque()
+        self._count = 0
+        self._unfinished: dict[str, Event] = {}
+
+    def process(self, monitor: Any, batch: Batch) -> Readings:
+        parts = []
+        for start in range(0, len(batch), _STEP):
+            rows = batch[start : start + _STEP]
+            parts.append(monitor.process(rows.values))
+            self.follow(monitor, rows, parts[-1].events)
+        *columns, events = zip(*parts, strict=True)
+        return Readings._make([*map(np.concatenate, columns), [e for some in events for e in some]])
+
+    def follow(self, monitor: Any, batch: Batch, closed: list[Event]) -> None:
+        """Take the samples that the monitor has just had, and the events that they closed."""
+        kept = max(min(_RECENT_SAMPLES, _RECENT_CELLS // batch.values.shape[1]), LENGTH + _STEP)
+        self._recent.append(Batch(batch.values.copy(), batch.times))
+        self._count += len(batch)
+        while self._count - len(self._recent[0]) >= kept:
+            self._count -= len(self._recent.popleft())
+        standing = monitor.open_events
+        for event in closed + standing:
+            name = event_name(event.kind, event.start)
+            if name in self._unfinished or name not in self._trends:
+                self._unfinished[name] = event
+        for name, event in list(self._unfinished.items()):
+            first = max(event.start - BEFORE, monitor.n_samples_seen_ - self._count)
+            rows = self._latest(monitor.n_samples_seen_ - first)[:LENGTH]
+            self._trends[name] = self._trend(monitor, event, standing, first, rows)
+            if len(rows) == LENGTH:
+                del self._unfinished[name]
+
+    def _latest(self, count: int) -> Batch:
+        parts: list[Batch] = []
+        for batch in reversed(self._recent):
+            parts.insert(0, batch[-count:])
+            if (count := count - len(batch)) <= 0:
+                break
+        times = None if parts[0].times is None else pa.concat_arrays([p.times for p in parts])
+        return Batch(np.concatenate([part.values for part in parts]), times)
+
+    def _trend(
+        self, monitor: Any, event: Event, standing: list[Event], first: int, rows: Batch
+    ) -> Trend:
+        shape = len(self._signals), -1  # a signal has several entries in a window
+        blame = event.blame.reshape(shape)
+        shown = blamed_signals(event, len(self._signals))[:MOST_CHANNELS]
+        entries = [signal * blame.shape[1] + blame[signal].argmax() for signal in shown]
+        others = rows.values.astype(float)
+        for known in (event, *standing):
+            others.reshape(len(rows), *shape)[:, blamed_signals(known, len(self._signals))] = np.nan
+        return Trend(
+            first,
+            [rows.time_of(row) for row in range(len(rows))],
+            [self._signals[signal] for signal in shown],
+            plain(rows.values[:, entries].T),
+            plain(monitor.impute(others)[:, entries].T),
+        )
+
+
+def blamed_signals(event: Event, n_signals: int) -> list[int]:
+    """The signals most responsible, in order. Blame for a window's entries goes to their signal."""
+    blame = event.blame.reshape(n_signals, -1).sum(axis=1)
+    return list(map(int, most_responsible(blame, list(map(str, range(n_signals))))[0]))

@@ -1,0 +1,56 @@
+"""Events in words, the same in printed lines, messages and pages."""
+
+import math
+from typing import Any
+
+_KINDS = {"sensor": "sensor fault", "new_regime": "new regime"}
+_MOST_NAMED = 3
+
+
+def kind_of(event: dict[str, Any]) -> str:
+    return str(_KINDS.get(event["kind"], event["kind"]))
+
+
+def span_of(event: dict[str, Any]) -> str:
+    start, end = (event.get(f"{key}_time") or f"sample {event[key]:,}" for key in ("start", "end"))
+    if event["open"]:
+        return f"since {start}"
+    return f"at {start}" if event["start"] == event["end"] else f"from {start} to {end}"
+
+
+def finding(item: dict[str, Any]) -> str:
+    """One channel's evidence, such as "high: 44.1, expected 40.2"."""
+    state, read, expected = item["state"], item["read"], item["expected"]
+    if read is None or expected is None:
+        return f"frozen at {read:.6g}" if state == "frozen" and read is not None else str(state)
+    gap = abs(read - expected)
+    # Two digits of the difference.
+    form = f",.{max(1 - math.floor(math.log10(gap)), 0)}f" if 1e-6 < gap < 1e9 else ".6g"
+    return f"{state}: {read:z{form}}, expected {expected:z{form}}"
+
+
+def findings(event: dict[str, Any]) -> str:
+    """What was wrong, in the channels most responsible."""
+    if event["kind"] == "silence":
+        if event["open"]:
+            return f"no samples for over {event['seconds']:,.0f} s"
+        return f"samples came again after {event['seconds']:,.0f} s"
+    found = {item["channel"]: f" {finding(item)}" for item in event["evidence"]}
+    parts = [name + found.get(name, "") for name in event["channels"][:_MOST_NAMED]]
+    if more := event["n_channels"] - len(parts):
+        parts.append(f"and {more:,} more")
+    return "; ".join(parts)
+
+
+def ending(event: dict[str, Any]) -> str:
+    """A sentence, if the event closed though the machine did not come back."""
+    if event["kind"] == "new_regime":
+        return "The machine has not returned: this now counts as normal."
+    return "" if event["open"] or event["returned"] else "The machine has not returned."
+
+
+def message(event: dict[str, Any]) -> str:
+    is_scored = event["kind"] in ("alarm", "new_regime")
+    severity = f", {event['severity']:,.3g} times the limit" * is_scored
+    opening = f"{kind_of(event).capitalize()} {span_of(event)}{severity}"
+    return f"{opening}: {findings(event)}. {ending(event)}".rstrip()
