@@ -1,156 +1,193 @@
-"""The monitor's accuracy on three public data sets, and its speed beside AdaptivePCA."""
+"""The monitor's accuracy and speed, beside static PCA and process-improve's AdaptivePCA."""
 
 import argparse
 import copy
+import itertools
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from process_improve.multivariate import AdaptivePCA
 
+from benchmarks import labelled
 from benchmarks.publish import best_time, publish, table
-from eigenstream import Monitor
+from eigenstream import Monitor, datasets
+from eigenstream.monitoring.settings import TUNING
+from tests.monitoring.streams import normal_running, pump, shifts
 
-SKAB_TRAINING = 400
-FAULT_START = 160
+GRID = {
+    "measured_part": (0.3, 0.4, 0.6),
+    "chance_part": (1.5, 2.0),
+    "bias_weight": (0.25, 0.5),
+    "drift_weight": (0, 0.5),
+    "deadband": (0.7, 1.0),
+    "correlation_times": (100.0, 400.0),
+}
 
 
-def f1(alarms, labels):
-    return 2 * (alarms & labels).sum() / (alarms.sum() + labels.sum())
+def fitted(train, test):
+    readings = Monitor().fit(train).process(test)
+    return readings.score / readings.limit
 
 
-def spans(labels):
-    """The start and stop of each run of true values."""
-    return np.flatnonzero(np.diff(labels, prepend=False, append=False)).reshape(-1, 2)
+def streamed(train, test):
+    readings = Monitor().process(np.vstack([train, test]))
+    return (readings.score / readings.limit)[len(train) :]
 
 
-def skab(folder):
-    alarms, labels = [], []
-    for path in sorted(folder.glob("*/[0-9]*.csv")):
-        frame = pd.read_csv(path, sep=";", index_col="datetime")
-        readings = Monitor().process(frame.drop(columns=["anomaly", "changepoint"]))
-        alarms.append(readings.alarm[SKAB_TRAINING:])
-        labels.append(frame["anomaly"].to_numpy()[SKAB_TRAINING:] > 0)
-    alarms, labels = np.concatenate(alarms), np.concatenate(labels)
-    always = f1(np.ones_like(labels), labels)
-    found = f"F1 {f1(alarms, labels):.3f} (always alarming gives {always:.3f})"
-    healthy = pd.read_csv(folder / "anomaly-free/anomaly-free.csv", sep=";", index_col="datetime")
-    return [
-        ["SKAB, labelled files", found, f"{alarms[~labels].mean():.1%}"],
-        ["SKAB, fault-free file", "", f"{Monitor().process(healthy).alarm[400:].mean():.1%}"],
+def static_pca(train, test):
+    """T² and Q on 95% of the variance, each over its 99.9th percentile in training."""
+    rows = pd.DataFrame(np.vstack([train, test])).ffill().bfill().to_numpy()
+    past = slice(len(train))
+    rows = (rows - rows[past].mean(axis=0)) / np.maximum(rows[past].std(axis=0), 1e-6)
+    _, values, axes = np.linalg.svd(rows[past], full_matrices=False)
+    k = np.searchsorted(np.cumsum(values**2), 0.95 * values @ values) + 1
+    scores = rows @ axes[:k].T
+    t2 = ((scores / np.maximum(values[:k], 1e-6)) ** 2).sum(axis=1)
+    q = ((rows - scores @ axes[:k]) ** 2).sum(axis=1)
+    return np.maximum(*(s / (np.quantile(s[past], 0.999) + 1e-9) for s in (t2, q)))[len(train) :]
+
+
+def measure(sets, detector):
+    return {
+        name: labelled.figures(name, series, [detector(one.train, one.test) for one in series])
+        for name, series in sets.items()
+    }
+
+
+def left_out(sets):
+    """Each set's figures under the constants that do best on the other five."""
+    trials = []
+    for values in itertools.product(*GRID.values()):
+        with mock.patch.dict(TUNING, zip(GRID, values, strict=True)):
+            trials.append((values, measure(sets, fitted)))
+
+    def merit(found, omitted):
+        auc_pr, f1, false_alarms = labelled.mean(found[name] for name in sets if name != omitted)
+        return auc_pr + f1 - false_alarms
+
+    chosen = {name: max(trials, key=lambda t: merit(t[1], name)) for name in [*sets, None]}
+    for name, (values, _) in chosen.items():
+        print(f"Without {name}:", dict(zip(GRID, values, strict=True)))
+    return {name: chosen[name][1][name] for name in sets}
+
+
+def accuracy(sets):
+    columns = {
+        "After `fit`": measure(sets, fitted),
+        "The same, constants chosen without that set": left_out(sets),
+        "Streamed, no `fit`": measure(sets, streamed),
+        "Static PCA": measure(sets, static_pca),
+    }
+    rows = [[name, *(found[name] for found in columns.values())] for name in sets]
+    rows.append(["Mean", *(labelled.mean(found.values()) for found in columns.values())])
+    healthy, *faulty = (fitted(one.train, one.test) > 1 for one in sets["Tennessee Eastman"])
+    detected = np.mean([alarms[labelled.FAULT_START :].mean() for alarms in faulty])
+    note = (
+        f"Tennessee Eastman: {detected:.1%} of faulty rows are flagged, and {healthy.mean():.1%} "
+        "of the fault-free run's."
+    )
+    publish("monitoring.md", "labelled", f"{table(['Set', *columns], rows)}\n\n{note}")
+
+
+def all_events(monitor, rows):
+    return monitor.process(rows).events + monitor.open_events
+
+
+def biased_pump(is_on):
+    rows = pump(4000, is_on)
+    rows[3400:, 1] *= 1.1
+    is_faulty = (is_on & (np.arange(4000) >= 3400))[400:]
+    found = [detector(rows[:400], rows[400:]) > 1 for detector in (streamed, static_pca)]
+    return [f"{a[is_faulty].mean():.1%}; {a[~is_faulty].mean():.1%}" for a in found]
+
+
+def plant_steps(n_trials=1000):
+    """The share of steps that open an event which names their tag, and the events without them."""
+    frame = pd.read_csv(datasets.PLANT.path, index_col=0).apply(pd.to_numeric, errors="coerce")
+    rows, tags = frame.to_numpy(), np.flatnonzero(frame.nunique() > 500)
+    random, monitor, found = np.random.default_rng(1), Monitor(), 0
+    starts = np.sort(random.integers(400, len(rows) - 20, n_trials))
+    for before, start in itertools.pairwise([0, *starts]):
+        monitor.process(rows[before:start])
+        tag, stepped = random.choice(tags), rows[start : start + 20].copy()
+        stepped[:, tag] += 4 * np.nanstd(rows[:, tag])
+        found += any(
+            event.kind != "sensor" and event.start >= start and f"x{tag}" in event.channels
+            for event in all_events(copy.deepcopy(monitor), stepped)
+        )
+    monitor = Monitor()
+    n_events = len(all_events(monitor, rows))
+    return f"{found / n_trials:.0%}; {n_events}; {monitor.n_alarms_ / len(rows):.0%}"
+
+
+def scenarios():
+    week = pump(14 * 1440, shifts(14, start=480)[1])
+    in_shifts = [
+        f"{(detector(week[:400], week[400:])[4 * 1440 - 400 :] > 1).mean():.1%}"
+        for detector in (streamed, static_pca)
     ]
+    shapes = [(2, 1, 0.9), (8, 3, 0), (12, 3, 0.9), (40, 5, 0.5)]
+    clean = [normal_running(25_400, *shape, seed=seed) for shape in shapes for seed in range(20)]
+    n_false = sum(len(all_events(Monitor(), rows)) for rows in clean)
+    rows = [
+        ["A pump's current reads 10% high: faulty rows flagged; others", *biased_pump(True)],
+        ["The same, 30 rows on and 30 off", *biased_pump(np.arange(4000) % 60 < 30)],
+        ["A healthy pump in shifts: rows in alarm from the fifth day", *in_shifts],
+        ["Plant record: steps that open an event; events without them; rows in alarm",
+         plant_steps(), ""],
+        ["Clean streams of 2 to 40 channels: false events in 2,000,000 rows", n_false, ""],
+    ]  # fmt: skip
+    publish("monitoring.md", "scenarios", table(["Scenario", "`Monitor`", "Static PCA"], rows))
 
 
-def tennessee_eastman(folder):
-    trained = Monitor()
-    trained.process(np.loadtxt(folder / "d00.dat").T)
-    runs = (np.loadtxt(folder / f"d{fault:02}_te.dat") for fault in range(22))
-    alarms = np.array([copy.deepcopy(trained).process(run).alarm for run in runs])
-    detected = alarms[1:, FAULT_START:].mean(axis=1)
-    missed = ", ".join(map(str, 1 + np.flatnonzero(detected < 0.1)))
-    found = f"{detected.mean():.1%} of faulty samples; under 10% for faults {missed}"
-    return [
-        ["Tennessee Eastman", found, f"{alarms[0].mean():.1%}"],
-        ["Tennessee Eastman, before the faults", "", f"{alarms[1:, :FAULT_START].mean():.1%}"],
-    ]
-
-
-def blame(events, path):
-    """For each labelled event that was caught: is the first channel right, are the others?"""
-    for line in path.read_text().split():
-        span, listed = line.split(":")
-        start, stop = map(int, span.split("-"))
-        labelled = {f"x{int(channel) - 1}" for channel in listed.split(",")}
-        overlaps = [min(end + 1, stop) - max(begin, start) for begin, end, _ in events]
-        if max(overlaps) > 0:
-            named = events[np.argmax(overlaps)][2]
-            right = [channel in labelled for channel in named]
-            yield right[0], np.mean(right), sum(right) / len(labelled), len(labelled) / 38
-
-
-def smd(folder):
-    scores, false_alarms, caught, blames = [], [], [], []
-    for path in sorted(folder.glob("*.npz")):
-        machine = np.load(path)
-        labels = machine["test_label"].ravel() > 0
-        monitor = Monitor()
-        monitor.process(machine["train"])
-        offset = monitor.n_samples_seen_
-        readings = monitor.process(machine["test"])
-        scores.append(f1(readings.alarm, labels))
-        false_alarms.append(readings.alarm[~labels].mean())
-        caught += [readings.alarm[start:stop].any() for start, stop in spans(labels)]
-        events = [
-            (event.start - offset, event.end - offset, event.channels)
-            for event in filter(None, [*readings.events, monitor.open_event])
-        ]
-        blames += blame(events, folder / "interpretation_label" / f"{path.stem}.txt")
-    found = f"F1 {np.mean(scores):.3f}; {sum(caught)} of {len(caught)} events caught"
-    first, precision, recall, chance = np.mean(blames, axis=0)
-    return [
-        [f"SMD, {len(scores)} machines", found, f"{np.mean(false_alarms):.1%}"],
-        [
-            f"SMD, channels of {len(blames)} events",
-            f"The first named is labelled in {first:.0%} (by chance, {chance:.0%}). "
-            f"{precision:.0%} of those named are labelled; {recall:.0%} of the labelled are named",
-            "",
-        ],
-    ]
-
-
-def stream(n_rows, n, rank, noise):
-    """Correlated channels, the first of them far off in the last 100 rows."""
+def time_case(n):
+    """Dense, correlated channels, the first of them far off in the last 100 rows."""
     random = np.random.default_rng(0)
-    rows = random.standard_normal((n_rows, rank)) @ random.standard_normal((rank, n))
-    rows += noise * random.standard_normal((n_rows, n))
-    rows[-100:, 0] += 20 * noise
-    return rows
-
-
-def time_case(n, rank, noise):
-    rows = stream(50_000, n, rank, noise)
-    warmup, live, short = rows[:400], rows[400:], rows[-1000:]
-    trained = Monitor()
-    trained.process(warmup)
+    mixing = np.eye(n) + 0.7 * random.standard_normal((n, n)) / np.sqrt(n)
+    rows = random.standard_normal((400 + 2_000_000 // n, n)) @ mixing
+    rows[-100:, 0] += 20
+    warmup, live, short = rows[:400], rows[400:], rows[400:1400]
+    trained = Monitor().fit(warmup)
     alarms = copy.deepcopy(trained).process(live).alarm
     assert alarms[:-100].mean() < 0.01, "the monitor raised false alarms"
     assert alarms[-100:].mean() > 0.9, "the monitor missed the fault"
-    rival = AdaptivePCA(trained.n_components_).fit(pd.DataFrame(warmup))
+    rival = AdaptivePCA(min(trained.n_components_, 32)).fit(pd.DataFrame(warmup))
 
-    def one_by_one(model):
-        for row in short:
+    def per_row(model, job, rows):
+        copies = [copy.deepcopy(model) for _ in range(3)]
+        return 1e6 * best_time(lambda: job(copies.pop(), rows)) / len(rows)
+
+    def one_by_one(model, rows):
+        for row in rows:
             model.update(row)
 
-    batch = best_time(lambda: copy.deepcopy(trained).process(live)) / len(live)
-    single = best_time(lambda: one_by_one(copy.deepcopy(trained))) / len(short)
-    theirs = best_time(lambda: one_by_one(copy.deepcopy(rival))) / len(short)
-    ours = [f"{1 / seconds:,.0f} ({theirs / seconds:.0f}×)" for seconds in (batch, single)]
-    return [n, trained.n_components_, f"{1 / theirs:,.0f}", *ours]
+    theirs = per_row(rival, one_by_one, short)
+    ours = per_row(trained, Monitor.process, live), per_row(trained, one_by_one, live)
+    return [n, f"{theirs:,.0f}", *(f"{time:.2f} ({theirs / time:.0f}×)" for time in ours)]
 
 
 def speed():
-    rows = [time_case(*case) for case in [(8, 3, 0.3), (38, 10, 0.8), (38, 20, 3), (200, 20, 0.5)]]
-    header = ["Channels", "k", "`AdaptivePCA.update`", "`Monitor.process`", "`Monitor.update`"]
+    header = ["Channels", "`AdaptivePCA.update`", "`Monitor.process`", "`Monitor.update`"]
     publish(
         "performance.md",
         "monitor",
-        "## Monitor\n\nRows a second, each scored and learnt, in float64 on one thread, beside "
-        "process-improve's `AdaptivePCA` with the same k (`python -m benchmarks.monitor`).\n\n"
-        + table(header, rows),
+        "## Monitor\n\nMicroseconds a row of dense, correlated channels, scored and learnt in "
+        "float64 on one thread, beside process-improve's `AdaptivePCA` with 95% of the variance, "
+        "up to 32 components (`python -m benchmarks.monitor`).\n\n"
+        + table(header, map(time_case, (8, 38, 100, 300))),
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="holds skab/, smd/ and tennessee_eastman/")
-    data = parser.parse_args().data
-    for measure in (skab, tennessee_eastman, smd):
-        if data and (data / measure.__name__).is_dir():
-            rows = measure(data / measure.__name__)
-            markdown = table(["Data", "Found", "False alarms"], rows)
-            publish("monitoring.md", measure.__name__, markdown)
-        else:
-            print(f"No {measure.__name__}/ under --data: its figures are left as they are.")
+    parser.add_argument("--data", type=Path, help="labelled/, skab/, smd/, tennessee_eastman/")
+    if data := parser.parse_args().data:
+        accuracy(labelled.load(data))
+    else:
+        print("No --data: the labelled sets' figures are left as they are.")
+    scenarios()
     speed()
 
 

@@ -131,3 +131,15 @@ def test_a_feature_in_far_larger_units_does_not_silence_the_other_components():
 def test_something_other_than_a_model_is_refused(wrapper):
     with pytest.raises(ValueError, match="=3 is not an eigenstream"):
         wrapper(3)
+
+
+def test_a_filter_that_withholds_alarms_is_refused_and_one_that_does_not_works():
+    rows = np.vstack([X, X + 50, X + 50, X + 50, X + 50])
+    with pytest.raises(ValueError, match="protect_anomaly_detector=False"):
+        taught(anomaly.ThresholdFilter(AnomalyDetector(), threshold=1), dicts(rows))
+    detector = AnomalyDetector(Monitor(relearn_after=400))
+    model = taught(
+        anomaly.ThresholdFilter(detector, 1, protect_anomaly_detector=False), dicts(rows)
+    )
+    assert detector.monitor_.n_regimes_ == 1
+    assert not model.classify(model.score_one(dicts(rows)[-1]))

@@ -24,3 +24,17 @@ def eventful():
     X[3000:, :6] += 20
     X[5500:5550, 7] -= 3
     return X
+
+
+def pump(n_rows, running=1, seed=0):
+    """Flow, current, pressure and vibration, which follow one slowly changing load."""
+    random, t = np.random.default_rng(seed), np.arange(n_rows)
+    load = (1 + 0.05 * np.sin(t / 200) + 0.01 * random.normal(size=n_rows)) * running
+    noise = random.normal(size=(n_rows, 4)) * [0.5, 0.2, 0.03, 0.05]
+    return load[:, None] * [100, 40, 5, 2] + noise
+
+
+def shifts(n_days, start=0, lag=0.0):
+    """Whether the pump runs, for 8 hours a day in minutes, and its speed with a lag."""
+    is_on = (np.arange(n_days * 1440) - start) % 1440 < 480
+    return is_on, lfilter([1 - lag], [1, -lag], 1.0 * is_on)

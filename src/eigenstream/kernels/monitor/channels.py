@@ -17,7 +17,7 @@ FIRST_READINGS = 3.0  # enough for a median, so that a spike among them is not t
 MANY_MOVES = 30.0  # a channel that has moved this often is a measurement, not a set point
 FINEST_GROWTH = 1.25  # at each move, so that the finest step is that of the last dozen or so
 TIES_TO_ROUND = 4.0  # repeated readings that show the finest step to be the rounding
-RECORD_FADE = 0.9998  # at each sample: a record step is remembered for about 5,000
+RECORD_FADE = 0.9998  # at each move: a record step is remembered for about 5,000
 RECORD_GROWTH = 2.0  # the most that one step raises the record, since it may be a fault
 COUNTER_RISES = 20.0  # rises in a row that make a counter of a channel that has only ever wrapped
 RISES_PER_WRAP = 8.0  # a channel that falls again sooner is no counter
@@ -119,7 +119,7 @@ def advance(channels: Channels) -> None:
 
         moves = min(channels.moves[i] + positive(size), MANY_MOVES)
         channels.moves[i] = moves
-        record = max(RECORD_FADE * channels.record[i], resolution)
+        record = max(where(size > 0, RECORD_FADE, 1) * channels.record[i], resolution)
         record = max(record, min(step_size(channels, i), RECORD_GROWTH * record))
         channels.record[i] = where(moves > FIRST_READINGS, record, resolution)
 

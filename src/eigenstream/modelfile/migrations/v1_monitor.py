@@ -35,7 +35,7 @@ def rebuild_monitor(saved: SavedModel) -> None:
         new["n_filled"] = details["n_filled_"] - int(old["gaps"].sum())
         new["channels.count"] = np.zeros(old["waiting"].shape[1])
     else:
-        weight = min(max(float(old["age"]), 1.0), 2.0 * saved.parameters["warmup"])
+        weight = min(max(float(old["age"]), 1.0), 5.0 * saved.parameters["warmup"])
         regime = _regime(old, saved.parameters["n_components"], weight)
         new |= {f"bank.regimes.0.{name}": value for name, value in regime.items()}
         new |= _channels(old) | _event(old)
