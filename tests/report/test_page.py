@@ -9,11 +9,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eigenstream import runtime
 from eigenstream.cli import main
-from eigenstream.report.blocks import event_block
+from eigenstream.report.events import event_blocks
 from eigenstream.runtime import history
 from eigenstream.runtime.history import History, Timeline
-from tests.cli.streams import faulty, write_csv
+from tests.cli.streams import command, csv_text, faulty, readings, write_csv
+from tests.mosquitto import wait_until
 from tests.programs import needs
 
 
@@ -95,8 +97,44 @@ def test_a_browser_shows_names_as_text_and_has_nothing_to_fetch(tmp_path):
     assert all(link.startswith(("#", "data:")) for link in links)
 
 
-def test_a_long_table_starts_with_its_strongest_event():
+def test_a_table_starts_with_its_strongest_event():
     event = {"kind": "alarm", "open": False, "start_time": None, "end_time": None}
-    event |= {"channels": [], "shares": []}
+    event |= {"channels": [], "shares": [], "evidence": [], "n_channels": 0, "returned": True}
     events = [event | {"start": i, "end": i, "severity": 9 if i == 4 else 1.1} for i in range(50)]
-    assert [event_block(some, 50).rows[0][1] for some in (events, events[:5])] == ["4", "0"]
+    assert event_blocks(events, 50, {})[0].rows[0][1] == "4"
+
+
+def test_a_trend_shows_a_bias_though_it_became_the_new_normal_in_the_same_block(tmp_path):
+    X = readings(4000)
+    truth = X[:, 2].copy()
+    X[2000:, 2] += 8
+    np.save(tmp_path / "a.npy", X)
+    outcome = runtime.monitor(runtime.MonitorOptions(sources=[tmp_path / "a.npy"], timeline=True))
+    assert outcome.model.n_regimes_ == 1
+    trend = outcome.history.trends["alarm 2000"]
+    rows = slice(trend.first, trend.first + 180)
+    assert (trend.first, trend.channels[0], trend.read[0]) == (1940, "3", X[rows, 2].tolist())
+    np.testing.assert_allclose(trend.expected[0], truth[rows], atol=1.5)
+
+
+def test_many_events_keep_few_trends(tmp_path):
+    X = readings(30_000)
+    X[500::200, 2] += 50
+    np.save(tmp_path / "a.npy", X)
+    outcome = runtime.monitor(runtime.MonitorOptions(sources=[tmp_path / "a.npy"], timeline=True))
+    assert len(outcome.history.trends) <= 2 * history.MAX_TRENDS < outcome.n_events
+
+
+def test_a_live_page_is_refreshed_and_a_resumed_one_leads_with_its_run(tmp_path):
+    page, lines = tmp_path / "r.html", csv_text(faulty(900, 600, 620)).splitlines(keepends=True)
+    line = ["monitor", "-", "--report", page, "--model", tmp_path / "m.npz", "--resume"]
+    with command(*line, "--checkpoint-every", 0.1) as process:
+        process.stdin.writelines(lines[:801])
+        wait_until(lambda: page.exists() and 'id="alarm-600"' in page.read_text(), 90)
+        assert 'http-equiv="refresh"' in page.read_text()
+        process.communicate()
+    with command(*line) as process:
+        process.communicate("".join(lines[:1] + lines[801:]))
+    now, earlier = page.read_text().split("<h2>Earlier runs")
+    assert ("<dd>100</dd>" in now, "speed" in now, "refresh" in now) == (True, False, False)
+    assert earlier.index('id="alarm-600"') < earlier.index("Loadings")

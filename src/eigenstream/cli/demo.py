@@ -18,7 +18,7 @@ def demo(
     from eigenstream.report import summary
     from eigenstream.report.run import (
         draw_tracking,
-        monitoring_section,
+        monitoring_sections,
         tracking_section,
         write_report,
     )
@@ -39,16 +39,16 @@ def demo(
     assert record.fault is not None
     assert record.fault_start is not None
     print(f"\n$ eigenstream monitor {record.path.name}", flush=True)
-    process = runtime.monitor(runtime.MonitorOptions(sources=[record.path]))
+    process = runtime.monitor(runtime.MonitorOptions(sources=[record.path], timeline=True))
     process = replace(process, name=record.path.name)
     print(*summary.monitoring_lines(process), sep="\n")
     print(f"The truth, from sample {record.fault_start} on, is {record.fault}.")
 
+    fault = record.fault.capitalize(), record.fault_start
+    alarms, evidence, *_ = monitoring_sections(process, [], fault)
     sections = [
-        replace(
-            monitoring_section(process, [], (record.fault.capitalize(), record.fault_start)),
-            title="A fault in the Tennessee Eastman process",
-        ),
+        replace(alarms, title="A fault in the Tennessee Eastman process"),
+        evidence,
         replace(
             tracking_section(plant, remarks),
             title="The principal components of a real plant",

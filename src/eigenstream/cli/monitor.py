@@ -83,16 +83,20 @@ def monitor(request: MonitorRequest) -> None:
         parameters=parameters,
         timeline=request.report is not None,
     )
-    with at_the_terminal(request, options) as hooks:
+
+    def write_page(outcome: runtime.Outcome, is_live: bool) -> None:
+        if request.report:
+            from eigenstream.report.run import monitoring_sections, write_report
+
+            notes = list(map(with_flags, outcome.account.summary()))
+            sections = monitoring_sections(outcome, notes)
+            write_report(request.report, outcome.name, sections, is_live=is_live)
+
+    with at_the_terminal(request, options, write_page) as hooks:
         outcome = runtime.monitor(options, hooks)
     if request.json:
         print_json(summary.monitoring_json(outcome))
-    remarks = outcome.account.summary()
-    for line in summary.monitoring_lines(outcome) + remarks:
+    for line in summary.monitoring_lines(outcome) + outcome.account.summary():
         note(line)
-    if request.report:
-        from eigenstream.report.run import monitoring_section, write_report
-
-        section = monitoring_section(outcome, list(map(with_flags, remarks)))
-        write_report(request.report, outcome.name, [section])
+    write_page(outcome, False)
     name_files(request, options)

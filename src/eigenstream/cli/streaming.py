@@ -1,7 +1,7 @@
 """What `track` and `monitor` share: their options, and their ties to the terminal."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +60,17 @@ class StreamRequest(Reading):
 
 
 @contextmanager
-def at_the_terminal(request: StreamRequest, options: Any, is_patient: bool = True) -> Iterator[Any]:
-    """Check what the command itself will write, and give the run its hooks."""
+def at_the_terminal(
+    request: StreamRequest,
+    options: Any,
+    write_page: Callable[[Any, bool], None],
+    is_patient: bool = True,
+) -> Iterator[Any]:
+    """Check what the command itself will write, and give the run its hooks.
+
+    ``write_page`` takes an outcome, and whether the run is still going.
+    """
+    from eigenstream.report.refreshing import refreshing
     from eigenstream.runtime import Hooks
     from eigenstream.runtime.locations import check_outputs, expand
 
@@ -78,11 +87,16 @@ def at_the_terminal(request: StreamRequest, options: Any, is_patient: bool = Tru
                 "--overwrite."
             )
     has_bar = results_file(options) is sys.stdout
-    with stop_on_signals(is_patient) as stop, progress_bar(has_bar) as progress:
+    with (
+        stop_on_signals(is_patient) as stop,
+        progress_bar(has_bar) as progress,
+        refreshing(lambda outcome: write_page(outcome, True), note) as refresh,
+    ):
         yield Hooks(
             notify=note,
             progress=progress,
             on_event=lambda event: print_json(event, results_file(options)),
+            on_checkpoint=refresh if request.report else lambda outcome: None,
             stop=stop,
         )
 

@@ -90,7 +90,16 @@ def track(request: TrackRequest) -> None:
         parameters=tracker_parameters(request) | given(missing=missing),
         timeline=request.report is not None,
     )
-    with at_the_terminal(request, options, is_patient=request.engine is Engine.local) as hooks:
+
+    def write_page(outcome: runtime.Outcome, is_live: bool) -> None:
+        if request.report:
+            from eigenstream.report.run import tracking_section, write_report
+
+            notes = list(map(with_flags, summary.tracking_remarks(outcome)))
+            section = tracking_section(outcome, notes)
+            write_report(request.report, outcome.name, [section], is_live=is_live)
+
+    with at_the_terminal(request, options, write_page, request.engine is Engine.local) as hooks:
         outcome = runtime.track(options, hooks)
     if request.json:
         print_json(summary.tracking_json(outcome))
@@ -100,12 +109,7 @@ def track(request: TrackRequest) -> None:
             file=results_file(options),
             flush=True,
         )
-    remarks = summary.tracking_remarks(outcome)
-    for remark in remarks:
+    for remark in summary.tracking_remarks(outcome):
         note(remark)
-    if request.report:
-        from eigenstream.report.run import tracking_section, write_report
-
-        section = tracking_section(outcome, list(map(with_flags, remarks)))
-        write_report(request.report, outcome.name, [section])
+    write_page(outcome, False)
     name_files(request, options)

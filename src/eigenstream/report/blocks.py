@@ -1,15 +1,12 @@
 """The parts of the page that `track` and `monitor` write."""
 
-from typing import Any
-
 from eigenstream.report import plots
 from eigenstream.report.loadings import Loadings
-from eigenstream.report.page import Bars, Cards, Plot, Table, svg
+from eigenstream.report.page import Bars, Cards, Plot, svg
 from eigenstream.report.style import figure
-from eigenstream.runtime.history import Timeline, strength
+from eigenstream.runtime.history import Timeline
 
 _MAX_CARDS = 6
-_EVENTS_IN_VIEW = 6
 
 
 def component_blocks(loadings: Loadings) -> list[Plot | Cards]:
@@ -44,29 +41,6 @@ def timeline_block(
             f"The line is the worst of every {timeline.span:,} samples, so that a single one "
             "still shows. The band reaches down to the lowest."
         )
-    with figure(11, 2.8) as drawing:
+    with figure(11, 2.4) as drawing:
         plots.draw_timeline(drawing.subplots(), timeline, limited=limited, fault=fault)
         return Plot(title, svg(drawing), caption)
-
-
-def event_block(events: list[dict[str, Any]], total: int) -> Table:
-    """A table of events, which are the strongest of ``total``."""
-    header = ["Event", "Start", "End", "Samples", "Peak", "Channels most responsible"]
-    caption = "" if events else "None."
-    if len(events) > _EVENTS_IN_VIEW:  # in order of time, weak ones would hide the one that matters
-        events, caption = sorted(events, key=strength, reverse=True), "The strongest come first."
-    if total > len(events):
-        caption += f" These are {len(events):,} of {total:,} events."
-    return Table("Events", header, [_event_row(event) for event in events], caption)
-
-
-def _event_row(event: dict[str, Any]) -> list[str | Bars]:
-    blamed = list(zip(event["channels"], event["shares"], strict=True))[:3]
-    return [
-        event["kind"].replace("_", " ") + (", still open" if event["open"] else ""),
-        event["start_time"] or f"{event['start']:,}",
-        event["end_time"] or f"{event['end']:,}",
-        f"{event['end'] - event['start'] + 1:,}",
-        f"{event['severity']:,.4g} × limit",
-        Bars([(name, share, f"{share:.0%}") for name, share in blamed]),
-    ]

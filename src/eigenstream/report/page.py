@@ -20,11 +20,20 @@ class Plot:
     caption: str = ""
     #: Share a line with the next plot, on a screen that is wide enough.
     half: bool = False
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Link:
+    """Text that leads to the plot with that anchor."""
+
+    text: str
+    anchor: str
 
 
 @dataclass(frozen=True)
 class Bars:
-    """Named values from -1 to 1, as a cell of a table or a card."""
+    """Named values from -1 to 1, as a card."""
 
     items: Sequence[tuple[str, float, str]]  # name, value, and the value as text
     title: str = ""
@@ -41,7 +50,7 @@ class Cards:
 class Table:
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Bars]]
+    rows: Sequence[Sequence[str | Link]]
     caption: str = ""
 
 
@@ -64,8 +73,14 @@ def svg(figure: Figure) -> Markup:
     return Markup(document[document.index("<svg") :])
 
 
-def write_page(path: str | Path, title: str, sections: Sequence[Section], footer: str = "") -> None:
-    """Write the page. It holds no script and loads nothing."""
+def write_page(
+    path: str | Path,
+    title: str,
+    sections: Sequence[Section],
+    footer: str = "",
+    reloads: bool = False,
+) -> None:
+    """Write the page. It holds no script and loads nothing; a browser reloads a live one."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -74,6 +89,8 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section], footer
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    page = templates.get_template("page.html").render(title=title, sections=sections, footer=footer)
+    page = templates.get_template("page.html").render(
+        title=title, sections=sections, footer=footer, reloads=reloads
+    )
     with replacing(path) as file:
         file.write(page.encode(errors="backslashreplace"))

@@ -1,17 +1,21 @@
 """The plots of a tracker or a monitor, each drawn on the axes that it is given."""
 
+import re
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.style import BLUE, GREY, INK, ORANGE, RED, log_axis
-from eigenstream.runtime.history import Timeline
+from eigenstream.runtime import wording
+from eigenstream.runtime.history import Timeline, Trend
 
 _MAX_BARS = 60
+_LARGEST = 1e300  # beyond it, an axis's own arithmetic overflows
 _MAX_MAP_ROWS, _MAX_MAP_COLUMNS = 12, 400
 _SIGNED = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE])
 
@@ -66,7 +70,7 @@ def draw_timeline(
         # An exact fit leaves a residual of zero, which a logarithmic axis cannot show.
         floor = high[high > 0].min() / 100
         low, high = np.maximum(low, floor), np.maximum(high, floor)
-        if np.nanmax(high) > 10 * np.nanmin(low):
+        if np.nanmax(high) > 100 * np.nanmin(low):
             axes.set_yscale("log")
             log_axis(axes.yaxis)
     if timeline.span > 1:
@@ -92,6 +96,35 @@ def draw_timeline(
     _label_time(axes, timeline)
 
 
+def draw_trend(drawing: Figure, trend: Trend, event: dict[str, Any]) -> None:
+    """A panel for each channel: what it read, and what the others implied, around an event."""
+    samples = trend.first + np.arange(len(trend.times))
+    evidence = {item["channel"]: item for item in event["evidence"]}
+    step = len(samples) // 3 if len(trend.channels) > 1 else len(samples) // 6
+    ticks = samples[(samples - event["start"]) % max(step, 10) == 0]
+    times = [trend.times[tick - trend.first] or f"{tick:,}" for tick in ticks]
+    panels = drawing.subplots(1, len(trend.channels), squeeze=False)[0]
+    for axes, name, *series in zip(panels, trend.channels, trend.read, trend.expected, strict=True):
+        read, expected = np.array(series, float).clip(-_LARGEST, _LARGEST)
+        axes.axvspan(event["start"] - 0.5, event["end"] + 0.5, color=RED, alpha=0.09, linewidth=0)
+        axes.plot(samples, expected, color=ORANGE, linewidth=2.4, alpha=0.6, label="expected")
+        # A reading between two gaps has no line to show it.
+        is_alone = np.convolve(np.isfinite(read), [1, 4, 1])[1:-1] == 4
+        axes.plot(samples, read, ".-", markevery=is_alone, color=BLUE, linewidth=1.1, label="read")
+        axes.set_xticks(ticks, [_time_label(time) for time in times], fontsize=8)
+        axes.set_xlim(samples[0] - 0.5, samples[-1] + 0.5)
+        axes.ticklabel_format(axis="y", useOffset=False)
+        title = _label(name, 28)
+        if item := evidence.get(name):
+            title += f" {wording.finding(item)}"
+            quoted = samples[(samples >= event["start"]) & (read == item["read"])]
+            if len(quoted) and item["expected"] is not None:
+                ends = [item["expected"], item["read"]]
+                axes.plot(quoted[[0, 0]], ends, "o-", markevery=[1], color=RED, markersize=4)
+        axes.set_title(_label(title, 56), fontsize=9, fontweight="normal")
+    drawing.legend(handles=panels[0].lines[1::-1], loc="outside right upper", handlelength=1)
+
+
 def _shade(axes: Axes, timeline: Timeline, marked: np.ndarray, colour: str, label: str) -> None:
     """Tint the marked spans, under a strip that stays visible for a single one."""
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
@@ -108,8 +141,12 @@ def _label_time(axes: Axes, timeline: Timeline) -> None:
         axes.set_xlabel("sample")
         return
     spans = np.unique(np.linspace(0, len(timeline.times) - 1, 7).astype(int))
-    labels = [_label(timeline.times[span] or "", 26).replace(" ", "\n", 1) for span in spans]
+    labels = [_time_label(timeline.times[span] or "") for span in spans]
     axes.set_xticks(timeline.first + timeline.span * spans, labels, fontsize=8)
+
+
+def _time_label(time: str) -> str:
+    return re.sub(r" |(?<=\d)T(?=\d)", "\n", _label(time, 26), count=1)
 
 
 def _label(text: str, length: int) -> str:

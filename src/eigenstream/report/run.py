@@ -1,19 +1,28 @@
 """The page about a run."""
 
+import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from eigenstream.report import plots
-from eigenstream.report.blocks import component_blocks, event_block, timeline_block
+from eigenstream.report import plots, summary
+from eigenstream.report.blocks import component_blocks, timeline_block
+from eigenstream.report.events import event_blocks
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.page import Section, write_page
 from eigenstream.report.style import figure
 from eigenstream.runtime import Outcome
 
+_EARLIER_TRENDS = 6
 
-def write_report(path: Path, title: str, sections: list[Section], credit: str = "") -> None:
-    write_page(path, title, sections, f"Made by eigenstream {version('eigenstream')}. {credit}")
+
+def write_report(
+    path: Path, title: str, sections: list[Section], credit: str = "", is_live: bool = False
+) -> None:
+    if is_live:
+        title += f", as of {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
+    footer = f"Made by eigenstream {version('eigenstream')}. {credit}"
+    write_page(path, title, sections, footer, is_live)
 
 
 def tracking_section(outcome: Outcome, notes: Sequence[str]) -> Section:
@@ -38,30 +47,39 @@ def tracking_section(outcome: Outcome, notes: Sequence[str]) -> Section:
     )
 
 
-def monitoring_section(
+def monitoring_sections(
     outcome: Outcome, notes: Sequence[str], fault: tuple[str, int] | None = None
-) -> Section:
-    monitor, history = outcome.model, outcome.history
+) -> list[Section]:
+    """This run's events and their evidence, then any earlier runs', and the model last."""
+    monitor, history, run = outcome.model, outcome.history, outcome.this_run
+    facts = {
+        "Events": f"{run.n_events:,}",
+        "Still open": f"{len(run.open_events):,}",
+        "Samples in alarm": f"{run.n_alarms:,}",
+        "Samples": f"{run.timeline.count:,}",
+        "Channels": f"{len(outcome.names):,}",
+    }
     if not monitor.ready:
         text = f"The warm-up of {monitor.warmup:,} samples has not finished: nothing was scored."
-        return Section("Alarms", text, _sizes(outcome), notes=notes)
-    facts = _sizes(outcome) | {
-        "Components": f"{monitor.n_components_:,}",
-        "Events": f"{outcome.n_events:,}",
-        "Samples in alarm": f"{monitor.n_alarms_:,}",
-    }
-    return Section(
-        "Alarms",
-        "Each sample is scored against what was normal before it. The components show how the "
-        "channels' prediction errors normally move together.",
-        facts,
-        [
-            timeline_block("Score and limit", history.timeline, limited=True, fault=fault),
-            event_block(outcome.this_run.all_events, outcome.n_events),
-            *component_blocks(Loadings.of(outcome)),
-        ],
-        notes,
-    )
+        return [Section("Alarms", text, facts, notes=notes)]
+    table, trends = event_blocks(run.all_events, run.n_events, history.trends)
+    blocks = [table, timeline_block("Score and limit", run.timeline, limited=True, fault=fault)]
+    sections = [Section("This run" if run.timeline.first else "Alarms", "", facts, blocks, notes)]
+    if trends:
+        text = (
+            "The channels that started each event, in their own units, beside what the other "
+            "channels implied. The event is tinted. A red pin goes from the quoted expectation to "
+            "its reading; after a sudden change, that expectation comes from the sample before."
+        )
+        sections.append(Section("Evidence", text, blocks=trends))
+    if run.timeline.first and history.timeline.count > run.timeline.count:
+        earlier = [event for event in history.events if event not in run.events]
+        table, trends = event_blocks(earlier, len(earlier), history.trends, _EARLIER_TRENDS)
+        whole = timeline_block("Score and limit, in all runs", history.timeline, limited=True)
+        text = " ".join(summary.earlier_runs(outcome))
+        sections.append(Section("Earlier runs", text, blocks=[table, whole, *trends]))
+    text = "How the channels' prediction errors normally move together, in the current regime."
+    return [*sections, Section("The model", text, blocks=component_blocks(Loadings.of(outcome)))]
 
 
 def draw_tracking(outcome: Outcome, path: Path, credit: str) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from eigenstream.runtime.pace import Pace
 
 MAX_SPANS = 1000
-MAX_EVENTS, MAX_TRENDS = 200, 12
+MAX_EVENTS, MAX_TRENDS = 200, 18
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 #: The lowest score; the score that stood highest against its limit; and that limit.

@@ -11,6 +11,11 @@ def kind_of(event: dict[str, Any]) -> str:
     return str(_KINDS.get(event["kind"], event["kind"]))
 
 
+def is_scored(event: dict[str, Any]) -> bool:
+    """Whether its severity means anything."""
+    return event["kind"] in ("alarm", "new_regime")
+
+
 def span_of(event: dict[str, Any]) -> str:
     start, end = (event.get(f"{key}_time") or f"sample {event[key]:,}" for key in ("start", "end"))
     if event["open"]:
@@ -50,7 +55,6 @@ def ending(event: dict[str, Any]) -> str:
 
 
 def message(event: dict[str, Any]) -> str:
-    is_scored = event["kind"] in ("alarm", "new_regime")
-    severity = f", {event['severity']:,.3g} times the limit" * is_scored
+    severity = f", {event['severity']:,.3g} times the limit" * is_scored(event)
     opening = f"{kind_of(event).capitalize()} {span_of(event)}{severity}"
     return f"{opening}: {findings(event)}. {ending(event)}".rstrip()
