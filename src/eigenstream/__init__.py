@@ -23,7 +23,7 @@ _TRACKERS = {
     "IVPAST": "trackers.least_squares",
     "BlockPower": "trackers.power",
 }
-_EXPORTS = {**_TRACKERS, "Monitor": "monitoring.monitor", "load": "loading"}
+_EXPORTS = {**_TRACKERS, "Monitor": "monitoring.monitor", "Fleet": "fleet", "load": "loading"}
 _SUBMODULES = (
     "bases",
     "cluster",

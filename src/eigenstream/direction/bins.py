@@ -7,10 +7,10 @@ from scipy import fft
 
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.driver import learn
-from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
-from eigenstream.kernels.passes import clear, multiply
-from eigenstream.kernels.reorthogonalisation import reorthogonalise
+from eigenstream.kernels.language import Matrix, RealMatrix, kernel
+from eigenstream.kernels.passes import multiply
 from eigenstream.kernels.rules.isvd import Isvd
+from eigenstream.kernels.stack import Stack
 from eigenstream.trackers import frames
 from eigenstream.windows import Windower
 
@@ -31,49 +31,23 @@ class Looks(NamedTuple):
 
 
 @kernel
-def take_up(state: Isvd, bases: Matrix, first: int, energies: RealVector) -> None:
-    """Make the state that of one bin, whose singular vectors start at row ``first``."""
-    k = len(state.basis)
-    for j in range(k):
-        for i in range(len(state.sample)):
-            state.basis[j][i] = bases[first + j][i]
-        clear(state.rotation[j])
-        state.rotation[j][j] = 1
-        state.energies[j] = energies[j]
-        state.energies_carry[j] = 0
-    state.discarded.value = energies[k] * (len(state.sample) - k)
-    state.discarded.carry = 0
-    state.reorth.next_row = 0
-    reorthogonalise(state.reorth, state.basis, k)
-
-
-@kernel
-def put_down(state: Isvd, bases: Matrix, first: int, energies: RealVector) -> None:
-    """The inverse of ``take_up``."""
-    k = len(state.basis)
-    for j in range(k):
-        multiply(state.basis, state.rotation[j], state.residual)
-        for i in range(len(state.sample)):
-            bases[first + j][i] = state.residual[i]
-        energies[j] = state.energies[j]
-    energies[k] = state.discarded.value / (len(state.sample) - k)
-
-
-@kernel
-def learn_bins(state: Isvd, spectra: Matrix, bases: Matrix, energies: RealMatrix) -> None:
-    """Update each bin's SVD in place. ``spectra`` has a row for each bin of each frame."""
+def learn_bins(states: list[Isvd], spectra: Matrix, bases: Matrix, energies: RealMatrix) -> None:
+    """Update each bin's SVD, and write it out. ``spectra`` has a row for each bin of each frame."""
     for index in range(len(energies)):
-        take_up(state, bases, index * len(state.basis), energies[index])
+        state = states[index]
         for t in range(FRAMES_PER_LOOK):
             learn(state, spectra[t * len(energies) + index])
-        put_down(state, bases, index * len(state.basis), energies[index])
+        k = len(state.basis)
+        for j in range(k):
+            multiply(state.basis, state.rotation[j], state.residual)
+            for i in range(len(state.sample)):
+                bases[index * k + j][i] = state.residual[i]
+            energies[index][j] = state.energies[j]
+        energies[index][k] = state.discarded.value / (len(state.sample) - k)
 
 
 class Bins:
-    """An incremental SVD of rank k for each of some bins of half-overlapping Hann frames.
-
-    The bins take turns in one state: building one for each would outlast a short recording.
-    """
+    """An incremental SVD of rank k for each of some bins of half-overlapping Hann frames."""
 
     def __init__(self, n_channels: int, k: int, frame: int, band: slice) -> None:
         self._band, n_bins, hop = band, band.stop - band.start, frame // 2
@@ -81,14 +55,15 @@ class Bins:
         self._windower = Windower(frame, hop)
         self._taper = (np.hanning(frame + 1)[:-1] / frame).astype(np.float32)
         self._pending = np.empty((0, n_bins, n_channels), _DTYPE)
-        self._state = Isvd(_DTYPE, n=n_channels, k=k, one_minus_beta=1 - MEMORY)
-        start = frames.random((k, n_channels), _DTYPE, random_state=0)
-        self._bases = np.tile(start.astype(_DTYPE), (n_bins, 1, 1))
-        self._energies = np.zeros((n_bins, k + 1), np.float32)
+        state = Isvd(_DTYPE, n=n_channels, k=k, one_minus_beta=1 - MEMORY)
+        state.basis = frames.random((k, n_channels), _DTYPE, random_state=0)
+        state.rotation = np.eye(k)
+        self._states = Stack(state)
+        self._states.grow(n_bins)
 
     def push(self, readings: np.ndarray) -> Looks:
         """Take float32 readings (rows, n), and give a look for each ``period`` rows completed."""
-        n_bins, k, n = self._bases.shape
+        n_bins, (k, n) = self._states.size, self._states.original.basis.shape
         pieces = self._windower.push(readings).reshape(-1, n, len(self._taper))
         pieces -= pieces[..., :1].copy()  # or a constant's rounding errors would have a direction
         pieces *= self._taper
@@ -104,8 +79,9 @@ class Bins:
             np.empty((n_bins, count, k + 1), np.float32),
             np.einsum("mtfi,mtfi->fm", parts, parts),
         )
-        step, rows = compiled(learn_bins, Isvd, _DTYPE), self._bases.reshape(-1, n)
+        step = compiled(learn_bins, self._states.original.compiled_class(), _DTYPE)
+        bases, energies = np.empty((n_bins, k, n), _DTYPE), np.empty((n_bins, k + 1), np.float32)
         for look, block in enumerate(due):
-            step(self._state.address, block.reshape(-1, n), rows, self._energies)
-            looks.bases[:, look], looks.energies[:, look] = self._bases, self._energies
+            step(self._states.address, block.reshape(-1, n), bases.reshape(-1, n), energies)
+            looks.bases[:, look], looks.energies[:, look] = bases, energies
         return looks

@@ -5,10 +5,10 @@ import platform
 import sys
 from collections.abc import Callable
 from functools import cache
-from inspect import getmodule
+from inspect import get_annotations, getmodule
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_origin
 
 import numba
 import numpy as np
@@ -26,6 +26,7 @@ from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
 from eigenstream.kernels.native.pipeline import hide_callees
 from eigenstream.kernels.native.simd import Number, call_llvm
+from eigenstream.kernels.native.stacks import StackType
 from eigenstream.kernels.sources import source_digest
 from eigenstream.kernels.state import State
 
@@ -37,7 +38,7 @@ _FLUSH_TO_ZERO = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
 def compiled(
     function: Kernel, state: type[State], dtype: np.dtype[Any], read_only: int = 0
 ) -> Callable[..., Any]:
-    """Compile a kernel whose first parameter is a state of the given class.
+    """Compile a kernel whose first parameter is a state of the given class, or a ``Stack``.
 
     Call the result with ``state.address``, then numbers and C-contiguous arrays; any other array
     raises TypeError. The first ``read_only`` arrays need not be writable. Shapes are not checked.
@@ -45,6 +46,8 @@ def compiled(
     """
     kinds, result_kind = kinds_of(function)
     inner = [type_of(kind, dtype.name) for kind in (state, *kinds[1:])]
+    if get_origin(next(iter(get_annotations(function).values()))) is list:
+        inner[0] = StackType(state, dtype.name)
     inner = [Array(t.entry, t.ndim, padded=False) if isinstance(t, Array) else t for t in inner]
     frozen = [i for i, kind in enumerate(inner) if isinstance(kind, Array)][:read_only]
     outer = [types.int64, *(_outside(t, i in frozen) for i, t in enumerate(inner) if i)]

@@ -91,8 +91,8 @@ class State:
             raise TypeError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}.")
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.settings = settings
-        self._header = np.zeros(self.n_words, np.int64) if header is None else header
-        self.address: int = self._header.ctypes.data
+        self.header = np.zeros(self.n_words, np.int64) if header is None else header
+        self.address: int = self.header.ctypes.data
         self.values = {name: self._allocate(field) for name, field in self.fields.items()}
 
     @classmethod
@@ -111,14 +111,21 @@ class State:
             raise AttributeError(f"{type(self).__name__} has no field {name}.")
         super().__setattr__(name, value)
 
-    def _uses(self, field: Field) -> bool:
+    def compiled_class(self) -> type["State"]:
+        """The class ``without`` the nested states that these settings turn off."""
+        nested = [field for field in self.fields.values() if isinstance(field.kind, type)]
+        flags = [field.when for field in nested if not self.uses(field)]
+        return self.without(*flags) if flags else type(self)
+
+    def uses(self, field: Field) -> bool:
+        """Whether the settings give this field room."""
         return field.when is None or bool(self.settings.get(field.when))
 
     def _allocate(self, field: Field) -> Any:
-        words = self._header[field.word :]
+        words = self.header[field.word :]
         real = np.finfo(self.dtype).dtype
         if isinstance(field.kind, type) and issubclass(field.kind, State):
-            if not self._uses(field):
+            if not self.uses(field):
                 words[0] = (unused := _unused(cast(Any, field.kind), self.dtype)).address
                 return unused
             names = field.kind.setting_names
@@ -135,17 +142,17 @@ class State:
             if field.role == "setting":
                 number[0] = self.settings.get(field.name, 0)
             return number.reshape(())
-        used = self._uses(field)
+        used = self.uses(field)
         shape = [eval(size, {}, self.settings) if used else 0 for size in field.shape]
         rows, length = shape if len(shape) == 2 else (1, *shape)
         dtype = real if field.kind.startswith("Real") else self.dtype
-        padded = _aligned_zeros(rows, length, dtype)
+        padded = aligned_zeros(rows, length, dtype)
         words[:4] = padded.ctypes.data, rows, length, padded.shape[1]
         return padded[:, :length] if len(shape) == 2 else padded[0, :length]
 
     def _stored(self, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
         for name, value in self.values.items():
-            if not self._uses(self.fields[name]):
+            if not self.uses(self.fields[name]):
                 continue
             if isinstance(value, State):
                 yield from value._stored(f"{prefix}{name}.")
@@ -187,7 +194,8 @@ def _unused(kind: Any, dtype: np.dtype[Any]) -> State:
     return kind(dtype, **dict.fromkeys(kind.setting_names, 0))
 
 
-def _aligned_zeros(rows: int, length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+def aligned_zeros(rows: int, length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A matrix whose rows are aligned, and padded to whole vectors."""
     n_lanes = VECTOR_BYTES * 8 // np.finfo(dtype).bits
     row_bytes = -(-length // n_lanes) * n_lanes * dtype.itemsize
     memory = np.zeros(rows * row_bytes + VECTOR_BYTES, np.uint8)

@@ -37,6 +37,7 @@ class Event:
     limit. ``channels`` names those that caused its start, in order, ``shares`` gives their parts
     of the blame and ``evidence`` their readings. ``blame``, of shape (n,), has every channel's
     part. ``returned`` tells whether it closed because the plant, or the sensor, came back.
+    In a ``Fleet``, ``key`` names the machine.
     """
 
     kind: str
@@ -50,6 +51,7 @@ class Event:
     blame: np.ndarray = field(compare=False, repr=False)
     evidence: tuple[Evidence, ...] = ()
     returned: bool = False
+    key: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields other than ``blame``, as JSON holds them."""

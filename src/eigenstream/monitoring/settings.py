@@ -95,21 +95,20 @@ def end_history(state: Detector) -> None:
         regime.last_used = regime.met = regime.until_refresh = 0
 
 
-def check_places(state: Detector) -> None:
-    """Refuse a state from a file whose indexes would lead the kernel outside its memory."""
-    bank, alarms = state.bank, state.alarms
-    n_known = sum(regime.is_known for regime in bank.regimes)
+def check_places(state: Any) -> None:
+    """Refuse a state from a file, or a stack of them, whose indexes lead outside its memory."""
+    bank, alarms, outages = state.bank, state.alarms, state.outages
+    known = np.array([regime.is_known for regime in bank.regimes])
     n_open = sum(event.status == OPEN for event in alarms.events)
-    ranks = [model.rank for r in bank.regimes for model in (r.levels, r.innovations)]
-    if not (
-        0 <= bank.current < len(bank.regimes)
-        and bank.regimes[bank.current].is_known
-        and n_known <= len(bank.regimes) - ON_TRIAL
-        and NONE <= bank.visited < len(bank.regimes)
-        and 0 <= alarms.newest < len(alarms.events)
-        and n_open < len(alarms.events)
-        and (n_open > 0) == (state.event.status == OPEN)
-        and 0 <= state.outages.newest < len(state.outages.events)
-        and min(ranks) >= 0
-    ):
+    rules = [
+        sum(is_known & (bank.current == index) for index, is_known in enumerate(known)),
+        known.sum(axis=0) <= len(known) - ON_TRIAL,
+        np.isin(bank.visited, range(NONE, len(known))),
+        np.isin(alarms.newest, range(len(alarms.events))),
+        n_open < len(alarms.events),
+        (n_open > 0) == (state.event.status == OPEN),
+        np.isin(outages.newest, range(len(outages.events))),
+        *(model.rank >= 0 for r in bank.regimes for model in (r.levels, r.innovations)),
+    ]
+    if not np.all(rules):
         raise ValueError("its regimes or events contradict each other")

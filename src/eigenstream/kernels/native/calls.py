@@ -13,6 +13,7 @@ from eigenstream.kernels.native.memory import LANE, StateType, type_of
 from eigenstream.kernels.native.pipeline import compile_into_caller
 from eigenstream.kernels.native.primitive import Definition, primitive
 from eigenstream.kernels.native.simd import Number
+from eigenstream.kernels.native.stacks import MemberType
 
 Kernel = Callable[..., Any]
 
@@ -63,6 +64,11 @@ class _Methods(AttributeTemplate):
     def generic_resolve(self, state: StateType, name: str) -> types.Type | None:
         method = getattr(state.declared, name, None)
         return types.BoundFunction(_bound(method), state) if method in _registered else None
+
+
+@infer_getattr
+class _MemberMethods(_Methods):
+    key: Any = MemberType
 
 
 @cache

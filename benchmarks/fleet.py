@@ -1,0 +1,110 @@
+"""A fleet of monitors: time a row, memory a key, saving and loading, and two Dask workers."""
+
+import argparse
+import sys
+import tempfile
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+
+import eigenstream
+from benchmarks.commands import run
+from benchmarks.publish import best_time, publish, table
+from eigenstream import Fleet, Monitor
+from eigenstream.datasets import make_spiked
+
+N, ROWS, BLOCK, SMALL_BLOCK = 8, 1_000_000, 500_000, 10_000
+MEMORY = """
+import sys, numpy as np
+from benchmarks.fleet import Fleet, stream
+model, X = stream(1000)
+fleet = Fleet(model)
+for start in range(0, int(sys.argv[1]), 1000):
+    fleet.process(range(start, start + 1000), X)
+"""
+
+
+def stream(rows):
+    X, _ = make_spiked(20_000 + rows, N, 3, random_state=0)
+    return Monitor().fit(X[:20_000]), X[20_000:]
+
+
+def seconds_a_row(process, X, keys, block):
+    starts = range(0, len(X), block)
+    job = lambda: [process(keys[i : i + block], X[i : i + block]) for i in starts]  # noqa: E731
+    return best_time(job, 2) / len(X)
+
+
+def measure(model, X, count, folder):
+    keys, fleet = np.random.default_rng(0).integers(count, size=len(X)), Fleet(model)
+    readings = fleet.process(keys, X)
+    own = keys == keys[0]
+    assert np.array_equal(readings.score[own], deepcopy(model).process(X[own]).score)
+    large, small = (seconds_a_row(fleet.process, X, keys, size) for size in (BLOCK, SMALL_BLOCK))
+    path = Path(folder, "fleet.npz")
+    saving = best_time(lambda: fleet.save(path), 2)
+    loading = best_time(lambda: eigenstream.load(path), 2)
+    return large, small, saving, loading, path.stat().st_size / len(fleet)
+
+
+def river_seconds(X):
+    from river.anomaly import HalfSpaceTrees
+
+    trees = {key: HalfSpaceTrees(seed=0) for key in range(100)}
+    keys = np.random.default_rng(0).integers(100, size=30_000).tolist()
+    scaled = (X - X.min(axis=0)) / np.ptp(X, axis=0)
+    rows = [
+        (key, dict(enumerate(row))) for key, row in zip(keys, scaled[:30_000].tolist(), strict=True)
+    ]
+
+    def feed(part):
+        for key, row in part:
+            trees[key].score_one(row)
+            trees[key].learn_one(row)
+
+    feed(rows[:28_000])  # a tree scores nothing in its first window of 250 rows
+    return best_time(lambda: feed(rows[28_000:]), 1) / 2000
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="not used: the readings are made up")
+    parser.parse_args()
+    model, X = stream(ROWS)
+    lone = deepcopy(model)
+    alone = seconds_a_row(lambda _, rows: lone.process(rows), X, X, BLOCK)
+    state = sum(array.nbytes for array in model.state.arrays().values())
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (100, 10_000, 100_000):
+            large, small, saving, loading, size = measure(model, X, count, folder)
+            times = [f"{1e9 * each:,.0f} ns, {each / alone:.1f}×" for each in (large, small)]
+            lines.append(
+                [
+                    f"{count:,}",
+                    *times,
+                    f"{saving:.2f} s",
+                    f"{loading:.2f} s",
+                    f"{size / 1e3:.1f} kB",
+                ]
+            )
+            if count == 100:
+                river = river_seconds(X) / large
+            print(lines[-1], file=sys.stderr)
+    few, many = (run("-c", MEMORY, count).megabytes for count in (1000, 101_000))
+    blocks = [f"A row, in calls of {size:,}" for size in (BLOCK, SMALL_BLOCK)]
+    publish(
+        "fleet.md",
+        "fleet",
+        f"`python -m benchmarks.fleet`: {N} channels, a fitted monitor, whole numbers as keys in "
+        f"random order. A lone monitor takes {1e9 * alone:.0f} ns a row, which is 1×.\n\n"
+        + table(["Keys", *blocks, "Save", "Load", "File, a key"], lines)
+        + f"\n\nAt 100 keys that is {river:,.0f} times the rows a second of a dict of river's "
+        f"`HalfSpaceTrees`. With 100,000 healthy machines, peak memory is {(many - few) / 100:.1f} "
+        f"kB a key. A key with every regime and event in use has a state of {state / 1e3:.1f} kB.",
+    )
+
+
+if __name__ == "__main__":
+    main()
