@@ -114,6 +114,8 @@ def is_member(outages: Outages, i: int) -> bool:
 def enrol(outages: Outages, channels: Channels, i: int, now: Counter) -> None:
     """Add a failed channel to the outage that began when it did, or to a new one."""
     start = now + 1 - int(max(outages.missing[i], outages.frozen[i]))
+    if start < 0:  # the spell began in the history
+        start = 0
     place = -1
     for index in range(N_OUTAGES):
         event = outages.events[index]
