@@ -1,6 +1,7 @@
 """Files in the shapes that loggers, historians and instruments write."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenstream.io import InputError
+from eigenstream.io.markers import Markers
+from eigenstream.io.text.records import JsonLinesSource
 from tests.io.reading import read
 
 LOGGERS = Path(__file__).parents[1] / "fixtures" / "loggers"
@@ -35,7 +38,7 @@ def path(tmp_path):
         ("filtered_index.csv", 40, MEANS, 0),
         ("grafana_long.csv", 40, MEANS, 0),
         ("historian_ids.csv", 40, MEANS, 0),
-        ("id_value_list.jsonl", 40, [20.15, 50.08, 8.06], 0),  # with held values
+        ("id_value_list.jsonl", 40, MEANS, 5),
         ("influx_annotated.csv", 40, MEANS, 0),
         ("labview.lvm", 240, MEANS, 0),
         ("row_names.txt", 40, MEANS, 0),
@@ -118,6 +121,8 @@ CLOCKS = {
     "seconds restart": {"Time [s]": ROWS % 110 / 4},
     "wrapping": {"pkt": (ROWS + 200) % 256},
     "lossy counter": {"pkt": RANDOM.choice([1, 2, 3], N, p=[0.9, 0.07, 0.03]).cumsum() % 128},
+    "newest first": {name: getattr(TIMES[::-1], name) for name in ("year", "month", "day", "hour")},
+    "one day": {"d": 20310304, "hm": 1000 + ROWS // 60 * 100 + ROWS % 60},
     "engine": {"engine": 1 + ROWS // 70, "cycle": 1 + ROWS % 70},
 }
 
@@ -156,6 +161,14 @@ SENSORS = {
     "vibration": np.where(ROWS == 9, -200, RANDOM.integers(-150, 150, N)),
     "flow": np.where(ROWS % 100 < 5, 0, X[:, 1]),
     "valve": np.where(ROWS % 100 < 5, 99, 0),
+    "Ts": X[:, 0],
+    "T": 20 + ROWS // 3 / 8 + (ROWS > 150) * ROWS,
+    "oven_temp": 20 + ROWS / 2,
+    "energy_kwh": 1000 + ROWS,
+    "pulse total": UNIX + 50 * ROWS,
+    "target": 60 + ROWS // 70 * 10,
+    "draught_sp": np.where(ROWS > 100, -200, -20),
+    "id": RANDOM.integers(-90, 90, N),
     "overheating": np.where(ROWS > 200, ROWS - 180, 20 + ROWS % 3 * 2),
 }
 
@@ -176,6 +189,7 @@ def test_sensors_that_look_like_something_else_are_kept(path, name, beside):
         (-999.9, X[:, 0] - 20),
         (-200, RANDOM.integers(2, 1500, N)),
         (-127, X[:, 0]),
+        (-9900, X[:, 0]),
         (99, X[:, 2]),
         (999, RANDOM.integers(0, 360, N)),
         (9999, X[:, 0] + 1000),
@@ -222,6 +236,9 @@ def test_indexes_are_left_out(path, index):
         ("X,a,b,c,Start,Increment,\nSequence,Volt,Volt,Volt,-1e-3,5e-5\n", "{i},{},{},{},"),
         ("time,a,b,c\nrange,10,100,10\nunit,C,%,m/s\n", "{t},{},{},{}"),
         ("Model,X200\nPoints,300\n\nTIME,a,b,c\n", "{t},{},{},{}"),
+        ("10:00:00.000 -> a,b,c\n", "10:00:01.{i:03} -> {},{},{}"),
+        ("NULL. -999.25 : lost\n~A DEPT a b c\n", "{t} {} {} {}"),
+        ("who\tat\ta\tb\tc\n5s\t20d\t9n\t9n\t9n\n", "us\t2031-03-04 10:00\t{}\t{}\t{}"),
         ("Sensor ready\n", "a:{}\tb:{}\tc:{}"),
         ("", "10:00:00.{i:03} -> a = {} °C, b = {}%, c = {} m/s"),
         ("", "a: {}\nb: {}\nc: {}"),
@@ -244,6 +261,89 @@ def test_headers_labels_and_records(path, head, row):
     table = read(path, text)
     assert [name[-1] for name in table.columns] == ["a", "b", "c"]
     assert_array_equal(table.values, X)
+
+
+@pytest.mark.parametrize("length", [3, 150])
+@pytest.mark.parametrize("time", ["", "{}"])
+def test_a_header_for_each_segment(path, length, time):
+    head = (
+        "Samples,3,3,3\nX0,0,0,0\nDelta_X,1,1,1\nGain,2,2,2\n***End_of_Header***\nX_Value,a,b,c\n"
+    )
+    rows = [
+        head * (i % length == 0) + time.format(i / 8) + ",{},{},{}\n".format(*x)
+        for i, x in enumerate(X)
+    ]
+    assert_array_equal(read(path, "".join(rows)).values, X)
+
+
+@pytest.mark.parametrize(("count", "spelling"), [(3, "%F"), (4, "%F %H:00"), (5, "%F %H:%M")])
+def test_date_parts_give_the_time(path, count, spelling):
+    parts = ["year", "month", "day", "hour", "minute"][:count]
+    frame = pd.DataFrame({part: getattr(TIMES, part) for part in parts}).assign(a=X[:, 0])
+    assert read(path, frame.to_csv(index=False)).times == list(TIMES.strftime(spelling))
+
+
+def test_more_clocks_and_settings_like_them(path):
+    clocks = {"time": TIMES, "DOY": 89 + ROWS / 48, "Millitm": RANDOM.integers(0, 1000, N)}
+    settings = {"rpm": 2000, "gear": 1 + ROWS // 100, "load": ROWS % 100 // 2}
+    assert read(path, pd.DataFrame(clocks | settings).to_csv(index=False)).columns == [*settings]
+    lossy = pd.DataFrame({"time": TIMES, "n": (1 + ROWS % 3).cumsum(), "a": X[:, 0]})
+    assert read(path, lossy.to_csv(index=False, header=False)).columns == ["3"]
+
+
+def test_a_channel_of_nothing_but_a_marker_goes_by_the_others(path):
+    frame = pd.DataFrame({"a": 99, "b": X[:, 2]}, ROWS)
+    assert read(path, frame.to_csv(index=False)).gaps == 0
+    frame.loc[7, "b"] = 99
+    assert read(path, frame.to_csv(index=False)).gaps_by_column == {"a": N, "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("readings", "gaps"),
+    [
+        ([999, 20.5, 999, 20.1], [0, 2]),
+        ([8.1, 99, 8.3], [1]),
+        ([98, 99, 99], []),
+        ([0, 99, 0], []),
+        ([99] * 10, list(range(7))),
+    ],
+)
+def test_markers_in_the_first_live_rows(readings, gaps):
+    markers = Markers(None, ["a"], is_live=True)
+    cleared = [markers.clear(np.array([[x]], float), Counter()).item() for x in readings]
+    assert np.flatnonzero(np.isnan(cleared)).tolist() == gaps
+
+
+def test_cells_of_labelled_numbers_are_not_offered_as_columns(path):
+    with pytest.raises(InputError, match="a cell of its own"):
+        read(path, "".join(f"air,room=b2 t=2{i},rh=5{i} {UNIX + i}\n" for i in range(9)))
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "",
+        '{"time": 7, "unit": "p1", "a": 1, "b": 2}',
+        '{"time": 7.5, "unit": "p1", "a": "Bad", "b": 2}',
+        '{"time": 7.5, "a": NaN, "b": 12345678901234567890123}',
+        '{"time": 7.5, "unit": "p1"}',
+        '{"a": 1, "a": 2, "b": true}',
+        '{"a": 1, "new": 2}',
+        '{"a": 1} {"a": 2}',
+        '{"a": 1e999, "b": -0}',
+        '{"a": [1], "b": 2}',
+        "null",
+    ],
+)
+def test_json_is_read_alike_in_bulk_and_by_record(path, monkeypatch, odd):
+    frame = pd.DataFrame({"time": ROWS + 0.5, "unit": "p1", "a": X[:, 0], "b": ROWS % 7 * 3})
+    text = frame.to_json(orient="records", lines=True)
+    bulk = read(path, text * 4 + odd + "\n" * bool(odd) + text, by="unit")
+    monkeypatch.setattr(JsonLinesSource, "_parse_with_arrow", lambda self, chunk: None)
+    single = read(path, by="unit")
+    assert_array_equal(bulk.values, single.values)
+    for name in ("times", "keys", "notes", "left_out", "text_cells"):
+        assert getattr(bulk, name) == getattr(single, name)
 
 
 def test_a_comment_that_only_some_rows_have(path):

@@ -60,6 +60,12 @@ def test_any_order_and_format_gives_the_wide_table(tmp_path, order, suffix):
         BY_TIME.assign(id=range(len(BY_TIME)), unit=BY_TIME.tag.str[:1], site="north"),
         BY_TIME.assign(intvalue=None, dataintegrity=192).rename(columns={"value": "floatvalue"}),
         BY_TIME.drop(columns="time"),
+        BY_TAG.assign(c=192).set_axis(["Fecha", "Variable", "Valor", "Calidad"], axis=1),
+        BY_TIME.assign(quality=[100, 95] * 90),
+        BY_TIME.assign(name="plc").rename(columns={"tag": "tags.id", "value": "fields.value"}),
+        pd.DataFrame(
+            {p: getattr(BY_TAG.time.dt, p) for p in ["year", "month", "day", "hour", "minute"]}
+        ).join(BY_TAG[["tag", "value"]]),
         BY_TAG.assign(time=BY_TAG.time.dt.strftime("%H:%M"), date=BY_TAG.time.dt.date),
     ],
 )
@@ -67,6 +73,52 @@ def test_the_columns_are_found(path, frame):
     table = read(path, csv(frame))
     assert table.columns == TAGS
     assert_array_equal(table.values, X)
+
+
+@pytest.mark.parametrize("fields", [["load"], ["load", "heat"]])
+def test_part_of_the_tag_may_first_change_far_down(path, fields):
+    series = [(core, field) for core in ("c0", "c1") for field in fields]
+    rows = [f"{t},{f},{c},{i}.5\n" for i, (c, f) in enumerate(series) for t in range(1500)]
+    table = read(path, "_time,_field,core,_value\n" + "".join(rows))
+    assert_array_equal(table.values, np.tile(np.arange(len(series)) + 0.5, (1500, 1)))
+
+
+def test_a_remark_that_changes_far_down_is_no_part_of_the_tag(path):
+    rows = [
+        f"{t},{tag},{'auto' if t < 1200 else 'hand'},1.5\n" for tag in TAGS for t in range(1500)
+    ]
+    assert read(path, "time,tag,mode,value\n" + "".join(rows)).columns == TAGS
+
+
+@pytest.mark.parametrize(("label", "sensors"), [("type", ["value"]), ("name", ["flow", "value"])])
+def test_a_recipe_is_no_tag(path, label, sensors):
+    frame = WIDE.assign(value=X[:, 1], **{label: np.repeat(["heat", "cool", "heat"], 20)})
+    assert read(path, csv(frame[["time", label, *sensors]])).columns == sensors
+
+
+def test_several_columns_of_values_are_refused_until_one_is_named(path):
+    frame = BY_TIME.rename(columns={"value": "avg"}).assign(peak=BY_TIME.value + 1)
+    with pytest.raises(InputError, match=r"a row for each 'tag'.*`long`"):
+        read(path, csv(frame))
+    assert_array_equal(read(path, long="tag,avg").values, X)
+
+
+def test_a_tag_that_is_in_nearly_every_scan_is_a_gap_where_it_is_absent(path):
+    frame = BY_TAG.drop([3, 70, 71])
+    assert_array_equal(read(path, csv(frame)).values, frame.pivot(index="time", columns="tag"))
+    assert read(path, stale="5min").gaps == 0
+
+
+def test_a_tag_that_is_only_ever_bad_is_left_out(path):
+    text = csv(BY_TIME.assign(validity=1)) + "2031-03-13 00:10:30,$OFF$,0,2\n"
+    assert_array_equal(read(path, text).values, X)
+
+
+@pytest.mark.parametrize(("spelling", "step"), [("%Y%m%d", "1D"), ("%Y%m%d%H", "1h")])
+def test_packed_dates_are_dates(path, spelling, step):
+    times = pd.date_range("2031-01-30", periods=len(X), freq=step)
+    table = read(path, csv(BY_TAG.assign(time=[*times.strftime(spelling)] * 3)))
+    assert table.times == list(map(str, times))
 
 
 @pytest.mark.parametrize("separator", [";", "\t"])

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 def to_matrix(batch: pa.RecordBatch) -> np.ndarray:
     """Floating-point columns side by side, with NaN for nulls."""
-    if not batch.num_rows:
-        return np.empty((0, batch.num_columns))
+    if 0 in batch.shape:
+        return np.empty(batch.shape)
     return np.asarray(batch.to_tensor(null_to_nan=True))
 
 

@@ -82,8 +82,12 @@ def kind_of(cell: Cell) -> Kind:
 
 def readings(text: str) -> dict[str, float]:
     """The value of ``text`` under each decimal mark with which it is a number."""
-    if text[-4:-3] != "." and "." in text and _is_plain(text):  # the common case, quickly
-        return {".": float(text)}
+    if _is_plain(text):  # the common cases, quickly
+        if "." not in text:
+            return dict.fromkeys(".,", float(text))
+        if not _SPELLINGS[","].fullmatch(text):
+            return {".": float(text)}
+        return {".": float(text), ",": float(text.replace(".", ""))}
     if not text.isascii():  # full-width digits, no-break spaces and the typographic minus
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if not text[-1:].isdigit():

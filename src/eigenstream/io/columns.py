@@ -11,8 +11,15 @@ from eigenstream.io.cells import Kind
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.profile import Column
 from eigenstream.io.read_report import counted, listed, quoted
-from eigenstream.io.rules import COUNTER, MACHINE, TIME, TIME_NAME, reasons_against
-from eigenstream.io.stacking import LongTable, Stack, find_machines, find_quality, find_stack
+from eigenstream.io.rules import COUNTER, MACHINE, TIME, TIME_NAME, reasons_against, spelt_by_parts
+from eigenstream.io.stacking import (
+    ONLY_TAG_NAME,
+    LongTable,
+    Stack,
+    find_machines,
+    find_quality,
+    find_stack,
+)
 
 #: A wider table is not taken for a long one unless it is said to be.
 _MAX_LONG_WIDTH = 50
@@ -100,6 +107,13 @@ def choose_columns(
 
     suspect = None if machine else find_machines(columns, reasons, clocks(()))
     if suspect is not None and columns[suspect].distinct > 1:
+        is_told = options.long is not None or options.columns or options.expected
+        if ONLY_TAG_NAME.fullmatch(columns[suspect].words) and not is_told:
+            tag = columns[suspect].name
+            raise InputError(
+                f"{source} has a row for each {quoted(tag)}, but no one column is plainly the "
+                f"value. Name both with `long`, such as {quoted(tag + ',VALUE')}."
+            )
         reasons[suspect] = MACHINE
     channels, names, left_out = _choose_channels(finder, columns, reasons, barred, options, named)
     excluded = finder.all(options.exclude, "`exclude`")
@@ -185,9 +199,10 @@ def _choose_channels(
     }
     if not channels:
         details = listed(f"{quoted(name)} ({reason})" for name, reason in left_out.items())
-        raise InputError(
-            f"{source} has no column of readings, only {details}. Name them with `columns`."
-        )
+        remedy = "Name them with `columns`."
+        if any(re.search(r"[=:] ?-?\d", "".join(c.texts[:1])) for c in columns if c.obstacle):
+            remedy = "Give each reading a cell of its own, with nothing but the number in it."
+        raise InputError(f"{source} has no column of readings, only {details}. {remedy}")
     for i in channels:
         if columns[i].kind is Kind.TIME:
             raise InputError(
@@ -217,8 +232,10 @@ def _match_model(
 
 
 def _find_clocks(columns: list[Column], reasons: dict[int, str]) -> list[int]:
-    """The column to carry through, or two if the date and the time of day stand apart."""
+    """The column to carry through; or the date and the time of day; or three parts or more."""
     times = [i for i, reason in reasons.items() if reason == TIME]
+    if not times and (parts := spelt_by_parts(columns, reasons)):
+        return parts
     spelt = [i for i in times if columns[i].kind is Kind.TIME]
     for date, time in pairwise(spelt):
         first, second = columns[date].texts[0], columns[time].texts[0]

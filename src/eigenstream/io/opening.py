@@ -52,13 +52,13 @@ def open_source(
                 )
         return source
 
-    from eigenstream.io.long.file import NotLongError, PivotedFile
+    from eigenstream.io.long.file import MisjudgedError, PivotedFile
     from eigenstream.io.long.stream import PivotedStream
 
     try:
         return (PivotedStream if source.live else PivotedFile)(source)
-    except NotLongError:
-        return _open(name, replace(options, long=()), notify, stop)
+    except MisjudgedError as error:
+        return open_source(name, replace(options, long=error.long), notify, stop)
 
 
 def _open(name: str, options: ReadOptions, notify: Notify | None, stop: Event) -> Source:

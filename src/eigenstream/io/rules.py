@@ -12,6 +12,8 @@ from eigenstream.io.profile import Column
 TIME, COUNTER, DATE_PART = "a time column", "a row number", "part of a date"
 MACHINE = "names a machine; see `by`"
 _SETTINGS = "settings beside the readings"
+#: In place of a reason: the later rules do not apply.
+_SENSOR = None
 
 _TIME = r"(time ?stamp|date ?time|time|date|epoch|elapsed|unix ?time|zeit|datum|temps|fecha)"
 _UNIT = r"(s|sec|secs|seconds|ms|millis|us|µs|micros|ns|min|minutes|h|hours|utc|local|unix)"
@@ -23,7 +25,18 @@ TIME_NAME = re.compile(
     r"|ts|t stamp|millis|micros|uptime|utc|hh ?mm( ?ss)?|zeitstempel|uhrzeit"
     r"|(created|updated|recorded|received|measured) at|last (changed|updated)"
 )
-_TIME_HINT = rf".*\b{_TIME}\b.*|t|{_UNIT}|step|cycles?|sample|frame|ticks?|counter|id|no|nr|n"
+_TIME_HINT = (
+    rf".*\b({_TIME}|doy|julian)\b.*|t|{_UNIT}|step|cycles?|sample|frame|ticks?|counter|id|no|nr|n"
+)
+#: Names of times that are also those of temperatures, such as the sonic or the soil's Ts.
+_TIME_OR_TEMPERATURE = "ts|t s|temps"
+SET_POINT_NAME = re.compile(r".*\b(sp|set ?point|target|soll(wert)?)\b.*")
+#: What is measured or set. Such a column is a sensor however evenly it rises.
+_QUANTITY_NAME = re.compile(
+    r".*\b(temp(eratur[ae]?)?|press(ure)?|flow|speed|rpm|load|power|energy|[km]?wh|volume|m3"
+    r"|total(i[sz]er)?|pulses|volt(age|s)?|current|humidity|weight|position|angle)\d*\b.*"
+    rf"|{SET_POINT_NAME.pattern}"
+)
 _AXIS_NAME = r"x (value|axis)( \d+)?"
 _NUMBER = r"(id|no|nr|num|number)"
 _COUNTER_NAME = (
@@ -34,34 +47,50 @@ _COUNTER_NAME = (
 )
 _LABEL_NAME = (
     r"(is )?(anomaly|anomalous|outlier|fault|faulty|failure|attack|change ?point|label|labels"
-    r"|class|target)( (id|flag|label|number|type|code))?"
+    r"|class)( (id|flag|label|number|type|code))?"
 )
-_DATE_PART_NAME = r"year|yyyy|month|day|hour|minute|second|weekday|doy|day of (year|week|month)"
+_DATE_PART_NAME = (
+    r"year|yyyy|month|day|hour|minute|second|weekday|doy|day of (year|week|month)"
+    r"|millitm|msecs?|(milli|micro|nano) ?sec(ond)?s?"
+)
 _SHORT_DATE_PART = r"yr|yy|y|mo|mon|mm|dd|dy|d|jday|hr|hh|h|m|mn|min|s|ss|sec"
-_ASSET = r"(machine|device|asset|node|station|unit|host|site|equipment|vehicle)"
-_PLANT = r"(engine|pump|motor|turbine|room|meter|sensor|mote|serial|inverter|dev|board)"
+_ASSET = r"(machine|device|asset|node|stations?|stn|unit|host|site|equipment|vehicle)"
+_PLANT = r"(engine|pump|motor|turbine|room|meter|sensor|mote|serial|inverter|dev|board|logger)"
 #: Names that say by themselves that a column holds machines. A bare "pump" may be its state.
 MACHINE_NAME = re.compile(rf"{_ASSET}|({_ASSET}|{_PLANT}) ?({_NUMBER}|name)")
 _PART_NAME = re.compile(rf"|{_DATE_PART_NAME}|{_SHORT_DATE_PART}|{MACHINE_NAME.pattern}|engine")
 
 #: Steps from which a column's course can be told, and the share that must agree.
 _ENOUGH_STEPS, _MOST = 4, 0.8
+#: Steps that all rise by chance too seldom to matter.
+_MANY_STEPS = 21
 #: A shorter cycle under a name of its own may be the steps of a process.
 _SHORTEST_WRAP = 15
 #: A date has at most six parts, and may follow an identifier.
 _MAX_PARTS = 7
+_PART_RANGES = ((1900, 2100), (1, 12), (1, 31), (0, 24), (0, 59), (0, 60))
 #: Dates are sought among this many columns, which spares a very wide table the search.
 _MAX_DATE_START = 100
 #: Where hours, days, months, minutes and days of the year start again.
 _CALENDAR_ENDS = {12, 23, 24, 28, 29, 30, 31, 59, 60, 365, 366}
 
 
-def rises(column: Column) -> bool:
+def _rises(column: Column) -> bool:
     """Whether it rises as a clock does, with ties, and restarts that are few and large."""
     ups, falls = column.steps[column.steps > 0], -column.steps[column.steps < 0]
     if not len(falls) or not len(ups):
         return len(ups) > 0
     return len(ups) >= 3 * len(falls) and falls.min() >= 2 * np.median(ups)
+
+
+def _wanders(column: Column) -> bool:
+    """Whether it goes up and down as readings do, and as no clock does in either order of rows."""
+    numbers, steps = column.numbers, column.steps
+    if not len(numbers) or numbers.max() >= 1e9:
+        return False
+    if _is_short(column):  # the first live records
+        return not column.is_whole and not column.name.islower()
+    return bool(min((steps > 0).sum(), (steps < 0).sum()) > 0.3 * np.count_nonzero(steps))
 
 
 def _is_even(steps: np.ndarray, step: float | None = None) -> bool:
@@ -86,6 +115,14 @@ def _counts(column: Column) -> bool:
     return not ((steps <= 0) & (steps > -(2 if is_hinted else _SHORTEST_WRAP))).any()
 
 
+def _counts_with_losses(column: Column) -> bool:
+    """Whether it numbers messages of which many were lost: it hardly ever stands still."""
+    steps = column.steps
+    if not column.is_whole or len(steps) < _MANY_STEPS:
+        return False
+    return bool(np.mean(steps > 0) > 0.95 and np.mean(steps == 1) > 0.25)
+
+
 def _is_unix_time(column: Column) -> bool:
     numbers = column.numbers
     if not len(numbers) or max(numbers[0], numbers[-1]) < 1e9:
@@ -95,45 +132,44 @@ def _is_unix_time(column: Column) -> bool:
         return False
     steps = column.steps
     if not column.words or re.fullmatch(_TIME_HINT, column.words):
-        return rises(column) or not steps.any()
+        return _rises(column) or not steps.any()
     # Under a name of its own it may be a meter's total, which stands still at irregular times.
     return len(steps) >= _ENOUGH_STEPS and (bool((steps > 0).all()) or _is_even(steps[steps != 0]))
 
 
 def _is_packed_time(column: Column) -> bool:
     """Whether its digits are a time of day, HHMM or HHMMSS, or a date such as 20240131."""
-    if not column.is_whole or _is_short(column) or not 0 <= column.numbers[0] < 3e13:
+    if not column.is_whole or not 0 <= column.numbers[0] < 3e13:
         return False
     numbers = column.numbers
     if numbers[0] > 1e7:
         date = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?"
-        is_date = all(re.fullmatch(date, f"{number:.0f}") for number in numbers)
-        return is_date and bool((column.steps >= 0).all() and column.steps.any())
-    if not 100 <= numbers.max() <= 240_000 or (numbers % 100 >= 60).any():
+        return all(re.fullmatch(date, f"{number:.0f}") for number in numbers)
+    if _is_short(column) or not 100 <= numbers.max() <= 240_000 or (numbers % 100 >= 60).any():
         return False
     units = numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
     steps = np.diff(units)
     # Unlike a ramp, it jumps from 59 to 100, or starts again at midnight.
-    jumps = np.ptp(column.steps) > np.ptp(steps) and rises(column)
+    jumps = np.ptp(column.steps) > np.ptp(steps) and _rises(column)
     return bool(jumps and (numbers // 100 % 100 < 60).all()) and _is_even(steps)
 
 
 def _is_an_axis(column: Column) -> bool:
     """Whether a first column is a time by its course alone, or is a spreadsheet's serial date."""
     steps = column.steps
-    if len(steps) < _ENOUGH_STEPS or not rises(column):
+    if not _is_rising(column):
         return False
     is_serial_date = not column.words and 30_000 < column.numbers[0] < 70_000 and steps.max() < 1
     if column.words:  # one that restarts may be a sawtooth
         return _is_even(steps) and not (steps < 0).any()
-    is_uptime = column.is_whole and len(steps) > 20 and bool(np.mean(steps > 0) > 0.95)
+    is_uptime = column.is_whole and len(steps) >= _MANY_STEPS and bool(np.mean(steps > 0) > 0.95)
     return is_serial_date or is_uptime or _is_even(steps)
 
 
 class Rule(NamedTuple):
     """A reason that holds if the name, in lower-case words, fits and the content passes."""
 
-    reason: str
+    reason: str | None
     name: str = ".*"
     content: Callable[[Column], object] = lambda column: True
     #: Whether it applies only to the first column that holds anything.
@@ -148,30 +184,44 @@ def _all_differ(column: Column) -> bool:
     return not _is_short(column) and column.distinct == len(column.cells)
 
 
+def _is_rising(column: Column) -> bool:
+    return not _is_short(column) and _rises(column)
+
+
+def _leaves_zero(column: Column) -> bool:
+    return len(column.steps) > 0 and column.numbers[0] == 0 and bool((column.steps > 0).all())
+
+
 def _is_short(column: Column) -> bool:
     return len(column.steps) < _ENOUGH_STEPS
 
 
 RULES = (
     Rule(TIME, content=lambda c: c.kind is Kind.TIME),
+    Rule(_SENSOR, _TIME_OR_TEMPERATURE, _wanders),
     Rule(TIME, TIME_NAME.pattern),
-    Rule(TIME, _AXIS_NAME, lambda c: c.kind is Kind.GAP or (not _is_short(c) and rises(c))),
+    Rule(TIME, _AXIS_NAME, lambda c: c.kind is Kind.GAP or _is_rising(c) or _leaves_zero(c)),
     Rule("empty", "|(comment|note|remark|description)s?", lambda c: c.kind is Kind.GAP),
     Rule("a label", _LABEL_NAME, _is_whole),
+    Rule("a label", "target", lambda c: c.is_whole and abs(c.numbers).max() < 10),
     Rule(MACHINE, MACHINE_NAME.pattern, _is_whole),
     Rule(DATE_PART, _DATE_PART_NAME, _is_whole),
+    Rule(_SENSOR, "id", lambda c: c.is_whole and c.numbers.min() < -1),  # a motor's current
     Rule(COUNTER, _COUNTER_NAME, _is_whole),
     # pandas and R leave the index without a name, and R reads that back as X.
     Rule(COUNTER, "", lambda c: c.name == "column 1" and c.is_whole, is_for_first=True),
     Rule(COUNTER, "", lambda c: c.name[:6] == "column" and c.is_whole and _all_differ(c)),
     Rule(COUNTER, "x", lambda c: c.is_whole and not _is_short(c) and (c.steps > 0).all(), True),
     Rule(COUNTER, "counter|cycle|frame|packet|sample|scan", lambda c: c.is_whole and _is_short(c)),
+    Rule(TIME, rf".*\b{_TIME}\b.*", _is_rising),
+    Rule(_SENSOR, _QUANTITY_NAME.pattern),
     Rule(TIME, content=_is_unix_time),
     Rule(TIME, content=_is_packed_time),
     Rule(COUNTER, content=_counts),
-    # The first live records. A capital T is a temperature.
+    Rule(COUNTER, "", _counts_with_losses),
+    # The first live records. A capital T is a temperature, and H a humidity.
     Rule(TIME, "t", lambda c: c.name == "t" and _is_short(c) and (c.steps >= 0).all()),
-    Rule(TIME, _TIME_HINT, lambda c: not _is_short(c) and rises(c)),
+    Rule(TIME, _TIME_HINT, lambda c: c.name not in ("T", "H") and _is_rising(c)),
     Rule(TIME, content=_is_an_axis, is_for_first=True),
 )
 _NAMES = [None if rule.name == ".*" else re.compile(rule.name).fullmatch for rule in RULES]
@@ -193,8 +243,20 @@ def reasons_against(columns: Sequence[Column]) -> dict[int, str]:
         if reason := reason if reason in (TIME, MACHINE) else column.obstacle or reason:
             reasons.setdefault(i, reason)
     times = {i: reason for i, reason in reasons.items() if reason == TIME}
-    reasons |= _date_parts(columns)
+    reasons |= _date_parts(columns, 1) | _date_parts(columns, -1)
     return reasons | _odometer(columns, reasons) | times
+
+
+def spelt_by_parts(columns: Sequence[Column], reasons: dict[int, str]) -> list[int]:
+    """The columns of year, month and day, and any of hour, minute and second, in that order."""
+    parts = sorted(i for i, reason in reasons.items() if reason == DATE_PART)
+    found = []
+    for i, (low, high) in zip(parts, _PART_RANGES, strict=False):
+        numbers = columns[i].numbers
+        if not (columns[i].is_whole and low <= numbers.min() and numbers.max() <= high):
+            return []
+        found.append(i)
+    return found if len(found) >= 3 else []
 
 
 def may_be_a_state(column: Column) -> bool:
@@ -215,17 +277,19 @@ def _side_header(columns: Sequence[Column]) -> dict[int, str]:
     return found
 
 
-def _date_parts(columns: Sequence[Column]) -> dict[int, str]:
-    """A year, and the columns after it that go forward with it when read as one number."""
+def _date_parts(columns: Sequence[Column], direction: int) -> dict[int, str]:
+    """A year, and the columns after it that go in ``direction`` with it, read as one number."""
     for start, year in enumerate(columns[:_MAX_DATE_START]):
         if not year.is_whole or not (_is_year(year) or year.words in ("y", "yy", "yr", "year")):
             continue
-        course, parts = np.sign(year.steps), [start]
+        course, parts = direction * np.sign(year.steps), [start]
         for i, column in enumerate(columns[start + 1 : start + _MAX_PARTS], start + 1):
             numbers, is_named = column.numbers, column.words and _PART_NAME.fullmatch(column.words)
             if len(numbers) != len(year.numbers) or not 0 <= numbers.min() <= numbers.max() <= 2400:
                 break
-            finer = np.where(course == 0, np.sign(column.steps), course)
+            if _QUANTITY_NAME.fullmatch(column.words):
+                break
+            finer = np.where(course == 0, direction * np.sign(column.steps), course)
             is_needed = (course == 0).sum() > len(course) / 4 or (
                 is_named and not column.steps.any()
             )
@@ -284,4 +348,5 @@ def _waits_for(column: Column, restarts: np.ndarray) -> bool:
 
 
 def _is_year(column: Column) -> bool:
-    return bool(column.numbers.min() >= 1970 and column.numbers.max() <= 2100)
+    is_in_range = column.numbers.min() >= 1970 and column.numbers.max() <= 2100
+    return bool(is_in_range) and not _QUANTITY_NAME.fullmatch(column.words)

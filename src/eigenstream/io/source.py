@@ -110,7 +110,7 @@ class Source:
         if not self.live:
             self.account.restart(self.columns)
         given = self.options.na_values
-        markers = Markers(given if self._has_markers or given else ())
+        markers = Markers(given if self._has_markers or given else (), self.columns, self.live)
         for values, times, keys, _ in self._blocks():
             if keys is not None and not self.options.by:
                 self._watch_for_machines(keys)
@@ -164,7 +164,7 @@ class Source:
         self.time_name = None
         if choice.clocks:
             names = [columns[i].name for i in choice.clocks if columns[i].named]
-            self.time_name = " ".join(names) or "time"
+            self.time_name = " ".join(names) if 0 < len(names) < 3 else "time"
         self.account.left_out = choice.left_out
         self.account.set_columns(self.columns)
 
@@ -178,7 +178,7 @@ class Source:
     def _assemble(self, values: np.ndarray, labels: Sequence[pa.Array]) -> Block:
         """A block of the channels' values and of the columns in ``_labels``."""
         clocks, machine = len(self._clocks), len(self._choice.machine)
-        times = labels[0] if clocks == 1 else _joined(labels[:clocks], " ")
+        times = labels[0] if clocks == 1 else _spelt_time(labels[:clocks])
         keys = _joined(labels[clocks : clocks + machine], "")
         if self.long and values.shape[1] > 1:  # a column for each type of value
             values = np.fmax.reduce(values, axis=1, keepdims=True)
@@ -201,6 +201,16 @@ class Source:
             raise InputError(
                 f"Too much of {self.name} cannot be read. {self.account.summary()[-1]} {remedy}"
             )
+
+
+def _spelt_time(parts: Sequence[pa.Array]) -> pa.Array | None:
+    """A date and a time of day as one text; or a year, a month, a day and so on in ISO 8601."""
+    if len(parts) > 2:
+        parts = [pc.ascii_lpad(as_texts(part), 2, "0") for part in parts]
+        if len(parts) == 4:
+            parts.append(pa.repeat(text_scalar("00"), len(parts[0])))
+        parts = [_joined(parts[:3], "-"), _joined(parts[3:], ":")][: len(parts) - 2]
+    return _joined(parts, " ")
 
 
 def _joined(columns: Sequence[pa.Array], separator: str) -> pa.Array | None:

@@ -1,7 +1,7 @@
 """Tables that stack their sensors (time, tag, value), or several machines, in the same columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from eigenstream.io.rules import COUNTER, MACHINE, MACHINE_NAME, TIME
 
 VALUE_NAME = re.compile(
     r"((int|float|double|real|num|numeric|bool|boolean|raw|tag|sensor|measured|var|measure) ?)?"
-    r"(value|val)( (int|float|double|real|bigint|bool|boolean))?|v|reading|measurement|(mess)?wert"
+    r"(value|val)( (int|float|double|real|bigint|bool|boolean))?|v|reading|measurement"
+    r"|(mess)?wert|valor|valore|valeur|waarde"
 )
 _VAGUE_NAME = r"name|id|key|n|k|path|type"
 TAG_NAME = re.compile(
@@ -19,6 +20,8 @@ TAG_NAME = re.compile(
     r"|(tag|sensor|signal|channel|variable|var|field|metric|point|series|parameter|param|item"
     r"|entity|measure|measurement|attribute|property|datapoint) ?(name|id|path|key|type|index|no)?"
 )
+#: Names of tags that cannot be those of machines.
+ONLY_TAG_NAME = re.compile(r"(tag|signal|variable|field|metric|parameter) ?(name|path)?")
 QUALITY_NAME = re.compile(
     r"(opc |data |value )?(quality|status|integrity|validity)( ?(code|flag))?|dataintegrity|q|qual"
     r"|qualität|(is )?(good|valid)"
@@ -40,6 +43,8 @@ class LongTable(NamedTuple):
     is_guess: bool = False
     #: Whether other columns look like sensors, which they are if there is only one tag.
     has_sensors: bool = False
+    #: Other columns of text, which may prove to be part of the tag further down.
+    spare: Sequence[str] = ()
 
 
 class Stack(NamedTuple):
@@ -49,23 +54,34 @@ class Stack(NamedTuple):
     values: list[int]
     quality: list[int]
     has_sensors: bool = False
+    spare: Sequence[int] = ()
 
     def table(self, columns: Sequence[Column], is_given: bool) -> LongTable:
         """Its description."""
         tags = [columns[i] for i in self.tags]
         machine = next((c.name for c in tags if _names_machines(c)), None)
         quality = columns[self.quality[0]].name if self.quality else None
-        is_guess = not (is_given or machine or TAG_NAME.fullmatch(tags[0].words))
-        return LongTable(
-            [c.name for c in tags], quality, machine, False, is_guess, self.has_sensors
-        )
+        # A "type", or a "name" beside other sensors, may be a label, such as a recipe's.
+        words = tags[0].words
+        may_label = words == "type" or (self.has_sensors and re.fullmatch(_VAGUE_NAME, words))
+        is_guess = not (is_given or machine or (TAG_NAME.fullmatch(words) and not may_label))
+        spare = [columns[i].name for i in self.spare]
+        names = [column.name for column in tags]
+        return LongTable(names, quality, machine, False, is_guess, self.has_sensors, spare)
 
 
 def find_quality(columns: Sequence[Column], free: Sequence[int]) -> list[int]:
     """The column that holds a long table's quality, if one does."""
     found = [i for i in free if QUALITY_NAME.fullmatch(columns[i].words)]
     found = [i for i in found if columns[i].is_whole or columns[i].kind is not Kind.NUMBER]
-    return sorted(found, key=lambda i: "status" in columns[i].words)[:1]
+    found.sort(key=lambda i: (not _is_mostly_good(columns[i]), "status" in columns[i].words))
+    return (found or [i for i in free[:0:-1] if _is_mostly_good(columns[i])])[:1]
+
+
+def _is_mostly_good(column: Column) -> bool:
+    """Whether most cells are OPC's word or code for good, and it is not the value."""
+    good = sum(text.lower() in ("good", "192", "192.0") for text in column.texts)
+    return 2 * good > len(column.texts) > 1 and not VALUE_NAME.fullmatch(column.words)
 
 
 def find_stack(
@@ -100,14 +116,14 @@ def find_stack(
         elif has_value_name or _splits(primary, times):
             is_long = True
         else:
-            is_grouped = primary.distinct == 1 or _restarts(primary, times)
-            is_long = (
-                bool(times)
-                and not is_live
-                and (is_grouped or not re.fullmatch(_VAGUE_NAME, primary.words))
-            )
-        places = [i for i in texts if _PLACE_NAME.fullmatch(columns[i].words)]
-        return Stack(named + places, values, quality, not is_alone) if is_long else None
+            is_sure = _is_grouped(primary, times) or not re.fullmatch(_VAGUE_NAME, primary.words)
+            is_long = is_sure and bool(times) and not is_live
+        tagged = list(zip(times, *(columns[i].texts for i in named), strict=False))
+        more = [i for i in texts if _PLACE_NAME.fullmatch(columns[i].words)]
+        more += [i for i in texts if i not in more and _splits(columns[i], tagged)][:1]
+        spare = [i for i in texts if i not in more and len(values) == 1]
+        spare = [i for i in spare if _is_grouped(columns[i], times) and not _alternates(columns[i])]
+        return Stack(named + more, values, quality, not is_alone, spare) if is_long else None
     if not (is_alone and times):
         return None
     # No name says which column holds the tags. One that is constant may yet change.
@@ -116,7 +132,7 @@ def find_stack(
     if has_value_name and not tags:
         tags = [i for i in texts if _alternates(columns[i])]
     if not tags and not is_live:
-        tags = [i for i in texts if columns[i].distinct == 1 or _restarts(columns[i], times)]
+        tags = [i for i in texts if _is_grouped(columns[i], times)]
     return Stack(tags[:1], values, quality) if tags else None
 
 
@@ -168,7 +184,7 @@ def _names_tags(column: Column, times: list[tuple[str, ...]]) -> bool:
     return column.is_whole and _splits(column, times) and column.distinct <= len(set(times))
 
 
-def _splits(column: Column, times: list[tuple[str, ...]]) -> bool:
+def _splits(column: Column, times: Sequence[Hashable]) -> bool:
     """Whether many times occur more than once, but hardly any twice with one of its values."""
     if not times or len(set(times)) > 0.75 * len(times):
         return False
@@ -191,14 +207,15 @@ def _alternates(column: Column) -> bool:
     return 2 * changes >= len(column.texts) >= 2 * column.distinct
 
 
-def _restarts(column: Column, times: list[tuple[str, ...]]) -> bool:
-    """Whether the time goes back where the column changes."""
+def _is_grouped(column: Column, times: list[tuple[str, ...]]) -> bool:
+    """Whether it is constant so far, or the time goes back where it changes."""
 
     def order(time: tuple[str, ...]) -> list[tuple[int, str]]:
         return [(len(text.partition(".")[0]), text) for text in time]  # 9.5 comes before 10
 
-    rows = pairwise(zip(column.texts, times, strict=True))
-    return any(a != b and order(later) < order(earlier) for (a, earlier), (b, later) in rows)
+    rows = pairwise(zip(column.texts, times, strict=False))
+    restarts = (a != b and order(later) < order(earlier) for (a, earlier), (b, later) in rows)
+    return column.distinct == 1 or any(restarts)
 
 
 def _is_filled(column: Column) -> bool:

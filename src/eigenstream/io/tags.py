@@ -75,6 +75,8 @@ def bad_qualities(counts: Counter[str]) -> set[str]:
         bad = {text for text, code in codes.items() if not _OPC_UNCERTAIN <= code < _UA_BAD}
     elif any(code >= _UA_UNCERTAIN for code in codes.values()):
         bad = {text for text, code in codes.items() if code >= _UA_BAD}
+    elif max(codes.values(), default=0) == 100:  # per cent
+        bad = {text for text, code in codes.items() if code < 50}
     else:  # 0 is good in some systems and bad in others, so the commonest code is taken as good
         bad = set(codes) - {max(codes, key=counts.__getitem__, default="")}
     words = {text for text in counts if text not in codes and not _GOOD.fullmatch(text)}

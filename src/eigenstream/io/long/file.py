@@ -1,7 +1,7 @@
 """Long tables in files."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,8 +14,33 @@ from eigenstream.io.read_report import ReadReport, quoted
 from eigenstream.io.source import Block
 
 
-class NotLongError(Exception):
-    """The table's first rows looked long, but it holds one sensor."""
+class MisjudgedError(Exception):
+    """The whole table belies its first rows, and is to be read again with this ``long``."""
+
+    def __init__(self, long: Sequence[str]) -> None:
+        self.long = long
+
+
+class _Travel:
+    """How far the tags' times go forward and back, in the order of the file."""
+
+    def __init__(self) -> None:
+        self._last, self._forward, self._back = np.zeros(0, READING), 0.0, 0.0
+
+    def add(self, readings: np.ndarray) -> None:
+        readings = np.concatenate([self._last, readings])
+        series = readings["key"].astype(np.int64) << 32 | readings["tag"]
+        order = np.argsort(series, kind="stable")
+        is_last = np.diff(series[order], append=-1) != 0
+        steps = np.diff(readings["time"][order].astype(float))[~is_last[:-1]]
+        self._forward += steps[steps > 0].sum()
+        self._back -= steps[steps < 0].sum()
+        self._last = readings[order[is_last]]
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether tags go over the same time again, as two series under one name do."""
+        return min(self._forward, self._back) > max(self._forward, self._back) / 3
 
 
 class PivotedFile(PivotedSource):
@@ -42,6 +67,7 @@ class PivotedFile(PivotedSource):
         orders, numeric, untimed = set(), set(), ReadReport()
         # Steps back, none and forward in time: within a tag, and from one tag to the next.
         steps, last = np.zeros((2, 3), int), np.zeros(0, READING)
+        travel = _Travel()
         self._counts[:] = 0
         self.account.restart([])
         for block in self._source._blocks():
@@ -61,13 +87,17 @@ class PivotedFile(PivotedSource):
                 readings["time"] = 0
             numeric.update(np.unique(readings["tag"][np.isfinite(readings["value"])]).tolist())
             self._sorted.add(readings)
+            if self._table.spare:
+                travel.add(readings)
             times, tags = (np.append(last[name], readings[name]) for name in ("time", "tag"))
             kinds = 3 * (np.diff(tags) != 0) + np.sign(np.diff(times)) + 1
             steps += np.bincount(kinds, minlength=6).reshape(2, 3)
             last = readings[-1:] if len(readings) else last
-        self._check_is_long(steps)
         if len(orders - {None}) > 1:
             return False
+        if travel.is_repeated:
+            raise MisjudgedError([*self._table.tags, *self._table.spare, *self._source.columns])
+        self._check_is_long(steps)
         remedy = "Write the times as 2024-01-31 10:00:00, or name their column with `time`."
         self.account.add_findings(untimed)
         self._check_malformed(remedy)
@@ -79,7 +109,8 @@ class PivotedFile(PivotedSource):
                 f"{self.name} lists one tag after another, with no time to match their readings "
                 "by. Name the column of times or sample numbers with `time`."
             )
-        self._choose_tags(np.isin(tags, list(numeric)))
+        self._judge_qualities()
+        self._choose_tags(np.isin(tags, list(numeric)) & ~self._is_bad)
         return True
 
     def _check_is_long(self, steps: np.ndarray) -> None:
@@ -91,7 +122,7 @@ class PivotedFile(PivotedSource):
         is_one = len({tuple(cells[: len(self._table.tags)]) for cells in self._cells()}) == 1
         is_one = is_one and (self._table.has_sensors or not self._table.quality)
         if (in_turn or is_one) and not is_asked_for:
-            raise NotLongError
+            raise MisjudgedError(())
 
     def _no_room(self, error: OSError) -> InputError:
         return InputError(

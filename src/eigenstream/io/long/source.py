@@ -101,6 +101,7 @@ class PivotedSource(Source):
         """The readings of the chosen tags, numbered as channels, with gaps for bad quality."""
         if len(self._channel_of) < len(self._tags.texts):
             self._match_tags()
+            self._judge_qualities()
         channels = self._channel_of[readings["tag"]]
         readings, channels = readings[channels >= 0], channels[channels >= 0]
         if (is_bad := self._is_bad[readings["tag"]]).any():
@@ -124,6 +125,8 @@ class PivotedSource(Source):
         for name in late[: max(len(channels) + _MAX_LATE_TAGS - len(left_out), 0)]:
             left_out[name] = "absent from the first readings"
             self._notify(f"{self.name}: left out the new tag {quoted(name)}; see `columns`.")
+
+    def _judge_qualities(self) -> None:
         qualities = [cells[-1] if self._table.quality else "" for cells in self._cells()]
         counts: Counter[str] = Counter()
         for quality, count in zip(qualities, self._counts.tolist(), strict=True):
@@ -155,6 +158,9 @@ class PivotedSource(Source):
 
     def _new_pivot(self) -> Pivot:
         hold = nanoseconds(self.options.stale, "stale") or FOREVER * self._table.on_change
+        # A live source's first few scans do not show that its tags are always there.
+        if not (hold or self.live) and self._spacing.is_full:
+            hold = 1  # nanosecond: the row's own readings only
         width, events = len(self.columns), self.account.events
         return Pivot(width, self._spacing, self._is_stamped, hold, events)
 

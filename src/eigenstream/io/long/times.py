@@ -17,12 +17,13 @@ NO_TIME = np.iinfo(np.int64).min
 _SPELLING = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
     r"(?:(?P<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?P<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<c>\d{1,4})"
-    r"(?:[T_, ]+|$))?(?:(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)"
+    r"(?:[T_, ]+|$))?(?:(?P<hour>\d{1,3}):(?P<minute>\d{1,3})(?::(?P<second>\d{1,3})"
     r"(?:[.,:](?P<fraction>\d{1,9})\d*)?)?)? *(?P<half>[ap]m)? *"
     r"(?P<zone>(?:z|utc|gmt)? *(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<east_minutes>\d\d)?)?)"
     r"(?: *[a-z]{3,4})?$"
 )
-_COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[T_ -]?([0-2]\d)([0-5]\d)([0-5]\d)(Z?)$"
+_DATE = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
+_COMPACT = rf"^{_DATE}(?:[T_ -]?([0-2]\d)([0-5]\d)?([0-5]\d)?)?(Z?)$"
 _NUMBER = r"^-?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 #: Unix times of this century are below these, in seconds, milliseconds and microseconds.
@@ -68,8 +69,9 @@ class Clock:
             with suppress(pa.ArrowInvalid):
                 texts[:1].cast(pa.timestamp("ns", zone))  # to fail is slow, so try one first
                 return self.read(texts.cast(pa.timestamp("ns", zone)))
-        if pc.match_substring_regex(texts[:2], _COMPACT).true_count:
-            texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
+        if not self.unit and _is_compact(texts):
+            # A zero before each part of the time stands in for one that is absent.
+            texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3 0\4:0\5:0\6\7")
         is_number = pc.match_substring_regex(texts, _NUMBER)
         if self.unit or 2 * is_number.true_count > len(texts):
             times = np.full(len(texts), NO_TIME)
@@ -144,6 +146,12 @@ class Clock:
             tally[1:] = int(possible.min(initial=tally[1])), int(possible.max(initial=tally[2]))
         month_first, day_first = ((bad, last - first) for bad, first, last in self.evidence)
         self.day_first = usual if month_first == day_first else day_first < month_first
+
+
+def _is_compact(texts: pa.Array) -> bool:
+    """Whether times are digits such as 20240131 or 202401311200, rather than a count."""
+    first = texts[:100]
+    return bool(pc.match_substring_regex(first, _COMPACT).true_count > 0.9 * len(first))
 
 
 def _days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:

@@ -30,6 +30,9 @@ from eigenstream.io.text.table import TOTALS, TableSource
 _MAX_THREADS = 4
 _TITLE_LINES = 200
 _TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
+_LEADING_WORD = re.compile(rb"\n[A-Za-z*]")
+#: A serial monitor puts this between its own time stamp and the line that it received.
+_ARROW = re.compile(r"(?m)^(\d\d:\d\d:\d\d[.\d]*) -> ")
 _BLANK_ROW = re.compile(rb'[\r\n][ \t,;|"]+(?![^\r\n])')
 
 
@@ -66,7 +69,8 @@ class DelimitedSource(TableSource):
     def _study_head(self, start: bytes, complete: bool) -> None:
         self._lines.check_is_text(start)
         text = self._lines.decode(Chunk(start, 1, 0, None))
-        lines = list(islice(io.StringIO(text, newline=None), _TITLE_LINES))
+        received, self._has_arrows = _ARROW.subn("", text) if " -> " in text else (text, 0)
+        lines = list(islice(io.StringIO(received, newline=None), _TITLE_LINES))
         self._separator = find_separator(lines, self.options.decimal)
         self._may_group_with_points = self._separator == ";"
         rows = self._rows(text, 1)
@@ -82,6 +86,8 @@ class DelimitedSource(TableSource):
         self._study(head, complete and next(rows, None) is None)
 
     def _rows(self, text: str, first_line: int) -> Iterator[Row]:
+        if self._has_arrows:
+            text = text.replace(" -> ", self._separator)
         lines = io.StringIO(text, newline=None).readlines()
         if self._separator == SPACES:
             lines = [" ".join(line.split()) for line in lines]
@@ -156,7 +162,8 @@ class DelimitedSource(TableSource):
 
     def _parse(self, chunk: Chunk) -> tuple[Chunk, Block | None, Counter[str]]:
         """Parse a chunk on any thread. The block is None if it must be read cell by cell."""
-        if chunk.text and not _TOTALS.search(_last_lines(chunk.text)):
+        has_header = self._layout.has_segments and _LEADING_WORD.search(b"\n" + chunk.text)
+        if chunk.text and not has_header and not _TOTALS.search(_last_lines(chunk.text)):
             for as_text in (True,) if self._expects_text else (False, True):
                 try:
                     return chunk, *self._parse_with_arrow(chunk, as_text)
@@ -166,7 +173,11 @@ class DelimitedSource(TableSource):
 
     def _parse_with_arrow(self, chunk: Chunk, as_text: bool) -> tuple[Block | None, Counter[str]]:
         reader = self._reader()
-        text = _squeeze(chunk.text) if self._separator == SPACES else chunk.text
+        text = chunk.text
+        if self._has_arrows:
+            text = text.replace(b" -> ", self._separator.encode())
+        if self._separator == SPACES:
+            text = _squeeze(text)
         types = {str(i): pa.string() if as_text else pa.float64() for i in self._channels}
         types |= {str(i): pa.string() for i in self._labels}
         table = arrow_csv.read_csv(

@@ -18,6 +18,7 @@ SPACES = " "
 _FAR = 10
 _REMARK = re.compile(r"|(comment|note|remark|annotation|event|marker)s?", re.IGNORECASE)
 _SEPARATORS = "\t;|,"
+_HEADER_END = re.compile(r"\W*end[ _](of[ _])?header\W*", re.IGNORECASE)
 _NUMBERED = re.compile(rf"#\d+($|[{_SEPARATORS}])")
 
 
@@ -36,6 +37,8 @@ class TableLayout(NamedTuple):
     notes: list[str]
     #: Columns after the last that only some rows have, such as a comment.
     optional: int = 0
+    #: Whether headers may come again among the data. Their lines start with a word.
+    has_segments: bool = False
 
 
 class NoDataError(InputError):
@@ -73,7 +76,9 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     # Columns of text would let decimal commas outscore the semicolons around them.
     best = ";" if ";" in present and score(";")[1] >= len(tail) - 1 > 0 else max(present, key=score)
     share, numbers = score(best)
-    return SPACES if spaced_share > share and spaced_numbers >= max(numbers, 1) else best
+    # Cells between tabs may hold spaces, as a date and its time do.
+    least = numbers + 1 if best == "\t" else max(numbers, 1)
+    return SPACES if spaced_share > share and spaced_numbers >= least else best
 
 
 def is_blank(cells: Sequence[Cell]) -> bool:
@@ -105,6 +110,10 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableL
             f"{source} has no rows of numbers: it {found}. "
             "Give a table with a row for each sample and a column for each sensor."
         )
+    # Settings, which start with a word, must not outvote the samples below them.
+    end = next((row.line for row in filled if _HEADER_END.fullmatch(str(row.cells[0]))), None)
+    samples = [r for r in numeric if end and r.line > end and kinds[r.line][0] is not Kind.TEXT]
+    numeric = samples or numeric
     later = numeric[len(numeric) // 2 :]
     # A cut-off last line must not outvote the one before it.
     widths = Counter(len(row.cells) for row in numeric[max(len(numeric) // 2 - 1, 0) :])
@@ -135,7 +144,8 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableL
                 f"{remedy} if it holds codes or settings, or `header=False` if it is a sample."
             )
         if is_data:
-            return _name_columns(source, above, [row, *later], profile, header)
+            layout = _name_columns(source, above, [row, *later], profile, header)
+            return layout._replace(has_segments=bool(samples))
         above.append(row)
     raise NoDataError(
         f"{source} has no rows of numbers below its header. Check that the export is complete."
@@ -242,7 +252,7 @@ def _fit_names(
 ) -> list[str] | None:
     """The row as one name for each column, and then any optional ones, if it can be that."""
     names, width = _names(row), len(profile)
-    if len(names) == width + 1 and names[0] == "#":
+    if len(names) == width + 1 and re.fullmatch(r"[#%;!]|~\w+", names[0]):
         return names[1:]
     if below and len(names) >= width > 1:
         # Names with a value just below, where the data have no cell, are settings.

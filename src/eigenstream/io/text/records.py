@@ -8,8 +8,10 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
 
-from eigenstream.io.arrow import from_texts
+from eigenstream.io.arrow import as_texts, from_texts, to_matrix
 from eigenstream.io.cells import Kind, kind_of
 from eigenstream.io.options import InputError, check_width
 from eigenstream.io.profile import describe_columns, sample_size
@@ -27,6 +29,7 @@ _MAX_LATE_FIELDS = 100
 #: Short records in a wide stream stand for many gaps. A block has room for this many values.
 _MAX_BLOCK_VALUES = 10_000_000
 _NESTED = {dict, list}
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _NUMERIC = {float, int, type(None)}
 
 
@@ -56,6 +59,7 @@ class RecordSource(CellSource):
         samples = [[record.get(name) for record in records] for name in names]
         self._choose(describe_columns(names, samples, complete, None, self.options.na_values))
         self._known = set(names)
+        self._types = {name: _ARROW_TYPES.get(type(fields.get(name)), pa.null()) for name in names}
         self._fields = [names[i] for i in self._channels]
         self._label_fields = [names[i] for i in self._labels]
         return True
@@ -167,11 +171,38 @@ class JsonLinesSource(RecordSource):
     def _blocks(self) -> Iterator[Block]:
         for chunk in self._lines:
             self.progress = chunk.progress
+            if block := self._parse_with_arrow(chunk):
+                yield block
+                continue
             payloads, step = self._payloads(chunk), max(BLOCK_VALUES // len(self._fields), 1)
             yield self._block_of(islice(payloads, step))
             while piece := list(islice(payloads, step)):
                 yield self._block_of(piece)
         self._check_malformed("Put one whole JSON record on each line.")
+
+    def _parse_with_arrow(self, chunk: Chunk) -> Block | None:
+        """A file's chunk, if it has only flat records whose fields have the types seen so far."""
+        if self.live or chunk.line_count * len(self._types) > _MAX_BLOCK_VALUES:
+            return None
+        self._lines.decode(chunk)
+        schema = pa.schema(self._types | dict.fromkeys(self._fields, pa.float64()))
+        try:
+            table = arrow_json.read_json(
+                pa.BufferReader(chunk.text),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.text) + 1),
+                arrow_json.ParseOptions(schema, unexpected_field_behavior="error"),
+            )
+        except pa.ArrowException:
+            return None
+        if len(table) != chunk.line_count:
+            return None
+        (batch,) = table.combine_chunks().to_batches()
+        values = to_matrix(batch.select(self._fields))
+        floats = [name for name in self._label_fields if self._types[name] == pa.float64()]
+        # A row of gaps may have none of the fields, and a whole label was "7" or "7.0".
+        if np.isnan(values).all(axis=1).any() or (to_matrix(batch.select(floats)) % 1 == 0).any():
+            return None
+        return self._assemble(values, [_as_in_python(batch[name]) for name in self._label_fields])
 
 
 class LabelledSource(JsonLinesSource):
@@ -191,6 +222,14 @@ class LabelledSource(JsonLinesSource):
                 *time, (tag, value) = record.items()
                 record = {**dict(time), "tag": tag, "value": value}
             yield number, record
+
+
+def _as_in_python(cells: pa.Array) -> pa.Array:
+    """Cells as the text that they give when read one by one, such as "1e-07" and "True"."""
+    if cells.type in (pa.float64(), pa.bool_()):
+        coded = cells.dictionary_encode()
+        cells = from_texts(list(map(str, coded.dictionary.to_pylist()))).take(coded.indices)
+    return as_texts(cells)
 
 
 def _is_stored_by_column(text: bytes) -> bool:

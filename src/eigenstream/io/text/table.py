@@ -12,6 +12,7 @@ from eigenstream.io.cells import (
     Kind,
     NumberReader,
     find_decimal_mark,
+    kind_of,
     readings,
 )
 from eigenstream.io.options import InputError
@@ -72,6 +73,7 @@ class TableSource(CellSource):
             for line, cells in rows
             if line >= self._layout.first_line and not is_blank(cells) and not is_comment(cells)
         ]
+        sample = [row for row in sample if not self._is_in_a_header(row)]
         sample = [row for row in sample if not any(map(_is_total, row))] or sample
         cells = list(zip(*sample, strict=True))
         mark = self.options.decimal or find_decimal_mark(c for row in sample[:8] for c in row[:99])
@@ -110,6 +112,8 @@ class TableSource(CellSource):
             return False
         if self.named and str(cells[0]).strip("\ufeff ") in names and self._repeats_header(row):
             self.account.events["Repeats of the header passed over: {}."] += 1
+        elif self._is_in_a_header(cells):
+            self.account.events["Lines of later headers passed over: {}."] += 1
         elif is_comment(cells) or (0 in self._wordless and is_numbered(cells)):
             self.account.events["Comment lines passed over: {}."] += 1
         elif any(_is_total(cells[i]) for i in self._wordless if i < len(cells)):
@@ -119,6 +123,9 @@ class TableSource(CellSource):
         else:
             return True
         return False
+
+    def _is_in_a_header(self, cells: Sequence[Cell]) -> bool:
+        return self._layout.has_segments and kind_of(cells[0]) is Kind.TEXT
 
     def _repeats_header(self, row: Row) -> bool:
         found = [" ".join(str(cell).strip("\ufeff").split()) for cell in row.cells]
