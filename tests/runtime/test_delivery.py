@@ -8,13 +8,15 @@ from pathlib import Path
 from threading import Event, Thread
 from urllib.request import ProxyHandler, build_opener
 
+import pandas as pd
 import pytest
 from aiosmtpd.controller import Controller
 from prometheus_client.parser import text_string_to_metric_families
 
 from eigenstream import runtime
+from eigenstream.io import ReadOptions
 from eigenstream.runtime.delivery import Status, notifications, open_delivery
-from tests.cli.streams import command, faulty, write_csv
+from tests.cli.streams import NAMES, command, faulty, write_csv
 from tests.cli.test_broker import messages
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
@@ -226,3 +228,19 @@ def test_names_stay_text_in_mail_topics_and_metrics(broker):
     with broker.listening("a/state/+") as heard:
         wait_until(lambda: heard)
     assert (heard[0][0], heard[0][1]["key"]) == ('a/state/<b>%231%2B"%0ABcc: x', key)
+
+
+def test_a_wide_baseline_serves_a_source_of_single_readings():
+    X = faulty(900, 700, 720)
+    table = pd.DataFrame(X, columns=NAMES)
+    table["time"] = pd.date_range("2031-03-12", periods=len(X), freq="10s")
+    table[:600].to_csv("normal.csv", index=False)
+    table[600:].to_csv("wide.csv", index=False)
+    table[600:].melt("time", var_name="tag").to_csv("long.csv", index=False)
+    spans = []
+    for name, reading in [("wide.csv", ReadOptions()), ("long.csv", ReadOptions(every="10s"))]:
+        events = []
+        options = runtime.MonitorOptions(sources=[name], baseline=["normal.csv"], reading=reading)
+        runtime.monitor(options, runtime.Hooks(on_event=events.append))
+        spans.append([(event["start"], event["end"]) for event in events])
+    assert spans[0] == spans[1] != []

@@ -16,6 +16,10 @@ OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl",
 _JSON = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*([-\d{\["]|null|$))')
 
 
+class WideTableError(InputError):
+    """An option for single readings was given for a source of whole samples."""
+
+
 def open_source(
     location: str | os.PathLike[str],
     options: ReadOptions | None = None,
@@ -46,7 +50,7 @@ def open_source(
         for option in ("every", "stale", "long"):
             if getattr(options, option):
                 source.close()
-                raise InputError(
+                raise WideTableError(
                     f"{source.name} was read with a column for each sensor, so `{option}` does "
                     "not apply. If a table has a reading on each row, name its columns with `long`."
                 )

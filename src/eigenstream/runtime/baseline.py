@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream import modelfile
+from eigenstream.io.opening import WideTableError
 from eigenstream.monitoring import settings
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import check_outputs, expand, is_topic
@@ -67,8 +68,13 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
         files = RunOptions(
             sources=locations, reading=options.reading, window=options.window, hop=options.hop
         )
-        with open_run(files, hooks) as run:
-            _fit(monitor, run)
+        try:
+            with open_run(files, hooks) as run:
+                _fit(monitor, run)
+        except WideTableError:  # those options are meant for the source
+            wide = replace(options.reading, every=None, stale=None, long=None)
+            with open_run(replace(files, reading=wide), hooks) as run:
+                _fit(monitor, run)
         position = run.position
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
     if (used := position.windower) is not None:
