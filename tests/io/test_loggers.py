@@ -285,6 +285,7 @@ def test_date_parts_give_the_time(path, count, spelling):
 
 def test_more_clocks_and_settings_like_them(path):
     clocks = {"time": TIMES, "DOY": 89 + ROWS / 48, "Millitm": RANDOM.integers(0, 1000, N)}
+    clocks["rpm_quality"] = np.where(ROWS % 50, 192, 0)
     settings = {"rpm": 2000, "gear": 1 + ROWS // 100, "load": ROWS % 100 // 2}
     assert read(path, pd.DataFrame(clocks | settings).to_csv(index=False)).columns == [*settings]
     lossy = pd.DataFrame({"time": TIMES, "n": (1 + ROWS % 3).cumsum(), "a": X[:, 0]})

@@ -83,6 +83,41 @@ def test_part_of_the_tag_may_first_change_far_down(path, fields):
     assert_array_equal(table.values, np.tile(np.arange(len(series)) + 0.5, (1500, 1)))
 
 
+@pytest.mark.parametrize(
+    ("header", "tags"),
+    [
+        ("time,point,value", ["N7:10", "N7:11"]),
+        ("time,address,value", ["1/2/3", "1/2/4"]),
+        ("time,sensor,value", ["28:12:AB:01", "28:12:AB:02"]),
+        ("time,sensor,value", ["1", "2"]),
+        ("time,param_code,value", ["60", "65"]),
+        ("time,tag,pv", ["strokes", "turns"]),
+    ],
+)
+def test_tags_and_values_that_look_like_something_else(path, header, tags):
+    rows = [f"{t},{tag},{t + i}\n" for i, tag in enumerate(tags) for t in range(1500)]
+    table = read(path, header + "\n" + "".join(rows))
+    assert table.columns == tags
+    assert_array_equal(table.values, np.add.outer(range(1500), [0, 1]))
+
+
+@pytest.mark.parametrize("name", ["state", "value"])
+def test_the_first_tag_may_hold_only_words(path, name):
+    words = pd.DataFrame({"time": TIMES.repeat(25), "tag": "door", "value": ["on", "off"] * 750})
+    frame = pd.concat([words, BY_TAG]).rename(columns={"value": name})
+    assert_array_equal(read(path, csv(frame)).values, X)
+
+
+def test_topics_and_payloads_with_no_header_or_time(path):
+    assert_array_equal(read(path, csv(BY_TIME[["tag", "value"]], header=False, sep=" ")).values, X)
+
+
+def test_valid_readings_may_be_the_fewer(path):
+    table = read(path, csv(BY_TAG.assign(valid=[1, 0, 0] * 60)))
+    assert_array_equal(table.values[::3], X[::3])
+    assert table.gaps == 120
+
+
 def test_a_remark_that_changes_far_down_is_no_part_of_the_tag(path):
     rows = [
         f"{t},{tag},{'auto' if t < 1200 else 'hand'},1.5\n" for tag in TAGS for t in range(1500)
@@ -215,9 +250,9 @@ def test_a_slow_tag_is_held_and_a_silent_one_goes_stale(path):
     present[20:40, 0], present[:, 2] = False, np.arange(60) % 10 == 0
     rows = seconds((t, TAGS[i], X[t, i]) for t, i in np.argwhere(present))
     held = pd.DataFrame(np.where(present, X, np.nan))
-    assert_array_equal(
-        read(path, rows).values.T, [held[0].ffill(limit=5), held[1], held[2].ffill()]
-    )
+    assert_array_equal(read(path, rows).values.T, [held[0], held[1], held[2].ffill()])
+    on_a_grid = [held[0].ffill(limit=5), held[1], held[2].ffill()]
+    assert_array_equal(read(path, every="1s").values.T, on_a_grid)
     assert_array_equal(read(path, stale="2s").values, held.ffill(limit=2))
 
 
@@ -377,7 +412,7 @@ def test_late_readings_are_put_in_order_or_counted(follow):
     batches[50].append(batches[40].pop())  # five seconds late
     values, source = follow(batches)
     expected = X.copy()
-    expected[40, 2] = X[39, 2]
+    expected[40, 2] = np.nan
     assert_array_equal(values, expected)
     assert source.account.events == {pivot.EVENTS[1]: 1}
 
@@ -394,9 +429,9 @@ def test_the_wall_clock_makes_rows_while_nothing_arrives(follow):
 
 
 def test_an_unfinished_scan_does_not_wait_for_ever(follow):
-    batches = [*scans(range(20)), [(20, "flow", np.nan), (20, "new", 1)], *[[]] * 8]
+    batches = [*scans(range(20)), [(20, "flow", 1.5), (20, "new", 1)], *[[]] * 8]
     values, source = follow(batches, checkpoint="model.npz")
-    assert_array_equal(values[20:], [[np.nan, *X[19, 1:]]])
+    assert_array_equal(values[20:], [[1.5, np.nan, np.nan]])
     assert source.account.left_out == {"new": "absent from the first readings"}
 
 

@@ -33,7 +33,8 @@ _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _UNIT = re.compile(r" ?(%|°[CF]?)$")
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _TIME = re.compile(
-    r"\d:\d\d|^\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}(?![\d.])|^\d{4}[-/]W?\d\d$|^\d{8}[T_ -]\d{4}"
+    r"(?<![a-su-z\d:])\d+:\d\d"  # unlike an address such as N7:10
+    r"|^\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}(?![\d.])|^\d{4}[-/]W?\d\d$|^\d{8}[T_ -]\d{4}"
     rf"|\d(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/ ,]*\d\d|\b{_MONTH}[-/ ]\d{{1,2}}\w*,?[-/ ]\d\d|\d年\d",
     re.IGNORECASE,
 )

@@ -43,6 +43,9 @@ _KNOWN_INTERVALS = 8
 _POLLED_SHARE, _RECENT_INTERVALS = 0.85, 64
 #: A polled tag is stale after so many of its usual intervals, and any other of its longest.
 _POLLED_HOLD, _IRREGULAR_HOLD = 5, 10
+#: A tag that has been in this share of the scans was lost from one that lacks it. To hold its old
+#: value beside the others' new ones would look like a fault.
+_FULL_SHARE = 0.75
 #: A longer silence of every tag is an outage or a wrong clock, and is not filled with rows.
 _MAX_EMPTY_ROWS = 10_000
 #: How long a live reading waits for earlier ones that are still on their way.
@@ -198,6 +201,7 @@ def _fold(
     step, is_grid, made = spacing.step, spacing.is_grid, 0
     # Scans without times of their own are counted, so that a backlog gives the same rows.
     is_counted = not (is_grid or is_stamped)
+    full = _FULL_SHARE if is_stamped and not (is_grid or hold) else np.inf
     for used in range(len(readings)):
         reading = readings[used]
         key, index, time = reading["key"], reading["tag"], reading["time"]
@@ -227,7 +231,7 @@ def _fold(
             if not has_ended:
                 break
             is_news = machine["filled"] > 0
-            held = _write_row(machine, tags, key, is_counted, values[made], rows[made])
+            held = _write_row(machine, tags, key, is_counted, full, values[made], rows[made])
             if is_grid:
                 machine["time"] += step
                 empty_rows = (row_time - machine["time"]) // step
@@ -247,7 +251,7 @@ def _fold(
             # Most tags are late, and this one twice: it is the clock that has gone back.
             events[_SET_BACK] += 1
             if machine["filled"]:
-                _write_row(machine, tags, key, is_counted, values[made], rows[made])
+                _write_row(machine, tags, key, is_counted, full, values[made], rows[made])
                 made += 1
             for other in range(len(tags)):
                 tags[other]["time"], tags[other]["seen"] = -FOREVER, row_time
@@ -271,19 +275,26 @@ def _fold(
             tag["hold"] = max(hold // step, 1) if is_counted and step else hold
         tag["time"], tag["value"], machine["arrived"] = time, reading["value"], reading["arrived"]
         if is_live and not is_grid and machine["filled"] == len(tags):
-            _write_row(machine, tags, key, is_counted, values[made], rows[made])
+            _write_row(machine, tags, key, is_counted, full, values[made], rows[made])
             made += 1
     return len(readings), made
 
 
 def _write_row(
-    machine: Any, tags: np.ndarray, key: int, is_counted: bool, values: np.ndarray, row: Any
+    machine: Any,
+    tags: np.ndarray,
+    key: int,
+    is_counted: bool,
+    full: float,
+    values: np.ndarray,
+    row: Any,
 ) -> int:
     """Write the open row and open the next. Returns how many of its tags have a value."""
     now, held = machine["number"] if is_counted else machine["time"], 0
     for index in range(len(tags)):
         tag = tags[index]
-        value = tag["value"] if now - tag["seen"] <= tag["hold"] else np.nan
+        limit = 0 if tag["count"] + 1 >= full * machine["number"] else tag["hold"]
+        value = tag["value"] if now - tag["seen"] <= limit else np.nan
         values[index] = value
         held += value == value
     row["time"], row["key"] = machine["time"], key

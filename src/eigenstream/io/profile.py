@@ -13,6 +13,8 @@ from eigenstream.io.read_report import quoted
 
 #: Numbers among this few different words are readings, and the words are states of the sensor.
 _MAX_STATUS_WORDS = 3
+#: Under such a name, 1/2/3 or 28:12:05 is an address and no time.
+_ADDRESS_NAME = r"(.* )?(tag|sensor|device|channel|address|mac|topic|register) ?(name|id|path)?"
 
 
 @dataclass
@@ -47,6 +49,12 @@ class Column:
     def texts(self) -> list[str]:
         """The cells as text."""
         return ["" if cell is None else str(cell).strip() for cell in self.cells]
+
+    @property
+    def is_mostly_good(self) -> bool:
+        """Whether most cells are OPC's word or code for a good reading."""
+        good = sum(text.lower() in ("good", "192", "192.0") for text in self.texts)
+        return 2 * good > len(self.texts) > 1
 
     @cached_property
     def distinct(self) -> int:
@@ -95,12 +103,15 @@ def describe_columns(
         column = Column(label, main_kind(kinds), cells, named=bool(name))
         if column.kind is Kind.TEXT and _is_mostly_lost(column, kinds):
             column.kind = Kind.NUMBER
+        elif column.kind is Kind.TIME and re.fullmatch(_ADDRESS_NAME, column.words):
+            column.kind = Kind.TEXT
         if column.kind is Kind.NUMBER:
             numeric = [cell for cell, kind in zip(cells, kinds, strict=True) if kind is Kind.NUMBER]
             numbers = np.array([_rough_value(cell, decimal) for cell in numeric])
             column.numbers = numbers[abs(numbers) < 1e300]
         elif column.kind is Kind.TEXT:
-            column.obstacle = f"text, such as {quoted(cells[kinds.index(Kind.TEXT)])}"
+            example = cells[kinds.index(main_kind(kinds))]
+            column.obstacle = f"text, such as {quoted(example)}"
         elif column.kind is Kind.GAP and complete:
             # In a longer table, a column that starts empty may have readings later.
             column.obstacle = "no numbers"

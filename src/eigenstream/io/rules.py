@@ -204,6 +204,7 @@ RULES = (
     Rule("empty", "|(comment|note|remark|description)s?", lambda c: c.kind is Kind.GAP),
     Rule("a label", _LABEL_NAME, _is_whole),
     Rule("a label", "target", lambda c: c.is_whole and abs(c.numbers).max() < 10),
+    Rule("a quality code", r"(.* )?(quality|status|q)", lambda c: c.is_mostly_good),
     Rule(MACHINE, MACHINE_NAME.pattern, _is_whole),
     Rule(DATE_PART, _DATE_PART_NAME, _is_whole),
     Rule(_SENSOR, "id", lambda c: c.is_whole and c.numbers.min() < -1),  # a motor's current

@@ -22,6 +22,8 @@ TAG_NAME = re.compile(
 )
 #: Names of tags that cannot be those of machines.
 ONLY_TAG_NAME = re.compile(r"(tag|signal|variable|field|metric|parameter) ?(name|path)?")
+#: Beside a column of values, whole numbers under such a name are tags and not readings.
+_NUMBERED_TAG_NAME = r"(sensor|variable|var|parameter|param|metric)( code)?|(tag|signal) code"
 QUALITY_NAME = re.compile(
     r"(opc |data |value )?(quality|status|integrity|validity)( ?(code|flag))?|dataintegrity|q|qual"
     r"|qualität|(is )?(good|valid)"
@@ -74,14 +76,10 @@ def find_quality(columns: Sequence[Column], free: Sequence[int]) -> list[int]:
     """The column that holds a long table's quality, if one does."""
     found = [i for i in free if QUALITY_NAME.fullmatch(columns[i].words)]
     found = [i for i in found if columns[i].is_whole or columns[i].kind is not Kind.NUMBER]
-    found.sort(key=lambda i: (not _is_mostly_good(columns[i]), "status" in columns[i].words))
-    return (found or [i for i in free[:0:-1] if _is_mostly_good(columns[i])])[:1]
-
-
-def _is_mostly_good(column: Column) -> bool:
-    """Whether most cells are OPC's word or code for good, and it is not the value."""
-    good = sum(text.lower() in ("good", "192", "192.0") for text in column.texts)
-    return 2 * good > len(column.texts) > 1 and not VALUE_NAME.fullmatch(column.words)
+    others = (i for i in reversed(free) if not VALUE_NAME.fullmatch(columns[i].words))
+    found = found or [i for i in others if columns[i].is_mostly_good]
+    found.sort(key=lambda i: (not columns[i].is_mostly_good, "status" in columns[i].words))
+    return found[:1]
 
 
 def find_stack(
@@ -98,11 +96,13 @@ def find_stack(
     texts = [i for i in free if columns[i].kind is Kind.TEXT and _is_filled(columns[i])]
     values = [i for i in free if VALUE_NAME.fullmatch(columns[i].words)]
     values = [i for i in values if columns[i].kind is not Kind.TEXT] or values[:1]
-    named = [i for i in free if i not in values and _names_tags(columns[i], times)]
+    named = [i for i in free if i not in values and _names_tags(columns[i], times, values)]
     named = [i for i in named if reasons.get(i) != COUNTER or TAG_NAME.fullmatch(columns[i].words)]
     sensors = [i for i in free if i not in reasons and i not in named]
     has_value_name = bool(values)
     values = values or sensors or [i for i in free if columns[i].words == "state"]
+    if named and not values:  # the first tag may be a count
+        values = [i for i in free if i not in named and reasons.get(i) == COUNTER]
     if not values or (len(values) > 1 and (not has_value_name or _overlap(columns, values))):
         return None
     named.sort(key=lambda i: (_names_machines(columns[i]), columns[i].kind is not Kind.TEXT))
@@ -124,8 +124,11 @@ def find_stack(
         spare = [i for i in texts if i not in more and len(values) == 1]
         spare = [i for i in spare if _is_grouped(columns[i], times) and not _alternates(columns[i])]
         return Stack(named + more, values, quality, not is_alone, spare) if is_long else None
-    if not (is_alone and times):
+    if not is_alone:
         return None
+    if not times:
+        tags = [i for i in texts if not columns[i].named and _goes_round(columns[i])]
+        return Stack(tags[:1], values, quality) if tags else None
     # No name says which column holds the tags. One that is constant may yet change.
     tags = [i for i in texts if _splits(columns[i], times)]
     tags += [i for i in free if i not in values and _takes_turns(columns[i], times)]
@@ -162,9 +165,11 @@ def _names_machines(column: Column) -> bool:
     return bool(MACHINE_NAME.fullmatch(column.words)) and not (is_tag or is_measure)
 
 
-def _names_tags(column: Column, times: list[tuple[str, ...]]) -> bool:
+def _names_tags(column: Column, times: list[tuple[str, ...]], values: list[int]) -> bool:
     if _takes_turns(column, times):
         return True
+    if values and column.is_whole and re.fullmatch(_NUMBERED_TAG_NAME, column.words):
+        return 2 * column.distinct <= len(column.cells) + 1
     if not (TAG_NAME.fullmatch(column.words) or _names_machines(column)):
         return False
     is_identifier = column.kind is Kind.TEXT or (
@@ -205,6 +210,13 @@ def _takes_turns(column: Column, times: list[tuple[str, ...]]) -> bool:
 def _alternates(column: Column) -> bool:
     changes = sum(a != b for a, b in pairwise(column.texts))
     return 2 * changes >= len(column.texts) >= 2 * column.distinct
+
+
+def _goes_round(column: Column) -> bool:
+    """Whether its few texts come again and again in one order."""
+    texts, period = column.texts, column.distinct
+    repeats = sum(a == b for a, b in zip(texts, texts[period:], strict=False))
+    return 1 < period <= len(texts) / 3 and repeats >= 0.9 * (len(texts) - period)
 
 
 def _is_grouped(column: Column, times: list[tuple[str, ...]]) -> bool:

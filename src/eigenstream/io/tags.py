@@ -65,7 +65,7 @@ def is_bad_quality(quality: object) -> bool:
     return quality is not None and bool(bad_qualities(Counter([str(quality)])))
 
 
-def bad_qualities(counts: Counter[str]) -> set[str]:
+def bad_qualities(counts: Counter[str], name: str = "") -> set[str]:
     """Those of a column's qualities that are bad. Codes are judged by the company they keep."""
     codes = {}
     for text in counts:
@@ -75,6 +75,8 @@ def bad_qualities(counts: Counter[str]) -> set[str]:
         bad = {text for text, code in codes.items() if not _OPC_UNCERTAIN <= code < _UA_BAD}
     elif any(code >= _UA_UNCERTAIN for code in codes.values()):
         bad = {text for text, code in codes.items() if code >= _UA_BAD}
+    elif re.search("valid|good", name.lower()) and 1 in codes.values():
+        bad = {text for text, code in codes.items() if code != 1}
     elif max(codes.values(), default=0) == 100:  # per cent
         bad = {text for text, code in codes.items() if code < 50}
     else:  # 0 is good in some systems and bad in others, so the commonest code is taken as good

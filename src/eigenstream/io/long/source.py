@@ -131,7 +131,7 @@ class PivotedSource(Source):
         counts: Counter[str] = Counter()
         for quality, count in zip(qualities, self._counts.tolist(), strict=True):
             counts[quality] += count
-        bad = bad_qualities(counts)
+        bad = bad_qualities(counts, self._table.quality or "")
         self._is_bad = np.array([quality in bad for quality in qualities], bool)
         examples = listed(map(quoted, sorted(bad)), 4).replace("{", "{{").replace("}", "}}")
         self._bad_event = f"Readings of bad quality ({examples}), taken as gaps: {{}}."
@@ -158,9 +158,6 @@ class PivotedSource(Source):
 
     def _new_pivot(self) -> Pivot:
         hold = nanoseconds(self.options.stale, "stale") or FOREVER * self._table.on_change
-        # A live source's first few scans do not show that its tags are always there.
-        if not (hold or self.live) and self._spacing.is_full:
-            hold = 1  # nanosecond: the row's own readings only
         width, events = len(self.columns), self.account.events
         return Pivot(width, self._spacing, self._is_stamped, hold, events)
 

@@ -10,8 +10,6 @@ from eigenstream.io.options import spelt_duration
 _TOLERANCE = 0.25
 #: A spacing this near a round one is taken to be that one, measured with jitter.
 _ROUNDING = 0.05
-#: A tag that is in this share of the scans is read in each, not only when it changes.
-_FULL_SHARE = 0.8
 _ROUND_SECONDS = np.array([1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 86_400])
 _ROUND = np.concatenate(
     [np.outer([10**6, 10**7, 10**8], [1, 2, 5]).ravel(), _ROUND_SECONDS * 10**9]
@@ -29,8 +27,6 @@ class Spacing(NamedTuple):
     lead: int = 0
     #: A longer silence than this ends a scan.
     pause: int = 0
-    #: Whether each tag is in nearly every scan, so that one which is absent has been lost.
-    is_full: bool = False
 
     def describe(self) -> str:
         """The spacing in words."""
@@ -60,15 +56,13 @@ def find_spacing(readings: np.ndarray, every: int | None, is_stamped: bool) -> S
     # Readings come in scans if pauses divide them into as many groups as the busiest tag has.
     starts = np.flatnonzero(np.append(True, ~is_repeat))
     busiest = np.zeros(by_tag["key"][-1] + 1, int)
-    owners, counts = by_tag["key"][starts], np.diff(starts, append=len(by_tag))
-    np.maximum.at(busiest, owners, counts)
-    is_full = bool((counts >= _FULL_SHARE * busiest[owners]).all())
+    np.maximum.at(busiest, by_tag["key"][starts], np.diff(starts, append=len(by_tag)))
     by_time = readings[np.lexsort((readings["time"], readings["key"]))]
     silences, is_next_key = np.diff(by_time["time"]), np.diff(by_time["key"]) > 0
     for pause in (0, step // 3):
         scans = 1 + np.count_nonzero((silences > pause) | is_next_key)
         if abs(scans / busiest.sum() - 1) <= _TOLERANCE:
-            return Spacing(step, pause=pause, is_full=is_full)
+            return Spacing(step, pause=pause)
     return _grid(readings["time"], step)
 
 

@@ -23,12 +23,11 @@ from eigenstream.io.arrow import to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, kind_of
 from eigenstream.io.profile import sample_size
 from eigenstream.io.source import Block
-from eigenstream.io.text.layout import SPACES, NoDataError, Row, find_separator
+from eigenstream.io.text.layout import MAX_PREAMBLE, SPACES, NoDataError, Row, find_separator
 from eigenstream.io.text.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
 from eigenstream.io.text.table import TOTALS, TableSource
 
 _MAX_THREADS = 4
-_TITLE_LINES = 200
 _TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
 _LEADING_WORD = re.compile(rb"\n[A-Za-z*]")
 #: A serial monitor puts this between its own time stamp and the line that it received.
@@ -70,7 +69,7 @@ class DelimitedSource(TableSource):
         self._lines.check_is_text(start)
         text = self._lines.decode(Chunk(start, 1, 0, None))
         received, self._has_arrows = _ARROW.subn("", text) if " -> " in text else (text, 0)
-        lines = list(islice(io.StringIO(received, newline=None), _TITLE_LINES))
+        lines = list(islice(io.StringIO(received, newline=None), MAX_PREAMBLE))
         self._separator = find_separator(lines, self.options.decimal)
         self._may_group_with_points = self._separator == ";"
         rows = self._rows(text, 1)
@@ -78,7 +77,7 @@ class DelimitedSource(TableSource):
         for row in rows:
             head.append(row)
             is_title = sum(kind_of(cell) is Kind.NUMBER for cell in row.cells[:50]) < 2
-            data_rows += not is_title or len(head) > _TITLE_LINES
+            data_rows += not is_title or len(head) > MAX_PREAMBLE
             if data_rows > sample_size(len(row.cells)) + 4:
                 break
         if self._separator == SPACES:

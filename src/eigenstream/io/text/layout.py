@@ -16,6 +16,8 @@ from eigenstream.io.read_report import counted, quoted
 SPACES = " "
 #: A number this many ranges away from a column's readings is not one of them.
 _FAR = 10
+#: Lines of titles and settings that may stand above a table.
+MAX_PREAMBLE = 200
 _REMARK = re.compile(r"|(comment|note|remark|annotation|event|marker)s?", re.IGNORECASE)
 _SEPARATORS = "\t;|,"
 _HEADER_END = re.compile(r"\W*end[ _](of[ _])?header\W*", re.IGNORECASE)
@@ -104,6 +106,8 @@ def find_layout(source: str, rows: Sequence[Row], header: bool | None) -> TableL
     filled = [row for row in rows if not is_blank(row.cells)]
     kinds = {row.line: [kind_of(cell) for cell in row.cells] for row in filled}
     numeric = [r for r in filled if Kind.NUMBER in kinds[r.line] and not is_comment(r.cells)]
+    if not numeric and len(filled) > MAX_PREAMBLE:  # a long table's first tag may hold words
+        numeric = [row for row in filled if Kind.TIME in kinds[row.line]]
     if not numeric:
         found = f"starts with {_excerpt(filled[0])}" if filled else "is empty"
         raise NoDataError(
