@@ -10,7 +10,8 @@ from numpy import ndarray
 from eigenstream.checks import check_choice, check_number
 from eigenstream.kernels.rules import grouse, hfrans, krasulina, oja, ooja
 from eigenstream.trackers import frames
-from eigenstream.trackers.per_sample import PerSampleTracker, number_or_none
+from eigenstream.trackers.parameters import number_or_none
+from eigenstream.trackers.per_sample import PerSampleTracker
 
 #: A sweep rescales every row, so each is reorthogonalised at least once in this many samples.
 SWEEP_PERIOD = 128

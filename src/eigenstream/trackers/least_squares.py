@@ -11,8 +11,8 @@ from eigenstream.checks import check_count, check_number
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.kernels.rules import fapi, ivpast, nic, opast, past, pastd, petrels
 from eigenstream.trackers import frames
-from eigenstream.trackers.parameters import MAX_BASIS_SIZE
-from eigenstream.trackers.per_sample import PerSampleTracker, number_or_none
+from eigenstream.trackers.parameters import MAX_BASIS_SIZE, number_or_none
+from eigenstream.trackers.per_sample import PerSampleTracker
 
 
 class LeastSquaresTracker(PerSampleTracker):

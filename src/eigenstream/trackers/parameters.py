@@ -66,3 +66,16 @@ def check_flags(**flags: Any) -> None:
     """Refuse anything but True or False."""
     for name, value in flags.items():
         check_choice(name, value, (True, False))
+
+
+def number_or_none(
+    name: str, value: Any, low: float, high: float, open_low: bool = True
+) -> float | None:
+    """Check a parameter that is a number below ``high`` or ``"auto"``, which gives None."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    try:
+        check_number(name, value, low, high, open_low, open_high=True)
+    except ValueError as error:
+        raise ValueError(f"{str(error).removesuffix('.')}, or 'auto'.") from None
+    return float(value)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from eigenstream.checks import check_choice, check_number
+from eigenstream.checks import check_choice
 from eigenstream.kernels import driver
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
@@ -452,16 +452,3 @@ class PerSampleTracker(_Size, Tracker):
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key not in _SHORTCUT}
-
-
-def number_or_none(
-    name: str, value: Any, low: float, high: float, open_low: bool = True
-) -> float | None:
-    """Check a parameter that is a number below ``high`` or ``"auto"``, which gives None."""
-    if isinstance(value, str) and value == "auto":
-        return None
-    try:
-        check_number(name, value, low, high, open_low, open_high=True)
-    except ValueError as error:
-        raise ValueError(f"{str(error).removesuffix('.')}, or 'auto'.") from None
-    return float(value)

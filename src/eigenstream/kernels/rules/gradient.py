@@ -126,7 +126,7 @@ def automatic_step(state: Gradient, energy: Real) -> Real:
     else:
         step = COUPLING_GAIN * state.freedom * (energy / (state.coupling + least))
         step += NOISE_GAIN * (energy / (state.noise + least))
-        step = bounded_by_probe(state.probe, energy, step)
+        step = bounded_by_probe(state.probe, state.seen, energy, step)
     if state.fills_gaps:  # filled entries have no residual, which weakens the gradient
         step *= len(state.sample) / (len(state.sample) - state.gaps.count)
     if state.averages:

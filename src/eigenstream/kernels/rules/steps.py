@@ -25,8 +25,9 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 
 GAIN = 1.7  # c for independent samples; at 1 or less, steep spectra converge slowly
 # Where samples resemble their neighbours, such a step follows the latest stretch of the record at
-# the expense of the rest. So c falls, with the square of the scores' autocorrelation, to this.
+# the expense of the rest. So c falls to this with ρ², the scores' squared autocorrelation.
 WANDERING_GAIN = 0.45
+SETTLED_RECORD = 2000  # independent samples, t·(1 − ρ), by which c is halfway back
 SCATTER_RIDGE = ByPrecision(1e-6, 1e-13)  # of the trace: rounding hides smaller eigenvalues
 INVERSE_ITERATIONS = 2
 RESTART_SHARE = 0.01  # of every axis, added to the direction so that it cannot stick at another
@@ -35,6 +36,7 @@ PROBE_GAIN = 1.5  # c for a minor basis
 PROBE_RATE = 0.5  # the share of its overlap with each sample that the probe gives up
 PROBE_FADING = 4  # its variance is a mean over about the last quarter of the stream
 PROBE_SEARCH = 10  # times ‖x‖²/λ: the samples that it needs to find the weakest direction
+PROBE_RENEWAL = 2  # the same once that search is forgotten, and it only has to keep up
 PROBE_SHRINKAGE = 0.1  # of its energy, at which it is made orthogonal to the basis again
 PROBE_DECAY = 0.98  # the least shrinkage that a sample counts for, since the basis moves too
 
@@ -54,8 +56,8 @@ class ScoreScatter(State):
 
 
 @kernel
-def find_least(state: ScoreScatter) -> None:
-    """Find the least eigenvalue by inverse iteration, and choose c."""
+def find_least(state: ScoreScatter, remembered: Real) -> None:
+    """Find the least eigenvalue by inverse iteration, and choose c for so many samples."""
     k = len(state.scatter)
     trace: Real = MIN_ENERGY
     for j in range(k):
@@ -74,7 +76,8 @@ def find_least(state: ScoreScatter) -> None:
         clear(state.direction)
     state.least = share * trace
     correlation = min(max(state.lagged / trace, 0), 1)
-    state.gain = GAIN - (GAIN - WANDERING_GAIN) * abs2(correlation)
+    wandering = abs2(correlation) / (1 + remembered * (1 - correlation) / SETTLED_RECORD)
+    state.gain = GAIN - (GAIN - WANDERING_GAIN) * wandering
 
 
 @kernel
@@ -89,7 +92,7 @@ def follow_scores(state: ScoreScatter, one_minus_beta: Real, seen: Counter, scor
     state.lagged = memory * state.lagged + real(dot(state.previous, scores))
     copy(scores, state.previous)
     if seen >= state.next_search:
-        find_least(state)
+        find_least(state, seen / (1 + seen * one_minus_beta))
         state.gain /= 1 + 1 / (1 + seen * one_minus_beta)  # those weights sum to t/2, until β rules
         state.next_search = seen + 1 + len(scores) // 2 + min(seen // 8, state.longest_wait)
 
@@ -138,10 +141,11 @@ def follow_residual(
 
 
 @kernel
-def bounded_by_probe(probe: Probe, energy: Real, step: Real) -> Real:
+def bounded_by_probe(probe: Probe, seen: Counter, energy: Real, step: Real) -> Real:
     """Keep a step g‖x‖² near c‖x‖²/(tλ). It may be larger until the probe can have found λ."""
     scatter = probe.weight * probe.variance
     unit = PROBE_GAIN * energy
     least = energy * EPSILON
-    largest = unit / (max(scatter - PROBE_SEARCH * probe.energy, 0) + least)
+    search = max(PROBE_SEARCH * probe.weight / seen, PROBE_RENEWAL)
+    largest = unit / (max(scatter - search * probe.energy, 0) + least)
     return min(max(step, unit / (scatter + least)), largest)
