@@ -74,10 +74,13 @@ def _forms(tracker_class):
         yield {"pimc": True}
 
 
-VARIANTS = [
+ALL_FORMS = [
     Variant(method, form)
     for method in eigenstream.METHODS
     if issubclass(Variant(method).tracker_class, PerSampleTracker)
     for form in _forms(Variant(method).tracker_class)
 ]
+#: These run just the code that another form does, so only their iterates are tested.
+_REPEATS = ("frans", "ooja-complement", "nooja")
+VARIANTS = [variant for variant in ALL_FORMS if str(variant) not in _REPEATS]
 PRINCIPAL = [variant for variant in VARIANTS if not variant.is_minor]

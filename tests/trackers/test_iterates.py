@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import frames
-from tests.variants import VARIANTS, Variant
+from tests.variants import ALL_FORMS, Variant
 
-every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
+every_variant = pytest.mark.parametrize("variant", ALL_FORMS, ids=str)
 
 
 def assert_follows_textbook(variant, n, k, dtype, seed=0, n_samples=300, **parameters):

@@ -12,11 +12,15 @@ from eigenstream.datasets import PLANT, make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.papers.comparison import _standardised
 from eigenstream.trackers import frames, per_sample
-from tests.variants import PRINCIPAL, VARIANTS
+from tests.variants import VARIANTS
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
-every_principal = pytest.mark.parametrize("variant", PRINCIPAL, ids=str)
 GRADIENT = [variant for variant in VARIANTS if "average" in variant.make(1).get_params()]
+
+
+def some(*names):
+    """For an option that the driver handles alike for all rules, but compiles for each."""
+    return pytest.mark.parametrize("variant", [v for v in VARIANTS if str(v) in names], ids=str)
 
 
 def three_directions(n_samples, seed=0):
@@ -134,7 +138,7 @@ def test_ivpast_sees_through_interference_that_is_white_in_time(seed, lag):
     assert subspace_error(signal, PAST(3, random_state=0).fit(X).components_) > 1
 
 
-@pytest.mark.parametrize("variant", GRADIENT, ids=str)
+@some("oja", "grouse", "hfrans", "hfrans-complement")
 def test_averaging_removes_the_noise_of_a_large_step(variant):
     X, signal = make_spiked(10_000, 30, 4, random_state=0)
     plain, averaged = (
@@ -148,7 +152,7 @@ def with_wild_cells(X, share, size=10, seed=0):
     return np.where(random.random(X.shape) < share, random.normal(0, size, X.shape), 0)
 
 
-@every_principal
+@some("grouse", "isvd", "past", "petrels", "blockpower")
 @pytest.mark.parametrize(("share", "size"), [(0.05, 10), (0.2, 10), (0.05, 1), (0.05, 1e6)])
 def test_wild_cells_reach_neither_the_mean_nor_the_basis(variant, share, size):
     X, signal = make_spiked(5000, 60, 4, random_state=0)

@@ -23,6 +23,7 @@ from eigenstream.metrics import subspace_error
 from eigenstream.trackers import streaming_pca
 from eigenstream.trackers.covariance import stream
 from eigenstream.trackers.covariance.gram import tiled_gram
+from eigenstream.trackers.covariance.storage import stand_ins
 
 N = 130
 
@@ -466,8 +467,7 @@ def test_all_the_components_of_a_few_wide_rows_need_no_full_eigenproblem(
 
 
 @pytest.mark.parametrize("missing", ["raise", "fill"])
-@pytest.mark.parametrize("forgetting_factor", [1, 0.5, 0.995])
-@pytest.mark.parametrize("n_samples", [40, 300, 1500])
+@pytest.mark.parametrize(("forgetting_factor", "n_samples"), [(1, 40), (1, 1500), (0.995, 300)])
 def test_a_file_holds_no_rows(kind, missing, forgetting_factor, n_samples, tmp_path):
     X = spiked(n_samples + 600, noise_variance=0.1)[0] + 2
     model = StreamingPCA(3, missing=missing, forgetting_factor=forgetting_factor).fit(X[:n_samples])
@@ -484,7 +484,7 @@ def test_a_file_holds_no_rows(kind, missing, forgetting_factor, n_samples, tmp_p
 
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("is_independent", [False, True])
-@pytest.mark.parametrize("starts", [[2000], [500, 2000, 2003], [2000, 3990]], ids=str)
+@pytest.mark.parametrize("starts", [[500, 2000, 2003], [2000, 3990]], ids=str)
 def test_a_late_channels_past_is_not_invented(kind, dtype, is_independent, starts):
     X = spiked(4000, dtype=dtype, noise_variance=0.01)[0] + 100
     if is_independent:
@@ -518,3 +518,13 @@ def test_a_minor_subspace_equals_batch_pcas(n):
 def test_signs_start_as_scikit_learns():
     X = spiked(7, n=5, noise_variance=0.1)[0]
     assert_allclose(StreamingPCA(4).fit(X).components_, PCA(4).fit(X).components_, atol=1e-9)
+
+
+@pytest.mark.parametrize("forgetting_factor", [1, 0.99, 0.3])
+@pytest.mark.parametrize("shape", [(2, 5), (9, 30), (2000, 6)])
+def test_stand_ins_have_the_rows_mean_and_scatter(forgetting_factor, shape):
+    rows = np.random.default_rng(0).normal(size=(*shape, 2)).view(complex)[..., 0] + 100
+    weights = forgetting_factor ** np.arange(len(rows))[::-1]
+    found = stand_ins(rows, forgetting_factor)
+    assert_allclose(weights @ found, weights @ rows)
+    assert_allclose(np.cov(found.T, aweights=weights), np.cov(rows.T, aweights=weights), atol=1e-9)

@@ -29,6 +29,8 @@ GAIN = 1.7  # c for independent samples; at 1 or less, steep spectra converge sl
 WANDERING_GAIN = 0.45
 SETTLED_RECORD = 2000  # independent samples, t·(1 − ρ), by which c is halfway back
 SCATTER_RIDGE = ByPrecision(1e-6, 1e-13)  # of the trace: rounding hides smaller eigenvalues
+# Samples that can be summed into the scatter before rounding makes it indefinite.
+MOST_SUMMED = ByPrecision(2.0**22, 2.0**52)
 INVERSE_ITERATIONS = 2
 RESTART_SHARE = 0.01  # of every axis, added to the direction so that it cannot stick at another
 
@@ -56,7 +58,13 @@ class ScoreScatter(State):
 
 
 @kernel
-def find_least(state: ScoreScatter, remembered: Real) -> None:
+def remembered(seen: Counter, one_minus_beta: Real) -> Real:
+    """About how many of the samples are still in memory."""
+    return seen / (1 + seen * one_minus_beta)
+
+
+@kernel
+def find_least(state: ScoreScatter, count: Real) -> None:
     """Find the least eigenvalue by inverse iteration, and choose c for so many samples."""
     k = len(state.scatter)
     trace: Real = MIN_ENERGY
@@ -76,7 +84,7 @@ def find_least(state: ScoreScatter, remembered: Real) -> None:
         clear(state.direction)
     state.least = share * trace
     correlation = min(max(state.lagged / trace, 0), 1)
-    wandering = abs2(correlation) / (1 + remembered * (1 - correlation) / SETTLED_RECORD)
+    wandering = abs2(correlation) / (1 + count * (1 - correlation) / SETTLED_RECORD)
     state.gain = GAIN - (GAIN - WANDERING_GAIN) * wandering
 
 
@@ -86,13 +94,19 @@ def follow_scores(state: ScoreScatter, one_minus_beta: Real, seen: Counter, scor
 
     Sample t counts in proportion to t, so that an early outlier cannot hold the step down.
     """
+    if seen * (1 - MOST_SUMMED * one_minus_beta) > MOST_SUMMED:  # λ stays, and only t grows
+        if seen >= state.next_search:
+            before = remembered(seen, one_minus_beta)
+            state.gain *= before / remembered(seen + state.longest_wait, one_minus_beta)
+            state.next_search = seen + state.longest_wait
+        return
     memory = (1 - one_minus_beta) * seen / (seen + 1)
     add_outer(state.scatter, memory, 1, scores, scores)
     state.least = memory * state.least + abs2(dot(state.direction, scores))
     state.lagged = memory * state.lagged + real(dot(state.previous, scores))
     copy(scores, state.previous)
     if seen >= state.next_search:
-        find_least(state, seen / (1 + seen * one_minus_beta))
+        find_least(state, remembered(seen, one_minus_beta))
         state.gain /= 1 + 1 / (1 + seen * one_minus_beta)  # those weights sum to t/2, until β rules
         state.next_search = seen + 1 + len(scores) // 2 + min(seen // 8, state.longest_wait)
 
