@@ -10,7 +10,7 @@ from eigenstream.export.targets.host import HostProgram
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import frames
 from tests.programs import needs
-from tests.variants import VARIANTS
+from tests.variants import VARIANTS, Variant
 
 pytestmark = needs("cc", "gcc")
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
@@ -143,3 +143,16 @@ def test_the_self_test_notices_a_build_that_does_not_learn(tracker):
     )
     with HostProgram(library) as c:
         assert c.self_test() > 0
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("past", {"robust": True, "standardize": True}), ("grouse", {"average": True})],
+)
+def test_c_screens_and_averages_as_python_does(method, options):
+    X, _ = spiked(600, 12, 3)
+    X[::7, 3] = 50
+    tracker = Variant(method).make(3, **options).fit(X[:5])
+    with HostProgram(export.build(tracker), ["-O2", *FUSSY]) as c:
+        assert not c.call("update", X[5:]).any()
+        assert_allclose(c.call("project", X), tracker.partial_fit(X[5:]).project(X), atol=1e-3)
