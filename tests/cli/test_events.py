@@ -118,6 +118,19 @@ def test_a_frozen_service_keeps_its_own_checkpoint(run, history):
     assert eigenstream.load("m.npz").n_samples_seen_ == 650
 
 
+def test_a_column_that_only_the_baseline_has_can_be_excluded(run, history):
+    write_csv("old.csv", np.c_[history[0], history[0][:, 0]], [*NAMES, "spare"])
+    result = run("monitor", "new.csv", "--baseline", "old.csv", "--exclude", "spare", "--json")
+    assert result.json[-1]["columns"] == NAMES
+
+
+def test_a_resumed_run_with_nothing_new_has_a_page(run):
+    for _ in range(2):
+        result = run("monitor", write_csv("a.csv", troubled()), *RESUME, "--report", "r.html")
+    assert (result.status, "a.csv: 0 samples" in result.err) == (0, True)
+    assert "speed high" in Path("r.html").read_text()
+
+
 def test_no_output_replaces_a_baseline(run, history):
     run("monitor", write_csv("old.csv", history[0]), *RESUME)
     files = {path: path.read_bytes() for path in Path().iterdir()}

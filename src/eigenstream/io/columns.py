@@ -77,6 +77,11 @@ class _Finder:
                 )
         return list(dict.fromkeys(found))
 
+    def excluded(self, options: ReadOptions) -> list[int]:
+        """A model picks its own columns, and ``exclude`` may have been meant for its history."""
+        patterns = [p for p in options.exclude if options.expected is None or self.matches(p)]
+        return self.all(patterns, "`exclude`")
+
 
 def choose_columns(
     source: str, columns: list[Column], options: ReadOptions, named: bool, is_live: bool
@@ -116,7 +121,7 @@ def choose_columns(
             )
         reasons[suspect] = MACHINE
     channels, names, left_out = _choose_channels(finder, columns, reasons, barred, options, named)
-    excluded = finder.all(options.exclude, "`exclude`")
+    excluded = finder.excluded(options)
     if suspect is not None and suspect not in channels + excluded:
         machine = [suspect]
     return Choice(channels, names, clocks(channels), left_out, machine, [])
@@ -172,7 +177,7 @@ def _choose_channels(
     named: bool,
 ) -> tuple[list[int], list[str], dict[str, str]]:
     source = finder.source
-    barred = dict.fromkeys(finder.all(options.exclude, "`exclude`"), "excluded") | barred
+    barred = dict.fromkeys(finder.excluded(options), "excluded") | barred
     wanted = finder.all(options.columns or (), "`columns`")
     if wanted:
         barred = dict.fromkeys(set(range(len(columns))) - set(wanted), "not in `columns`") | barred

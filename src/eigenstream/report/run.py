@@ -63,7 +63,7 @@ def monitoring_sections(
         text = f"The warm-up of {monitor.warmup:,} samples has not finished: nothing was scored."
         return [Section("Alarms", text, facts, notes=notes)]
     table, trends = event_blocks(run.all_events, run.n_events, history.trends)
-    blocks = [table, timeline_block("Score and limit", run.timeline, limited=True, fault=fault)]
+    blocks = table, timeline_block("Score and limit", run.timeline, limited=True, fault=fault)
     sections = [Section("This run" if run.timeline.first else "Alarms", "", facts, blocks, notes)]
     if trends:
         text = (
@@ -77,7 +77,9 @@ def monitoring_sections(
         table, trends = event_blocks(earlier, len(earlier), history.trends, _EARLIER_TRENDS)
         whole = timeline_block("Score and limit, in all runs", history.timeline, limited=True)
         text = " ".join(summary.earlier_runs(outcome))
-        sections.append(Section("Earlier runs", text, blocks=[table, whole, *trends]))
+        sections.append(
+            Section("Earlier runs", text, blocks=[table] * bool(earlier) + [whole, *trends])
+        )
     text = "How the channels' prediction errors normally move together, in the current regime."
     return [*sections, Section("The model", text, blocks=component_blocks(Loadings.of(outcome)))]
 

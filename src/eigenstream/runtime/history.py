@@ -43,6 +43,8 @@ class _EventFields(TypedDict):
     evidence: list[_EvidenceFields]
     id: NotRequired[str]
     key: NotRequired[str]
+    seconds: NotRequired[float]
+    as_of: NotRequired[float]
 
 
 @dataclass

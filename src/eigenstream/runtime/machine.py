@@ -58,8 +58,8 @@ class Machine:
         times |= history.times
 
         def time_of(sample: int) -> str | None:
-            if max(sample, 0) >= first:
-                return batch.time_of(max(sample - first, 0))
+            if sample >= first:
+                return batch.time_of(sample - first)
             # A still spell with gaps in it is counted from later than it began.
             known = sample if sample in times else max((s for s in times if s < sample), default=-1)
             return times.get(known)
@@ -88,7 +88,7 @@ class Machine:
     def check_silence(self) -> None:
         """Open an event if a live machine's next sample is long overdue."""
         waited, history = time.monotonic() - self._waiting_since, self.history
-        if waited < history.pace.patience or self._silence() or not self._seen:
+        if self._lengthen_silence() or waited < history.pace.patience or not self._seen:
             return
         last = self._seen - 1
         fields: dict[str, Any] = {"kind": "silence", "open": True, "returned": False}
@@ -96,7 +96,7 @@ class Machine:
         fields |= {f"{key}_time": history.times.get(last) for key in _MOMENTS}
         fields |= dict.fromkeys(["peak_score", "peak_limit", "severity"], 1.0)
         fields |= {"channels": [], "shares": [], "evidence": [], "n_channels": 0}
-        event = self._named(fields | {"seconds": waited, "noticed": time.time()}, None)
+        event = self._named(fields | {"seconds": waited, "as_of": time.time()}, None)
         history.open_events = self.this_run.open_events = [*history.open_events, event]
         self._delivery.announce(event)
         self._tell_status()
@@ -110,8 +110,15 @@ class Machine:
     def _seen(self) -> int:
         return int(getattr(self.monitor, "n_samples_seen_", 0))
 
-    def _silence(self) -> list[dict[str, Any]]:
-        return [event for event in self.history.open_events if event["kind"] == "silence"]
+    def _lengthen_silence(self) -> dict[str, Any] | None:
+        """Bring the open silence up to date, if there is one. It may be from an earlier run."""
+        for event in self.history.open_events:
+            if event["kind"] == "silence":
+                now = time.time()
+                event |= {"seconds": event["seconds"] + max(now - event["as_of"], 0), "as_of": now}
+                event["message"] = wording.message(event)
+                return event
+        return None
 
     def _end_silence(self, batch: Batch) -> list[dict[str, Any]]:
         """Note that samples came, and give the silence that they end, if there was one."""
@@ -119,12 +126,10 @@ class Machine:
         if self._is_live and self._heard is not None:
             self.history.pace.learn(now - self._waiting_since)
         self._waiting_since, self._heard = now, time.time()
-        closed = []
-        for event in self._silence():
-            seconds = event["seconds"] + max(self._heard - event["noticed"], 0)
-            end = {"end": event["start"] + 1, "end_time": batch.time_of(0), "seconds": seconds}
-            closed.append(self._named(event | end | {"open": False, "returned": True}, event))
-        return closed
+        if (event := self._lengthen_silence()) is None:
+            return []
+        end = {"end": event["start"] + 1, "end_time": batch.time_of(0)}
+        return [self._named(event | end | {"open": False, "returned": True}, event)]
 
     def _samples_in_question(self) -> list[int]:
         """Where an event that is yet to open may have begun: a gap, a still spell, a silence."""

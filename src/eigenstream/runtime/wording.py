@@ -5,6 +5,7 @@ from typing import Any
 
 _KINDS = {"sensor": "sensor fault", "new_regime": "new regime"}
 _MOST_NAMED = 3
+_UNITS = [("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)]
 
 
 def kind_of(event: dict[str, Any]) -> str:
@@ -37,9 +38,9 @@ def finding(item: dict[str, Any]) -> str:
 def findings(event: dict[str, Any]) -> str:
     """What was wrong, in the channels most responsible."""
     if event["kind"] == "silence":
-        if event["open"]:
-            return f"no samples for over {event['seconds']:,.0f} s"
-        return f"samples came again after {event['seconds']:,.0f} s"
+        what = "no samples for" if event["open"] else "samples came again after"
+        unit, size = next((u, s) for u, s in _UNITS if event["seconds"] >= 2 * s or s == 1)
+        return f"{what} {event['seconds'] / size:,.0f} {unit}"
     found = {item["channel"]: f" {finding(item)}" for item in event["evidence"]}
     parts = [name + found.get(name, "") for name in event["channels"][:_MOST_NAMED]]
     if more := event["n_channels"] - len(parts):
