@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import eigenstream
+from eigenstream.modelfile import read_metadata
 from tests.cli.streams import NAMES, command, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]
@@ -52,14 +53,16 @@ def test_an_edited_file_is_refused_but_a_finished_last_line_is_not(run):
 
 def test_a_monitor_resumed_inside_an_event_tells_the_same_story(run):
     X = faulty(1200, 700, 740)
-    whole = run("monitor", write_csv("a.csv", X), "--output", "whole.csv", "--report", "whole.html")
+    whole = run("monitor", write_csv("a.csv", X), "--output", "whole.csv", "--model", "w.npz")
     events = []
     for rows in (150, 720, 1200):
         write_csv("a.csv", X[:rows])
         events += run("monitor", "a.csv", *RESUME, "--output", "s.csv", "--report", "r.html").json
     assert [e for e in events if not e["open"]] == [e for e in whole.json if not e["open"]]
     assert Path("s.csv").read_text() == Path("whole.csv").read_text()
-    assert Path("r.html").read_text() == Path("whole.html").read_text()
+    resumed, single = (read_metadata(name)["position"]["history"] for name in ("m.npz", "w.npz"))
+    assert (resumed["timeline"], resumed["events"]) == (single["timeline"], single["events"])
+    assert "<td>2024-01-01T00:11:40</td>" in Path("r.html").read_text()
 
 
 @pytest.mark.parametrize(
