@@ -187,8 +187,9 @@ def test_half_a_line_is_learnt_again_once_it_is_whole(run, line, cut):
         Path("a.csv").write_text(text[:stop])
         resumed = run(name, "a.csv", *options, *RESUME, "--json")
     whole = run(name, "a.csv", options[0], "whole.csv", "--json")
+    totals = resumed.json[-1]["total"] if name == "monitor" else resumed.json[-1]
     for key in ("n_samples", "explained_variance" if name == "track" else "n_alarms"):
-        assert resumed.json[-1][key] == pytest.approx(whole.json[-1][key], rel=1e-9)
+        assert totals[key] == pytest.approx(whole.json[-1][key], rel=1e-9)
     assert Path("out.csv").read_text() == Path("whole.csv").read_text()
     assert not list(Path().glob(".*"))
 
