@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import NamedTuple
 
+from eigenstream.io import vocabulary
 from eigenstream.io.cells import Kind
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.profile import Column
 from eigenstream.io.read_report import counted, listed, quoted
-from eigenstream.io.rules import COUNTER, MACHINE, TIME, TIME_NAME, reasons_against, spelt_by_parts
+from eigenstream.io.rules import COUNTER, MACHINE, TIME, reasons_against, spelt_by_parts
 from eigenstream.io.stacking import (
-    ONLY_TAG_NAME,
     LongTable,
     Stack,
     find_machines,
@@ -113,7 +113,7 @@ def choose_columns(
     suspect = None if machine else find_machines(columns, reasons, clocks(()))
     if suspect is not None and columns[suspect].distinct > 1:
         is_told = options.long is not None or options.columns or options.expected
-        if ONLY_TAG_NAME.fullmatch(columns[suspect].words) and not is_told:
+        if columns[suspect].is_called(vocabulary.ONLY_TAG) and not is_told:
             tag = columns[suspect].name
             raise InputError(
                 f"{source} has a row for each {quoted(tag)}, but no one column is plainly the "
@@ -249,7 +249,7 @@ def _find_clocks(columns: list[Column], reasons: dict[int, str]) -> list[int]:
         if ":" not in second and re.match(r"\d\d?:\d", first):
             return [time, date]
     # Of several times, such as a batch's and each sample's own, the finest is the sample's.
-    times.sort(key=lambda i: (i not in spelt, not TIME_NAME.fullmatch(columns[i].words)))
+    times.sort(key=lambda i: (i not in spelt, not columns[i].is_called(vocabulary.TIME)))
     finest = max(times, key=lambda i: columns[i].distinct, default=None)
     counters = [i for i, reason in reasons.items() if reason == COUNTER]
     return counters[:1] if finest is None else [finest]

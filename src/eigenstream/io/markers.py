@@ -1,5 +1,6 @@
 """Numbers such as -9999 that stand for a lost reading."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -7,8 +8,7 @@ from functools import cache
 import numpy as np
 
 from eigenstream.io.cells import readings
-from eigenstream.io.profile import words_of
-from eigenstream.io.rules import SET_POINT_NAME
+from eigenstream.io.vocabulary import SET_POINT, words_of
 
 _NINES = [
     number
@@ -82,7 +82,7 @@ class Markers:
 
     def _is_lost(self, pair: int, marker: float, own: np.ndarray, markers: np.ndarray) -> bool:
         channel = pair % len(self._names)
-        if abs(marker) < _IMPLAUSIBLE and SET_POINT_NAME.fullmatch(words_of(self._names[channel])):
+        if abs(marker) < _IMPLAUSIBLE and re.fullmatch(SET_POINT, words_of(self._names[channel])):
             self._real.add(pair)
             return False
         if self._history is not None:

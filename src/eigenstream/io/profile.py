@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from eigenstream.io import vocabulary
 from eigenstream.io.cells import Cell, Kind, kind_of, readings
 from eigenstream.io.read_report import quoted
+from eigenstream.io.vocabulary import words_of
 
 #: Numbers among this few different words are readings, and the words are states of the sensor.
 _MAX_STATUS_WORDS = 3
-#: Under such a name, 1/2/3 or 28:12:05 is an address and no time.
-_ADDRESS_NAME = r"(.* )?(tag|sensor|device|channel|address|mac|topic|register) ?(name|id|path)?"
 
 
 @dataclass
@@ -33,6 +33,10 @@ class Column:
     def words(self) -> str:
         """The name in lower-case words; empty if there is none, or it is a number."""
         return words_of(self.name) if self.named and not self.name.isdigit() else ""
+
+    def is_called(self, pattern: str) -> bool:
+        """Whether its name fits a pattern of the `vocabulary`."""
+        return bool(re.fullmatch(pattern, self.words))
 
     @cached_property
     def is_whole(self) -> bool:
@@ -60,12 +64,6 @@ class Column:
     def distinct(self) -> int:
         """How many different cells it has, apart from empty ones."""
         return len(set(self.texts) - {""})
-
-
-def words_of(name: str) -> str:
-    """A name in lower-case words, without punctuation."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def sample_size(width: int) -> int:
@@ -103,7 +101,7 @@ def describe_columns(
         column = Column(label, main_kind(kinds), cells, named=bool(name))
         if column.kind is Kind.TEXT and _is_mostly_lost(column, kinds):
             column.kind = Kind.NUMBER
-        elif column.kind is Kind.TIME and re.fullmatch(_ADDRESS_NAME, column.words):
+        elif column.kind is Kind.TIME and column.is_called(vocabulary.ADDRESS):
             column.kind = Kind.TEXT
         if column.kind is Kind.NUMBER:
             numeric = [cell for cell, kind in zip(cells, kinds, strict=True) if kind is Kind.NUMBER]

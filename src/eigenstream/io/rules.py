@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenstream.io import vocabulary
 from eigenstream.io.cells import Kind
 from eigenstream.io.profile import Column
 
@@ -14,51 +15,6 @@ MACHINE = "names a machine; see `by`"
 _SETTINGS = "settings beside the readings"
 #: In place of a reason: the later rules do not apply.
 _SENSOR = None
-
-_TIME = r"(time ?stamp|date ?time|time|date|epoch|elapsed|unix ?time|zeit|datum|temps|fecha)"
-_UNIT = r"(s|sec|secs|seconds|ms|millis|us|µs|micros|ns|min|minutes|h|hours|utc|local|unix)"
-_WHOSE = (
-    r"(batch|sent|received?|server|device|gps|sys|system|log|local|utc|unix|source|event|rx|tx)"
-)
-TIME_NAME = re.compile(
-    rf"({_WHOSE} ?)?({_TIME} ?)+({_UNIT})?|.*\btime ?stamp( {_UNIT})?|(ts|t|uptime) {_UNIT}"
-    r"|ts|t stamp|millis|micros|uptime|utc|hh ?mm( ?ss)?|zeitstempel|uhrzeit"
-    r"|(created|updated|recorded|received|measured) at|last (changed|updated)"
-)
-_TIME_HINT = (
-    rf".*\b({_TIME}|doy|julian)\b.*|t|{_UNIT}|step|cycles?|sample|frame|ticks?|counter|id|no|nr|n"
-)
-#: Names of times that are also those of temperatures, such as the sonic or the soil's Ts.
-_TIME_OR_TEMPERATURE = "ts|t s|temps"
-SET_POINT_NAME = re.compile(r".*\b(sp|set ?point|target|soll(wert)?)\b.*")
-#: What is measured or set. Such a column is a sensor however evenly it rises.
-_QUANTITY_NAME = re.compile(
-    r".*\b(temp(eratur[ae]?)?|press(ure)?|flow|speed|rpm|load|power|energy|[km]?wh|volume|m3"
-    r"|total(i[sz]er)?|pulses|volt(age|s)?|current|humidity|weight|position|angle)\d*\b.*"
-    rf"|{SET_POINT_NAME.pattern}"
-)
-_AXIS_NAME = r"x (value|axis)( \d+)?"
-_NUMBER = r"(id|no|nr|num|number)"
-_COUNTER_NAME = (
-    r"index|idx|row|id|seq|sequence|record|unnamed \d+( \d+)?|(index )?level 0|index level \d+"
-    r"|row ?names?|f ?cnt|time (in )?cycles"
-    r"|(row|sample|record|seq|sequence|line|message|msg|packet|frame|scan|cycle|entry)"
-    rf" ?({_NUMBER}|index|counter)"
-)
-_LABEL_NAME = (
-    r"(is )?(anomaly|anomalous|outlier|fault|faulty|failure|attack|change ?point|label|labels"
-    r"|class)( (id|flag|label|number|type|code))?"
-)
-_DATE_PART_NAME = (
-    r"year|yyyy|month|day|hour|minute|second|weekday|doy|day of (year|week|month)"
-    r"|millitm|msecs?|(milli|micro|nano) ?sec(ond)?s?"
-)
-_SHORT_DATE_PART = r"yr|yy|y|mo|mon|mm|dd|dy|d|jday|hr|hh|h|m|mn|min|s|ss|sec"
-_ASSET = r"(machine|device|asset|node|stations?|stn|unit|host|site|equipment|vehicle)"
-_PLANT = r"(engine|pump|motor|turbine|room|meter|sensor|mote|serial|inverter|dev|board|logger)"
-#: Names that say by themselves that a column holds machines. A bare "pump" may be its state.
-MACHINE_NAME = re.compile(rf"{_ASSET}|({_ASSET}|{_PLANT}) ?({_NUMBER}|name)")
-_PART_NAME = re.compile(rf"|{_DATE_PART_NAME}|{_SHORT_DATE_PART}|{MACHINE_NAME.pattern}|engine")
 
 #: Steps from which a column's course can be told, and the share that must agree.
 _ENOUGH_STEPS, _MOST = 4, 0.8
@@ -84,13 +40,14 @@ def _rises(column: Column) -> bool:
 
 
 def _wanders(column: Column) -> bool:
-    """Whether it goes up and down as readings do, and as no clock does in either order of rows."""
+    """Whether it goes up and down as readings do, and as no clock does."""
     numbers, steps = column.numbers, column.steps
     if not len(numbers) or numbers.max() >= 1e9:
         return False
     if _is_short(column):  # the first live records
         return not column.is_whole and not column.name.islower()
-    return bool(min((steps > 0).sum(), (steps < 0).sum()) > 0.3 * np.count_nonzero(steps))
+    # A lower-case ts is a time even if its rows are a little out of order, or the newest first.
+    return not _rises(column) and (column.name != "ts" or abs(steps).sum() > 4 * np.ptp(numbers))
 
 
 def _is_even(steps: np.ndarray, step: float | None = None) -> bool:
@@ -110,7 +67,7 @@ def _counts(column: Column) -> bool:
     if not column.is_whole or not _is_even(steps := column.steps, 1):
         return False
     is_hinted = not column.words or re.fullmatch(
-        rf"{_TIME_HINT}|.*(count|cnt|seq|idx)", column.words
+        rf"{vocabulary.TIME_HINT}|.*(count|cnt|seq|idx)", column.words
     )
     return not ((steps <= 0) & (steps > -(2 if is_hinted else _SHORTEST_WRAP))).any()
 
@@ -131,7 +88,7 @@ def _is_unix_time(column: Column) -> bool:
     if max(shares) < _MOST:
         return False
     steps = column.steps
-    if not column.words or re.fullmatch(_TIME_HINT, column.words):
+    if not column.words or column.is_called(vocabulary.TIME_HINT):
         return _rises(column) or not steps.any()
     # Under a name of its own it may be a meter's total, which stands still at irregular times.
     return len(steps) >= _ENOUGH_STEPS and (bool((steps > 0).all()) or _is_even(steps[steps != 0]))
@@ -198,31 +155,31 @@ def _is_short(column: Column) -> bool:
 
 RULES = (
     Rule(TIME, content=lambda c: c.kind is Kind.TIME),
-    Rule(_SENSOR, _TIME_OR_TEMPERATURE, _wanders),
-    Rule(TIME, TIME_NAME.pattern),
-    Rule(TIME, _AXIS_NAME, lambda c: c.kind is Kind.GAP or _is_rising(c) or _leaves_zero(c)),
-    Rule("empty", "|(comment|note|remark|description)s?", lambda c: c.kind is Kind.GAP),
-    Rule("a label", _LABEL_NAME, _is_whole),
+    Rule(_SENSOR, vocabulary.TIME_OR_TEMPERATURE, _wanders),
+    Rule(TIME, vocabulary.TIME),
+    Rule(TIME, vocabulary.AXIS, lambda c: c.kind is Kind.GAP or _is_rising(c) or _leaves_zero(c)),
+    Rule("empty", vocabulary.REMARK, lambda c: c.kind is Kind.GAP),
+    Rule("a label", vocabulary.LABEL, _is_whole),
     Rule("a label", "target", lambda c: c.is_whole and abs(c.numbers).max() < 10),
     Rule("a quality code", r"(.* )?(quality|status|q)", lambda c: c.is_mostly_good),
-    Rule(MACHINE, MACHINE_NAME.pattern, _is_whole),
-    Rule(DATE_PART, _DATE_PART_NAME, _is_whole),
+    Rule(MACHINE, vocabulary.MACHINE, _is_whole),
+    Rule(DATE_PART, vocabulary.DATE_PART, _is_whole),
     Rule(_SENSOR, "id", lambda c: c.is_whole and c.numbers.min() < -1),  # a motor's current
-    Rule(COUNTER, _COUNTER_NAME, _is_whole),
+    Rule(COUNTER, vocabulary.COUNTER, _is_whole),
     # pandas and R leave the index without a name, and R reads that back as X.
     Rule(COUNTER, "", lambda c: c.name == "column 1" and c.is_whole, is_for_first=True),
     Rule(COUNTER, "", lambda c: c.name[:6] == "column" and c.is_whole and _all_differ(c)),
     Rule(COUNTER, "x", lambda c: c.is_whole and not _is_short(c) and (c.steps > 0).all(), True),
     Rule(COUNTER, "counter|cycle|frame|packet|sample|scan", lambda c: c.is_whole and _is_short(c)),
-    Rule(TIME, rf".*\b{_TIME}\b.*", _is_rising),
-    Rule(_SENSOR, _QUANTITY_NAME.pattern),
+    Rule(TIME, rf".*\b{vocabulary.TIME_WORD}\b.*", _is_rising),
+    Rule(_SENSOR, vocabulary.QUANTITY),
     Rule(TIME, content=_is_unix_time),
     Rule(TIME, content=_is_packed_time),
     Rule(COUNTER, content=_counts),
     Rule(COUNTER, "", _counts_with_losses),
     # The first live records. A capital T is a temperature, and H a humidity.
     Rule(TIME, "t", lambda c: c.name == "t" and _is_short(c) and (c.steps >= 0).all()),
-    Rule(TIME, _TIME_HINT, lambda c: c.name not in ("T", "H") and _is_rising(c)),
+    Rule(TIME, vocabulary.TIME_HINT, lambda c: c.name not in ("T", "H") and _is_rising(c)),
     Rule(TIME, content=_is_an_axis, is_for_first=True),
 )
 _NAMES = [None if rule.name == ".*" else re.compile(rule.name).fullmatch for rule in RULES]
@@ -264,7 +221,7 @@ def may_be_a_state(column: Column) -> bool:
     """Whether a column's one word so far may be what a sensor says before its first reading."""
     if column.kind is not Kind.TEXT or column.distinct > 1 or re.search(r"\d", column.texts[0]):
         return False
-    text_name = rf".*\b(mode|state|status|name|id|type|label|topic|location|{_ASSET})"
+    text_name = rf".*\b(mode|state|status|name|id|type|label|topic|location|{vocabulary.ASSET})"
     return not re.fullmatch(text_name, column.words)
 
 
@@ -285,10 +242,10 @@ def _date_parts(columns: Sequence[Column], direction: int) -> dict[int, str]:
             continue
         course, parts = direction * np.sign(year.steps), [start]
         for i, column in enumerate(columns[start + 1 : start + _MAX_PARTS], start + 1):
-            numbers, is_named = column.numbers, column.words and _PART_NAME.fullmatch(column.words)
+            numbers, is_named = column.numbers, column.words and column.is_called(vocabulary.PART)
             if len(numbers) != len(year.numbers) or not 0 <= numbers.min() <= numbers.max() <= 2400:
                 break
-            if _QUANTITY_NAME.fullmatch(column.words):
+            if column.is_called(vocabulary.QUANTITY):
                 break
             finer = np.where(course == 0, direction * np.sign(column.steps), course)
             is_needed = (course == 0).sum() > len(course) / 4 or (
@@ -301,7 +258,7 @@ def _date_parts(columns: Sequence[Column], direction: int) -> dict[int, str]:
             course = finer
             if is_named or column.steps.any():  # a constant at the end may be a sensor
                 parts = list(range(start, i + 1))
-        has_names = all(columns[i].words for i in parts) and _PART_NAME.fullmatch(year.words)
+        has_names = all(columns[i].words for i in parts) and year.is_called(vocabulary.PART)
         if len(parts) >= (3 if has_names or (course > 0).sum() > len(course) / 10 else 5):
             return dict.fromkeys(parts, DATE_PART)
     return {}
@@ -327,7 +284,7 @@ def _odometer(columns: Sequence[Column], reasons: dict[int, str]) -> dict[int, s
         is_leading = all(i in reasons for i in range(last - len(slower)))
         for i in slower:
             column, changes = columns[i], columns[i].steps != 0
-            is_named_so = _PART_NAME.fullmatch(column.words)
+            is_named_so = column.is_called(vocabulary.PART)
             is_in_step = changes.any() and (changes == restarts).all()
             # A constant among sensors, or under a name of its own, is a sensor or a setting.
             if not (is_date or is_in_step or (is_named_so and (is_leading or changes.any()))):
@@ -350,4 +307,4 @@ def _waits_for(column: Column, restarts: np.ndarray) -> bool:
 
 def _is_year(column: Column) -> bool:
     is_in_range = column.numbers.min() >= 1970 and column.numbers.max() <= 2100
-    return bool(is_in_range) and not _QUANTITY_NAME.fullmatch(column.words)
+    return bool(is_in_range) and not column.is_called(vocabulary.QUANTITY)

@@ -5,30 +5,10 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from eigenstream.io import vocabulary
 from eigenstream.io.cells import Kind
 from eigenstream.io.profile import Column
-from eigenstream.io.rules import COUNTER, MACHINE, MACHINE_NAME, TIME
-
-VALUE_NAME = re.compile(
-    r"((int|float|double|real|num|numeric|bool|boolean|raw|tag|sensor|measured|var|measure) ?)?"
-    r"(value|val)( (int|float|double|real|bigint|bool|boolean))?|v|reading|measurement"
-    r"|(mess)?wert|valor|valore|valeur|waarde"
-)
-_VAGUE_NAME = r"name|id|key|n|k|path|type"
-TAG_NAME = re.compile(
-    rf"{_VAGUE_NAME}|ch|topic|address|register|messstelle"
-    r"|(tag|sensor|signal|channel|variable|var|field|metric|point|series|parameter|param|item"
-    r"|entity|measure|measurement|attribute|property|datapoint) ?(name|id|path|key|type|index|no)?"
-)
-#: Names of tags that cannot be those of machines.
-ONLY_TAG_NAME = re.compile(r"(tag|signal|variable|field|metric|parameter) ?(name|path)?")
-#: Beside a column of values, whole numbers under such a name are tags and not readings.
-_NUMBERED_TAG_NAME = r"(sensor|variable|var|parameter|param|metric)( code)?|(tag|signal) code"
-QUALITY_NAME = re.compile(
-    r"(opc |data |value )?(quality|status|integrity|validity)( ?(code|flag))?|dataintegrity|q|qual"
-    r"|qualität|(is )?(good|valid)"
-)
-_PLACE_NAME = re.compile(r"location|room|area|line|plant|building|source|pump|engine|motor|turbine")
+from eigenstream.io.rules import COUNTER, MACHINE, TIME
 
 
 class LongTable(NamedTuple):
@@ -65,8 +45,10 @@ class Stack(NamedTuple):
         quality = columns[self.quality[0]].name if self.quality else None
         # A "type", or a "name" beside other sensors, may be a label, such as a recipe's.
         words = tags[0].words
-        may_label = words == "type" or (self.has_sensors and re.fullmatch(_VAGUE_NAME, words))
-        is_guess = not (is_given or machine or (TAG_NAME.fullmatch(words) and not may_label))
+        may_label = words == "type" or (self.has_sensors and re.fullmatch(vocabulary.VAGUE, words))
+        is_guess = not (
+            is_given or machine or (re.fullmatch(vocabulary.TAG, words) and not may_label)
+        )
         spare = [columns[i].name for i in self.spare]
         names = [column.name for column in tags]
         return LongTable(names, quality, machine, False, is_guess, self.has_sensors, spare)
@@ -74,9 +56,9 @@ class Stack(NamedTuple):
 
 def find_quality(columns: Sequence[Column], free: Sequence[int]) -> list[int]:
     """The column that holds a long table's quality, if one does."""
-    found = [i for i in free if QUALITY_NAME.fullmatch(columns[i].words)]
+    found = [i for i in free if columns[i].is_called(vocabulary.QUALITY)]
     found = [i for i in found if columns[i].is_whole or columns[i].kind is not Kind.NUMBER]
-    others = (i for i in reversed(free) if not VALUE_NAME.fullmatch(columns[i].words))
+    others = (i for i in reversed(free) if not columns[i].is_called(vocabulary.VALUE))
     found = found or [i for i in others if columns[i].is_mostly_good]
     found.sort(key=lambda i: (not columns[i].is_mostly_good, "status" in columns[i].words))
     return found[:1]
@@ -94,10 +76,10 @@ def find_stack(
     free = [i for i in free if i not in quality and reasons.get(i) != TIME]
     times = _times(columns, clocks)
     texts = [i for i in free if columns[i].kind is Kind.TEXT and _is_filled(columns[i])]
-    values = [i for i in free if VALUE_NAME.fullmatch(columns[i].words)]
+    values = [i for i in free if columns[i].is_called(vocabulary.VALUE)]
     values = [i for i in values if columns[i].kind is not Kind.TEXT] or values[:1]
     named = [i for i in free if i not in values and _names_tags(columns[i], times, values)]
-    named = [i for i in named if reasons.get(i) != COUNTER or TAG_NAME.fullmatch(columns[i].words)]
+    named = [i for i in named if reasons.get(i) != COUNTER or columns[i].is_called(vocabulary.TAG)]
     sensors = [i for i in free if i not in reasons and i not in named]
     has_value_name = bool(values)
     values = values or sensors or [i for i in free if columns[i].words == "state"]
@@ -116,10 +98,10 @@ def find_stack(
         elif has_value_name or _splits(primary, times):
             is_long = True
         else:
-            is_sure = _is_grouped(primary, times) or not re.fullmatch(_VAGUE_NAME, primary.words)
+            is_sure = _is_grouped(primary, times) or not primary.is_called(vocabulary.VAGUE)
             is_long = is_sure and bool(times) and not is_live
         tagged = list(zip(times, *(columns[i].texts for i in named), strict=False))
-        more = [i for i in texts if _PLACE_NAME.fullmatch(columns[i].words)]
+        more = [i for i in texts if columns[i].is_called(vocabulary.PLACE)]
         more += [i for i in texts if i not in more and _splits(columns[i], tagged)][:1]
         spare = [i for i in texts if i not in more and len(values) == 1]
         spare = [i for i in spare if _is_grouped(columns[i], times) and not _alternates(columns[i])]
@@ -160,17 +142,17 @@ def _times(columns: Sequence[Column], clocks: Sequence[int]) -> list[tuple[str, 
 
 def _names_machines(column: Column) -> bool:
     # "unit" is more often kg or bar, and "sensor id" a tag, when it is text.
-    is_tag = TAG_NAME.fullmatch(column.words) and column.kind is Kind.TEXT
+    is_tag = column.is_called(vocabulary.TAG) and column.kind is Kind.TEXT
     is_measure = column.words == "unit" and not re.search(r"\d", "".join(column.texts[:1]))
-    return bool(MACHINE_NAME.fullmatch(column.words)) and not (is_tag or is_measure)
+    return bool(column.is_called(vocabulary.MACHINE)) and not (is_tag or is_measure)
 
 
 def _names_tags(column: Column, times: list[tuple[str, ...]], values: list[int]) -> bool:
     if _takes_turns(column, times):
         return True
-    if values and column.is_whole and re.fullmatch(_NUMBERED_TAG_NAME, column.words):
+    if values and column.is_whole and column.is_called(vocabulary.NUMBERED_TAG):
         return 2 * column.distinct <= len(column.cells) + 1
-    if not (TAG_NAME.fullmatch(column.words) or _names_machines(column)):
+    if not (column.is_called(vocabulary.TAG) or _names_machines(column)):
         return False
     is_identifier = column.kind is Kind.TEXT or (
         column.is_whole

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from eigenstream.io import vocabulary
 from eigenstream.io.cells import Cell, Kind, kind_of, readings
 from eigenstream.io.options import InputError, check_width
 from eigenstream.io.profile import main_kind
@@ -18,7 +19,7 @@ SPACES = " "
 _FAR = 10
 #: Lines of titles and settings that may stand above a table.
 MAX_PREAMBLE = 200
-_REMARK = re.compile(r"|(comment|note|remark|annotation|event|marker)s?", re.IGNORECASE)
+_REMARK = re.compile(rf"{vocabulary.REMARK}|(event|marker)s?", re.IGNORECASE)
 _SEPARATORS = "\t;|,"
 _HEADER_END = re.compile(r"\W*end[ _](of[ _])?header\W*", re.IGNORECASE)
 _NUMBERED = re.compile(rf"#\d+($|[{_SEPARATORS}])")

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from eigenstream.io import vocabulary
 from eigenstream.io.cells import Cell
 from eigenstream.io.options import MAX_COLUMNS, MAX_LINE_BYTES
-from eigenstream.io.profile import words_of
 from eigenstream.io.read_report import quoted
-from eigenstream.io.rules import MACHINE_NAME, TIME_NAME
-from eigenstream.io.stacking import QUALITY_NAME, TAG_NAME, VALUE_NAME
 from eigenstream.io.tags import is_bad_quality
+from eigenstream.io.vocabulary import words_of
 
 Record = dict[str, Cell]
 
@@ -110,10 +109,15 @@ def _loads(text: str) -> Any:
 def role_of(name: str) -> str | None:
     """Whether a field's name says "time", "value", "tag", "machine" or "quality"."""
     words = words_of(name[:MAX_NAME_LENGTH])
-    if name == "t" or TIME_NAME.fullmatch(words):
+    if name == "t" or re.fullmatch(vocabulary.TIME, words):
         return "time"
-    roles = {"value": VALUE_NAME, "tag": TAG_NAME, "machine": MACHINE_NAME, "quality": QUALITY_NAME}
-    return next((role for role, pattern in roles.items() if pattern.fullmatch(words)), None)
+    roles = {
+        "value": vocabulary.VALUE,
+        "tag": vocabulary.TAG,
+        "machine": vocabulary.MACHINE,
+        "quality": vocabulary.QUALITY,
+    }
+    return next((role for role, pattern in roles.items() if re.fullmatch(pattern, words)), None)
 
 
 def _roles(item: Any) -> dict[str | None, str]:
