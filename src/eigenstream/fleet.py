@@ -82,19 +82,23 @@ class Fleet(Model):
         return self._walk(keys, *validation.as_table(X))[0][:, 0]
 
     @property
+    @exclusive
     def open_events(self) -> list[Event]:
         """The monitors' events in progress, key by key."""
-        return self.open_events_of(self)
+        return [event for key in self for event in self.open_events_of(key)]
 
     @exclusive
-    def open_events_of(self, keys: Any) -> list[Event]:
-        """Those of some keys, which must be known and be given as text."""
-        if not (keys := list(keys)):
-            return []
-        places = np.array([self._state.places[key] for key in keys])
-        states = self._state.stack[places]
-        busy = np.flatnonzero(states.event.status | states.outages.n_open).tolist()
-        return [event for i in busy for event in self._events(int(places[i]), are_open=True)]
+    def open_events_of(self, key: str) -> list[Event]:
+        """Those of one key, given as text."""
+        state = self.states_of(key)
+        is_quiet = not (state.event.status or state.outages.n_open)
+        return [] if is_quiet else self._events(self._state.places[key], are_open=True)
+
+    def states_of(self, keys: str | list[str]) -> Any:
+        """One key's live state to read, or arrays of each field for several. It is not guarded."""
+        places = self.state.places
+        index = places[keys] if isinstance(keys, str) else np.array([*map(places.get, keys)], int)
+        return self._state.stack[index]
 
     @property
     @exclusive
@@ -107,7 +111,7 @@ class Fleet(Model):
         if key not in self:
             raise KeyError(key)
         saved = self.state.template.to_saved()
-        saved.arrays = self._state.stack.arrays_of(self._state.places[_encoded([key])[0][0]])
+        saved.arrays = self._state.stack.arrays_of(self._state.places[encoded([key])[0][0]])
         return type(self._state.template).from_saved(saved)
 
     def __contains__(self, key: Any) -> bool:
@@ -115,7 +119,7 @@ class Fleet(Model):
             self.is_started
             and key == key
             and key is not None
-            and (_encoded([key])[0][0] in self._state.places)
+            and (encoded([key])[0][0] in self._state.places)
         )
 
     @exclusive
@@ -209,7 +213,7 @@ class Fleet(Model):
 
     def _walk(self, keys: Any, table: Table, names: Any) -> tuple[np.ndarray, list[Event]]:
         """Learn the rows. Return the values that the kernel gives for each, and closed events."""
-        distinct, codes = _encoded(keys)
+        distinct, codes = encoded(keys)
         if len(codes) != table.shape[0]:
             raise ValueError(
                 f"There are {len(codes):,} keys for {table.shape[0]:,} rows. Give one for each."
@@ -302,14 +306,14 @@ def _check_count(count: int, limit: int) -> None:
         )
 
 
-def _encoded(keys: Any) -> tuple[list[str], np.ndarray]:
+def encoded(keys: Any) -> tuple[list[str], np.ndarray]:
     """The distinct keys as text, in the order of their first rows, and each row's index in them."""
     if isinstance(keys, str | bytes) or not hasattr(keys, "__len__"):
         raise ValueError(f"keys={keys!r} is one key. Give one for each row.")
     try:
         array = keys if isinstance(keys, pa.Array) else pa.array(keys, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # text among numbers
-        array = pa.array([_encoded([key])[0][0] if len(keys) > 1 else str(key) for key in keys])
+        array = pa.array([encoded([key])[0][0] if len(keys) > 1 else str(key) for key in keys])
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     if pa.types.is_dictionary(array.type):

@@ -5,7 +5,7 @@ from typer import Option
 
 from eigenstream.cli.messages import note, print_json, with_flags
 from eigenstream.cli.options import COMPONENTS, count, count_or_share, fill, given, takes, text
-from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files
+from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files, run_fleet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +92,9 @@ def monitor(request: MonitorRequest) -> None:
             sections = monitoring_sections(outcome, notes)
             write_report(request.report, outcome.name, sections, is_live=is_live)
 
+    if request.by:
+        run_fleet(request, options, runtime.monitor)
+        return
     with at_the_terminal(request, options, write_page) as hooks:
         outcome = runtime.monitor(options, hooks)
     if request.json:

@@ -4,14 +4,21 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from eigenstream.cli.messages import note, print_json
+from eigenstream.cli.messages import note, print_json, with_flags
 from eigenstream.cli.options import Json, Reading, count, text
 from eigenstream.cli.terminal import progress_bar, stop_on_signals
+
+
+class Engine(StrEnum):
+    local = "local"
+    dask = "dask"
+    mpi = "mpi"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +33,9 @@ class StreamRequest(Reading):
             "stream; or - for standard input; or mqtt[s]://[user@]host[:port]/topic.",
         ),
     ]
+    by: Annotated[
+        str | None, text("COLUMN", "Keep a model for each machine that this, or 'topic', names.")
+    ] = None
     output: Annotated[
         str | None,
         text("FILE", "Write each row's scores (.csv, .jsonl, .parquet; - for standard output)."),
@@ -43,6 +53,14 @@ class StreamRequest(Reading):
     checkpoint_every: Annotated[
         float, Option(metavar="SECONDS", min=0, help="The time between saves of --model.")
     ] = 30.0
+
+    engine: Annotated[
+        Engine,
+        Option(help="dask shares out files or --by's machines, and mpi an NPY file's columns."),
+    ] = Engine.local
+    scheduler: Annotated[
+        str | None, text("ADDRESS", "A Dask scheduler. [default: a cluster on this machine]")
+    ] = None
 
     window: Annotated[int | None, count("ROWS", "Make each sample of this many rows.")] = None
     hop: Annotated[
@@ -64,7 +82,6 @@ def at_the_terminal(
     request: StreamRequest,
     options: Any,
     write_page: Callable[[Any, bool], None],
-    is_patient: bool = True,
 ) -> Iterator[Any]:
     """Check what the command itself will write, and give the run its hooks.
 
@@ -88,7 +105,7 @@ def at_the_terminal(
             )
     has_bar = results_file(options) is sys.stdout
     with (
-        stop_on_signals(is_patient) as stop,
+        stop_on_signals(request.engine is Engine.local) as stop,
         progress_bar(has_bar) as progress,
         refreshing(lambda outcome: write_page(outcome, True), note) as refresh,
     ):
@@ -99,6 +116,29 @@ def at_the_terminal(
             on_checkpoint=refresh if request.report else lambda outcome: None,
             stop=stop,
         )
+
+
+def run_fleet(request: StreamRequest, options: Any, run: Callable[..., Any]) -> None:
+    """Either command, with --by."""
+    from eigenstream.report import fleet_summary
+
+    def write_page(outcome: Any, is_live: bool) -> None:
+        if request.report:
+            from eigenstream.report.fleet import sections
+            from eigenstream.report.run import write_report
+
+            notes = list(map(with_flags, outcome.account.summary()))
+            page = sections(outcome, outcome.roster, notes)
+            write_report(request.report, outcome.name, page, is_live=is_live)
+
+    with at_the_terminal(request, options, write_page) as hooks:
+        outcome = run(options, hooks)
+    if request.json:
+        print_json(fleet_summary.as_json(outcome, outcome.roster))
+    for line in fleet_summary.lines(outcome, outcome.roster) + outcome.account.summary():
+        note(line)
+    write_page(outcome, False)
+    name_files(request, options)
 
 
 def results_file(options: Any) -> Any:

@@ -15,13 +15,13 @@ from eigenstream.cli.options import (
     text,
     tracker_parameters,
 )
-from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files, results_file
-
-
-class Engine(StrEnum):
-    local = "local"
-    dask = "dask"
-    mpi = "mpi"
+from eigenstream.cli.streaming import (
+    StreamRequest,
+    at_the_terminal,
+    name_files,
+    results_file,
+    run_fleet,
+)
 
 
 class Missing(StrEnum):
@@ -63,12 +63,6 @@ class TrackRequest(StreamRequest):
     filled: Annotated[
         str | None, text("FILE", "Write the stream, with each gap filled from the rows before.")
     ] = None
-    engine: Annotated[
-        Engine, Option(help="dask shares out many files, and mpi the columns of an NPY file.")
-    ] = Engine.local
-    scheduler: Annotated[
-        str | None, text("ADDRESS", "A Dask scheduler. [default: a cluster on this machine]")
-    ] = None
 
 
 @takes(TrackRequest)
@@ -99,7 +93,10 @@ def track(request: TrackRequest) -> None:
             section = tracking_section(outcome, notes)
             write_report(request.report, outcome.name, [section], is_live=is_live)
 
-    with at_the_terminal(request, options, write_page, request.engine is Engine.local) as hooks:
+    if request.by:
+        run_fleet(request, options, runtime.track)
+        return
+    with at_the_terminal(request, options, write_page) as hooks:
         outcome = runtime.track(options, hooks)
     if request.json:
         print_json(summary.tracking_json(outcome))

@@ -85,8 +85,10 @@ class Sink:
         """Add rows: a matrix of shape (n_rows, n_names), or an array for each name."""
         arrays = columns.T if isinstance(columns, np.ndarray) else columns
         fields = []
-        for name, values in zip(self._names, map(np.asarray, arrays), strict=True):
-            if np.iscomplexobj(values):
+        for name, values in zip(self._names, arrays, strict=True):
+            if isinstance(values, pa.Array):
+                fields.append((name, values))
+            elif np.iscomplexobj(values := np.asarray(values)):
                 fields.append((f"{name}_real", from_numpy(values.real)))
                 fields.append((f"{name}_imag", from_numpy(values.imag)))
             else:

@@ -14,7 +14,11 @@ from eigenstream.runtime.history import MAX_TRENDS, Trend, event_name, notable, 
 
 
 def event_blocks(
-    events: list[dict[str, Any]], total: int, trends: dict[str, Trend], most: int = MAX_TRENDS
+    events: list[dict[str, Any]],
+    total: int,
+    trends: dict[str, Trend],
+    most: int = MAX_TRENDS,
+    prefix: str = "",
 ) -> tuple[Table, list[Plot]]:
     """A table of events, which are the notable ones of ``total``, and the trends of ``most``."""
     # In order of time, weak ones would hide the one that matters.
@@ -27,7 +31,7 @@ def event_blocks(
     rows, drawn = [], []
     for event in events:
         kind = wording.kind_of(event).capitalize()
-        anchor = _name(event).replace(" ", "-")
+        anchor = prefix + _name(event).replace(" ", "-")
         if is_shown := _name(event) in shown:
             title = f"{kind} {wording.span_of(event)}"
             image = _drawn(msgspec.json.encode([_visible(event, trends), trends[_name(event)]]))

@@ -52,6 +52,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | Link]]
     caption: str = ""
+    anchor: str = ""
 
 
 @dataclass(frozen=True)

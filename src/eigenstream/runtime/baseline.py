@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from eigenstream import modelfile
+from eigenstream.fleet import Fleet, encoded, grouped
+from eigenstream.io import InputError, ReadOptions, open_source
 from eigenstream.io.opening import WideTableError
 from eigenstream.monitoring import settings
+from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import check_outputs, expand, is_topic
-from eigenstream.runtime.models import choose_monitor
+from eigenstream.runtime.models import alone, choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions
 from eigenstream.runtime.run import Run, check_order, open_run
 from eigenstream.windows import Windower
@@ -57,29 +60,54 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
         raise ValueError("`baseline` takes files. Save the known-good history as one.")
     if len(locations) == 1 and Path(locations[0]).suffix.lower() == ".npz":
         os.stat(locations[0])
-        saved = replace(options, model=locations[0], resume=True, overwrite=False)
+        saved = replace(alone(options), model=locations[0], resume=True, overwrite=False)
         origin = Checkpoint(saved, lambda sentence: None)
+        if isinstance(origin.resumed, Fleet):
+            raise ValueError(
+                f"{locations[0]} holds a fleet, and a baseline is one monitor. Give known-good "
+                "history as `baseline`, and another `model`."
+            )
         monitor, position = choose_monitor(saved, origin.resumed, hooks.notify), origin.position
         if not monitor.ready:
             raise ValueError(f"{locations[0]} has not finished its warm-up, so it is no baseline.")
         settings.end_history(monitor.state)
     else:
         monitor = choose_monitor(options, None, hooks.notify)
+        reading = _reading(locations[0], options.reading, has_windows=bool(options.window))
         files = RunOptions(
-            sources=locations, reading=options.reading, window=options.window, hop=options.hop
+            sources=locations, reading=reading, window=options.window, hop=options.hop
         )
-        try:
-            with open_run(files, hooks) as run:
-                _fit(monitor, run)
-        except WideTableError:  # those options are meant for the source
-            wide = replace(options.reading, every=None, stale=None, long=None)
-            with open_run(replace(files, reading=wide), hooks) as run:
-                _fit(monitor, run)
+        with open_run(files, hooks) as run:
+            _fit(monitor, run)
         position = run.position
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
     if (used := position.windower) is not None:
         checkpoint.position.windower = Windower(used.window, used.hop)
     return monitor
+
+
+def _reading(location: str, reading: ReadOptions, has_windows: bool) -> ReadOptions:
+    """The source's options, less those that do not fit a baseline of another shape."""
+    try:
+        with open_source(location, reading) as source:
+            found = None if has_windows else source.machine_column
+            return replace(reading, by=reading.by or found)
+    except WideTableError:
+        reading = replace(reading, every=None, stale=None, long=None)
+    except InputError:
+        if not reading.by:
+            raise
+        reading = replace(reading, by=None)
+    return _reading(location, reading, has_windows)
+
+
+def _apart(batch: Batch) -> np.ndarray:
+    """Rows, machine by machine. A blank row after each keeps the next one's from being a step."""
+    if batch.keys is None:
+        return batch.values
+    keys, codes = encoded(batch.keys)
+    rows = batch.values[grouped(codes, len(keys))]
+    return np.insert(rows, np.cumsum(np.bincount(codes)), np.nan, axis=0)
 
 
 def _fit(monitor: Any, run: Run) -> None:
@@ -91,7 +119,7 @@ def _fit(monitor: Any, run: Run) -> None:
             if not count:
                 check_order(monitor, run.name, batch)
             count += len(batch)
-            yield batch.values
+            yield _apart(batch)
 
     rest, head = blocks(), []
     for block in rest:  # far enough to know whether it is shorter than the warm-up

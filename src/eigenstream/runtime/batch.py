@@ -1,18 +1,21 @@
 """Some rows of a stream."""
 
+import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eigenstream.io import Source
 from eigenstream.windows import Windower
 
-_MAX_CELLS = 2**20
+_MAX_CELLS, _FLEET_CELLS = 2**20, 2**22
 _MAX_KEPT_BYTES = 32 << 20
 
 
@@ -23,20 +26,34 @@ class Batch:
     times: Any
     #: Whether it ends in a file's last line, and that may be half written.
     is_unfinished: bool = False
+    #: An Arrow array with each row's machine, or None.
+    keys: Any = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "Batch":
         times = None if self.times is None else self.times[rows]
-        return replace(self, values=self.values[rows], times=times)
+        keys = None if self.keys is None else self.keys[rows]
+        return Batch(self.values[rows], times, self.is_unfinished, keys)
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        """Some of a fleet's rows, by number."""
+        times = None if self.times is None else self.times.take(rows)
+        return Batch(self.values.take(rows, 0), times, self.is_unfinished, self.keys.take(rows))
+
+    @cached_property
+    def signed(self) -> np.ndarray:
+        """The values by which rows are recognised, in which machines that read alike differ."""
+        if self.keys is None:
+            return self.values
+        keys = self.keys.dictionary_encode(null_encoding="encode")
+        offsets = [zlib.crc32(str(key).encode()) % 2**20 for key in keys.dictionary.to_pylist()]
+        return np.asarray(self.values + np.array(offsets, float)[keys.indices.to_numpy(), None])
 
     def after(self, earlier: "Batch | None") -> "Batch":
         """The rows of ``earlier``, and then these."""
-        if earlier is None:
-            return self
-        times = None if self.times is None else pa.concat_arrays([earlier.times, self.times])
-        return Batch(np.concatenate([earlier.values, self.values]), times)
+        return self if earlier is None else joined([earlier, self])
 
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]
@@ -44,7 +61,10 @@ class Batch:
 
     def runs_backwards(self) -> bool:
         """Whether the first times keep falling. In any spelling, their text then falls too."""
-        times = [self.time_of(row) or "" for row in range(min(len(self), 30))]
+        rows: Any = range(len(self))
+        if self.keys is not None and len(self):
+            rows = pc.indices_nonzero(pc.equal(self.keys, self.keys[0]))[:30].to_pylist()
+        times = [self.time_of(row) or "" for row in rows[:30]]
         steps = list(pairwise(time for time in times if time[:1].isalnum()))  # none negative
         return sum(b < a for a, b in steps) >= 10 and sum(b > a for a, b in steps) <= 2
 
@@ -63,8 +83,39 @@ class Batch:
                 yield Batch(windows, None if rows.times is None else rows.times.take(windower.ends))
 
 
+def joined(parts: list[Batch]) -> Batch:
+    times, keys = (
+        None if arrays[0] is None else pa.concat_arrays(arrays)
+        for arrays in ([part.times for part in parts], [part.keys for part in parts])
+    )
+    return Batch(np.concatenate([part.values for part in parts]), times, keys=keys)
+
+
 def batches_of(source: Source) -> Iterator[Batch]:
-    return (Batch(block.values, block.times, source.is_unfinished) for block in source)
+    """A source's rows. A fleet's file gives large batches, as each machine in one costs time."""
+    waiting: list[Batch] = []
+    for block in source:
+        batch = Batch(block.values, block.times, source.is_unfinished, block.keys)
+        if source.machine_column and not source.live:
+            raise ValueError(several_machines(source))
+        if waiting and (batch.is_unfinished or sum(b.values.size for b in waiting) > _FLEET_CELLS):
+            yield joined(waiting)
+            waiting = []
+        if batch.keys is None or source.live or batch.is_unfinished:
+            yield batch
+        else:
+            waiting.append(batch)
+    if waiting:
+        yield joined(waiting)
+
+
+def several_machines(source: Source) -> str:
+    column = source.machine_column
+    merged = "" if source.live else f", or `exclude={column!r}` to take them as one"
+    return (
+        f"{source.name} holds several machines, which {column!r} tells apart. Add `by={column!r}` "
+        f"for a model of each{merged}."
+    )
 
 
 class Cursor:

@@ -36,8 +36,8 @@ class Bookmark:
             if self.rows == 0:
                 self.opening, self.outline = opening(batch), Outline.start(batch)
             self.rows += len(batch)
-            self.checksum = (self.checksum + _sum_of_bits(batch.values)) % 2**64
-            self.last = _sum_of_bits(batch.values[-1:])
+            self.checksum = (self.checksum + _sum_of_bits(batch.signed)) % 2**64
+            self.last = _sum_of_bits(batch.signed[-1:])
             self.last_time = batch.time_of(len(batch) - 1)
             if self.outline is not None:
                 self.outline.extend(batch, self.rows)
@@ -53,12 +53,12 @@ class Bookmark:
         if self.last_time is None or self.last_time not in times or len(set(times)) < len(times):
             return 0
         rows = times.index(self.last_time) + 1
-        is_same = rows <= self.rows and _sum_of_bits(first.values[rows - 1 : rows]) == self.last
+        is_same = rows <= self.rows and _sum_of_bits(first.signed[rows - 1 : rows]) == self.last
         return rows * is_same
 
 
 def opening(batch: Batch) -> int:
-    return zlib.crc32(repr((batch.values[0].tolist(), batch.time_of(0))).encode())
+    return zlib.crc32(repr((batch.signed[0].tolist(), batch.time_of(0))).encode())
 
 
 def _sum_of_bits(values: np.ndarray) -> int:

@@ -58,12 +58,13 @@ class Checkpoint:
         """
         if self.path is None:
             return
-        history = self.position.history
+        history, machines = self.position.history, self.position.machines
         public = replace(self.position, private=None, history=history.without_readings())
+        public.machines = {key: own.without_readings() for key, own in machines.items()}
         windower, tables = public.windower, public.tables or []
-        private = {"windower": windower, "tables": tables, "history": history}
+        private = {"windower": windower, "tables": tables, "history": history, "machines": machines}
         has_rows = (windower and len(windower.state()["tail"])) or any(t.unwritten for t in tables)
-        if has_rows or public.history is not history:
+        if has_rows or public.history is not history or public.machines != machines:
             public.private = secrets.token_hex(4)
             with self._blaming_model(), replacing(self._beside(public.private)) as file:
                 file.write(json.dumps(to_json(private)).encode())

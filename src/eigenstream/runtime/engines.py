@@ -14,7 +14,7 @@ from eigenstream.runtime.batch import Replay, batches_of
 from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.locations import checked_locations
 from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
-from eigenstream.runtime.options import Hooks, TrackOptions
+from eigenstream.runtime.options import Hooks, RunOptions, TrackOptions
 from eigenstream.runtime.outcome import StoppedError
 from eigenstream.runtime.resuming import add_bookmark, search
 from eigenstream.runtime.run import Run, open_run
@@ -23,14 +23,30 @@ ENGINES = ("local", "dask", "mpi")
 _MPI_KEYWORDS = ("n_components", "forgetting_factor", "center", "standardize")
 
 
-def check(options: TrackOptions) -> None:
-    """Refuse what needs one process to see every row in turn."""
+def check_engine(options: RunOptions) -> None:
     if options.engine not in ENGINES:
         raise ValueError(
             f"There is no `engine` {options.engine}. Choose from: {', '.join(ENGINES)}."
         )
     if options.scheduler and options.engine != "dask":
         raise ValueError("`scheduler` is the address of a Dask cluster: add `engine='dask'`.")
+
+
+def check_fleet(options: RunOptions) -> None:
+    """Refuse what does not go with a model for each machine."""
+    check_engine(options)
+    given = {name for name, value in vars(options).items() if value}
+    if odd := sorted(given & {"window", "filled"}):
+        raise ValueError(f"`{odd[0]}` does not go with `by`. Leave one out.")
+    if options.engine == "mpi":
+        raise ValueError("`engine='mpi'` does not go with `by`. Use `engine='dask'`.")
+    if options.engine == "dask" and (odd := sorted(given & {"resume", "output", "metrics"})):
+        raise ValueError(f"`{odd[0]}` does not go with `engine='dask'`. Leave one out.")
+
+
+def check(options: TrackOptions) -> None:
+    """Refuse what needs one process to see every row in turn."""
+    check_engine(options)
     if options.engine == "local":
         return
     serial = [

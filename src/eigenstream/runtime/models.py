@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import eigenstream
@@ -9,7 +10,7 @@ from eigenstream.io.source import Notify
 from eigenstream.runtime.options import MonitorOptions, RunOptions, TrackOptions
 from eigenstream.trackers.base import Tracker
 
-DEFAULT_METHOD = "streamingpca"
+DEFAULT_METHOD, DEFAULT_FLEET_METHOD = "streamingpca", "isvd"
 DEFAULT_COMPONENTS = 5
 #: Keywords that govern what comes next, and so may change when a model is resumed.
 _ADJUSTABLE = {"forgetting_factor", "missing"}
@@ -29,6 +30,9 @@ def new_tracker(options: TrackOptions, n_features: int) -> Any:
 
 
 def resumed_tracker(options: TrackOptions, tracker: Any, notify: Notify) -> Any:
+    if _is_fleet(options, tracker):
+        tracker.model = resumed_tracker(alone(options), tracker.model, notify)
+        return tracker
     if not isinstance(tracker, Tracker):
         raise ValueError(f"{options.model} holds a monitor. Resume it with monitor, not track.")
     method = type(tracker)
@@ -43,9 +47,29 @@ def choose_monitor(options: MonitorOptions, resumed: Any, notify: Notify) -> Any
     _check_keywords(eigenstream.Monitor, options.parameters)
     if resumed is None:
         return eigenstream.Monitor(**options.parameters)
+    if _is_fleet(options, resumed):
+        resumed.model = choose_monitor(alone(options), resumed.model, notify)
+        return resumed
     if isinstance(resumed, Tracker):
         raise ValueError(f"{options.model} holds a tracker. Resume it with track, not monitor.")
     return _agreeing(options, resumed, options.parameters, notify)
+
+
+def _is_fleet(options: RunOptions, resumed: Any) -> bool:
+    is_fleet = isinstance(resumed, eigenstream.Fleet)
+    if is_fleet and not options.reading.by:
+        raise ValueError(f"{options.model} holds a fleet. Name the machines' column with `by`.")
+    if options.reading.by and not is_fleet:
+        raise ValueError(
+            f"{options.model} holds one model, not a fleet. Leave out `by`, or choose another "
+            "`model`. A monitor can be the fleet's `baseline`."
+        )
+    return is_fleet
+
+
+def alone(options: Any) -> Any:
+    """The options for one of a fleet's models."""
+    return replace(options, reading=replace(options.reading, by=None))
 
 
 def _tracker_parameters(options: TrackOptions, method: Any, **defaults: Any) -> dict[str, Any]:

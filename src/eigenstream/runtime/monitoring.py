@@ -4,19 +4,21 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from eigenstream.fleet import Fleet
 from eigenstream.runtime.baseline import first_monitor, with_baseline
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.checkpoint import open_checkpoint
 from eigenstream.runtime.delivery import Delivery, open_delivery
+from eigenstream.runtime.engines import check_fleet
+from eigenstream.runtime.fleets import READINGS, MonitorFleetJob
 from eigenstream.runtime.locations import checked_locations
 from eigenstream.runtime.machine import Machine
 from eigenstream.runtime.models import choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
 from eigenstream.runtime.run import Job, Run
+from eigenstream.runtime.sharing import share_out
 from eigenstream.runtime.trends import TrendRecorder
-
-_READINGS = ["score", "limit", "alarm", "t2", "q"]
 
 
 def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
@@ -26,6 +28,10 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
     stop that leaves no result raises `StoppedError`.
     """
     hooks = hooks or Hooks()
+    if options.reading.by:
+        check_fleet(options)
+    elif options.engine != "local" or options.scheduler:
+        raise ValueError("`engine` shares out the machines of a fleet, so it needs `by`.")
     options = with_baseline(options, hooks)
     with open_delivery(options, hooks) as delivery, ExitStack() as resources:
         locations = checked_locations(options)
@@ -35,16 +41,22 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
         run = Run(options, hooks, locations, checkpoint, resources)
         if checkpoint.resumed is not resumed:  # the run went back to before a half-written line
             model = choose_monitor(options, checkpoint.resumed, lambda sentence: None)
-        job = MonitorJob(options, run, delivery, model)
+        job: Job
+        if options.reading.by:
+            fleet = model if isinstance(model, Fleet) else Fleet(model)
+            if options.engine == "dask":
+                return share_out(options, run, fleet, delivery)
+            job = MonitorFleetJob(run, fleet, delivery)
+        else:
+            job = MonitorJob(options, run, delivery, model)
         run.feed(job)
-        job.machine.finish()
         return job.outcome(run)
 
 
 class MonitorJob(Job):
     def __init__(self, options: MonitorOptions, run: Run, delivery: Delivery, model: Any) -> None:
         self.model, self._run, history = model, run, run.position.history
-        self._table = run.open_table(options.output, _READINGS) if options.output else None
+        self._table = run.open_table(options.output, READINGS) if options.output else None
         self._trends = TrendRecorder(history.trends, run.columns) if options.timeline else None
         delivery.start()
         self.machine = Machine(delivery.name, model, history, run.columns, delivery, run.live)
@@ -61,7 +73,7 @@ class MonitorJob(Job):
         else:
             readings = self._trends.process(monitor, batch)
         if self._table is not None:
-            self._table.write([getattr(readings, name) for name in _READINGS], batch.times)
+            self._table.write([getattr(readings, name) for name in READINGS], batch.times)
         if run.live and is_first and not was_ready:
             run.hooks.notify(f"Learning what is normal from the first {monitor.warmup:,} samples.")
         if run.live and monitor.ready and (is_first or not was_ready):
@@ -70,6 +82,9 @@ class MonitorJob(Job):
 
     def idle(self) -> None:
         self.machine.check_silence()
+
+    def finish(self) -> None:
+        self.machine.finish()
 
     def outcome(self, run: Run) -> Outcome:
         return replace(run.outcome(self.model), this_run=self.machine.this_run)

@@ -18,7 +18,7 @@ class RunOptions:
     sources : sequence of str or path
         Files or patterns, read as one stream; or "-" for standard input; or an MQTT topic's URL.
     reading : io.ReadOptions
-        How to read them.
+        How to read them. With its ``by``, the model is a `Fleet`.
     parameters : dict
         The model's keywords. Any that is left out comes from a resumed model, or is the default.
     window, hop : int
@@ -32,6 +32,11 @@ class RunOptions:
         Where to save the model: every ``checkpoint_every`` seconds, when stopped, and at the end.
     resume, overwrite : bool
         Carry on from ``model``; or replace it, and any output.
+    engine : {"local", "dask", "mpi"}
+        Dask shares out a tracker's files or a fleet's machines, and MPI the columns of a tracker's
+        one file. Neither can be stopped midway.
+    scheduler : str
+        The address of a Dask scheduler.
     """
 
     sources: Sequence[str | Path]
@@ -45,6 +50,8 @@ class RunOptions:
     checkpoint_every: float = 30.0
     resume: bool = False
     overwrite: bool = False
+    engine: str = "local"
+    scheduler: str | None = None
 
     def outputs(self) -> dict[str, str | Path | None]:
         return {"model": self.model, "output": self.output}
@@ -62,17 +69,11 @@ class TrackOptions(RunOptions):
         Track the directions of least variance.
     filled : path
         A table of the stream, with each gap filled from the rows before it.
-    engine : {"local", "dask", "mpi"}
-        Dask shares out many files, and MPI the columns of one. Neither can be stopped midway.
-    scheduler : str
-        The address of a Dask scheduler.
     """
 
     method: str | None = None
     minor: bool = False
     filled: str | Path | None = None
-    engine: str = "local"
-    scheduler: str | None = None
 
     def outputs(self) -> dict[str, str | Path | None]:
         return {**super().outputs(), "filled": self.filled}

@@ -7,6 +7,7 @@ import numpy as np
 
 from eigenstream.io import ReadReport
 from eigenstream.runtime.history import History
+from eigenstream.runtime.roster import Roster
 
 
 class StoppedError(Exception):
@@ -29,7 +30,7 @@ class Outcome:
     ----------
     name : str
         The sources, in words.
-    model : tracker or Monitor
+    model : tracker, Monitor or Fleet
     names : list of str
         The names of a sample's entries.
     account : io.ReadReport
@@ -40,6 +41,8 @@ class Outcome:
         A monitor's, for this run alone.
     measured : Variances or None
         What a per-sample tracker's final components hold of the files that it has just learnt.
+    roster : Roster or None
+        A fleet's machines, with their counts and histories, in place of the three above.
     """
 
     name: str
@@ -49,6 +52,7 @@ class Outcome:
     history: History
     this_run: History = field(default_factory=History)
     measured: Variances | None = None
+    roster: Roster | None = None
 
     @property
     def variances(self) -> Variances:

@@ -70,7 +70,7 @@ class Outline:
         wanted = self.thin(end, _MAX_MARKS)
         ends = np.array(sorted(wanted - {mark.end for mark in self.marks}), int)
         local = ends - (end - len(rows))
-        windows = rows.values[local[:, None] + np.arange(-SPAN, 0)[:, None, None], self.channels]
+        windows = rows.signed[local[:, None] + np.arange(-SPAN, 0)[:, None, None], self.channels]
         means = _means(_filled(windows))[0].tolist()
         times = [rows.time_of(row - 1) for row in local.tolist()]
         self.marks += map(Mark, ends.tolist(), means, times)
@@ -124,12 +124,12 @@ class Search:
         if self.is_timed:
             keys, reach = self._number(rows.times[SPAN - 1 :]), 0
         else:
-            keys, reach = _means(_filled(rows.values[:, channels[0]])), self._tolerance[0]
+            keys, reach = _means(_filled(rows.signed[:, channels[0]])), self._tolerance[0]
         known = np.append(np.sort(self._keys), np.inf)
         near = np.flatnonzero(known[np.searchsorted(known[:-1], keys - reach)] <= keys + reach)
         if not len(near):
             return
-        keys, means = keys[near], _means(_filled(rows.values[:, channels]))[near]
+        keys, means = keys[near], _means(_filled(rows.signed[:, channels]))[near]
         shifts = near + self.rows - len(rows) + SPAN
         for mark in np.flatnonzero(self._counts <= _MAX_MATCHES):
             close = np.flatnonzero(np.abs(keys - self._keys[mark]) <= reach)

@@ -50,6 +50,8 @@ class Position:
     #: None where a live run of format 1 kept no record of them.
     tables: list[Ending] | None = field(default_factory=list)
     history: History = field(default_factory=History)
+    #: In a fleet, by key.
+    machines: dict[str, History] = field(default_factory=dict)
     #: The channels, by number, that a tracker has had no reading of.
     unread: list[Count] = field(default_factory=list)
     #: The file that holds what must not be shared with the model: see `Checkpoint.save`.

@@ -14,7 +14,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
-from eigenstream.runtime.batch import Batch, batches_of
+from eigenstream.kernels.language import MAX_ENERGY
+from eigenstream.runtime.batch import Batch, batches_of, several_machines
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
 from eigenstream.runtime.locations import checked_locations, is_live, is_topic
@@ -22,6 +23,7 @@ from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
 from eigenstream.runtime.resuming import Places
 from eigenstream.runtime.tables import Tables
+from eigenstream.trackers.validation import SampleError, check_values
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
@@ -39,6 +41,9 @@ class Job:
 
     def idle(self) -> None:
         """A live source has had nothing to give for a moment."""
+
+    def finish(self) -> None:
+        """The run has ended well."""
 
     def outcome(self, run: "Run") -> Outcome:
         """The results so far."""
@@ -85,6 +90,7 @@ class Run:
         self.resources = resources
         self.tables = Tables(options, locations[0], checkpoint, resources)
         self._places = Places(checkpoint, hooks)
+        self.keeps_bookmarks = checkpoint.path is not None or len(locations) > 1
         self._choose_windows()
 
         #: The source being read, and how many of its rows came before the batch in hand.
@@ -105,11 +111,7 @@ class Run:
 
     def feed(self, job: Job) -> None:
         """Hand the job each sample that its model has not seen, and leave the model saved."""
-        with self._sharing_cores():
-            for index, source in enumerate(self._sources()):
-                self.source = source
-                self._feed_source(job, index)
-                self.account.merge(source.account)
+        self.read(job)
         stopped, has_learnt = self.hooks.stop.is_set(), _has_learnt(job.model)
         if not (stopped or has_learnt):
             raise ValueError(self._why_empty())
@@ -121,6 +123,34 @@ class Run:
                 )
         if stopped and not (self.live and has_learnt):
             raise StoppedError
+        job.finish()
+
+    def read(self, job: Job) -> None:
+        """The loop alone."""
+        with self._sharing_cores():
+            for index, source in enumerate(self._sources()):
+                self.source = source
+                self._feed_source(job, index)
+                self.account.merge(source.account)
+
+    def learnable(self, batch: Batch, dtype: np.dtype) -> Batch:
+        """Refuse readings too large for a tracker, or make them gaps if the source is live."""
+        try:
+            check_values(batch.values, dtype, allow_gaps=True)
+        except SampleError as error:
+            row, column = error.row, error.column or 0
+            where = f"{self.source.name}, column {self.names[column]}"
+            problem = f"{batch.values[row, column]:.3g} is too large to learn"
+            if not self.live:
+                if self.position.windower is None:
+                    where += f", data row {self.rows_before + row + 1:,}"
+                raise ValueError(f"{where}: {problem}. Empty that cell, or rescale.") from error
+            self.hooks.notify(f"{where}: {problem}, so it counts as a gap.")
+            largest = (MAX_ENERGY.of(dtype) / (2 * batch.values.shape[1])) ** 0.5
+            return replace(
+                batch, values=np.where(abs(batch.values) > largest, np.nan, batch.values)
+            )
+        return batch
 
     def second_pass(self, task: str = "Scoring") -> Iterator[Batch]:
         """Every sample of the files again, from their first."""
@@ -146,11 +176,14 @@ class Run:
     def _feed_source(self, job: Job, index: int) -> None:
         source, model = self.source, job.model
         bookmark, batches = None, batches_of(source)
-        if not self.live and (self.checkpoint.path is not None or len(self.locations) > 1):
+        if not self.live and self.keeps_bookmarks:
             bookmark, batches = self._places.find(source)
-        self.rows_before, unsaved, show_at = 0, False, 0.0
+        self.rows_before, unsaved, show_at, is_mixed = 0, False, 0.0, False
         try:
             for batch in batches:
+                if source.machine_column and not is_mixed:  # no reason to stop watching
+                    self.hooks.notify(several_machines(source))
+                    is_mixed = True
                 if bookmark is not None:
                     self.rows_before = bookmark.rows
                 if len(batch) or self.live:
@@ -311,6 +344,7 @@ class Run:
 
 def check_order(model: Any, name: str, batch: Batch) -> None:
     """A monitor, or a tracker that forgets, would take the oldest rows for the present."""
+    model = getattr(model, "model", model)  # a fleet's
     if getattr(model, "forgetting_factor", 0) != 1 and batch.runs_backwards():
         raise ValueError(
             f"{name} has its newest row first: {batch.time_of(0)}, then {batch.time_of(10)}. "

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenstream.kernels.language import MAX_ENERGY
+from eigenstream.fleet import Fleet
 from eigenstream.runtime import engines
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.fleets import TrackerFleetJob
 from eigenstream.runtime.history import History
-from eigenstream.runtime.models import new_tracker, resumed_tracker
+from eigenstream.runtime.models import DEFAULT_FLEET_METHOD, new_tracker, resumed_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import Outcome, Variances
 from eigenstream.runtime.run import Job, Run, open_run
+from eigenstream.runtime.sharing import share_out
 from eigenstream.runtime.tables import check_not_live
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.per_sample import PerSampleTracker
@@ -26,12 +28,17 @@ def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
     Bad input raises ``ValueError`` or ``OSError``, and a stop that leaves no result raises
     `StoppedError`. Under MPI so does every rank but the first.
     """
-    if options.engine == "mpi":
-        tracker = engines.fit_with_mpi(options)
-    engines.check(options)
+    if options.reading.by:
+        engines.check_fleet(options)
+    else:
+        if options.engine == "mpi":
+            tracker = engines.fit_with_mpi(options)
+        engines.check(options)
     with open_run(options, hooks or Hooks()) as run:
         if options.output and not (run.live or options.overwrite):
             check_not_live(Path(options.output))
+        if options.reading.by:
+            return _track_fleet(options, run)
         if options.engine == "local":
             run.feed(job := TrackerJob(options, run))
             tracker = job.model
@@ -48,6 +55,18 @@ def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
         if not run.live and (options.output or options.timeline or measures):
             measured = _score_files(options, run, tracker)
         return replace(run.outcome(tracker), measured=measured if measures else None)
+
+
+def _track_fleet(options: TrackOptions, run: Run) -> Outcome:
+    if (fleet := run.checkpoint.resumed) is None:
+        chosen = replace(options, method=options.method or DEFAULT_FLEET_METHOD)
+        fleet = Fleet(new_tracker(chosen, len(run.names)))
+    else:
+        fleet = resumed_tracker(options, fleet, run.hooks.notify)
+    if options.engine == "dask":
+        return share_out(options, run, fleet)
+    run.feed(job := TrackerFleetJob(run, fleet))
+    return job.outcome(run)
 
 
 class TrackerJob(Job):
@@ -82,18 +101,8 @@ class TrackerJob(Job):
     def learn(self, batch: Batch) -> None:
         try:
             self._learn(batch)
-        except SampleError as error:
-            source, row, column = self._run.source, error.row, error.column or 0
-            where = f"{source.name}, column {self._run.names[column]}"
-            problem = f"{batch.values[row, column]:.3g} is too large to learn"
-            if not source.live:
-                if self._run.position.windower is None:
-                    where += f", data row {self._run.rows_before + row + 1:,}"
-                raise ValueError(f"{where}: {problem}. Empty that cell, or rescale.") from error
-            self._run.hooks.notify(f"{where}: {problem}, so it counts as a gap.")
-            largest = (MAX_ENERGY.of(self.model.dtype_) / (2 * batch.values.shape[1])) ** 0.5
-            values = np.where(np.abs(batch.values) > largest, np.nan, batch.values)
-            self._learn(Batch(values, batch.times))
+        except SampleError:
+            self._learn(self._run.learnable(batch, self.model.dtype_))
 
     def _learn(self, batch: Batch) -> None:
         tracker = self.model

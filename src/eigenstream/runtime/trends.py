@@ -4,18 +4,17 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from eigenstream.io.sinks import plain
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
-from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.batch import Batch, joined
 from eigenstream.runtime.history import Trend, event_name
 
 BEFORE, LENGTH = 60, 180  # samples before the start, and in all
 MOST_CHANNELS = 3
 #: Samples between looks at the model, which must not have learnt a fault when asked about it.
-_STEP = 200
+STEP = 200
 #: The past that is kept, for a sensor event that opens long after its start.
 _RECENT_SAMPLES, _RECENT_CELLS = 5000, 2**22
 
@@ -31,8 +30,8 @@ class TrendRecorder:
 
     def process(self, monitor: Any, batch: Batch) -> Readings:
         parts = []
-        for start in range(0, len(batch), _STEP):
-            rows = batch[start : start + _STEP]
+        for start in range(0, len(batch), STEP):
+            rows = batch[start : start + STEP]
             parts.append(monitor.process(rows.values))
             self.follow(monitor, rows, parts[-1].events)
         *columns, events = zip(*parts, strict=True)
@@ -40,7 +39,7 @@ class TrendRecorder:
 
     def follow(self, monitor: Any, batch: Batch, closed: list[Event]) -> None:
         """Take the samples that the monitor has just had, and the events that they closed."""
-        kept = max(min(_RECENT_SAMPLES, _RECENT_CELLS // batch.values.shape[1]), LENGTH + _STEP)
+        kept = max(min(_RECENT_SAMPLES, _RECENT_CELLS // batch.values.shape[1]), LENGTH + STEP)
         self._recent.append(Batch(batch.values.copy(), batch.times))
         self._count += len(batch)
         while self._count - len(self._recent[0]) >= kept:
@@ -63,8 +62,7 @@ class TrendRecorder:
             parts.insert(0, batch[-count:])
             if (count := count - len(batch)) <= 0:
                 break
-        times = None if parts[0].times is None else pa.concat_arrays([p.times for p in parts])
-        return Batch(np.concatenate([part.values for part in parts]), times)
+        return joined(parts)
 
     def _trend(
         self, monitor: Any, event: Event, standing: list[Event], first: int, rows: Batch
