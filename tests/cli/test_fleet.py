@@ -142,14 +142,13 @@ def test_a_fleet_of_trackers(run, frame):
 
 
 def test_a_long_table_gives_the_wide_ones_events(run, frame):
-    frame = frame.dropna()
+    frame = frame.fillna(0)
     frame.to_csv("wide.csv", index=False)
     frame.melt(["time", "unit"], var_name="tag").to_csv("long.csv", index=False)
     wide, long = (
         events(run("monitor", name, "--by", "unit", *QUICK)) for name in ("wide.csv", "long.csv")
     )
-    first = [{e["key"] for e in told if e["kind"] != "sensor"} for told in (wide, long)]
-    assert first[0] == first[1] != set()
+    assert wide == long != []
 
 
 def test_dask_gives_the_serial_events_and_model(run, frame):
@@ -159,7 +158,7 @@ def test_dask_gives_the_serial_events_and_model(run, frame):
     line = ["monitor", "1.csv", "2.csv", "--by", "unit", *QUICK, "--report", "r.html", "--model"]
     serial = run(*line, "a.npz")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+    with distributed.LocalCluster(n_workers=2, protocol="tcp", **local) as cluster:
         shared = run(*line, "b.npz", "--engine", "dask", "--scheduler", cluster.scheduler_address)
     assert events(shared) == events(serial)
     first, second = eigenstream.load("a.npz"), eigenstream.load("b.npz")

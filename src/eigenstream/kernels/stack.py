@@ -26,7 +26,7 @@ class Stack:
     part of its own, which costs neither memory nor room in a file for as long as it is zero.
     """
 
-    def __init__(self, original: State) -> None:
+    def __init__(self, original: Any) -> None:
         self.original, self.size = original, 0
         self._parts: dict[str, _Part] = {}
         self._headers: list[NDArray[Any]] = []

@@ -100,7 +100,7 @@ def check_places(state: Any) -> None:
     bank, alarms, outages = state.bank, state.alarms, state.outages
     known = np.array([regime.is_known for regime in bank.regimes])
     n_open = sum(event.status == OPEN for event in alarms.events)
-    rules = [
+    rules: list[Any] = [
         sum(is_known & (bank.current == index) for index, is_known in enumerate(known)),
         known.sum(axis=0) <= len(known) - ON_TRIAL,
         np.isin(bank.visited, range(NONE, len(known))),

@@ -231,7 +231,7 @@ class MonitorFleetJob(FleetJob):
 class _NoTimeline(Timeline):
     """The roster's strips stand in for a thousand spans of each machine."""
 
-    def add(self, *_: Any) -> None:  # type: ignore[override]
+    def add(self, *_: Any) -> None:
         pass
 
 
