@@ -128,5 +128,5 @@ def _fit(monitor: Any, run: Run) -> None:
             break
     monitor.fit_blocks(chain(head, rest), run.names, n_rows=max(count, 1))
     run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.")
-    for sentence in run.source.account.omissions():
-        run.hooks.notify(sentence)
+    for sentence in run.source.account.summary():
+        run.hooks.notify(f"{run.source.name}: {sentence}")
