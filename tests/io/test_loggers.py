@@ -237,7 +237,7 @@ def test_indexes_are_left_out(path, index):
         ("time,a,b,c\nrange,10,100,10\nunit,C,%,m/s\n", "{t},{},{},{}"),
         ("Model,X200\nPoints,300\n\nTIME,a,b,c\n", "{t},{},{},{}"),
         ("10:00:00.000 -> a,b,c\n", "10:00:01.{i:03} -> {},{},{}"),
-        ("NULL. -999.25 : lost\n~A DEPT a b c\n", "{t} {} {} {}"),
+        ("NULL. -999.25 : lost\n~A  DEPT a b c\n", "{t} {} {} {}"),
         ("who\tat\ta\tb\tc\n5s\t20d\t9n\t9n\t9n\n", "us\t2031-03-04 10:00\t{}\t{}\t{}"),
         ("Sensor ready\n", "a:{}\tb:{}\tc:{}"),
         ("", "10:00:00.{i:03} -> a = {} °C, b = {}%, c = {} m/s"),

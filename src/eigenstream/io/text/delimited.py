@@ -23,7 +23,14 @@ from eigenstream.io.arrow import to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, kind_of
 from eigenstream.io.profile import sample_size
 from eigenstream.io.source import Block
-from eigenstream.io.text.layout import MAX_PREAMBLE, SPACES, NoDataError, Row, find_separator
+from eigenstream.io.text.layout import (
+    HEADER_MARK,
+    MAX_PREAMBLE,
+    SPACES,
+    NoDataError,
+    Row,
+    find_separator,
+)
 from eigenstream.io.text.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
 from eigenstream.io.text.table import TOTALS, TableSource
 
@@ -246,7 +253,8 @@ def _rejoin_names(rows: list[Row], lines: list[str]) -> list[Row]:
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     rejoined = []
     for row in rows:
-        if len(row.cells) != width and row.line <= len(lines):
+        words = len(row.cells) - bool(HEADER_MARK.fullmatch(row.cells[0]))
+        if width not in (words, len(row.cells)) and row.line <= len(lines):
             names = re.split(r"\s{2,}|\t", lines[row.line - 1].strip())
             if max(width - 1, 2) <= len(names) <= width:
                 row = Row(row.line, names)

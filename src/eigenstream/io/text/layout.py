@@ -21,6 +21,8 @@ _FAR = 10
 MAX_PREAMBLE = 200
 _REMARK = re.compile(rf"{vocabulary.REMARK}|(event|marker)s?", re.IGNORECASE)
 _SEPARATORS = "\t;|,"
+#: What may stand before the names on a header's line.
+HEADER_MARK = re.compile(r"[#%;!]|~\w+")
 _HEADER_END = re.compile(r"\W*end[ _](of[ _])?header\W*", re.IGNORECASE)
 _NUMBERED = re.compile(rf"#\d+($|[{_SEPARATORS}])")
 
@@ -257,7 +259,7 @@ def _fit_names(
 ) -> list[str] | None:
     """The row as one name for each column, and then any optional ones, if it can be that."""
     names, width = _names(row), len(profile)
-    if len(names) == width + 1 and re.fullmatch(r"[#%;!]|~\w+", names[0]):
+    if len(names) == width + 1 and HEADER_MARK.fullmatch(names[0]):
         return names[1:]
     if below and len(names) >= width > 1:
         # Names with a value just below, where the data have no cell, are settings.
