@@ -17,7 +17,7 @@ from eigenstream.monitoring.settings import TUNING
 from tests.monitoring.streams import normal_running, pump, shifts
 
 GRID = {
-    "measured_part": (0.3, 0.4, 0.6),
+    "measured_part": (0.25, 0.33, 0.5),
     "chance_part": (1.5, 2.0),
     "bias_weight": (0.25, 0.5),
     "drift_weight": (0, 0.5),
@@ -119,7 +119,7 @@ def plant_steps(n_trials=1000):
         )
     monitor = Monitor()
     n_events = len(all_events(monitor, rows))
-    return f"{found / n_trials:.0%}; {n_events}; {monitor.n_alarms_ / len(rows):.0%}"
+    return f"{found / n_trials:.1%}; {n_events}; {monitor.n_alarms_ / len(rows):.0%}"
 
 
 def scenarios():

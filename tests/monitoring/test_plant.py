@@ -114,6 +114,7 @@ def test_a_fault_that_ends_first_closes_first():
     _, (first, second) = watch(X)
     assert (first.end, first.returned) == (3599, True)
     assert (second.start, second.end, second.returned) == (3400, 3999, False)
+    assert second.peak_score / second.peak_limit > first.peak_score / first.peak_limit > 1
 
 
 def test_a_pump_that_stops_reads_low_in_every_channel():

@@ -18,7 +18,7 @@ CHANNELS_PER_COMPONENT = 4  # from here on, a tracked subspace is cheaper than t
 
 #: The constants chosen on labelled data. `benchmarks.monitor` leaves each set out in turn.
 TUNING = {
-    "measured_part": 0.4,
+    "measured_part": 0.33,
     "chance_part": 1.5,
     "bias_weight": 0.5,
     "drift_weight": 0.5,

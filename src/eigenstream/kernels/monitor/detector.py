@@ -1,6 +1,6 @@
 """A monitor's whole state, and its judgement of a sample."""
 
-from eigenstream.kernels.language import Counter, Real, Vector, exp, kernel, log
+from eigenstream.kernels.language import Counter, Real, Vector, exp, kernel
 from eigenstream.kernels.monitor.bank import PLAUSIBLE, Bank, is_switching, likeliest_regime
 from eigenstream.kernels.monitor.channels import Channels, read
 from eigenstream.kernels.monitor.events import Alarms, Span, find_jumps
@@ -11,6 +11,7 @@ from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
+MILD = 0.1  # an alarm less far past the ceiling may be drift, which its regime goes on learning
 ALONE_MARGINS = 2.0  # how far above the usual one sample's levels must be to alarm at once
 LONGEST_TAIL = 1.0  # the average keeps at most this above the limit, so alarms end with their cause
 WARMUP_CEILING = 2.0  # the most that a log score counts for until the limit is calibrated
@@ -56,7 +57,7 @@ class Detector(State):
     is_blank: bool = scratch()  # there is nothing to judge, so the average stays as it is
     is_warming: bool = scratch()
     is_alarm: bool = scratch()
-    is_mild: bool = scratch()  # it would not start an alarm, though it may keep one standing
+    is_mild: bool = scratch()  # normal, or an alarm by less than MILD
     value: Real = scratch()  # the sample's own log score
     ceiling: Real = scratch()  # the limit on the log score, outside an alarm
     score: Real = scratch()
@@ -100,19 +101,21 @@ def judge(state: Detector, sample: Vector) -> None:
     usual = usual_score(state.limit)
     find_value(state, usual)
 
-    # The average is slow, so levels that are far off, or a jump, need not wait for it.
+    # The average is slow, so levels that are far off, or a jump, need not wait for it. Their
+    # severity still does, so that a lone outlier ranks below a lasting fault.
     regime = state.bank.regimes[state.chosen]
     mean = state.limit.mean
     worst = smooth(state, state.smoothed, state.value)
     if state.value > state.ceiling and not state.is_blank:
         levels = log_score((regime.energy + usual * regime.gaps) / regime.n_varying)
-        worst = max(worst, mean + (min(state.value, levels) - mean) / ALONE_MARGINS)
+        alone = mean + (min(state.value, levels) - mean) / ALONE_MARGINS
+        worst = max(worst, min(alone, state.ceiling + MILD))
     jumps = find_jumps(state.alarms, regime, state.channels)
     is_return = state.streak > 0 and regime.energy < RECOVERY * state.last_t2
     if jumps > 0 and (state.is_blank or state.trust <= 0 or is_return):
         clear(state.alarms.jumps)
     elif jumps > 0:
-        worst = max(worst, state.ceiling + 0.5 * log(jumps))
+        worst = max(worst, state.ceiling + MILD)
 
     bound = state.ceiling
     if state.streak > 1:
@@ -120,7 +123,7 @@ def judge(state: Detector, sample: Vector) -> None:
     state.score_limit = exp(bound)
     state.score = state.score_limit * severity_of(worst - bound)
     state.is_alarm = not state.is_warming and state.score > state.score_limit
-    state.is_mild = worst < state.ceiling
+    state.is_mild = worst < state.ceiling + MILD
 
 
 @kernel

@@ -8,6 +8,7 @@ from eigenstream.kernels.language import (
     across,
     kernel,
     lanes,
+    log,
     sqrt,
     where,
 )
@@ -44,6 +45,7 @@ class Span(State):
 class Episode(Span):
     """An event, with its evidence from its first samples."""
 
+    energy: Real = scratch()  # of its channels, in the latest sample
     least_blame: Real = stored()  # that of a channel which counts as one of the event's
     blame: RealVector = stored("n")
     read: RealVector = stored("n")  # where each of its channels was furthest off
@@ -111,7 +113,7 @@ def find_jumps(alarms: Alarms, regime: Regime, channels: Channels) -> Real:
 
 
 @kernel
-def open_event(alarms: Alarms, is_jump: bool) -> None:
+def open_event(alarms: Alarms, now: Counter, is_jump: bool) -> None:
     """Make a free place the newest event's. If it was the last, a middle event gives way."""
     first = oldest_open(alarms, -1)
     free = 0
@@ -122,6 +124,11 @@ def open_event(alarms: Alarms, is_jump: bool) -> None:
     if free == 1:
         alarms.events[oldest_open(alarms, first)].status = SUPERSEDED
     event = alarms.events[alarms.newest]
+    event.status = OPEN
+    event.start = now
+    event.end = now
+    event.peak_score = 0
+    event.peak_limit = 1
     clear(event.blame)
     clear(event.read)
     clear(event.error)
@@ -142,21 +149,38 @@ def oldest_open(alarms: Alarms, passed_over: int) -> int:
 
 
 @kernel
-def extend_events(alarms: Alarms, regime: Regime, now: Counter, score: Real, limit: Real) -> None:
-    """Extend the events whose channels are still off, after ``unexplained_energy``."""
-    is_carried = False
+def own_energy(alarms: Alarms, regime: Regime, event: Episode) -> Real:
+    """How far off an event's channels are, in squared deviations, after ``unexplained_energy``."""
+    energy = 0.0
+    for i in lanes(alarms.expected):
+        error = regime.levels.sample[i] - alarms.expected[i]
+        jump = JUMP_DEVIATIONS * JUMP_DEVIATIONS * alarms.jumps[i]
+        energy += is_blamed(event, i) * (error * error * regime.levels.diagonal[i] + jump)
+    return max(across(energy), 0)
+
+
+@kernel
+def extend_events(
+    alarms: Alarms, regime: Regime, now: Counter, score: Real, limit: Real, is_young: bool
+) -> None:
+    """Extend the events whose channels are still off. The worst has the sample's whole score."""
+    worst = alarms.newest if is_young else oldest_open(alarms, -1)
+    most = SIGNIFICANT
     for index in range(N_EVENTS):
         event = alarms.events[index]
         if event.status == OPEN:
-            energy = 0.0
-            for i in lanes(alarms.expected):
-                error = regime.levels.sample[i] - alarms.expected[i]
-                energy += is_blamed(event, i) * error * error * regime.levels.diagonal[i]
-            if event.end == now or across(energy) > SIGNIFICANT:
-                extend(event, now, score, limit)
-                is_carried = True
-    if not is_carried:  # every alarm belongs to some event
-        extend(alarms.events[oldest_open(alarms, -1)], now, score, limit)
+            event.energy = own_energy(alarms, regime, event)
+            if event.energy > most:
+                worst = index
+                most = event.energy
+    for index in range(N_EVENTS):
+        event = alarms.events[index]
+        is_new = is_young and index == alarms.newest
+        if index == worst:
+            extend(event, now, score, limit)
+        elif event.status == OPEN and (is_new or event.energy > SIGNIFICANT):
+            share = log(2 + event.energy) / log(2 + most)
+            extend(event, now, limit + share * (score - limit), limit)
 
 
 @kernel

@@ -29,7 +29,7 @@ from eigenstream.kernels.monitor.outages import N_OUTAGES, follow_outages
 from eigenstream.kernels.monitor.regime import deviation
 from eigenstream.kernels.passes import copy, dot, scale
 
-SHORTEST_INTERVAL = 6  # samples: jumps that are closer belong to one event
+SHORTEST_INTERVAL = 5  # samples: jumps that are closer belong to one event
 
 
 @kernel
@@ -79,12 +79,11 @@ def follow_alarm(state: Detector) -> None:
     is_armed = alarms.calm >= state.smoothing
     is_first = state.event.status != OPEN
     if is_first or is_jump or (is_armed and alarms.unexplained > state.ceiling):
-        open_event(alarms, is_jump and not is_first)
+        open_event(alarms, now, is_jump and not is_first)
         alarms.unexplained = state.limit.mean
         is_young = True
     extend(state.event, now, state.score, state.score_limit)
     if is_young:
-        extend(alarms.events[alarms.newest], now, state.score, state.score_limit)
         if alarms.is_jump:
             blame_jumps(alarms, state.channels)
         else:
@@ -97,7 +96,7 @@ def follow_alarm(state: Detector) -> None:
         alarms.calm = min(alarms.calm + 1, MOST_MEMORY)
     elif alarms.calm < state.smoothing:
         alarms.calm = 0
-    extend_events(alarms, regime, now, state.score, state.score_limit)
+    extend_events(alarms, regime, now, state.score, state.score_limit, is_young)
 
 
 @kernel

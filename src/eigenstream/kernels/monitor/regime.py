@@ -29,7 +29,7 @@ from eigenstream.kernels.passes import clear, copy
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 LARGEST_DEVIATION = 1000.0  # in standard deviations
-CONSTANT_MOVED = 10.0  # a constant channel that moves counts as this far off in every channel
+CONSTANT_MOVED = 4.0  # a constant channel that moves counts as this far off in every channel
 SHORTEST_REFRESH = 25.0  # samples
 LESSON_DEVIATIONS = 6.0  # a reading teaches at most this many standard deviations,
 LESSON_RECORDS = 2.0  # plus this many of its record steps, so that a machine may switch on and off
