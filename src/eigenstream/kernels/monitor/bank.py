@@ -16,19 +16,15 @@ from eigenstream.kernels.monitor.regime import (
 from eigenstream.kernels.passes import copy, dot
 from eigenstream.kernels.state import State, setting, stored
 
-ON_TRIAL = (
-    2  # places for regimes on trial, so that a passing fault does not evict a recurring state
-)
+# Places for regimes on trial, so that a passing fault does not evict a recurring state.
+ON_TRIAL = 2
 NONE = -1
-LOYALTY = (
-    1.0  # per channel: the lead in −2·log likelihood that makes another regime the current one
-)
+# Per channel: the lead in −2·log likelihood that makes another regime the current one.
+LOYALTY = 1.0
 PLAUSIBLE = 10.0  # a regime can have given a sample of up to this many times the usual energy
 ESTABLISHED = 100.0  # the samples that a regime on trial needs before it can tell what is plausible
-
-
 ON_THE_WAY = 0.8  # the share of a deviation that must point to another regime, during a switch
-OVERSHOOT = 1.2
+OVERSHOOT = 1.2  # the furthest along that way, where the other regime's mean is 1
 
 
 class Bank(State):

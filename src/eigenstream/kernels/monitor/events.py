@@ -13,7 +13,7 @@ from eigenstream.kernels.language import (
     where,
 )
 from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive, ratio, step_size
-from eigenstream.kernels.monitor.regime import Regime
+from eigenstream.kernels.monitor.regime import Regime, is_usual
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
@@ -28,6 +28,7 @@ N_EVENTS = 5  # places; one is always kept free for the next fault
 SIGNIFICANT = 16.0  # the energy of a channel that is off: four standard deviations
 JUMP_RECORDS = 1.5  # a jump is a step of this many times the channel's record,
 JUMP_DEVIATIONS = 12.0  # and of this many of its usual steps
+LEAVING_RECORDS = 1.25  # in place of JUMP_RECORDS, for a step out of the channel's usual range
 LARGEST_JUMP = 10.0  # in those bounds; also that of a constant channel's first move
 
 
@@ -105,7 +106,10 @@ def find_jumps(alarms: Alarms, regime: Regime, channels: Channels) -> Real:
         # A set point's few steps say nothing of the size of its next.
         step *= where(channels.moves[i] < MANY_MOVES, 1 - positive(channels.moves[i]), 1)
         usual = regime.unit[i] * sqrt(regime.steps[i])
-        bound = max(JUMP_RECORDS * channels.record[i], JUMP_DEVIATIONS * usual)
+        was_usual = is_usual(regime, i, channels.origin[i])
+        is_leaving = was_usual > is_usual(regime, i, channels.reading[i])
+        records = where(is_leaving, LEAVING_RECORDS, JUMP_RECORDS)
+        bound = max(records * channels.record[i], JUMP_DEVIATIONS * usual)
         size = ratio(step, max(bound, step / LARGEST_JUMP))
         alarms.jumps[i] = where(size > 1, size * size, 0)
         total += alarms.jumps[i]

@@ -29,7 +29,7 @@ from eigenstream.kernels.monitor.outages import N_OUTAGES, follow_outages
 from eigenstream.kernels.monitor.regime import deviation
 from eigenstream.kernels.passes import copy, dot, scale
 
-SHORTEST_INTERVAL = 5  # samples: jumps that are closer belong to one event
+SHORTEST_INTERVAL = 6  # samples: jumps that are closer belong to one event
 
 
 @kernel

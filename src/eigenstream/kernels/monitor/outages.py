@@ -12,13 +12,12 @@ from eigenstream.kernels.language import (
 )
 from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive
 from eigenstream.kernels.monitor.events import OPEN, RETURNED
-from eigenstream.kernels.monitor.regime import Regime, deviation
+from eigenstream.kernels.monitor.regime import USUAL_RANGE, Regime, is_usual
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 N_OUTAGES = 4  # places; when all are taken, further channels join the newest
 PATIENCE = 3.0  # a gap or a still spell is a fault at this many times the longest usual one
-USUAL_RANGE = 4.0  # in standard deviations; outside it, a still reading may be the plant's doing
 
 
 class Outage(State):
@@ -44,12 +43,6 @@ class Outages(State):
     missing: RealVector = scratch("n")  # for how many samples, if that is a fault
     frozen: RealVector = scratch("n")
     is_any: bool = scratch()
-
-
-@kernel
-def is_usual(regime: Regime, i: int, reading: Real) -> Real:
-    """1 for a reading in its channel's usual range."""
-    return positive(USUAL_RANGE * regime.unit[i] - abs(deviation(regime, i, reading)))
 
 
 @kernel

@@ -32,9 +32,8 @@ MOST_WIDENING = 100.0  # of a tracked direction's variance, or of a channel's ow
 SHRINKAGE = 0.2  # of the innovations' variance, for each dimension per sample seen
 LEAST_MATURITY = 0.2
 REFRESH_SHARE = 0.05  # of the samples seen: the inverses lag behind by no more
-CONSTANT_WIDTH = (
-    0.1  # in steps of its resolution: a constant channel's spread, beside other regimes
-)
+# In steps of its resolution: a constant channel's spread, beside other regimes.
+CONSTANT_WIDTH = 0.1
 
 
 @kernel

@@ -31,6 +31,7 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 LARGEST_DEVIATION = 1000.0  # in standard deviations
 CONSTANT_MOVED = 4.0  # a constant channel that moves counts as this far off in every channel
 SHORTEST_REFRESH = 25.0  # samples
+USUAL_RANGE = 4.0  # in standard deviations
 LESSON_DEVIATIONS = 6.0  # a reading teaches at most this many standard deviations,
 LESSON_RECORDS = 2.0  # plus this many of its record steps, so that a machine may switch on and off
 ROUNDING_VARIANCE = 1 / 12  # of an error spread evenly over one step
@@ -77,6 +78,12 @@ def standardised(regime: Regime, i: int, reading: Real) -> Real:
     distance = deviation(regime, i, reading)
     largest = where(regime.unit[i] > 0, LARGEST_DEVIATION, CONSTANT_MOVED * sqrt(regime.n_varying))
     return ratio(distance, max(regime.unit[i], abs(distance) / largest))
+
+
+@kernel
+def is_usual(regime: Regime, i: int, reading: Real) -> Real:
+    """1 for a reading in its channel's usual range."""
+    return positive(USUAL_RANGE * regime.unit[i] - abs(deviation(regime, i, reading)))
 
 
 @kernel

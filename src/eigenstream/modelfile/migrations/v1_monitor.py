@@ -48,6 +48,7 @@ def rebuild_monitor(saved: SavedModel) -> None:
 
 def _channels(old: Arrays) -> dict[str, object]:
     spread, step = old["channels.spread"], old["channels.resolution"]
+    last_step = np.abs(old["channels.last"] - old["channels.before_last"])
     return {
         "channels.count": np.full(len(spread), 3.0),
         "channels.last": old["channels.last"],
@@ -56,7 +57,7 @@ def _channels(old: Arrays) -> dict[str, object]:
         "channels.moves": 30.0 * (step > 0) * (old["channels.jitter"] > step),
         "channels.finest": step,
         "channels.resolution": step,
-        "channels.record": np.maximum(6 * old["channels.jitter"], step),
+        "channels.record": np.max([6 * old["channels.jitter"], step, last_step], axis=0),
         # Format 1 saw no outage, so the spell in progress is taken as a usual one.
         "bank.regimes.0.longest_still": old["channels.still"],
     }
@@ -70,7 +71,7 @@ def _regime(old: Arrays, n_components: float, weight: float) -> dict[str, object
     sizes = np.minimum(roughness * np.sqrt(0.5 + 0.5 * persistence), 1)
 
     rows = old["model.isvd.rotation"].astype(float) @ old["model.isvd.basis"]
-    variances = old["model.isvd.energies"] / max(old["model.weight"], 1)
+    variances = old["model.isvd.energies"] / max(float(old["model.weight"]), 1)
     factor = np.sqrt(np.maximum(variances - old["model.noise"], 0))[:, None] * rows
     factor *= varies / np.sqrt((factor**2).sum(axis=0) + max(float(old["model.noise"]), 1e-4))
 
