@@ -151,8 +151,7 @@ def test_a_released_monitor_carries_on_in_mid_event_after_a_crash(run, released)
     with open("scores.csv.gz", "ab") as table:
         table.write(gzip.compress(b"a row past the checkpoint\n"))
     options = ["--model", "monitor.npz", "--resume", "--output", "scores.csv.gz"]
-    events = run("monitor", released, *options, "--report", "r.html").json
-    event = min(events, key=lambda event: event["start"])
+    (event,) = run("monitor", released, *options, "--report", "r.html").json
     assert (event["start"], event["start_time"]) == (480, "2024-01-01T00:08:00")
     assert pd.read_csv("scores.csv.gz")["time"].tolist() == pd.read_csv(released)["time"].tolist()
 

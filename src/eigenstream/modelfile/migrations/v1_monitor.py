@@ -102,7 +102,7 @@ def _event(old: Arrays) -> dict[str, object]:
     span["status"] = np.asarray(int(old["event.is_open"]))
     # Severity past the limit now grows as a logarithm.
     severity = old["event.peak_score"] / (old["event.peak_limit"] or 1)
-    span["peak_score"] = old["event.peak_limit"] * (1 + np.log(max(severity, 1)))
+    span["peak_score"] = old["event.peak_limit"] * (1 + np.log(np.maximum(severity, 1)))
     blame = old["event.blame"]
     new: dict[str, object] = {f"event.{name}": value for name, value in span.items()}
     new |= {f"alarms.events.0.{name}": value for name, value in span.items()}
