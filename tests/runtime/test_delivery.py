@@ -17,7 +17,7 @@ from eigenstream import runtime
 from eigenstream.io import ReadOptions
 from eigenstream.runtime.delivery import Status, notifications, open_delivery
 from tests.cli.streams import NAMES, command, faulty, write_csv
-from tests.cli.test_broker import messages
+from tests.cli.test_broker import messages, wait_for_samples
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
 
@@ -244,3 +244,36 @@ def test_a_wide_baseline_serves_a_source_of_single_readings():
         runtime.monitor(options, runtime.Hooks(on_event=events.append))
         spans.append([(event["start"], event["end"]) for event in events])
     assert spans[0] == spans[1] != []
+
+
+def test_an_event_that_closed_and_waited_at_a_kill_reaches_people_once(broker, webhook):
+    line = ["monitor", f"{broker.url}/pump", "--notify", webhook.url, "--model", "m.npz"]
+    webhook.status = 500
+    with command(*line, "--checkpoint-every", 0.1) as process:
+        broker.wait_for_subscriber("pump")
+        broker.publish("pump", messages(faulty(900, 700, 720)))
+        wait_for_samples(900)
+        process.kill()
+        closed = [e["id"] for e in map(json.loads, process.stdout) if not e["open"]]
+    webhook.status = 200
+    for _ in range(2):
+        with delivering([], notify=[webhook.url], model="m.npz"):
+            pass
+    assert [heard["message"].split()[-1] for heard in webhook.heard] == closed != []
+
+
+def test_events_that_a_broker_missed_go_with_the_next_run(broker, monkeypatch):
+    monkeypatch.setattr("eigenstream.io.mqtt.publisher.ANSWER_SECONDS", 0.5)
+    options = {"publish": f"{broker.url}/alarms", "model": "m.npz"}
+    with delivering([], **options) as delivery:
+        broker.stop()
+        delivery.announce(event(1))
+    monkeypatch.setattr("eigenstream.io.mqtt.publisher.ANSWER_SECONDS", 10)
+    broker.start()
+    with broker.listening("alarms") as heard:
+        with delivering([], **options) as delivery:
+            delivery.announce(event(1))  # as after a crash
+            delivery.announce(event(2))
+        wait_until(lambda: len(heard) >= 2)
+    assert [told["id"] for _, told in heard] == ["id1", "id2"]
+    assert not list(Path().glob(".*.outbox"))

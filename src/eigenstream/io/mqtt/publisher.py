@@ -53,6 +53,8 @@ class EventPublisher:
     ----------
     undelivered : int
         Events that the broker has not accepted. ``notify`` hears of any that are lost.
+    waiting : int
+        Those of them that it may yet accept.
     """
 
     def __init__(
@@ -69,7 +71,7 @@ class EventPublisher:
         self._broker = Broker(address, options or ReadOptions(), self._notify)
         self._name = f"eigenstream{secrets.token_hex(6)}"
         self._will = will and self._outgoing(*will)
-        self._published = self._accepted = self._lost = self._overflowed = 0
+        self._published = self._accepted = self._refused = self._overflowed = self._lost = 0
         self._events: deque[_Outgoing] = deque()
         self._states: dict[str, _Outgoing] = {}  # the latest for each topic
         self._unsent_states: dict[str, _Outgoing] = {}
@@ -91,15 +93,20 @@ class EventPublisher:
     def undelivered(self) -> int:
         return self._published - self._accepted
 
-    def publish(self, event: Mapping[str, Any]) -> None:
-        """Send an event, now or once the broker is back."""
+    @property
+    def waiting(self) -> int:
+        return self.undelivered - self._refused - self._overflowed
+
+    def publish(self, event: Mapping[str, Any]) -> bool:
+        """Send an event, now or once the broker is back. False if there is no room for it."""
         self._published += 1
         if len(self._events) < _MAX_WAITING_EVENTS:
             self._events.append(self._outgoing(None, event))
-            return
+            return True
         self._overflowed += 1
         if self._overflowed.bit_count() == 1:
             self._notify(f"{self._address.url}: too many events are waiting; new ones are lost.")
+        return False
 
     def retain(self, subtopic: str, state: Mapping[str, Any]) -> None:
         """Have the broker keep ``state`` for later subscribers, in place of the one before."""
@@ -206,6 +213,7 @@ class EventPublisher:
 
     def _lose(self, message: _Outgoing, cause: str) -> None:
         self._lost += 1
+        self._refused += not message.is_state
         if self._lost.bit_count() == 1:
             what = "a state" if message.is_state else "an event"
             self._notify(f"{self._address.url}: the broker did not take {what} ({cause}).")

@@ -6,8 +6,9 @@ A receiver's URL may hold secrets, so it is never repeated: messages give its nu
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Condition, Thread
 from typing import Any
 from urllib.parse import quote, unquote
@@ -16,7 +17,9 @@ from eigenstream.extras import require
 from eigenstream.io.read_report import counted
 from eigenstream.io.source import Notify
 from eigenstream.runtime import wording
+from eigenstream.runtime.delivery.outbox import Outbox
 from eigenstream.runtime.delivery.status import Outlet, Status
+from eigenstream.runtime.options import MonitorOptions
 
 apprise = require("apprise", "notify")
 
@@ -33,22 +36,26 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 class Receiver:
     """Sends to one URL from a thread of its own, so that it holds up nothing else."""
 
-    def __init__(self, number: int, url: str, notify: Notify) -> None:
+    def __init__(self, number: int, url: str, model: str | Path | None, notify: Notify) -> None:
         service = _service(number, url)
         self._apprise = apprise.Apprise(service)
         self._name, self._notify = f"Receiver {number} ({service.service_name})", notify
         self._waiting: list[dict[str, Any]] = []
-        self._dropped = 0
+        self._outbox, self._dropped = Outbox(model, f"notify{number}"), 0
         self._changed, self._is_closing = Condition(), False
         self._thread = Thread(target=self._run, name="eigenstream-notifier", daemon=True)
 
     def start(self) -> None:
+        self._waiting = self._outbox.load()
         self._thread.start()
 
     def put(self, event: dict[str, Any]) -> None:
         with self._changed:
+            if self._outbox.holds(event):
+                return
             if len(self._waiting) < _MAX_WAITING_EVENTS:
                 self._waiting.append(event)
+                self._outbox.add(event)
             else:
                 self._dropped += 1
             self._changed.notify()
@@ -60,7 +67,8 @@ class Receiver:
             self._changed.notify()
 
     def join(self, deadline: float) -> None:
-        self._thread.join(max(deadline - time.monotonic(), 0))
+        if self._thread.is_alive():
+            self._thread.join(max(deadline - time.monotonic(), 0))
         if undelivered := len(self._waiting) + self._dropped:
             self._notify(f"{self._name}: could not deliver {counted(undelivered, 'event')}.")
 
@@ -82,6 +90,7 @@ class Receiver:
                 with self._changed:
                     del self._waiting[: len(events)]
                     self._dropped -= dropped
+                    self._outbox.keep_only(self._waiting)
                 if delay:
                     self._notify(f"{self._name} takes messages again.")
                 full_at, delay = full_at + INTERVAL_SECONDS, 0.0
@@ -108,6 +117,10 @@ class Notifier(Outlet):
         self._told_open: set[str] = set()
         self.too_short = 0
 
+    def start(self) -> None:
+        for receiver in self._receivers:
+            receiver.start()
+
     def announce(self, event: dict[str, Any]) -> None:
         is_told = event["id"] in self._told_open
         if event["open"] and is_told:
@@ -126,12 +139,10 @@ class Notifier(Outlet):
 
 
 @contextmanager
-def open_notifier(urls: Sequence[str], min_samples: int, notify: Notify) -> Iterator[Notifier]:
-    urls = [urls] if isinstance(urls, str) else urls
-    receivers = [Receiver(number, url, notify) for number, url in enumerate(urls, 1)]
-    notifier = Notifier(receivers, min_samples)
-    for receiver in receivers:
-        receiver.start()
+def open_notifier(options: MonitorOptions, notify: Notify) -> Iterator[Notifier]:
+    urls = [options.notify] if isinstance(options.notify, str) else options.notify
+    receivers = [Receiver(n, url, options.model, notify) for n, url in enumerate(urls, 1)]
+    notifier = Notifier(receivers, options.notify_after)
     try:
         yield notifier
     finally:
@@ -143,7 +154,7 @@ def open_notifier(urls: Sequence[str], min_samples: int, notify: Notify) -> Iter
         if notifier.too_short:
             notify(
                 f"Sent no message for {counted(notifier.too_short, 'event')} shorter than "
-                f"{min_samples:,} samples; see `notify_after`."
+                f"{options.notify_after:,} samples; see `notify_after`."
             )
 
 

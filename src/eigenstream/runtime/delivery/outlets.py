@@ -55,8 +55,7 @@ def open_delivery(options: MonitorOptions, hooks: Hooks) -> Iterator[Delivery]:
         if options.notify:
             from eigenstream.runtime.delivery.notifications import open_notifier
 
-            notifier = open_notifier(options.notify, options.notify_after, hooks.notify)
-            delivery.outlets.append(resources.enter_context(notifier))
+            delivery.outlets.append(resources.enter_context(open_notifier(options, hooks.notify)))
         if options.publish:
             from eigenstream.runtime.delivery.publishing import open_topic
 

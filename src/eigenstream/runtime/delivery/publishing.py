@@ -8,29 +8,38 @@ from urllib.parse import quote
 from eigenstream.io.mqtt.broker import paho, parse_address
 from eigenstream.io.mqtt.publisher import EventPublisher
 from eigenstream.io.source import Notify
+from eigenstream.runtime.delivery.outbox import Outbox
 from eigenstream.runtime.delivery.status import Outlet, Status
 from eigenstream.runtime.locations import is_topic
 from eigenstream.runtime.options import RunOptions
 
 
 class Topic(Outlet):
-    def __init__(self, publisher: EventPublisher, own_topic: str) -> None:
-        self._publisher, self._own_topic = publisher, own_topic
+    def __init__(self, publisher: EventPublisher, own_topic: str, outbox: Outbox) -> None:
+        self._publisher, self._own_topic, self._outbox = publisher, own_topic, outbox
         self._told: dict[str, object] = {}
         self._is_started = False
 
     def start(self) -> None:
         self._is_started = True
         self.set_status("running")
+        for event in self._outbox.load():
+            self._publisher.publish(event)
 
     def set_status(self, status: str) -> None:
         if self._is_started:  # a run that was refused must not speak for one that is running
             self._publisher.retain(self._own_topic, {"status": status})
 
     def announce(self, event: dict[str, Any]) -> None:
-        self._publisher.publish(event)
+        if not self._outbox.holds(event) and self._publisher.publish(event):
+            self._outbox.add(event)
+
+    def empty_outbox(self) -> None:
+        if not self._publisher.waiting:
+            self._outbox.keep_only([])
 
     def update(self, status: Status) -> None:
+        self.empty_outbox()
         gist = (status.state, [event["id"] for event in status.events])
         if gist != self._told.get(status.key):
             self._told[status.key] = gist
@@ -42,14 +51,15 @@ class Topic(Outlet):
 def open_topic(url: str, name: str, options: RunOptions, notify: Notify) -> Iterator[Topic]:
     own_topic = f"status/{_as_levels(name)}"
     _check_no_loop(url, own_topic, options)
-    with EventPublisher(url, options.reading, notify, (own_topic, {"status": "lost"})) as publisher:
-        topic = Topic(publisher, own_topic)
-        try:
-            yield topic
-        except BaseException:
-            topic.set_status("failed")
-            raise
-        topic.set_status("stopped")
+    publisher = EventPublisher(url, options.reading, notify, (own_topic, {"status": "lost"}))
+    topic, status = Topic(publisher, own_topic, Outbox(options.model, "publish")), "failed"
+    try:
+        yield topic
+        status = "stopped"
+    finally:
+        topic.set_status(status)
+        publisher.close()
+        topic.empty_outbox()
 
 
 def _check_no_loop(url: str, own_topic: str, options: RunOptions) -> None:
