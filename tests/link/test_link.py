@@ -84,6 +84,19 @@ def test_windows_wait_for_their_own_basis(sent):
     assert all(np.array_equal(window.values, expected[window.number]) for window in windows)
 
 
+def test_bases_in_a_row_never_share_a_tag():
+    speeds = np.resize([1.0, 1.3, 0.7], 3 * wire.N_SERIALS)
+    signal = np.concatenate(
+        [vibration(100, speed) * 30 ** (i % 2) for i, speed in enumerate(speeds)]
+    )
+    model = ISVD(4, forgetting_factor=0.9, random_state=0)
+    packets = link.Encoder(model, ERROR, window=WINDOW).encode(signal)
+    names = list(dict.fromkeys(int.from_bytes(p[5:8]) for p in packets if is_piece(p)))
+    assert len(names) >= wire.N_SERIALS
+    tags = [wire.tag_of(name, epoch) for name in names[: wire.N_SERIALS] for epoch in range(4096)]
+    assert len(set(tags)) == len(tags)
+
+
 def test_a_gateway_joins_late_or_sleeps_and_still_numbers_windows_rightly():
     signal = vibration(20_000, seed=1)
     packets = node().encode(signal)

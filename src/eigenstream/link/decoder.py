@@ -18,7 +18,10 @@ EPOCHS = range(-2, 3)  # that a packet may be from, around the latest one heard 
 
 
 class Window(NamedTuple):
-    """One decoded sample. ``boot`` counts the node's starts, and ``number`` its samples in that."""
+    """One decoded sample. ``boot`` counts the node's starts, and ``number`` its samples in that.
+
+    ``values`` holds one signal's readings after another's, as a ``Windower``'s rows do.
+    """
 
     boot: int
     number: int
@@ -136,7 +139,7 @@ class Decoder:
         return [] if was_whole and old_tags == known.tags() else self._retry()
 
     def _index_tags(self) -> None:
-        """Where two bases share a tag, the one that was heard of last has it."""
+        """Bases of different boots may share a tag. The one that was heard of last then has it."""
         self._tags = {
             tag: (known, epoch)
             for known in self._known.values()

@@ -42,6 +42,7 @@ from eigenstream.link.wire import (
     CRC_START,
     KIND_BITS,
     LONGEST_RUN,
+    N_SERIALS,
     N_STEPS,
     NUMBER_BITS,
     PART,
@@ -67,6 +68,7 @@ WEAKEST_ROW = 1.5  # a row is sent if its variance is this many times a k-th of 
 BASIS_PRECISION = 0.4  # a row's rounding then adds this share of the error that its score's does
 FULL_PRECISION = 3  # squared step of a residual, over the allowance a channel: a quarter is used
 FINEST_RESIDUAL = 2e-10  # squared step over its mean square, which is about 20 bits a reading
+STEP_PER_ERROR = 12  # a squared step, over the mean squared error of rounding to it
 BITS_PER_NAT = 1.442695
 USUAL_REGRET = 1.5  # bits a window that a new basis would lose too, to its rounding and its age
 SPARE_PIECES = 6  # besides a quarter more than a basis has slices, which covers 10% loss
@@ -75,7 +77,7 @@ SPARE_PIECES = 6  # besides a quarter more than a basis has slices, which covers
 class Codebook(State):
     """The basis as it was sent."""
 
-    digest: int = scratch()  # its hash
+    digest: int = scratch()  # its name: a hash of it, which ends in a count of the bases
     n_slices: int = scratch()  # 0 until one has been sent
     rank: int = scratch()
     finest: Real = scratch()  # the level of the finest step for scores
@@ -142,7 +144,8 @@ def count_useful(state: Sender, allowed: Real) -> int:
 @kernel
 def finest_level(allowed: Real, rank: int) -> Real:
     """The first of a range of steps, in whose middle rounding takes half of the allowance."""
-    return level_of(sqrt(6 * allowed / max(rank, 1))) - N_STEPS // 2
+    squared_step = STEP_PER_ERROR * 0.5 * allowed / max(rank, 1)
+    return level_of(sqrt(squared_step)) - N_STEPS // 2
 
 
 @kernel
@@ -218,7 +221,8 @@ def publish(state: Sender) -> None:
 
     state.next_piece = 0
     write_piece(state)  # to learn the message's size and hash
-    sent.digest = state.packer.digest
+    serial = (sent.digest + 1) % N_SERIALS
+    sent.digest = state.packer.digest // N_SERIALS * N_SERIALS + serial
     sent.n_slices = state.packer.slice_number + 1
     state.pieces_due = sent.n_slices + sent.n_slices // 4 + SPARE_PIECES
     state.regret = 0
@@ -255,7 +259,7 @@ def score_cost(steps: Real, level: Real) -> Real:
 @kernel
 def rest_cost(state: Sender, energy: Real, step: Real) -> Real:
     """The bits that it would take to bring this energy down to the error of rounding."""
-    rounding = len(state.rest) * abs2(step) / 12 + MIN_ENERGY
+    rounding = len(state.rest) * abs2(step) / STEP_PER_ERROR + MIN_ENERGY
     return 0.5 * BITS_PER_NAT * len(state.rest) * (log(rounding + energy) - log(rounding))
 
 
@@ -314,7 +318,7 @@ def encode(state: Sender, sample: Vector) -> None:
         squared_step = max(FULL_PRECISION * allowed, FINEST_RESIDUAL * error)
         state.rest_level = level_of(sqrt(squared_step / len(state.rest)))
         quantise(state.rest, size_of(state.rest_level))
-        error = FULL_PRECISION * allowed / 12
+        error = FULL_PRECISION * allowed / STEP_PER_ERROR
     state.credit = min(state.credit + 1 - error / allowed, N_STEPS * CREDIT_PER_STEP)
     if state.usual_energy > 0:
         clipped = min(energy, MOST_GROWTH * allowed / state.error_share)
@@ -349,6 +353,7 @@ def update(state: Sender, sample: Vector) -> int:
         return NOT_FINITE
     if state.sent.n_slices == 0:
         name_boot(state, sample)
+        state.sent.digest = state.boot  # so that boots count their bases from different starts
     price = 8 * state.packer.packet_size * (state.sent.n_slices + SPARE_PIECES)
     if state.sent.n_slices == 0 or state.regret > price:
         publish(state)

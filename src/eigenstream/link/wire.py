@@ -13,6 +13,7 @@ PART_BITS = 8
 PIECE_BITS = 16
 WORD_BITS = 24  # an epoch, a hash, a check, or a code that is not shortened
 TAG_BITS = 18  # of a window's check, which also say what basis and epoch it belongs to
+N_SERIALS = 64  # a basis's name ends in a count, so this many in a row never share a tag
 SIZE_BITS = 30
 LEVEL_BITS = 11
 LEVEL_OFFSET = 1024  # makes a level positive
@@ -27,7 +28,8 @@ LONGEST_RUN = 16  # of ones in a Rice code; the value then follows in full
 LARGEST_SHIFT = 22
 CRC_START = 0xB704CE  # the CRC-24 of OpenPGP
 CRC_POLYNOMIAL = 0x1864CFB
-EPOCH_STRIDE = 0x25A6B  # so that no damage to one byte turns a tag into a nearby epoch's
+# It leaves the count alone, and no damage to one byte turns a tag into a nearby epoch's.
+EPOCH_STRIDE = 257 * N_SERIALS
 PRIME = 32749  # the largest below 2¹⁵, so that squares fit 31 bits
 
 
