@@ -84,6 +84,23 @@ def test_a_model_of_the_same_size_is_still_foreign(data):
                 export.restore(own, image)
 
 
+@pytest.mark.parametrize(
+    ("kind", "before", "after"),
+    [
+        (Monitor, {}, {"threshold": 5.0, "memory": 5000}),
+        (PAST, {"forgetting_factor": 0.99}, {"forgetting_factor": 0.999}),
+    ],
+)
+def test_a_state_outlives_a_retuning(kind, before, after, data):
+    model = kind(**before).fit(data[:500])
+    image = saved_after(model, data[500:])
+    model.set_params(**after)
+    with HostProgram(export.build(model), ["-O0"]) as c:
+        assert c.call("load", [np.frombuffer(image, np.uint8)]) == [0]
+        assert c.call("save")[1].tobytes() == image
+    assert export.restore(model, image).n_samples_seen_ == model.n_samples_seen_ + 100
+
+
 def test_no_damaged_image_is_taken(tracker, data):
     image = np.frombuffer(saved_after(tracker, data), np.uint8)
     random = np.random.default_rng(0)

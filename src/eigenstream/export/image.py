@@ -20,15 +20,24 @@ FORMAT = int.from_bytes(MAGIC + bytes([VERSION]), "little")
 _WORD = 4
 _HEAD = 2 * _WORD
 _NO_EFFECT = ("dtype", "init", "random_state")  # on what a learnt state means
+# A firmware update may change these numbers. Both lists are part of the format: add only new names.
+_TUNING = {"forgetting_factor", "learning_rate", "decay", "alpha", "eta", "delta"}
+_TUNING |= {"threshold", "smoothing", "memory", "relearn_after"}
 
 
 def identity_of(model: Any) -> str:
     """What gives a state its meaning. Defaults are left out, so new parameters change nothing."""
+
+    def meaning(key: str, value: Any) -> Any:
+        if value is None or isinstance(value, str):
+            return value
+        return "a number" if key in _TUNING else float(value)
+
     defaults = type(model)().get_params()
     chosen = {
-        key: value if value is None or isinstance(value, str) else float(value)
+        key: meaning(key, value)
         for key, value in model.get_params().items()
-        if key not in _NO_EFFECT and value != defaults[key]
+        if key not in _NO_EFFECT and meaning(key, value) != meaning(key, defaults[key])
     }
     names = [str(name) for name in getattr(model, "feature_names_in_", ())]
     return json.dumps([type(model).__name__, chosen, names], sort_keys=True)
