@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eigenstream import GROUSE, export
+from eigenstream import GROUSE, ISVD, PAST, Monitor, export
 from eigenstream.export.names import comment_text
 from eigenstream.export.targets.toolchain import STRICT
 from tests.programs import needs
@@ -92,12 +92,14 @@ def test_it_registers_as_an_esp_idf_component_in_script_mode(tracker, tmp_path):
 
 
 @needs("avr-gcc", "gcc-avr avr-libc")
-def test_no_table_takes_an_avrs_ram(tracker, tmp_path):
-    export.to_c(tracker, tmp_path, gain=0.5)
+@pytest.mark.parametrize("kind", [PAST, ISVD, Monitor])
+def test_no_table_takes_an_avrs_ram(kind, data, tmp_path):
+    export.to_c(kind(2).fit(data[:, :3]), tmp_path, gain=0.5)
     sources = [*tmp_path.glob("src/*.c"), "test/tracker_test.c"]
-    run(tmp_path, "avr-gcc", "-mmcu=atmega2560", "-Os", "-Wall", "-Werror", "-Isrc", *sources)
-    _, data, *_ = run(tmp_path, "avr-size", "a.out").splitlines()[1].split()
-    assert data == "0"
+    warnings = ["-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]
+    run(tmp_path, "avr-gcc", "-mmcu=atmega2560", "-Os", *warnings, "-Isrc", *sources)
+    _, copied, *_ = run(tmp_path, "avr-size", "a.out").splitlines()[1].split()
+    assert copied == "0"
 
 
 @needs("g++", "g++")

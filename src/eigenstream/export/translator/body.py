@@ -14,7 +14,7 @@ WIDTH = 100
 
 # Some compilers and editors take only ASCII.
 _SIGNS = {"‖": "||", "−": "-", "–": "-", "·": "*", "×": "x", "←": "<-", "→": "->", "√": "sqrt "}
-_SIGNS |= {"±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "½": "1/2", "Σ": "sum ", "°": " deg"}
+_SIGNS |= {"±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "½": "1/2", "°": " deg"}
 
 
 @dataclass(eq=False)
@@ -97,6 +97,7 @@ def in_ascii(text: str) -> str:
             plain = unicodedata.normalize("NFKC", sign).replace("−", "-")
             return "^" * (not _is_raised(before)) + plain + " " * _is_letter(after)
         word = unicodedata.name(sign, "?").split()[-1].lower().replace("lamda", "lambda")
+        word = word.capitalize() if sign.isupper() else word
         return " " * (before.isascii() and before.isalpha()) + word + " " * _is_letter(after)
 
     return re.sub(r"\*(?=/)|/(?=\*)", r"\g<0> ", re.sub(r"[^\x00-\x7f]", spell, text))

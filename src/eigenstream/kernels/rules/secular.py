@@ -62,7 +62,7 @@ def separate(problem: Secular, energy: Real) -> None:
 
 @kernel
 def find_root(problem: Secular, j: int) -> None:
-    """Solve 1 + Σ|w|²/(d − λ) = 0 between two poles.
+    """Solve 1 + sum(|w|²/(d − λ)) = 0 between two poles.
 
     Each step solves a model with those two poles alone, which matches the sums on both sides in
     value and slope.
