@@ -156,10 +156,11 @@ class Transformer(_Adapter, base.Transformer):
     def _refresh(self) -> None:
         tracker = self.tracker_
         if seen := getattr(tracker, "n_samples_seen_", 0):
-            components, self._mean, scale, _, score_scale = tracker.projection()
-            self._weights = (components / scale).T.copy()
-            if score_scale is not None:
-                self._weights /= score_scale
+            projection = tracker.projection()
+            components, self._mean = projection.components, projection.mean
+            self._weights = (components / projection.scale).T.copy()
+            if projection.score_scale is not None:
+                self._weights /= projection.score_scale
             if not tracker.is_minor:
                 # A scaler downstream would learn such a component's rounding errors as its unit.
                 variances = tracker.explained_variance_

@@ -197,7 +197,7 @@ def test_update_checks_the_names_of_a_series():
 
 def test_the_row_by_row_report_is_that_of_the_earlier_model():
     class RowByRow(StreamingPCA):
-        _fill_and_learn = Tracker._fill_and_learn
+        _fill_and_learn, _update = Tracker._fill_and_learn, Tracker._update
 
     rows = spoilt(np.nan)
     steps = RowByRow(2, missing="fill").fill_and_learn(rows)

@@ -79,6 +79,23 @@ def test_a_saved_or_copied_tracker_carries_on(variant, tmp_path):
 
 
 @every_variant
+def test_one_row_gives_what_a_block_gives(variant):
+    tracker = variant.seek(SIGNAL, standardize=True).fit(X[:100])
+    for x in X[100:104]:
+        tracker.partial_fit(x[None])
+        np.testing.assert_allclose(tracker.project(x), tracker.project([x, x])[0], atol=1e-12)
+        for method in tracker.transform, tracker.residual_energy:
+            np.testing.assert_allclose(method(x[None]), method([x, x])[:1], atol=1e-12)
+    tracker.components_[:] = tracker.projection().components[:] = 0
+    assert tracker.transform(X[:1]).all()
+    for bad, cause in (np.full(9, np.nan), "NaN"), (np.ones(8), "8 features"):
+        for method in tracker.project, tracker.partial_fit, tracker.transform:
+            with pytest.raises(ValueError, match=cause):
+                method(bad if method == tracker.project else bad[None])
+    assert_same_model(variant.seek(SIGNAL, standardize=True).fit(X[:104]), tracker)
+
+
+@every_variant
 def test_fit_starts_afresh(variant):
     tracker = variant.seek(SIGNAL).fit(5 * X[::-1])
     tracker.update(X[0])

@@ -178,12 +178,14 @@ def test_cutting_reading_and_saving_change_nothing(kind, missing, forgetting_fac
 
 
 def test_update_returns_the_residual_from_before(kind):
-    X = spiked(30)[0] + 2
+    X = spiked(40)[0] + 2
     model = StreamingPCA(3)
-    assert model.update(X[0]) == 0
-    for x in X[1:]:
-        expected = model.residual_energy(x[None])[0]
-        assert model.update(x) == pytest.approx(expected)
+    energies = [model.update(x) for x in X]
+    assert energies[0] == 0
+    for index, known in (5, 5), (15, 15), (17, 16), (39, 36):  # it lags by an eighth at most
+        expected = StreamingPCA(3).fit(X[:known]).residual_energy(X[index, None])[0]
+        assert energies[index] == pytest.approx(expected)
+    assert energies[1:] == pytest.approx(StreamingPCA(3).fill_and_learn(X).residual_energy[1:])
     assert_same_model(StreamingPCA(3).fit(X), model)
 
 

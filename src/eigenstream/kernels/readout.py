@@ -1,7 +1,7 @@
 """What exported C offers: learning a sample, and applying the model as it stands.
 
-In Python, NumPy applies a model to many rows at once. So these kernels are only ever exported,
-and may ask ``isinstance`` of a state, which the translator settles.
+In Python, NumPy applies a model to many rows at once. So these kernels, but for ``project_one``,
+are only ever exported, and may ask ``isinstance`` of a state, which the translator settles.
 """
 
 from eigenstream.kernels.driver import (
@@ -85,6 +85,21 @@ def write_scores(state: Subspace, sample: Vector, scores: Vector) -> None:
         project(first_rows(state.rotation, len(scores)), state.scores, scores)
     else:
         project(state.average.basis if state.averages else state.basis, state.sample, scores)
+
+
+@kernel
+def project_one(state: Subspace, sample: Vector, scores: Vector) -> int:
+    """``write_scores`` for a rule that keeps its basis as it is, and a sample not yet checked."""
+    if len(sample) != len(state.sample):
+        return NOT_FINITE
+    copy(sample, state.sample)
+    if is_refused(energy_of(state.sample)):
+        return NOT_FINITE
+    load_normalised(state, state.sample)
+    project(state.basis, state.sample, state.scores)
+    for j in range(len(scores)):
+        scores[j] = state.scores[j]
+    return ACCEPTED
 
 
 @kernel

@@ -1,8 +1,9 @@
 """The scikit-learn interface that every tracker shares."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from eigenstream.checks import check_choice
+from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.trackers import parameters, validation
 from eigenstream.trackers.lifecycle import Model, exclusive
 from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
+
+#: The energy that a model of any dtype takes.
+_LEAST_LIMIT = MAX_ENERGY.of(np.dtype(np.float32))
 
 
 class Steps(NamedTuple):
@@ -73,6 +78,9 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     @exclusive
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn any number of further rows. How the stream is cut changes only rounding."""
+        if self._is_ready(X, 1):
+            self._learn(X)
+            return self
         if isinstance(X, list) and not X:  # no rows, and so no width to check
             return self
         table, names = validation.as_table(X)
@@ -85,6 +93,8 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         A sample that is passed over for its gaps gives NaN.
         """
+        if self._is_ready(x):
+            return self._update(x)
         table, names = validation.sample_as_table(x)
         has_gaps = self.admit(table, names)
         (rows,) = validation.pieces(table, self.dtype_)
@@ -133,15 +143,18 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         Gaps follow ``missing``: they are refused, filled, or make the row's scores NaN.
         """
+        if self._is_ready(X, 1):
+            return self._projection().scores(X)
         self._check_fitted()
         rows = self._rows_to_apply(X)
-        return self._gather(self.projection().scores, *rows, (self.n_components_,))
+        projection = self._projection()
+        return self._gather(projection.scores, *rows, (len(projection.components),))
 
     @exclusive
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples, of shape (m, n_features), that scores of shape (m, k) stand for."""
         self._check_fitted()
-        return self._reconstructed(self.projection(), X, "transform")
+        return self._reconstructed(self._projection(), X, "transform")
 
     @exclusive
     def project(self, x: ArrayLike) -> np.ndarray:
@@ -149,11 +162,13 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         Unlike ``components_``, that basis is not reordered by variance. Nothing is whitened.
         """
+        if self._is_ready(x):
+            return self._raw_projection().scores(x)
         is_one = np.ndim(x) == 1
         table, names = validation.sample_as_table(x) if is_one else validation.as_table(x)
         self._check_columns(table, names)
         fill = self._check_values(table, self.dtype_) and self.missing == "fill"
-        raw = Projection(self.basis_, self.mean_, self.scale_)
+        raw = self._raw_projection()
         scores = self._gather(raw.scores, table, fill, (len(raw.components),))
         return scores[0] if is_one else scores
 
@@ -161,7 +176,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def reconstruct(self, scores: ArrayLike) -> np.ndarray:
         """The sample, or the rows, that the scores of ``project`` or of exported C stand for."""
         _ = self.state
-        raw = Projection(self.basis_, self.mean_, self.scale_)
+        raw = self._raw_projection()
         rows = self._reconstructed(raw, np.atleast_2d(np.asarray(scores)), "project")
         return rows[0] if np.ndim(scores) == 1 else rows
 
@@ -171,8 +186,10 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         It is measured after centring and scaling. Gaps are treated as in ``transform``.
         """
+        if self._is_ready(X, 1):
+            return self._projection().residual_energy(X)
         rows = self._rows_to_apply(X)
-        return self._gather(self.projection().residual_energy, *rows, (), self._real_dtype)
+        return self._gather(self._projection().residual_energy, *rows, (), self._real_dtype)
 
     @available_if(lambda self: not self.is_minor)
     @exclusive
@@ -200,7 +217,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     @exclusive
     def projection(self) -> Projection:
         """The model as it stands, which applies to arrays without checks and learns no more."""
-        return Projection(self.components_, self.mean_, self.scale_, self.is_minor)
+        return deepcopy(self._projection())
 
     @exclusive
     def filled(self, rows: np.ndarray) -> np.ndarray:
@@ -246,12 +263,19 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         """A copy of ``rows`` with NaN filled from the current model."""
         raise NotImplementedError
 
+    def _projection(self) -> Projection:
+        """``projection()``, which may be kept between calls and so must not reach the user."""
+        return Projection(self.components_, self.mean_, self.scale_, self.is_minor)
+
+    def _raw_projection(self) -> Projection:
+        return Projection(self.basis_, self.mean_, self.scale_)
+
     def _update(self, row: np.ndarray) -> float:
         """Learn one checked sample and return its residual energy from before."""
         rows = row[None]
         energy = 0.0
         if self.n_samples_seen_ or not self.center:
-            energy = float(self.projection().residual_energy(self.filled(rows))[0])
+            energy = float(self._projection().residual_energy(self.filled(rows))[0])
         self._learn(rows)
         return energy
 
@@ -264,7 +288,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             if has_gap:
                 filled[index] = self._fill(rows[index, None])[0]
             if scores is not None and (self.n_samples_seen_ or not self.center):
-                scores[index] = self.projection().scores(filled[index])
+                scores[index] = self._projection().scores(filled[index])
             energy[index] = self._update(rows[index])
         return Steps(filled, scores, energy)
 
@@ -281,6 +305,24 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         """Whether the subspace comes from samples or from ``init``, and not from chance."""
         has_init = getattr(self, "init", None) is not None
         return self.is_started and (has_init or self.n_samples_seen_ > 0)
+
+    def _is_ready(self, x: Any, *leading: int) -> TypeGuard[np.ndarray]:
+        """Whether ``x`` is one sample, with these leading axes, that would pass every check."""
+        return (
+            type(x) is np.ndarray
+            and x.dtype is self.__dict__.get("dtype_")
+            and x.shape == (*leading, self.n_features_in_)
+            and x.flags.c_contiguous
+            and x.flags.aligned
+            and not self._has_new_parameters
+            and self._n_seen > 0
+            and np.vdot(x, x).real <= _LEAST_LIMIT
+        )
+
+    @property
+    def _n_seen(self) -> int:
+        """``n_samples_seen_``, for callers that hold the lock."""
+        return self.n_samples_seen_
 
     def _check_fitted(self) -> None:
         _ = self.state

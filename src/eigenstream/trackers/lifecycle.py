@@ -180,7 +180,7 @@ class Model(BaseEstimator):
     def _install(self, state: Any, n_features: int, dtype: np.dtype, names: Any) -> None:
         self._fixed_values = {name: getattr(self, name) for name in self._fixed_parameters}
         self.n_features_in_ = n_features
-        self.dtype_ = dtype
+        self.dtype_ = np.dtype(dtype.name)  # NumPy's one shared instance
         if names is None:
             self.__dict__.pop("feature_names_in_", None)
         else:
@@ -254,4 +254,6 @@ class Model(BaseEstimator):
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         state = {"_state": pickle.loads(values["_state"])} if "_state" in values else {}
+        if "dtype_" in values:
+            state["dtype_"] = np.dtype(values["dtype_"].name)
         super().__setstate__(values | state | {"_guard": Guard()})

@@ -8,26 +8,28 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from eigenstream.checks import check_choice
-from eigenstream.kernels import driver
+from eigenstream.kernels import driver, readout
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.kernels.robust import FIRST_READINGS
 from eigenstream.trackers import audit, frames
 from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.lifecycle import exclusive
+from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
 
 #: Samples that a young basis needs for each dimension, before its scores count in full.
 RAMP_SAMPLES = 20
 #: After this many samples without forgetting, a step is too small to change a float32 basis.
 SINGLE_PRECISION_SAMPLES = 2**22
-_SHORTCUT = ("_step", "_step_dtype", "_address")  # what `update` needs to skip the checks
+#: What calls with one sample need to skip the checks.
+_SHORTCUT = ("_step", "_step_dtype", "_address", "_scorer")
 
 
 class _Reading(NamedTuple):
     """What is worked out from the state when it is read."""
 
-    components: ndarray
+    projection: Projection
     #: None for a minor subspace.
     variances: ndarray | None
     #: The variance off a principal subspace, or in a minor one.
@@ -77,6 +79,7 @@ class PerSampleTracker(_Size, Tracker):
 
     _rule: ClassVar[Any]  # the rule's state class
     _step_dtype = None  # set while `update` may go straight to `_step`
+    _scorer: Any = None  # the kernel, dtype and address with which `project` may do likewise
 
     def update(self, x: ArrayLike) -> float:
         """Learn one sample of shape (n_features,); return its residual energy before learning.
@@ -96,6 +99,39 @@ class PerSampleTracker(_Size, Tracker):
             except (TypeError, AttributeError):  # the full checks will name the cause
                 pass
         return Tracker.update(self, x)
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn any number of further rows. How the stream is cut changes only rounding."""
+        if type(X) is ndarray and X.dtype is self._step_dtype and X.shape[:-1] == (1,):
+            row = X[0]
+            try:  # without the lock, as in `update`
+                if not self._guard.depth and self._step(self._address, row) >= 0:
+                    return self
+            except (TypeError, AttributeError):
+                pass
+        return super().partial_fit(X)
+
+    def project(self, x: ArrayLike) -> ndarray:
+        """Scores on ``basis_``, of one sample or of rows, as exported C's ``NAME_project`` gives.
+
+        Unlike ``components_``, that basis is not reordered by variance. Nothing is whitened.
+        """
+        if (scorer := self._scorer) and type(x) is ndarray and x.dtype is scorer[1]:
+            scores = np.empty(self.n_components, scorer[1])
+            try:  # without the lock, as in `update`
+                is_free = not self._guard.depth and self._scorer is scorer
+                if is_free and scorer[0](scorer[2], x, scores) == driver.ACCEPTED:
+                    return scores
+            except TypeError:
+                pass
+        return self._project(x)
+
+    @exclusive
+    def _project(self, x: ArrayLike) -> ndarray:
+        scores, state = super().project(x), self._state
+        if scores.ndim == 1 and state.dtype == self.dtype_ and self._rows() is state.basis:
+            self._scorer = self._compiled(readout.project_one, 1), self.dtype_, state.address
+        return scores
 
     @exclusive
     def start_from(self, model: Any) -> Self:
@@ -170,7 +206,7 @@ class PerSampleTracker(_Size, Tracker):
     @property
     def components_(self) -> ndarray:
         """Orthonormal rows, of shape (k, n), with the span of ``basis_``."""
-        return self._reading().components.astype(self.dtype_)
+        return self._reading().projection.components.copy()
 
     @property
     def explained_variance_(self) -> ndarray:
@@ -368,21 +404,32 @@ class PerSampleTracker(_Size, Tracker):
 
     @exclusive
     def _reading(self) -> _Reading:
-        state = self._state
-        if state.derived is None or state.derived[0] != state.seen:
-            state.derived = state.seen, self._read()
+        return self._kept_reading()
+
+    def _kept_reading(self) -> _Reading:
+        state, seen = self._state, self._n_seen
+        if state.derived is None or state.derived[0] != seen:
+            state.derived = seen, self._read()
         return state.derived[1]
 
+    def _projection(self) -> Projection:
+        return self._kept_reading().projection
+
+    @property
+    def _n_seen(self) -> int:
+        return int(self._state.values["seen"])
+
     def _read(self) -> _Reading:
-        components, variances = self._find_axes()
+        (components, variances), scale = self._find_axes(), self.scale_
         residual, total = self._residual_variance(), self._state.variances.energy.value
         if total > 0:
             claimed = residual / total if variances is None else max(1 - variances.sum() / total, 0)
-            left = audit.share_left(self._state, components, self.scale_, claimed)
+            left = audit.share_left(self._state, components, scale, claimed)
             if left > claimed:
                 residual = left * total
                 variances = None if variances is None else variances * (1 - left) / (1 - claimed)
-        return _Reading(components, variances, residual, total)
+        projection = Projection(components.astype(self.dtype_), self.mean_, scale, self.is_minor)
+        return _Reading(projection, variances, residual, total)
 
     # Calls to the kernels.
 
@@ -408,7 +455,10 @@ class PerSampleTracker(_Size, Tracker):
             return row.astype(dtype)
 
     def _learn(self, rows: ndarray) -> None:
-        self._run(rows, reports=False)
+        if len(rows) == 1:
+            self._update(rows[0])
+        else:
+            self._run(rows, reports=False)
 
     def _run(self, rows: ndarray, reports: bool) -> Steps:
         self._widen_if_due()

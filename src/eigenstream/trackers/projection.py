@@ -1,11 +1,13 @@
 """Applying a fixed subspace to samples."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 
-class Projection(NamedTuple):
+@dataclass(eq=False)
+class Projection:
     """A model at one moment: orthonormal ``components`` (k×n), ``mean`` and ``scale``."""
 
     components: np.ndarray
@@ -17,7 +19,7 @@ class Projection(NamedTuple):
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """The coordinates of each row in the subspace."""
-        scores = self._standardized(rows) @ self.components.conj().T
+        scores = self._standardized(rows).dot(self._adjoint)
         if self.score_scale is not None:
             scores /= self.score_scale
         return scores
@@ -25,10 +27,10 @@ class Projection(NamedTuple):
     def residual_energy(self, rows: np.ndarray) -> np.ndarray:
         """The energy of each row outside a principal subspace, or inside a minor one."""
         deviations = self._standardized(rows)
-        part = deviations @ self.components.conj().T
+        part = deviations.dot(self._adjoint)
         if not self.is_minor:
             # Subtracting energies instead would lose a small residual to cancellation.
-            part = part @ self.components
+            part = part.dot(self.components)
             part -= deviations
         return np.vecdot(part, part).real
 
@@ -41,9 +43,17 @@ class Projection(NamedTuple):
         rows += self.mean
         return rows
 
+    @cached_property
+    def _adjoint(self) -> np.ndarray:
+        return self.components.conj().T
+
+    @cached_property
+    def _is_scaled(self) -> bool:
+        return bool((self.scale != 1).any())
+
     def _standardized(self, rows: np.ndarray) -> np.ndarray:
         # The subtraction runs in the mean's double precision, so a large offset cancels first.
-        deviations = np.subtract(rows, self.mean, out=np.empty_like(rows))
-        if (self.scale != 1).any():
+        deviations = np.subtract(rows, self.mean, np.empty_like(rows))
+        if self._is_scaled:
             deviations /= self.scale
         return deviations

@@ -1,6 +1,7 @@
 """The estimator to pick when unsure."""
 
 import copy
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -27,9 +28,9 @@ class StreamingPCA(Tracker):
     spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
     All sums are in double precision, and nothing is compiled.
 
-    Reading an attribute after new rows costs an eigendecomposition, and so does each ``update``.
-    For results row by row use ``fill_and_learn``, whose model lags by at most an eighth of the
-    samples that it remembers, and by at most 512.
+    Reading an attribute after new rows costs an eigendecomposition. For results row by row use
+    ``update`` or ``fill_and_learn``, whose model lags by at most an eighth of the samples that it
+    remembers, and by at most 512.
 
     Parameters
     ----------
@@ -100,7 +101,7 @@ class StreamingPCA(Tracker):
     @property
     def components_(self) -> np.ndarray:
         """Orthonormal rows in order of variance: shape (k, n)."""
-        return self.projection().components
+        return self._projection_of(self._now).components.copy()
 
     @property
     def basis_(self) -> np.ndarray:
@@ -171,11 +172,6 @@ class StreamingPCA(Tracker):
     def batch_size_(self) -> int:
         """``batch_size``, or else the number of rows that are buffered and learnt together."""
         return self.batch_size or self._state.block_size
-
-    @exclusive
-    def projection(self) -> Projection:
-        """The model as it stands, which applies to arrays without checks and learns no more."""
-        return self._projection_of(self._now)
 
     def principal(self) -> "StreamingPCA":
         """This model; or for a minor subspace, a copy that gives the n − k directions it leaves."""
@@ -319,6 +315,15 @@ class StreamingPCA(Tracker):
         else:
             self._state.learn(rows)
 
+    def _update(self, row: np.ndarray) -> float:
+        if self._n_seen == 0:
+            return super()._update(row)
+        if self.missing == "fill":
+            return float(self._fill_and_learn(row[None], False).residual_energy[0])
+        energy = self._projection_of(self._state.recent()).residual_energy(row)
+        self._state.learn(row[None])
+        return float(energy)
+
     def _fill_and_learn(self, rows: np.ndarray, with_scores: bool) -> Steps:
         filled, scores, energies = [], [], []
         for part, before in self._state.fill_and_learn(rows):
@@ -358,7 +363,23 @@ class StreamingPCA(Tracker):
     def _variances(self, snapshot: Snapshot) -> np.ndarray:
         return snapshot.eigen[0][self._chosen(snapshot)] / snapshot.moments.degrees_of_freedom
 
+    @property
+    def _n_seen(self) -> int:
+        return self._state.count
+
+    def _projection(self) -> Projection:
+        return self._projection_of(self.state.now())
+
+    def _raw_projection(self) -> Projection:
+        projection = self._projection()
+        return replace(projection, score_scale=None) if self.whiten else projection
+
     def _projection_of(self, snapshot: Snapshot) -> Projection:
+        if snapshot.projection is None:
+            snapshot.projection = self._new_projection(snapshot)
+        return snapshot.projection
+
+    def _new_projection(self, snapshot: Snapshot) -> Projection:
         components = snapshot.eigen[1][self._chosen(snapshot)].astype(self.dtype_)
         score_scale = None
         if self.whiten:

@@ -7,6 +7,7 @@ import numpy as np
 from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import BlockMoments
+from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
 
@@ -17,6 +18,8 @@ class Snapshot:
     def __init__(self, moments: BlockMoments, reference: np.ndarray) -> None:
         self.moments = moments
         self._reference = reference
+        #: Kept here by the estimator, whose parameters choose the components.
+        self.projection: Projection | None = None
 
     @cached_property
     def scale(self) -> np.ndarray:

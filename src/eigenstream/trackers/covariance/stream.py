@@ -69,11 +69,20 @@ class CovarianceStream:
         """The model of all the samples so far."""
         return self._snapshot(self.count)
 
+    def recent(self) -> Snapshot:
+        """The model that fills and scores the next row."""
+        return self._snapshot(self._causal_span()[0])
+
     def learn(self, rows: np.ndarray) -> None:
         """Learn rows without gaps."""
+        if len(rows) == 1 and self._n_pending + 1 < self._quiet_until:
+            self._buffer[self._n_pending] = rows[0]
+            self._n_pending += 1
+            return
         if len(rows) and not self._seen.all():
             self._meet_channels(rows[:1])
         self._append(rows)
+        self._quiet_until = self._n_pending + self._room() if len(rows) else 0
 
     def learn_with_gaps(self, rows: np.ndarray) -> None:
         """Learn rows that may have gaps."""
@@ -93,7 +102,7 @@ class CovarianceStream:
             part = rows[: self._meet_channels(rows[: self._room()])]
             part = part[: self._causal_span()[1] - self.count]
             rows = rows[len(part) :]
-            before = self._recent()
+            before = self.recent()
             if np.isnan(part).any():
                 part = before.fill(part)
             self.persistence.follow(part, self.settings.forgetting_factor)
@@ -102,7 +111,7 @@ class CovarianceStream:
 
     def forecast(self, previous: np.ndarray | None) -> np.ndarray:
         """The expected row after ``previous``, or after the last one learnt."""
-        return self.persistence.forecast(self._recent().moments, previous)
+        return self.persistence.forecast(self.recent().moments, previous)
 
     def merge(self, later: "CovarianceStream") -> None:
         """Continue this stream with another."""
@@ -216,6 +225,8 @@ class CovarianceStream:
 
     def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
+        #: Until this many rows wait, a further one needs only to be stored.
+        self._quiet_until = 0
         self._snapshots: dict[int, Snapshot] = {}
 
     def _room(self) -> int:
@@ -231,10 +242,6 @@ class CovarianceStream:
             kept = {key: value for key, value in self._snapshots.items() if key in in_use}
             self._snapshots = {**kept, count: snapshot}
         return snapshot
-
-    def _recent(self) -> Snapshot:
-        """The model that fills and scores the next row."""
-        return self._snapshot(self._causal_span()[0])
 
     def _causal_span(self) -> tuple[int, int]:
         """The samples that the causal model holds, and the count at which it is next refreshed."""
