@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from eigenstream.cli.messages import note, print_json
-from eigenstream.cli.options import Json, Reading, check_plot, takes
+from eigenstream.cli.options import Json, TableOptions, check_plot, takes
 from eigenstream.cli.terminal import stop_on_signals
 
 _FINDER_KEYWORDS = (
@@ -22,7 +22,7 @@ _FINDER_KEYWORDS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoaRequest(Reading):
+class DoaRequest(TableOptions):
     """The options of `doa`. Each field is one option."""
 
     recording: Annotated[

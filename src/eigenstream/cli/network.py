@@ -8,7 +8,7 @@ from eigenstream.cli.messages import note, print_json, printable
 from eigenstream.cli.options import (
     HalfLife,
     Json,
-    Reading,
+    TableOptions,
     check_plot,
     fill,
     forgetting_factor,
@@ -18,7 +18,7 @@ from eigenstream.cli.options import (
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkRequest(Reading):
+class NetworkRequest(TableOptions):
     """The options of `network`. Each field is one option."""
 
     samples: Annotated[

@@ -35,7 +35,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class TableOptions:
     """The options of every command that reads a table. Each is a field of `ReadOptions`."""
 
     columns: Annotated[

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from eigenstream.cli.messages import note, print_json, with_flags
-from eigenstream.cli.options import Json, Reading, count, text
+from eigenstream.cli.options import Json, TableOptions, count, text
 from eigenstream.cli.terminal import progress_bar, stop_on_signals
 
 
@@ -22,7 +22,7 @@ class Engine(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamRequest(Reading):
+class StreamRequest(TableOptions):
     """An option that is None takes its value from a resumed model, or else its default."""
 
     sources: Annotated[

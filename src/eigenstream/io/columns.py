@@ -14,8 +14,8 @@ from eigenstream.io.profile import Column
 from eigenstream.io.read_report import counted, listed, quoted
 from eigenstream.io.rules import COUNTER, MACHINE, TIME, reasons_against, spelt_by_parts
 from eigenstream.io.stacking import (
+    LongColumns,
     LongTable,
-    Stack,
     find_machines,
     find_quality,
     find_stack,
@@ -143,7 +143,7 @@ def _find_stack(
     clocks: list[int],
     options: ReadOptions,
     is_live: bool,
-) -> Stack | None:
+) -> LongColumns | None:
     def matching(patterns: Sequence[str] | None) -> set[int]:
         return {i for pattern in patterns or () for i in finder.matches(pattern)}
 
@@ -160,7 +160,7 @@ def _find_stack(
                 "`long` takes the tags' column and then the values', such as tag,value."
             )
         free = [i for i in free if i not in (*tags, value)]
-        return Stack(tags, [value], find_quality(columns, free))
+        return LongColumns(tags, [value], find_quality(columns, free))
     stack = find_stack(columns, reasons, free, clocks, is_live)
     # To ask for the table's own columns by their names is to call them sensors.
     wanted = options.columns or options.expected or ()

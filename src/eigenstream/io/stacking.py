@@ -29,7 +29,7 @@ class LongTable(NamedTuple):
     spare: Sequence[str] = ()
 
 
-class Stack(NamedTuple):
+class LongColumns(NamedTuple):
     """The positions of a long table's columns."""
 
     tags: list[int]
@@ -70,7 +70,7 @@ def find_stack(
     free: Sequence[int],
     clocks: Sequence[int],
     is_live: bool,
-) -> Stack | None:
+) -> LongColumns | None:
     """The tag, value and quality among the ``free`` columns, if the table seems to be long."""
     quality = find_quality(columns, free)
     free = [i for i in free if i not in quality and reasons.get(i) != TIME]
@@ -105,12 +105,12 @@ def find_stack(
         more += [i for i in texts if i not in more and _splits(columns[i], tagged)][:1]
         spare = [i for i in texts if i not in more and len(values) == 1]
         spare = [i for i in spare if _is_grouped(columns[i], times) and not _alternates(columns[i])]
-        return Stack(named + more, values, quality, not is_alone, spare) if is_long else None
+        return LongColumns(named + more, values, quality, not is_alone, spare) if is_long else None
     if not is_alone:
         return None
     if not times:
         tags = [i for i in texts if not columns[i].named and _goes_round(columns[i])]
-        return Stack(tags[:1], values, quality) if tags else None
+        return LongColumns(tags[:1], values, quality) if tags else None
     # No name says which column holds the tags. One that is constant may yet change.
     tags = [i for i in texts if _splits(columns[i], times)]
     tags += [i for i in free if i not in values and _takes_turns(columns[i], times)]
@@ -118,7 +118,7 @@ def find_stack(
         tags = [i for i in texts if _alternates(columns[i])]
     if not tags and not is_live:
         tags = [i for i in texts if _is_grouped(columns[i], times)]
-    return Stack(tags[:1], values, quality) if tags else None
+    return LongColumns(tags[:1], values, quality) if tags else None
 
 
 def find_machines(

@@ -16,7 +16,7 @@ from eigenstream.datasets import PLANT, TENNESSEE_EASTMAN, Record, make_spiked
 from eigenstream.io import open_source
 from eigenstream.metrics import subspace_error
 from eigenstream.papers.contenders import Contender, contenders, signal_found
-from eigenstream.papers.speed import Pace, pace
+from eigenstream.papers.speed import Timing, pace
 from eigenstream.trackers import frames
 
 #: Samples, and the true basis at their end.
@@ -46,8 +46,8 @@ class Tuned:
 
 @dataclass(frozen=True)
 class MethodCost:
-    narrow: Pace  # n = 100
-    wide: Pace  # n = 1,000
+    narrow: Timing  # n = 100
+    wide: Timing  # n = 1,000
     memory: int  # the bytes that a fitted tracker holds, for n = 100
 
 

@@ -30,12 +30,12 @@ class Contender:
         return f"Minor {self.name}" if self.form else self.name
 
     @property
-    def _default(self) -> Any:
+    def default(self) -> Any:
         return getattr(eigenstream, self.name)(**self.form)
 
     def seek(self, shape: tuple[int, ...], seed: int, **settings: Any) -> Any:
         """A tracker of a signal whose basis has this shape, or of the directions that it leaves."""
-        (k, n), tracker = shape, self._default
+        (k, n), tracker = shape, self.default
         if hasattr(tracker, "random_state"):
             tracker.random_state = seed
         size = n - k if tracker.is_minor else k
@@ -43,7 +43,7 @@ class Contender:
 
     def candidates(self) -> list[dict[str, Any]]:
         """The fixed settings that one would try, for data of about unit variance."""
-        keywords = self._default.get_params()
+        keywords = self.default.get_params()
         if "decay" in keywords:
             return _STEPS
         if "learning_rate" in keywords:
@@ -59,9 +59,9 @@ def contenders() -> list[Contender]:
     """The principal forms of all methods, and then the minor ones."""
     plain = [Contender(name) for name in eigenstream.METHODS.values()]
     minor = [
-        Contender(c.name, {"subspace": "minor"}) for c in plain if hasattr(c._default, "subspace")
+        Contender(c.name, {"subspace": "minor"}) for c in plain if hasattr(c.default, "subspace")
     ]
-    return sorted(plain + minor, key=lambda contender: contender._default.is_minor)
+    return sorted(plain + minor, key=lambda contender: contender.default.is_minor)
 
 
 def signal_found(tracker: Any) -> ndarray:

@@ -26,14 +26,14 @@ _ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class Pace:
+class Timing:
     """The seconds that a sample takes."""
 
     one_at_a_time: float  # through `update`
     in_blocks: float  # through `partial_fit`
 
 
-def pace(tracker: Any, X: ndarray, singles: int = 200) -> Pace:
+def pace(tracker: Any, X: ndarray, singles: int = 200) -> Timing:
     """The best of a few rounds, each of one block ``X`` or of ``singles`` calls."""
 
     def learn_block() -> None:
@@ -45,12 +45,12 @@ def pace(tracker: Any, X: ndarray, singles: int = 200) -> Pace:
 
     rows = list(X[:singles])
     in_blocks = _best_seconds(learn_block) / len(X)
-    return Pace(_best_seconds(learn_singly) / len(rows), in_blocks)
+    return Timing(_best_seconds(learn_singly) / len(rows), in_blocks)
 
 
-def figure_4(widths: Sequence[int] = WIDTHS) -> dict[str, dict[int, Pace]]:
+def figure_4(widths: Sequence[int] = WIDTHS) -> dict[str, dict[int, Timing]]:
     """Each method's pace for each n, with a signal in a tenth of the dimensions."""
-    paces: dict[str, dict[int, Pace]] = {label: {} for label in CASES}
+    paces: dict[str, dict[int, Timing]] = {label: {} for label in CASES}
     for n in widths:
         X = samples(int(np.clip(10**7 // n**2, n // 5, 1000)), n)[0]
         for label, case in CASES.items():

@@ -14,7 +14,7 @@ class StoppedError(Exception):
     """The run was stopped before the end of its files, or before a live source's first sample."""
 
 
-class Variances(NamedTuple):
+class ExplainedVariances(NamedTuple):
     """A tracker's attributes of these names. A minor subspace has only the last."""
 
     explained_variance: np.ndarray | None
@@ -39,7 +39,7 @@ class Outcome:
         The score's timeline and the strongest events, across restarts.
     this_run : History
         A monitor's, for this run alone.
-    measured : Variances or None
+    measured : ExplainedVariances or None
         What a per-sample tracker's final components hold of the files that it has just learnt.
     roster : Roster or None
         A fleet's machines, with their counts and histories, in place of the three above.
@@ -51,19 +51,19 @@ class Outcome:
     account: ReadReport
     history: History
     this_run: History = field(default_factory=History)
-    measured: Variances | None = None
+    measured: ExplainedVariances | None = None
     roster: Roster | None = None
 
     @property
-    def variances(self) -> Variances:
+    def variances(self) -> ExplainedVariances:
         """A tracker's variances: as measured, or else its own running estimates."""
         tracker = self.model
         if self.measured is not None:
             return self.measured
         if tracker.is_minor:
-            return Variances(None, None, tracker.noise_variance_)
+            return ExplainedVariances(None, None, tracker.noise_variance_)
         ratios = tracker.explained_variance_ratio_
-        return Variances(tracker.explained_variance_, ratios, tracker.noise_variance_)
+        return ExplainedVariances(tracker.explained_variance_, ratios, tracker.noise_variance_)
 
     @property
     def n_events(self) -> int:

@@ -13,7 +13,7 @@ from eigenstream.runtime.fleets import TrackerFleetJob
 from eigenstream.runtime.history import History
 from eigenstream.runtime.models import DEFAULT_FLEET_METHOD, new_tracker, resumed_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
-from eigenstream.runtime.outcome import Outcome, Variances
+from eigenstream.runtime.outcome import ExplainedVariances, Outcome
 from eigenstream.runtime.run import Job, Run, open_run
 from eigenstream.runtime.sharing import share_out
 from eigenstream.runtime.tables import check_not_live
@@ -138,7 +138,7 @@ class TrackerJob(Job):
         return unread, is_unknown
 
 
-def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> Variances:
+def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> ExplainedVariances:
     """Apply the final model to every sample, and measure what its components hold of them."""
     run.position.history, table = History(), None
     k, memory = tracker.n_components_, tracker.forgetting_factor
@@ -156,9 +156,9 @@ def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> Variances
         sums = memory ** len(terms) * sums + memory ** np.arange(len(terms))[::-1] @ terms
     variances = sums[:-1] / max(sums[-1] - tracker.center, 1)
     if tracker.is_minor:
-        return Variances(None, None, variances[k] / k)
+        return ExplainedVariances(None, None, variances[k] / k)
     noise = variances[k] / max(tracker.n_features_in_ - k, 1)
-    return Variances(variances[:k], variances[:k] / (variances.sum() or 1), noise)
+    return ExplainedVariances(variances[:k], variances[:k] / (variances.sum() or 1), noise)
 
 
 def _score_names(n_components: int) -> list[str]:

@@ -14,7 +14,7 @@ from eigenstream.papers.microcontroller import Emulation
 from eigenstream.papers.network import Convergence, Resources
 from eigenstream.papers.pages import network
 from eigenstream.papers.settings import CASES
-from eigenstream.papers.speed import PRINTED_MICROSECONDS, Pace
+from eigenstream.papers.speed import PRINTED_MICROSECONDS, Timing
 from eigenstream.report.page import Plot, Section, Table, svg, write_page
 from eigenstream.report.style import BLUE, COLOURS, GREY, ORANGE, figure, log_axis
 
@@ -103,7 +103,7 @@ def convergence(
     )
 
 
-def speed(paces: Mapping[str, Mapping[int, Pace]]) -> Section:
+def speed(paces: Mapping[str, Mapping[int, Timing]]) -> Section:
     """Figure 4, and the times of Table II."""
     rows = [
         [
@@ -296,7 +296,7 @@ def _draw_sweeps(drawing: Figure, sweeps: Mapping[str, Mapping[int, Spread]]) ->
     panels[0].legend()
 
 
-def _draw_figure_4(drawing: Figure, paces: Mapping[str, Mapping[int, Pace]]) -> None:
+def _draw_figure_4(drawing: Figure, paces: Mapping[str, Mapping[int, Timing]]) -> None:
     for axes, by_width, style, label in _panels(drawing, paces, "n", "µs"):
         times = [1e6 * pace.one_at_a_time for pace in by_width.values()]
         axes.plot(list(by_width), times, ".-", label=label, **style)
