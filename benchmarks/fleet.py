@@ -7,12 +7,15 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import eigenstream
 from benchmarks.commands import run
 from benchmarks.publish import best_time, publish, table
-from eigenstream import Fleet, Monitor
+from eigenstream import Fleet, Monitor, runtime
+from eigenstream.cluster.dask import connect
 from eigenstream.datasets import make_spiked
+from eigenstream.io import ReadOptions
 
 N, ROWS, BLOCK, SMALL_BLOCK = 8, 1_000_000, 500_000, 10_000
 MEMORY = """
@@ -67,10 +70,71 @@ def river_seconds(X):
     return best_time(lambda: feed(rows[28_000:]), 1) / 2000
 
 
+def turbofan(data, folder):
+    engines = np.loadtxt(data / "turbofan/train_FD001.txt.gz")
+    unit, cycle = engines.T[:2]
+    header = ",".join(["unit", "cycle", *(f"x{i}" for i in range(24))])
+    healthy, watched, scores = (folder / f"{name}.csv" for name in ("healthy", "engines", "scores"))
+    for path, rows in ((healthy, (unit <= 30) & (cycle <= 60)), (watched, unit > 30)):
+        np.savetxt(path, engines[rows], "%.10g", ",", header=header, comments="")
+    options = ["--by", "unit", "--baseline", healthy, "--output", scores]
+    run("-m", "eigenstream", "monitor", watched, *options)
+    rows = pd.read_csv(scores)
+    rows["left"] = rows.groupby("key").cycle.transform("max") - rows.cycle
+    alarms, young = rows[rows.alarm], rows[rows.cycle <= 60]
+    publish(
+        "fleet.md",
+        "turbofan",
+        f"{alarms[alarms.left < 30].key.nunique()} of {rows.key.nunique()} engines alarm in their "
+        f"last 30 cycles, and {young.alarm.mean():.1%} of their first 60 cycles are in alarm. The "
+        f"first alarm after those comes a median of "
+        f"{alarms[alarms.cycle > 60].groupby('key').left.max().median():g} cycles before failure.",
+    )
+
+
+def whole_runs(folder, n_channels, rows, scheduler):
+    """A table's line: the runtime on four files of 1,000 machines, alone and on two workers."""
+    X, _ = make_spiked(20_000 + rows, n_channels, 3, random_state=0)
+    frame = pd.DataFrame(X).add_prefix("s")
+    frame[:20_000].to_parquet(folder / "baseline.parquet")
+    frame.insert(0, "unit", np.random.default_rng(0).integers(1000, size=len(X)))
+    paths = [folder / f"{index}.parquet" for index in range(4)]
+    for index, path in enumerate(paths):
+        frame[20_000 + index * rows // 4 :][: rows // 4].to_parquet(path, index=False)
+    given = {"sources": paths, "reading": ReadOptions(by="unit")}
+    given["baseline"] = folder / "baseline.parquet"
+    alarms = set()
+
+    def seconds(**engine):
+        options = runtime.MonitorOptions(**given, **engine)
+        return best_time(lambda: alarms.add(runtime.monitor(options).roster.alarms.sum()), 2)
+
+    serial, shared = seconds(), seconds(engine="dask", scheduler=scheduler)
+    assert len(alarms) == 1
+    return [
+        n_channels,
+        f"{rows:,}",
+        f"{serial:.1f} s",
+        f"{shared:.1f} s",
+        f"{serial / shared:.1f}×",
+    ]
+
+
+def dask():
+    with tempfile.TemporaryDirectory() as folder, connect(max_workers=2) as client:
+        address = client.scheduler.address
+        lines = [whole_runs(Path(folder), *size, address) for size in ((8, 4 * ROWS), (48, ROWS))]
+    header = ["Channels", "Rows", "One process", "Two workers", "Gain"]
+    text = "Whole runs on four Parquet files of 1,000 machines, with the cluster already started:"
+    publish("fleet.md", "dask", f"{text}\n\n{table(header, lines)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="not used: the readings are made up")
-    parser.parse_args()
+    parser.add_argument("--data", type=Path, help="a folder with turbofan/")
+    if data := parser.parse_args().data:
+        with tempfile.TemporaryDirectory() as folder:
+            turbofan(data, Path(folder))
     model, X = stream(ROWS)
     lone = deepcopy(model)
     alone = seconds_a_row(lambda _, rows: lone.process(rows), X, X, BLOCK)
@@ -108,3 +172,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    dask()

@@ -169,7 +169,7 @@ def test_new_parameters_reach_every_key():
     np.testing.assert_array_equal(fleet.process(["a"] * 200, X[200:]).limit, expected.limit)
     assert not model.is_started
     assert model.threshold == 3
-    with pytest.raises(ValueError, match="does not fit"):
+    with pytest.raises(ValueError, match="warmup cannot change"):
         fleet.set_params(model__warmup=50).process(["a"], X[:1])
 
 

@@ -189,7 +189,8 @@ class Fleet(Model):
             members.stack.extend(arrays, np.arange(len(keys)))
             if isinstance(template, Monitor):
                 settings.check_places(members.stack[: len(keys)])
-        self._install(members, template.n_features_in_, template.dtype_, template._feature_names)
+        names = getattr(template, "feature_names_in_", None)
+        self._install(members, template.n_features_in_, template.dtype_, names)
 
     def _start(self, table: Table, names: list[str] | None) -> bool:
         template = self._copy_of_model()
@@ -198,14 +199,15 @@ class Fleet(Model):
         return has_gaps
 
     def _check_values(self, table: Table, dtype: np.dtype) -> bool:
-        return bool(self._state.template._check_values(table, dtype))
+        return bool(self._state.template.admit(table))
 
     @exclusive
     def _apply_new_parameters(self) -> None:
         old, new = self._state.template, self._copy_of_model()
         new.admit(np.empty((0, self.n_features_in_), self.dtype_), self._feature_names)
-        is_alike = type(new) is type(old) and new.state.arrays().keys() == old.state.arrays().keys()
-        if not is_alike or new._fixed_values != old._fixed_values:
+        # A lone model knows which of its parameters may change in mid-stream.
+        changed = type(new) is type(old) and deepcopy(old).set_params(**new.get_params())
+        if not changed or changed.state.arrays().keys() != old.state.arrays().keys():
             raise ValueError(f"{new!r} does not fit what {old!r} learnt. Set the model back.")
         if new.state.dtype.itemsize < old.state.dtype.itemsize:
             new._widen()

@@ -167,4 +167,4 @@ class _View:
             return value if value.ndim else value.item()
         if isinstance(node, list):
             return [_View(item, self._index) for item in node]
-        return _View(node, self._index)
+        return vars(self).setdefault(name, _View(node, self._index))

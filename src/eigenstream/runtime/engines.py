@@ -40,7 +40,8 @@ def check_fleet(options: RunOptions) -> None:
         raise ValueError(f"`{odd[0]}` does not go with `by`. Leave one out.")
     if options.engine == "mpi":
         raise ValueError("`engine='mpi'` does not go with `by`. Use `engine='dask'`.")
-    if options.engine == "dask" and (odd := sorted(given & {"resume", "output", "metrics"})):
+    serial = {"resume", "output", "publish", "notify", "metrics"}
+    if options.engine == "dask" and (odd := sorted(given & serial)):
         raise ValueError(f"`{odd[0]}` does not go with `engine='dask'`. Leave one out.")
 
 

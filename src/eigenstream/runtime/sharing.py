@@ -21,11 +21,8 @@ def share_out(options: Any, run: Run, fleet: Fleet, delivery: Delivery | None = 
 
     if run.live:
         raise ValueError(f"`engine='dask'` reads files, and {run.name} is a live stream.")
-    # Workers do not start in this folder, and are told no secrets.
-    private = {"publish": None, "notify": None} if delivery else {}
-    own = replace(
-        options, sources=list(map(os.path.realpath, run.locations)), model=None, **private
-    )
+    # Workers do not start in this folder.
+    own = replace(options, sources=list(map(os.path.realpath, run.locations)), model=None)
     with connect(options.scheduler) as client:
         count = max(sum(client.nthreads().values()), 1)
         tasks = [
@@ -46,7 +43,6 @@ def share_out(options: Any, run: Run, fleet: Fleet, delivery: Delivery | None = 
     if not roster.places:
         raise ValueError(f"{run.name} has no rows to learn.")
     if delivery is not None:
-        delivery.start()
         for event in sorted((e for some in events for e in some), key=lambda e: e["open"]):
             delivery.announce(event)
     fleet = Fleet.joined(fleets, list(roster.places))
