@@ -22,6 +22,7 @@ from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import streaming_pca
 from eigenstream.trackers.covariance import stream
+from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import tiled_gram
 from eigenstream.trackers.covariance.storage import stand_ins
 
@@ -459,7 +460,7 @@ def test_copied_channels_in_mixed_units_leave_no_variance_to_whiten():
 def test_all_the_components_of_a_few_wide_rows_need_no_full_eigenproblem(
     phase, keywords, monkeypatch
 ):
-    monkeypatch.delattr(np.linalg, "eigh")
+    monkeypatch.delattr(ExactScatter, "eigen")
     X = spiked(40)[0] * phase
     variances, rows = weighted_pca(X, **keywords)[2:]
     pca = StreamingPCA(**keywords).fit(X)
@@ -530,3 +531,79 @@ def test_stand_ins_have_the_rows_mean_and_scatter(forgetting_factor, shape):
     found = stand_ins(rows, forgetting_factor)
     assert_allclose(weights @ found, weights @ rows)
     assert_allclose(np.cov(found.T, aweights=weights), np.cov(rows.T, aweights=weights), atol=1e-9)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"standardize": True}, {"center": False}], ids=str)
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_long_blocks_of_float32_keep_their_accuracy(keywords, offset):
+    X = (spiked(30_000, n=20, noise_variance=0.01)[0] + offset).astype(np.float32)
+    X[:, 5] = 0.3
+    single, double = (StreamingPCA(3, **keywords).fit(rows) for rows in (X, X.astype(float)))
+    assert_same_model(double, single, 1e-5)
+    assert_allclose(single.var_, double.var_, rtol=1e-5)
+    assert_allclose(single.mean_, double.mean_, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("trouble", ["no noise", "spike", "tiny", "huge"])
+def test_float32_is_multiplied_in_double_where_single_would_blur(trouble):
+    X = spiked(30_000, n=20, noise_variance=1e-9 if trouble == "no noise" else 0.01)[0]
+    X[5000] *= 1e5 if trouble == "spike" else 1
+    X = (X * {"tiny": 1e-24, "huge": 1e13}.get(trouble, 1)).astype(np.float32)
+    single, double = (StreamingPCA(3).fit(rows) for rows in (X, X.astype(float)))
+    assert_allclose(single.explained_variance_, double.explained_variance_, rtol=1e-5)
+    assert_allclose(single.noise_variance_, double.noise_variance_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_wide_exact_components_keep_their_signs(dtype):
+    X = spiked(1500, n=260, dtype=dtype)[0]
+    model = StreamingPCA(3).fit(X[:60])
+    for block in np.split(X[60:], 8):
+        before = model.components_
+        assert np.vecdot(before, model.partial_fit(block).components_).real.min() > 0.9
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("keywords", [{}, {"center": False}, {"forgetting_factor": 0.9}], ids=str)
+def test_all_components_of_a_short_stream(dtype, keywords):
+    X = spiked(20, noise_variance=0.1, dtype=dtype)[0] + 3
+    model = StreamingPCA(**keywords).fit(X)
+    _, _, variances, rows = weighted_pca(X, **keywords)
+    assert_sound(model)
+    assert_allclose(model.explained_variance_, variances, atol=1e-10)
+    assert_allclose(abs(np.vecdot(model.components_, rows))[:19], 1)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{}, {"standardize": True}, {"center": False}, {"forgetting_factor": 0.999}],
+    ids=str,
+)
+def test_long_sparse_tables_are_learnt_by_their_non_zeros(keywords, monkeypatch):
+    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(stream.sparse, "_BLOCK_SIZE", 30_000)
+    random = np.random.default_rng(0)
+    X = random.poisson(random.lognormal(-4, 1, (6, N))[random.integers(6, size=5000)])
+    X[:, 0] += 50
+    model = StreamingPCA(3, **keywords).partial_fit(X[:100])
+    monkeypatch.setattr(stream.CovarianceStream, "learn", None)
+    model.partial_fit(sparse.csr_array(X[100:]))
+    mean, scale, variances, _ = weighted_pca(X, **keywords)
+    assert_sound(model)
+    assert model.n_samples_seen_ == len(X)
+    assert_allclose([model.mean_, model.scale_], [mean, scale])
+    assert (model.explained_variance_ <= variances[:3] * (1 + 1e-9)).all()
+    assert_allclose(model.explained_variance_, variances[:3], rtol=0.05)
+
+
+@pytest.mark.parametrize("table", ["empty", "one column", "giant"])
+def test_degenerate_sparse_tables(table, monkeypatch):
+    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    X = np.random.default_rng(0).poisson(0.02, (2100, N)) * float(table == "giant")
+    X[::2, 0] = {"empty": 0, "one column": 1, "giant": 1e9}[table]
+    model = StreamingPCA(3).fit(sparse.csr_array(X))
+    assert_sound(model)
+    assert_allclose(model.explained_variance_, StreamingPCA(3).fit(X).explained_variance_, 1e-6)
+    X[7, 3] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7, column 3"):
+        model.partial_fit(sparse.csr_array(X))

@@ -15,6 +15,7 @@ from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
+from eigenstream.trackers.covariance.sparse import is_worth_keeping_sparse
 from eigenstream.trackers.covariance.stream import CovarianceStream
 from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.projection import Projection
@@ -26,7 +27,7 @@ class StreamingPCA(Tracker):
     Up to 768 features, or 8 per component kept, it holds the exact weighted covariance and
     equals batch PCA, at O(n²) a sample. Wider streams get a blocked incremental SVD with a few
     spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
-    All sums are in double precision, and nothing is compiled.
+    The state is in double precision, and nothing is compiled.
 
     Reading an attribute after new rows costs an eigendecomposition. For results row by row use
     ``update`` or ``fill_and_learn``, whose model lags by at most an eighth of the samples that it
@@ -306,6 +307,9 @@ class StreamingPCA(Tracker):
         if is_ready and not has_gaps and table.flags.c_contiguous and table.flags.aligned:
             # The stream takes bounded blocks itself; cutting the table twice would add copies.
             self._learn(table)
+        elif is_worth_keeping_sparse(table) and self.missing != "fill" and not has_gaps:
+            for part in self._state.learn_sparse(table):
+                super()._learn_table(part, False)
         else:
             super()._learn_table(table, has_gaps)
 

@@ -125,6 +125,8 @@ def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
             "dtype=None or a complex dtype, or pass X.real."
         )
     limit = MAX_ENERGY.of(dtype)
+    if not isinstance(table, np.ndarray) and not _is_suspect(table.data[:, None], dtype, limit):
+        return False
     has_gaps = False
     start = 0
     for piece in pieces(table, dtype):
@@ -133,6 +135,11 @@ def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
             has_gaps |= _check_rows(table, start, piece, allow_gaps)
         start += len(piece)
     return has_gaps
+
+
+def _is_suspect(entries: np.ndarray, dtype: np.dtype, limit: float) -> bool:
+    """Whether the stored entries of a sparse table, as a column, fail to clear all its rows."""
+    return not sum(float(np.vdot(part, part).real) for part in pieces(entries, dtype)) <= limit
 
 
 def _check_rows(table: Table, start: int, piece: np.ndarray, allow_gaps: bool) -> bool:

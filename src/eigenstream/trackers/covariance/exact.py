@@ -11,9 +11,11 @@ from eigenstream.trackers.covariance.gram import gram_of_columns
 #: As shares of a Gram matrix's largest eigenvalue: the least that is right to five digits, and
 #: the most that rounding can invent.
 RESOLVED, ROUNDING = 1e-10, 1e-14
+#: The further directions and the steps with which ``rough_eigen`` searches.
+_SPARE, _ITERATIONS = 8, 3
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ExactScatter:
     """Σ w·dᴴd over the centred rows d, as an n×n matrix. A row costs n² operations."""
 
@@ -48,8 +50,14 @@ class ExactScatter:
         self, rows: np.ndarray, mean: np.ndarray, shift: np.ndarray
     ) -> "ExactScatter":
         """This scatter plus that of ``rows`` about their small ``mean``, and the row ``shift``."""
-        matrix = gram_of_columns(rows)
-        matrix += np.array([shift, -len(rows) * mean]).conj().T @ np.array([shift, mean])
+        return self.added_products(gram_of_columns(rows), len(rows), mean, shift)
+
+    def added_products(
+        self, products: np.ndarray, count: int, mean: np.ndarray, shift: np.ndarray
+    ) -> "ExactScatter":
+        """The same, from the Gram matrix of the ``count`` rows."""
+        matrix = np.array([shift, -count * mean]).conj().T @ np.array([shift, mean])
+        matrix += products
         matrix += self.matrix
         return ExactScatter(matrix)
 
@@ -80,6 +88,18 @@ class ExactScatter:
         if values[-1] < RESOLVED * values[0] and has_mixed_units(matrix.diagonal().real):
             return _factored_eigen(matrix, count)
         return np.maximum(values, 0), np.ascontiguousarray(directions)
+
+    def rough_eigen(
+        self, scale: np.ndarray, count: int, guess: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Nearly the same, by subspace iteration from the rows of ``guess``, in O(n²·count)."""
+        probes = np.random.default_rng(0).normal(size=(count + _SPARE - len(guess), len(scale)))
+        images = np.vstack([guess.conj(), probes]).T
+        for _ in range(_ITERATIONS):
+            basis = np.linalg.qr(images).Q
+            images = self.matrix @ (basis / scale[:, None]) / scale[:, None]
+        values, axes = np.linalg.eigh(basis.conj().T @ images)
+        return values[::-1][:count], (basis @ axes[:, ::-1][:, :count]).conj().T
 
     def eigen_of_few(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The same, and far quicker, for the scatter of only ``count`` rows."""

@@ -13,11 +13,12 @@ _TILED_WIDTHS = range(40, 244)
 
 
 def gram_of_columns(rows: np.ndarray) -> np.ndarray:
-    """``rowsᴴ @ rows`` for contiguous double-precision rows, at the cost of one triangle."""
+    """``rowsᴴ @ rows`` for contiguous rows, real or complex128, at the cost of one triangle."""
     if rows.dtype.kind == "c":
         gram = gram_of_columns(rows.view(np.float64))
         return gram[::2, ::2] + gram[1::2, 1::2] + 1j * (gram[::2, 1::2] - gram[1::2, ::2])
-    if rows.shape[1] in _TILED_WIDTHS and len(rows) > _TILE_ROWS and _tiles_pay():
+    is_tiled = rows.dtype == float and rows.shape[1] in _TILED_WIDTHS and len(rows) > _TILE_ROWS
+    if is_tiled and _tiles_pay():
         return tiled_gram(rows)
     return rows.T @ rows
 

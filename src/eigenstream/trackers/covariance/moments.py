@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenstream.trackers.covariance.exact import ExactScatter
+from eigenstream.trackers.covariance.gram import gram_of_columns
 
 #: A spread below this share of the mean is the mean's own rounding error.
 _ROUNDING = 1e-13
+#: Single precision keeps five digits of a variance that is this many times below the total,
+#: and its products underflow below this variance.
+_SINGLE_RANGE, _LEAST_SINGLE = 1e5, 1e-25
 
 
 class CovarianceSettings(NamedTuple):
@@ -35,6 +39,11 @@ def channel_scale(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Each channel's standard deviation, or 1 where the channel is constant."""
     deviation = np.sqrt(variance)
     return np.where(deviation > np.maximum(_ROUNDING * np.abs(mean), 1e-140), deviation, 1.0)
+
+
+def constant_kept(mean: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """A block's mean, in which a constant channel has exactly its ``last`` value."""
+    return np.where(np.abs(mean - last) <= _ROUNDING * np.abs(mean), last, mean)
 
 
 def pool_means(
@@ -96,15 +105,14 @@ class BlockMoments:
         mean = self.mean
         if settings.center:
             mean = (weights @ rows.view(np.float64)).view(rows.dtype) / weight
-            # A constant channel must come out exactly constant.
-            mean = np.where(np.abs(mean - rows[-1]) <= _ROUNDING * np.abs(mean), rows[-1], mean)
+            mean = constant_kept(mean, rows[-1])
         block = BlockMoments(settings, len(rows), weight, float(weights @ weights), mean, None)
-        pooled, decay, shift = self._pooled(block)
+        pooled, decay, shift = self.pooled(block)
 
         # An offset within the spread cannot cancel digits, so such rows need no centred copy.
         is_exact = isinstance(self.scatter, ExactScatter)
         if is_exact and not forgets and (np.abs(mean) ** 2 <= self.variance).all():
-            return pooled._with(self.scatter.added_uncentred(rows, mean, shift))
+            return pooled.with_scatter(self.scatter.added_uncentred(rows, mean, shift))
 
         top = self.scatter.headroom
         if work is None:
@@ -113,7 +121,33 @@ class BlockMoments:
         if forgets:
             work[top:-1] *= np.sqrt(weights)[:, None]
         work[-1] = shift
-        return pooled._with(self.scatter.added(work, decay, weight, pooled._scale_of()))
+        return pooled.with_scatter(self.scatter.added(work, decay, weight, pooled._scale_of()))
+
+    def after_single(self, rows: np.ndarray, weakest: float) -> "BlockMoments | None":
+        """``after`` for float32 rows and the exact scatter, with products in single precision.
+
+        The result is None if rounding could blur ``weakest``, the least variance of interest.
+        """
+        length, variance = len(rows), self.variance
+        if ((variance > 0) & (variance < _LEAST_SINGLE)).any():
+            return None
+        # An offset within the spread cannot cancel digits, so such rows need no centred copy.
+        origin = np.zeros(len(variance), rows.dtype)
+        with np.errstate(all="ignore"):  # overflow fails the test below
+            if (self.mean**2 > variance).any():
+                origin = self.mean.astype(rows.dtype)
+                rows = rows - origin
+            products = gram_of_columns(rows)
+            energy = products.diagonal() @ self.scale**-2 / length
+        if not energy <= _SINGLE_RANGE * weakest:
+            return None
+        offset = np.zeros(len(origin))
+        if self.settings.center:
+            offset += np.ones(length, rows.dtype) @ rows
+            offset /= length
+        block = BlockMoments(self.settings, length, length, length, origin + offset, None)
+        pooled, _, shift = self.pooled(block)
+        return pooled.with_scatter(self.scatter.added_products(products, length, offset, shift))
 
     def emptied(self) -> "BlockMoments":
         """Moments that count these samples, but hold nothing of them."""
@@ -123,11 +157,11 @@ class BlockMoments:
 
     def merged(self, later: "BlockMoments") -> "BlockMoments":
         """The moments of this stream followed by another, which must not be empty."""
-        pooled, decay, shift = self._pooled(later)
+        pooled, decay, shift = self.pooled(later)
         scatter = self.scatter.merged(later.scatter, decay, shift, pooled._scale_of())
-        return pooled._with(scatter)
+        return pooled.with_scatter(scatter)
 
-    def _pooled(self, later: "BlockMoments") -> tuple["BlockMoments", float, np.ndarray]:
+    def pooled(self, later: "BlockMoments") -> tuple["BlockMoments", float, np.ndarray]:
         """All but the scatter; the past's decay; and the row that the means' difference adds."""
         decay = self.settings.forgetting_factor**later.count
         past = decay * self.weight
@@ -142,7 +176,7 @@ class BlockMoments:
         )
         return pooled, decay, shift
 
-    def _with(self, scatter: Any) -> "BlockMoments":
+    def with_scatter(self, scatter: Any) -> "BlockMoments":
         totals = self.count, self.weight, self.squared_weight
         return BlockMoments(self.settings, *totals, self.mean, scatter)
 

@@ -70,8 +70,8 @@ class SketchedScatter:
             squares = squares / scale / scale
         total = _row_energies(work[:rank]).sum() + squares.sum()
         is_short_start = len(work) - rank <= _EXACT_START and not self.diagonal.any()
-        if len(work) <= 3 * rank or is_short_start or _has_giant(squares):
-            factor, usual_loss = _leading_rows(work, rank), self.usual_loss
+        if len(work) <= 3 * rank or is_short_start or has_giant(squares):
+            factor, usual_loss = leading_rows(work, rank), self.usual_loss
         else:
             factor = self._iterated(work, total - self.usual_loss * weight)
             usual_loss = max(total - _row_energies(factor).sum(), 0) / weight
@@ -90,7 +90,7 @@ class SketchedScatter:
         diagonal = decay * self.diagonal + other.diagonal + np.abs(shift) ** 2
         scale = 1.0 if scale_of is None else scale_of(diagonal)
         rows = np.vstack([np.sqrt(decay) * self.factor, other.factor, shift]) / scale
-        factor = _leading_rows(rows, self.rank) * scale
+        factor = leading_rows(rows, self.rank) * scale
         return SketchedScatter(factor, diagonal, self.n_components, other.usual_loss)
 
     def rows(self) -> np.ndarray:
@@ -101,13 +101,13 @@ class SketchedScatter:
         self, rows: np.ndarray, diagonal: np.ndarray, scale: np.ndarray
     ) -> "SketchedScatter":
         """A summary of this kind for other rows, cut in the units of ``scale``."""
-        factor = _leading_rows(rows / scale, self.rank) * scale
+        factor = leading_rows(rows / scale, self.rank) * scale
         return SketchedScatter(factor, diagonal, self.n_components, self.usual_loss)
 
     def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The leading eigenvalues of the scaled scatter, and their directions as rows."""
         factor = self.factor / scale
-        rows = _leading_rows(factor, count)
+        rows = leading_rows(factor, count)
         values = _row_energies(rows)
         if values[-1] > 0 and (np.diff(values) <= 0).all():
             rows /= np.sqrt(values)[:, None]
@@ -138,7 +138,7 @@ class SketchedScatter:
                 probes = probes - left @ (_adjoint(left) @ probes)
                 factor = np.vstack([factor, _adjoint(np.linalg.qr(probes).Q) @ work])
             factor = _adjoint(np.linalg.qr(_images(work, factor)).Q) @ work
-        return factor if len(factor) == rank else _leading_rows(factor, rank)
+        return factor if len(factor) == rank else leading_rows(factor, rank)
 
 
 def _probes(rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -146,7 +146,7 @@ def _probes(rows: np.ndarray, count: int, random: np.random.Generator) -> np.nda
     return _images(rows, random.random((count, rows.shape[1])) - 0.5)
 
 
-def _leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
+def leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
     """The ``count`` orthogonal combinations of ``rows`` that hold the most energy."""
     values, vectors = np.linalg.eigh(rows @ _adjoint(rows))
     mixes = _adjoint(np.ascontiguousarray(vectors[:, ::-1]))
@@ -155,13 +155,13 @@ def _leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
         return mixes[:count] @ rows
     # Rounding hides the order of the weaker rows, until the strong ones are out of the way.
     mixed = mixes @ rows
-    return np.vstack([mixed[:resolved], _leading_rows(mixed[resolved:], count - resolved)])
+    return np.vstack([mixed[:resolved], leading_rows(mixed[resolved:], count - resolved)])
 
 
-def _has_giant(energies: np.ndarray) -> bool:
+def has_giant(energies: np.ndarray, least_share: float = RESOLVED) -> bool:
     """Whether one channel is so large that iterating would turn every row toward it."""
     live = energies[energies > 0]
-    return len(live) > 0 and bool(RESOLVED * live.max() > np.median(live))
+    return len(live) > 0 and bool(least_share * live.max() > np.median(live))
 
 
 def _images(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from eigenstream.trackers.covariance.moments import BlockMoments
 from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
+_WIDE = 256  # from here an eigendecomposition costs as much as 10,000 rows
 
 
 class Snapshot:
@@ -44,6 +45,14 @@ class Snapshot:
         # In mixed units a far smaller variance is real, and both summaries resolve it.
         rounding = 1e-24 if has_mixed_units(self._energies) else ROUNDING
         values = np.where(values > rounding * values[0], values, 0)
+        return values, _aligned(directions, self._reference)
+
+    def outline(self) -> tuple[np.ndarray, np.ndarray]:
+        """``eigen``, or where that is slow, enough of it to hand the signs on."""
+        count, scatter = self.moments.settings.n_components, self.moments.scatter
+        if not isinstance(scatter, ExactScatter) or scatter.rank < max(_WIDE, 8 * count):
+            return self.eigen
+        values, directions = scatter.rough_eigen(self.scale, count, self._reference[:count])
         return values, _aligned(directions, self._reference)
 
     def unexplained(self, count: int) -> float:

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from eigenstream.modelfile.saved import with_prefix
+from eigenstream.trackers.covariance import sparse
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence
 from eigenstream.trackers.covariance.latecomers import Past, completed
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
+from eigenstream.trackers.covariance.short import ShortScatter
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.storage import check_layout, from_summary, stand_ins, summary
@@ -27,11 +29,15 @@ ALWAYS_EXACT = 768
 MAX_LAG = 512
 #: Samples, for each direction kept, from which a late channel's past is settled for good.
 SETTLING_SAMPLES = 10
+#: The most rows whose products are summed in single precision.
+SINGLE_SPAN = 8192
 
 
 def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatter:
     n_features, rank = settings.n_features, rank_for(settings.n_components)
     if n_features <= min(max(ALWAYS_EXACT, 8 * rank), MAX_COMPONENTS):
+        if not settings.has_fixed_size:
+            return ShortScatter(np.zeros((0, n_features), settings.dtype))
         return ExactScatter(np.zeros((n_features, n_features), settings.dtype))
     factor = np.zeros((min(rank, n_features), n_features), settings.dtype)
     return SketchedScatter(factor, np.zeros(n_features), settings.n_components)
@@ -46,6 +52,8 @@ class CovarianceStream:
         #: Earlier components, whose signs later ones follow.
         self._reference = np.zeros((0, n_features), dtype)
         self._next_reference = 0
+        #: The least variance that the model gave then, if single precision may serve; or else 0.
+        self._weakest = 0.0
         #: Channels that have had a reading.
         self._seen = np.zeros(n_features, bool)
         #: The samples before the latest channels began, which `_folded` counts but lacks.
@@ -83,6 +91,20 @@ class CovarianceStream:
             self._meet_channels(rows[:1])
         self._append(rows)
         self._quiet_until = self._n_pending + self._room() if len(rows) else 0
+
+    def learn_sparse(self, table: Any) -> Iterator[Any]:
+        """Learn a CSR table by its non-zeros; yield the parts that must be learnt dense."""
+        is_whole = self._past is None and (self.count == 0 or self._seen.all())
+        if self.is_exact or self.settings.is_complex or not is_whole:
+            yield table
+            return
+        for block in sparse.blocks(table, self._folded.scatter.rank):
+            if (moments := sparse.after_sparse(self._with_pending(), block)) is None:
+                yield block
+                continue
+            self._seen = np.ones_like(self._seen)
+            self._fold(moments)
+            self._refresh_reference()
 
     def learn_with_gaps(self, rows: np.ndarray) -> None:
         """Learn rows that may have gaps."""
@@ -209,6 +231,9 @@ class CovarianceStream:
 
     def _append(self, rows: np.ndarray) -> None:
         while len(rows):
+            if self._weakest and (learnt := self._fold_single(rows)):
+                rows = rows[learnt:]
+                continue
             room = self._room()
             part, rows = rows[:room], rows[room:]
             waiting = self._n_pending + len(part)
@@ -222,6 +247,19 @@ class CovarianceStream:
                 self._n_pending = waiting
             if self.count >= self._next_reference:
                 self._refresh_reference()
+
+    def _fold_single(self, rows: np.ndarray) -> int:
+        """Learn whole blocks of float32 rows in single precision, if that is safe; count them."""
+        span = min(len(rows), SINGLE_SPAN, self._next_reference - self.count - 1)
+        span -= span % self.block_size
+        if span <= 0 or self._n_pending or rows.dtype != np.float32:
+            return 0
+        moments = self._folded.after_single(rows[:span], self._weakest)
+        if moments is None:
+            self._weakest = 0.0  # until the next reference
+            return 0
+        self._fold(moments)
+        return span
 
     def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
@@ -290,7 +328,8 @@ class CovarianceStream:
 
     def _refresh_reference(self) -> None:
         now, had_past = self.now(), self._past is not None
-        self._reference = now.eigen[1]
+        values, self._reference = now.outline()
+        self._weakest = self._least_variance(now, values)
         if self._is_settled() and self.count >= 2 * self._past_count:
             self._past = None
         # A sketch is more accurate for folding whole blocks, so it keeps its first rows waiting.
@@ -298,6 +337,13 @@ class CovarianceStream:
             self._fold(now.moments)
         self._snapshots = {self.count: now}
         self._schedule_reference()
+
+    def _least_variance(self, now: Snapshot, values: np.ndarray) -> float:
+        """The weakest component's variance or the noise's, where the past is exact and stays."""
+        others = self.settings.n_features - len(values)
+        if not (self.is_exact and others) or self._memory < np.inf or self._past is not None:
+            return 0.0
+        return max(min(values[-1], (now.total - values.sum()) / others), 0) / now.moments.weight
 
     def _meet_channels(self, rows: np.ndarray) -> int:
         """Take in channels first read in the first row; count the rows until the next such."""

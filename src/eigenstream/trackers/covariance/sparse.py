@@ -1,0 +1,97 @@
+"""Large sparse blocks, which join a sketch at a cost set by their non-zeros.
+
+As in ``sketch``, M = [F; B] is cut back to QᴴM. Here B is centred only inside products, and is
+long enough to earn a better Q: that of a block Krylov space (Musco and Musco, 2015) started at F.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from eigenstream.trackers.covariance.exact import RESOLVED
+from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept
+from eigenstream.trackers.covariance.sketch import SketchedScatter, has_giant, leading_rows
+
+#: The most non-zeros in a block, and the most scores: about 100 MB of each.
+_BLOCK_SIZE = 2**23
+#: Dense products are quicker for a table with more non-zeros than this, or with fewer rows.
+_MOST_DENSITY, _LEAST_ROWS = 0.1, 2048
+#: The Krylov space grows until a step adds less than this share to the components' energy.
+_SETTLED, _MOST_STEPS = 0.003, 8
+#: Products with the scatter lose a channel whose energy is a smaller share of the largest's.
+_WIDEST_RANGE = 1e-7
+
+
+def is_worth_keeping_sparse(table: Any) -> bool:
+    """Whether a table is long and sparse enough for ``after_sparse``."""
+    length, width = table.shape
+    is_sparse = not isinstance(table, np.ndarray) and table.nnz <= _MOST_DENSITY * length * width
+    return is_sparse and length >= _LEAST_ROWS
+
+
+def blocks(table: Any, rank: int) -> Iterator[Any]:
+    """The rows of a CSR table, in copies of bounded size and double precision."""
+    costs = table.indptr + rank * np.arange(table.shape[0] + 1) / 2
+    count = int(costs[-1] // _BLOCK_SIZE) + 1
+    cuts = np.unique(np.searchsorted(costs, np.linspace(0, costs[-1], count + 1)))
+    for start, stop in pairwise(cuts):
+        block = table[start:stop].astype(float, copy=False)
+        block.sum_duplicates()
+        yield block
+
+
+def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
+    """The moments once a block has followed, or None if its channels' units are too far apart."""
+    settings, sketch, (length, width) = past.settings, past.scatter, block.shape
+    weights = settings.forgetting_factor ** np.arange(length - 1.0, -1, -1)
+    weight, mean = float(weights.sum()), past.mean
+    if settings.center:
+        mean = constant_kept(weights @ block / weight, block[-1:].toarray()[0])
+    totals = length, weight, float(weights @ weights)
+    pooled, decay, shift = past.pooled(BlockMoments(settings, *totals, mean, None))
+
+    columns, entry_weights = block.indices, np.repeat(weights, np.diff(block.indptr))
+    squares = np.bincount(columns, entry_weights * (block.data - mean[columns]) ** 2, width)
+    zeros = np.maximum(weight - np.bincount(columns, entry_weights, width), 0)
+    zeros[np.bincount(columns, minlength=width) == length] = 0
+    diagonal = decay * sketch.diagonal + squares + zeros * mean**2 + shift**2
+    scale = pooled.with_scatter(SketchedScatter(sketch.factor, diagonal, 0)).scale
+    if has_giant(np.maximum(diagonal, weight * mean**2) / scale / scale, _WIDEST_RANGE):
+        return None
+    dense = np.vstack([np.sqrt(decay) * sketch.factor, shift]) / scale
+
+    def times_scatter(vectors: np.ndarray) -> np.ndarray:
+        unscaled = vectors / scale[:, None]
+        scores = block @ unscaled
+        scores -= mean @ unscaled
+        scores *= weights[:, None]
+        product = block.T @ scores - np.outer(mean, scores.sum(axis=0))
+        return product / scale[:, None] + dense.T @ (dense @ vectors)
+
+    factor = _krylov_factor(times_scatter, dense[:-1], sketch.n_components) * scale
+    return pooled.with_scatter(SketchedScatter(factor, diagonal, sketch.n_components))
+
+
+def _krylov_factor(times_scatter: Any, start: np.ndarray, n_components: int) -> np.ndarray:
+    """As many rows as ``start`` has, which hold most of a scatter and never more than it."""
+    rank, width = start.shape
+    empty = ~start.any(axis=1, keepdims=True)
+    vectors = (start + empty * np.random.default_rng(0).normal(size=start.shape)).T
+    basis = images = np.empty((width, 0))
+    held = 0.0
+    for _ in range(min(_MOST_STEPS, width // rank)):
+        for _ in range(2):  # once leaves the rounding error of what it removed
+            vectors = np.linalg.qr(vectors - basis @ (basis.T @ vectors)).Q
+        basis, vectors = np.hstack([basis, vectors]), times_scatter(vectors)
+        images = np.hstack([images, vectors])
+        values, axes = np.linalg.eigh(basis.T @ images)
+        roots = np.sqrt(np.where(values > RESOLVED * values[-1].clip(0), values, np.inf))
+        rows = (axes / roots).T @ images.T
+        energies = np.linalg.eigvalsh(rows @ rows.T)[-n_components:]
+        # Judged by the weakest, or one strong component would hide that the others still gain.
+        if energies.sum() - held <= _SETTLED * n_components * energies[0]:
+            break
+        held = energies.sum()
+    return leading_rows(rows, rank)
