@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from eigenstream import trackers
 from eigenstream.cli.messages import FLAGS, note
 from eigenstream.extras import MissingExtraError
 from eigenstream.kernels import on_compile
@@ -66,6 +67,8 @@ def build_app() -> Callable[..., object]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if arguments is None and sys.argv[1:2] in (["track"], ["monitor"]):
+        trackers.uses_sklearn = False  # the process is this command, and nothing else
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names outside its encoding
     on_compile.append(announce := _first_compile_notice())

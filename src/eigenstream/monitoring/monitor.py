@@ -5,10 +5,9 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from eigenstream import modelfile
-from eigenstream.kernels.compiling import compiled
+from eigenstream.kernels import compiled
 from eigenstream.kernels.monitor.detector import Detector
 from eigenstream.kernels.monitor.loop import impute_rows, monitor_rows
 from eigenstream.modelfile.saved import with_prefix
@@ -16,6 +15,7 @@ from eigenstream.monitoring import inputs, settings
 from eigenstream.monitoring.results import Event, Reading, Readings, events_of
 from eigenstream.monitoring.spectrum import Spectrum, spectrum_of
 from eigenstream.trackers import parameters
+from eigenstream.trackers.estimator import NotFittedError
 from eigenstream.trackers.lifecycle import Model, exclusive
 from eigenstream.trackers.validation import Table
 

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 
 from eigenstream.checks import check_choice
 from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.trackers import parameters, validation
+from eigenstream.trackers.estimator import Transformer, available_if
 from eigenstream.trackers.lifecycle import Model, exclusive
 from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
@@ -33,7 +31,7 @@ class Steps(NamedTuple):
     residual_energy: np.ndarray
 
 
-class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
+class Tracker(Transformer, Model):
     """A subspace learnt from a stream. All input is checked before any of it is learnt."""
 
     n_components: Any
@@ -246,7 +244,7 @@ class Tracker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     def _real_dtype(self) -> np.dtype:
         return np.finfo(self.dtype_).dtype
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing != "raise"

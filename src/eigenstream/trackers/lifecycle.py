@@ -7,11 +7,10 @@ from threading import RLock
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from eigenstream import modelfile
 from eigenstream.trackers import parameters, validation
+from eigenstream.trackers.estimator import BaseEstimator, NotFittedError
 from eigenstream.trackers.validation import Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
