@@ -154,6 +154,9 @@ def test_an_image_of_format_1_is_still_read():
     assert tracker.n_samples_seen_ == 4
     assert_allclose(tracker.mean_, [1.75, 2.5, 1.75], rtol=1e-6)
     assert_allclose(tracker.basis_, [[0.802952, 0.469385, -0.367349]], atol=1e-6)
+    with HostProgram(export.build(PAST(1), n_features=3), ["-O0"]) as c:
+        assert c.call("load", [np.frombuffer(image, np.uint8)]) == [0]
+        assert_allclose(c.call("basis")[0].ravel(), tracker.basis_[0])
 
 
 def test_without_the_covariance_the_subspace_still_comes_back(data):

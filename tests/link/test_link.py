@@ -149,6 +149,15 @@ def test_packets_do_not_depend_on_how_readings_arrive():
     assert encoder.tracker.n_samples_seen_ == 300
 
 
+def test_packets_of_the_first_nodes_are_still_decoded():
+    """Never regenerate these bytes: nodes in the field send their like."""
+    piece = "f00000000064e07000040001ae78ef00030001000100000005fc9f9955a39b021f7916fbc0"
+    packets = [piece + "00" * 11 + "cc394f", "0000a01a991f", "e00200010dcfec99ec1014120b"]
+    _, (short, flagged) = receive(map(bytes.fromhex, packets))
+    assert (short.number, flagged.number, flagged.is_flagged) == (0, 2, True)
+    np.testing.assert_allclose([short.values, flagged.values], [[0, 1, 1], [9, -4, 2]], atol=0.3)
+
+
 def test_the_check_is_openpgps_crc():
     assert wire.checksum(b"123456789", 9) == 0x21CF02
 
@@ -191,7 +200,7 @@ def test_forged_packets_raise_nothing_but_value_errors(sent):
     ("make", "message"),
     [
         (lambda: link.Encoder(PAST(2)), "fitted StreamingPCA, or an ISVD"),
-        (lambda: node(error=0), "error=0"),
+        (lambda: node(error=0), "`error`=0"),
         (lambda: node(packet_size=8), "from 20 to"),
         (lambda: node(window=5), "no whole number of windows"),
         (lambda: link.Encoder(ISVD(4), window=8000), "too many packets"),

@@ -47,7 +47,7 @@ class Encoder:
         hop: int | None = None,
         n_features: int | None = None,
     ) -> None:
-        check_number("error", error, FINEST_ERROR, 1, open_high=True)
+        check_number("`error`", error, FINEST_ERROR, 1, open_high=True)
         self._windower = Windower(window, hop)
         self._start = as_isvd(model, n_features or window)
         if n_features not in (None, n := self._start.n_features_in_):
@@ -55,8 +55,8 @@ class Encoder:
         self.window, self.hop = self._windower.window, self._windower.hop
         self.settings = {
             "error_share": error**2,
-            "packet_size": check_count("packet_size", packet_size, *wire.PACKET_SIZES),
-            "repeat_every": check_count("repeat_every", repeat_every, most=2**30),
+            "packet_size": check_count("`packet_size`", packet_size, *wire.PACKET_SIZES),
+            "repeat_every": check_count("`repeat_every`", repeat_every, most=2**wire.SIZE_BITS),
             "window": self.window,
             "hop": check_count("hop", self.hop, most=2**wire.SIZE_BITS - 1),
         }
@@ -129,7 +129,11 @@ def _check_sizes(n: int, k: int, window: int, packet_size: int) -> None:
     window_room = (2**wire.PART_BITS - 2) * (room - 8 * wire.PART_HEAD_BYTES)
     basis_room = wire.MOST_SLICES * (room - 8 * wire.PIECE_HEAD_BYTES)
     bits = (wire.LARGEST_SHIFT + 4) * (n + 2)  # bounds a vector, whose shift suits its RMS
-    if bits + _MOST_CODE_BITS * k > window_room or (k + 2) * bits > basis_room or n >= 2**16:
+    if (
+        bits + _MOST_CODE_BITS * k > window_room
+        or (k + 2) * bits > basis_room
+        or n >> wire.PIECE_BITS
+    ):
         raise ValueError(
             f"{k} components of {n} channels may take too many packets of {packet_size} bytes. "
             "Choose a shorter `window`, fewer components or a larger `packet_size`."

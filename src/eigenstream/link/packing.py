@@ -47,7 +47,8 @@ class Packer(State):
     n_slices: int = scratch()
     slice_number: int = scratch()
     is_held: bool = scratch()  # whether this packet holds that slice
-    digest: int = scratch()  # the CRC of the message so far
+    is_hashing: bool = scratch()
+    digest: int = scratch()  # the CRC of the message so far, if `is_hashing`
 
 
 @kernel
@@ -72,13 +73,18 @@ def size_of(level: Real) -> Real:
 @kernel
 def put_bits(packer: Packer, value: int, count: int) -> None:
     """Write a value's lowest bits, the most significant first."""
+    end = 8 * (packer.packet_size - CHECK_BYTES)
+    if not packer.is_held and not packer.is_hashing and packer.bit + count <= end:
+        packer.bit += count
+        return
     for place in range(count - 1, -1, -1):
-        if packer.bit == 8 * (packer.packet_size - CHECK_BYTES):
+        if packer.bit == end:
             packer.bit = packer.first_bit
             packer.slice_number += 1
             packer.is_held = holds(packer.index, packer.n_slices, packer.slice_number) > 0
         bit = (value >> place) & 1
-        packer.digest = stir(packer.digest, bit)
+        if packer.is_hashing:
+            packer.digest = stir(packer.digest, bit)
         if packer.is_held and bit > 0:
             byte = packer.bit >> 3
             packer.packet[byte] = int(packer.packet[byte]) ^ (128 >> (packer.bit & 7))

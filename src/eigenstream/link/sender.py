@@ -69,7 +69,7 @@ BASIS_PRECISION = 0.4  # a row's rounding then adds this share of the error that
 FULL_PRECISION = 3  # squared step of a residual, over the allowance a channel: a quarter is used
 FINEST_RESIDUAL = 2e-10  # squared step over its mean square, which is about 20 bits a reading
 STEP_PER_ERROR = 12  # a squared step, over the mean squared error of rounding to it
-BITS_PER_NAT = 1.442695
+BITS_PER_NAT = 1.442695  # 1/ln 2
 USUAL_REGRET = 1.5  # bits a window that a new basis would lose too, to its rounding and its age
 SPARE_PIECES = 6  # besides a quarter more than a basis has slices, which covers 10% loss
 
@@ -220,7 +220,9 @@ def publish(state: Sender) -> None:
         quantise(sent.rows[j], sent.row_steps[j])
 
     state.next_piece = 0
+    state.packer.is_hashing = True
     write_piece(state)  # to learn the message's size and hash
+    state.packer.is_hashing = False
     serial = (sent.digest + 1) % N_SERIALS
     sent.digest = state.packer.digest // N_SERIALS * N_SERIALS + serial
     sent.n_slices = state.packer.slice_number + 1

@@ -62,7 +62,8 @@ def holds(index: int, n_slices: int, number: int) -> int:
     """1 if a message's packet holds its slice of this number, and else 0.
 
     The first packets hold one slice each. Each later one is the exclusive-or of a random half of
-    them, so that any few more than `n_slices` give the message.
+    them, so that any few more than `n_slices` give the message. Repeated squaring draws that half;
+    its small factors are arbitrary, but part of the format.
     """
     if index < n_slices:
         return 1 if number == index else 0
