@@ -107,3 +107,30 @@ def test_a_model_that_is_new_to_a_topic_inherits_no_backlog(broker):
             assert "no session" not in process.communicate()[1]
         assert eigenstream.load("m.npz").n_samples_seen_ == 60
         broker.publish("pump", payloads[10:])
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+def test_rows_that_will_not_come_again_stay_in_the_table(broker, qos):
+    payloads, table = messages(readings(12)), Path("s.csv")
+    line = ["monitor", f"{broker.url}/pump", "--model", "m.npz", "--resume", "--output", table]
+
+    def send(start, stop):
+        broker.publish("pump", payloads[start:stop], qos=qos)
+        wait_until(lambda: table.exists() and time_of(stop - 1) in table.read_text())
+
+    with command(*line) as process:
+        broker.wait_for_subscriber("pump")
+        send(0, 4)
+        send(4, 8)
+        process.kill()
+    if qos:  # the broker loses the session
+        broker.stop()
+        next(Path().rglob("mosquitto.db")).unlink()
+        broker.start()
+    count = broker.subscriptions("pump")
+    with command(*line):
+        wait_until(lambda: broker.subscriptions("pump") > count)
+        send(8, 12)
+    assert [row.split(",")[0] for row in table.read_text().splitlines()[1:]] == [
+        time_of(number) for number in range(12)
+    ]

@@ -83,6 +83,27 @@ def test_a_pipes_rows_past_the_checkpoint_stay_and_only_a_torn_one_goes(pipe, na
     assert pd.read_csv(name)["time"].tolist() == [row[:19] for row in csv_text(X).split()[1:]]
 
 
+@pytest.mark.parametrize("line", [["monitor", "--output"], ["track", "--filled"]])
+def test_a_new_models_run_that_fails_leaves_everything_as_it_was(run, line):
+    Path("bad.csv").write_text("other,names\n1.5,2.5\n2.5,1.5\n")
+    line = [*line, "s.csv", "--model", "m.npz", write_csv("a.csv", readings(500))]
+    assert run(*line, "bad.csv").status == 2
+    assert {path.name for path in Path().iterdir()} == {"a.csv", "bad.csv"}
+    assert run(*line).status == 0
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert run(*line, "bad.csv", "--overwrite").status == 2
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_table_that_a_crash_left_as_a_draft_is_taken_up(run):
+    line = ["track", "a.csv", *RESUME, "--filled", "s.csv"]
+    write_csv("a.csv", readings(500)[:300])
+    run(*line)
+    Path("s.csv").rename(".s.csv.draft")
+    write_csv("a.csv", readings(500))
+    assert (run(*line).status, len(pd.read_csv("s.csv"))) == (0, 500)
+
+
 def test_a_damaged_table_of_unknown_past_is_not_added_to(pipe):
     pipe(csv_text(readings(30)), "track", "-", "--output", "s.csv.gz")
     Path("s.csv.gz").write_bytes(torn := Path("s.csv.gz").read_bytes()[:-99])

@@ -15,7 +15,7 @@ from eigenstream.datasets import PLANT
 from eigenstream.io import open_source
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.bookmark import Bookmark
-from eigenstream.runtime.outline import Search
+from eigenstream.runtime.outline import Search, stretches
 from tests.cli.streams import NAMES, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]
@@ -58,8 +58,18 @@ def test_files_of_one_run_that_overlap_give_the_unbroken_scores(run, overlap):
     export("a2.csv", slice(1500 - overlap, None), values)
     parts = run("monitor", "a?.csv", "--output", "parts.csv")
     whole = run("monitor", export("b.csv", slice(None), values), "--output", "whole.csv")
-    assert parts.json == whole.json
+    assert [e["message"] for e in parts.json] == [e["message"] for e in whole.json] != []
     assert Path("parts.csv").read_text() == Path("whole.csv").read_text()
+
+
+@pytest.mark.parametrize("options", [[], RESUME])
+def test_rows_that_files_share_are_scored_once(run, options):
+    other = export("other.csv", slice(500), readings(500, seed=7))
+    files = export("a.csv", slice(3000)), other, export("b.csv", slice(1000, 4000))
+    run("track", files[0], other, export("c.csv", slice(3000, 4000)), "--output", "whole.csv")
+    for _ in range(2):
+        assert run("track", *files, "--output", "s.csv", *options).status == 0
+        pd.testing.assert_frame_equal(pd.read_csv("s.csv"), pd.read_csv("whole.csv"))
 
 
 def test_dask_refuses_files_that_overlap(run):
@@ -129,8 +139,8 @@ def overlap(old, new, cuts):
     for part in np.split(old, sorted(cuts)):
         bookmark.advance(Batch(part, None))
     search = Search(bookmark.outline, Batch(new, None))
-    for part in np.split(new, sorted(cuts)):
-        search.add(Batch(part, None))
+    for stretch in stretches((Batch(part, None) for part in np.split(new, sorted(cuts))), [search]):
+        search.add(stretch)
     return search.overlap()
 
 
@@ -157,7 +167,7 @@ def test_an_overlap_is_found_however_the_rows_are_cut(kind, start, decimals, cut
     assert found == (-start, False)
 
 
-@pytest.mark.parametrize("form", ["%.1f", "%.4g"])
+@pytest.mark.parametrize("form", ["%.1f", "%.4g", "%.3g"])
 def test_the_plant_record_is_known_again_without_its_times(run, form):
     with open_source(PLANT.path) as source:
         table = pd.DataFrame(np.vstack([block.values for block in source])).add_prefix("tag ")

@@ -4,6 +4,7 @@ import bz2
 import io
 import lzma
 import os
+import shutil
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -19,14 +20,26 @@ _DECOMPRESSORS: dict[str, Any] = {
 
 
 class Appender(io.RawIOBase):
-    """A file cut to ``size`` bytes. Each flush adds all that was written since, or none of it."""
+    """A file cut to ``size`` bytes. Each flush adds all that was written since, or none of it.
 
-    def __init__(self, path: Path, size: int) -> None:
-        self.name, self.size = str(path), size
+    Given a ``draft``, it grows there until `publish`, and leaves ``path`` as it was.
+    """
+
+    def __init__(self, path: Path, size: int, draft: Path | None = None) -> None:
+        self.name, self.size, self.draft = str(path), size, draft
         self.unwritten = bytearray()
-        self._file = open(path, "ab", buffering=0)  # noqa: SIM115
-        self.is_regular = path.is_file()  # and not a pipe or a device
+        self._file = open(draft or path, "ab", buffering=0)  # noqa: SIM115
+        self.is_regular = (draft or path).is_file()  # and not a pipe or a device
         self._cut()
+
+    def publish(self) -> None:
+        if (draft := self.draft) is not None:
+            self.draft, path = None, Path(self.name).resolve()
+            self._file.close()  # Windows will not move an open file
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            draft.replace(path)
+            self._file = open(path, "ab", buffering=0)  # noqa: SIM115
 
     def writable(self) -> bool:
         return True
@@ -55,8 +68,12 @@ class Appender(io.RawIOBase):
 
     def close(self) -> None:
         if hasattr(self, "_file"):
-            with self._file:
-                super().close()
+            try:
+                with self._file:
+                    super().close()
+            finally:
+                if self.draft is not None:
+                    self.draft.unlink(missing_ok=True)
 
     def _cut(self) -> None:
         if self.is_regular:

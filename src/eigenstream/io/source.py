@@ -130,6 +130,11 @@ class Source:
         """Whether the sender may be waiting for `acknowledge`."""
         return False
 
+    @property
+    def sends_again(self) -> bool:
+        """Whether the rows that followed ``ReadOptions.resume_state`` in an earlier run return."""
+        return not self.live
+
     def resume_state(self) -> dict[str, Any] | None:
         """What a live source needs, as JSON, to carry on after the last block that it gave.
 

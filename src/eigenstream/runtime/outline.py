@@ -6,6 +6,7 @@ match votes for a shift between the two files, and one with enough votes is the 
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Annotated, NamedTuple
@@ -59,7 +60,8 @@ class Outline:
     def start(cls, first: Batch) -> "Outline":
         # The noisiest channels tell files apart best: a programmed ramp is the same in all.
         rises = np.diff(_filled(first.values[:256]), axis=0) > 0
-        turns = (rises[1:] != rises[:-1]).sum(axis=0)
+        # All that are plainly noisy rank alike, so that files share a first channel to search.
+        turns = np.minimum((rises[1:] != rises[:-1]).sum(axis=0), len(rises) // 2)
         channels = np.argsort(-turns, kind="stable")[:_MAX_CHANNELS].tolist()
         return cls(channels, _steps(first, channels).tolist(), _spelling(first))
 
@@ -92,6 +94,41 @@ class Overlap(NamedTuple):
     is_edited: bool
 
 
+class Stretch:
+    """Rows that end at row ``end`` of a file, with the work that all searches of them share."""
+
+    def __init__(self, rows: Batch, end: int, times: pa.Array) -> None:
+        self.rows, self.end = rows, end
+        #: The places of the means whose last row has one of ``times``.
+        self.timely = np.empty(0, int)
+        if len(times) and len(rows) >= SPAN:
+            self.timely = np.flatnonzero(_number(rows.times[SPAN - 1 :], times) >= 0)
+        self._means: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def near(self, channel: int, keys: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """The places where a channel's mean is within reach of a key, and the means there."""
+        if channel not in self._means:
+            means = _means(_filled(self.rows.signed[:, channel]))
+            self._means[channel] = means, np.sort(means)
+        means, ordered = self._means[channel]
+        is_hit = ordered.searchsorted(keys - reach) < ordered.searchsorted(keys + reach, "right")
+        if not is_hit.any():
+            return np.empty(0, int), np.empty(0)
+        known = np.append(np.sort(keys[is_hit]), np.inf)
+        near = np.flatnonzero(known[np.searchsorted(known[:-1], means - reach)] <= means + reach)
+        return near, means[near]
+
+
+def stretches(batches: Iterable[Batch], searches: "list[Search]") -> Iterator[Stretch]:
+    """Each batch, after the rows before it that its first means need."""
+    times = from_texts([time for search in searches if search.is_timed for time in search.times])
+    held, end = None, 0
+    for batch in batches:
+        rows = batch.after(held)
+        held, end = rows[1 - SPAN :], end + len(batch)
+        yield Stretch(rows, end, times)
+
+
 class Search:
     """Looks for an outline in the batches of a file whose first one is ``first``."""
 
@@ -103,33 +140,35 @@ class Search:
         self._tolerance = np.where(steps == outline.steps, 0, 0.501 * (steps + outline.steps))
         self.is_rounded = bool(self._tolerance.any())
         self.is_timed = outline.spelling is not None and outline.spelling == _spelling(first)
+        self.times = [mark.time or "" for mark in marks]
         if self.is_timed:
-            self._times = from_texts([mark.time or "" for mark in marks])
-            self._keys = self._number(self._times)
+            self._times = from_texts(self.times)
+            self._keys = _number(self._times, self._times)
         else:
             self._keys = self._means[:, 0]
-        self._held: Batch | None = None
         self.rows = 0
         self._counts = np.zeros(len(marks), int)
         #: For each match: its mark, its shift and its squared error.
         self._votes = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
 
-    def add(self, batch: Batch) -> None:
-        rows = batch.after(self._held)
-        self._held, self.rows = rows[1 - SPAN :], self.rows + len(batch)
-        if len(rows) < SPAN:
+    def add(self, stretch: Stretch) -> None:
+        rows, self.rows = stretch.rows, stretch.end
+        if len(rows) < SPAN or (self.is_timed and not len(stretch.timely)):
             return
         # One column, of times if possible, picks the few rows that need a closer look.
         channels = self._outline.channels
         if self.is_timed:
-            keys, reach = self._number(rows.times[SPAN - 1 :]), 0
+            keys, reach = _number(rows.times[SPAN - 1 :].take(stretch.timely), self._times), 0
+            near, keys = stretch.timely[keys >= 0], keys[keys >= 0]
         else:
-            keys, reach = _means(_filled(rows.signed[:, channels[0]])), self._tolerance[0]
-        known = np.append(np.sort(self._keys), np.inf)
-        near = np.flatnonzero(known[np.searchsorted(known[:-1], keys - reach)] <= keys + reach)
+            near, keys = stretch.near(channels[0], self._keys, reach := self._tolerance[0])
         if not len(near):
             return
-        keys, means = keys[near], _means(_filled(rows.signed[:, channels]))[near]
+        if len(near) * SPAN < len(rows):
+            windows = rows.signed[near[:, None] + np.arange(SPAN)[:, None, None], channels]
+            means = _means(_filled(windows))[0]
+        else:
+            means = _means(_filled(rows.signed[:, channels]))[near]
         shifts = near + self.rows - len(rows) + SPAN
         for mark in np.flatnonzero(self._counts <= _MAX_MATCHES):
             close = np.flatnonzero(np.abs(keys - self._keys[mark]) <= reach)
@@ -173,10 +212,11 @@ class Search:
         """Whether enough rows have gone by to show that the file does not start in the outline."""
         return self.rows > (_LAST_MARKS + 1) * self._outline.spacing and self.overlap() is None
 
-    def _number(self, times: pa.Array) -> np.ndarray:
-        """Each time's place among the marks' times, or NaN."""
-        places = pc.index_in(times.cast(pa.string()), self._times).cast(pa.float64())
-        return to_matrix(pa.RecordBatch.from_arrays([places], ["place"]))[:, 0]
+
+def _number(times: pa.Array, known: pa.Array) -> np.ndarray:
+    """Each time's place among the known ones, or NaN."""
+    places = pc.index_in(times.cast(pa.string()), known).cast(pa.float64())
+    return to_matrix(pa.RecordBatch.from_arrays([places], ["place"]))[:, 0]
 
 
 def _filled(readings: np.ndarray) -> np.ndarray:
@@ -195,7 +235,9 @@ def _steps(first: Batch, channels: list[int]) -> np.ndarray:
     steps, varies = [], False
     for column in first.values[:4096, channels].real.T:
         largest = np.unique(np.abs(column[np.isfinite(column)]))[-SPAN:]
-        places = [int(Decimal(repr(x)).normalize().as_tuple().exponent) for x in largest.tolist()]
+        numbers = [Decimal(repr(x)).normalize() for x in largest.tolist()]
+        # With so many significant digits, a reading of 1.791 has fewer decimals than 0.9336.
+        places = [numbers[-1].adjusted() + 1 - len(x.as_tuple().digits) for x in numbers]
         # A few round numbers, such as set points, do not show that tens were dropped.
         place = min(places if len(places) == SPAN else [0, *places])
         steps.append(max(10.0**place, 4 * float(np.spacing(largest.max(initial=0)))))

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from pathlib import Path
 
 from eigenstream.io import Source
 from eigenstream.io.read_report import counted
 from eigenstream.runtime.batch import Batch, Cursor, Replay
 from eigenstream.runtime.bookmark import Bookmark, opening
-from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.options import Hooks
-from eigenstream.runtime.outline import SPAN, Search
+from eigenstream.runtime.outline import SPAN, Search, stretches
 
 #: The latest files, whose rows are recognised anywhere in another. Older ones must start it.
 MAX_OUTLINES = 32
@@ -19,11 +19,13 @@ _FULL_OUTLINES, _FEW_MARKS = 4, 16
 
 
 class Places:
-    """Keeps the checkpoint's bookmarks, and finds from them which rows are new."""
+    """Keeps the bookmarks, of the ``resumed`` model if any, and finds which rows are new."""
 
-    def __init__(self, checkpoint: Checkpoint, hooks: Hooks) -> None:
-        self._checkpoint, self._hooks = checkpoint, hooks
-        self._bookmarks = checkpoint.position.bookmarks
+    def __init__(
+        self, bookmarks: list[Bookmark], hooks: Hooks, resumed: Path | None = None
+    ) -> None:
+        self._bookmarks, self._hooks, self._resumed = bookmarks, hooks, resumed
+        self.has_passed_over = False
         self._bookmarks[:] = [known for known in self._bookmarks if known.rows]
         self._unmatched = list(self._bookmarks)
         self._new: set[Bookmark] = set()
@@ -49,10 +51,10 @@ class Places:
         add_bookmark(self._bookmarks, bookmark)
         if self._hooks.stop.is_set():
             return bookmark, iter(())
-        if not (spans or bookmark.rows) and self._checkpoint.resumed is not None:
-            self._hooks.notify(
-                f"{source.name} is new to {self._checkpoint.path}: learning all of it."
-            )
+        if spans or bookmark.rows:
+            self.has_passed_over = True
+        elif self._resumed is not None:
+            self._hooks.notify(f"{source.name} is new to {self._resumed}: learning all of it.")
         return bookmark, self._between(spans, source, bookmark, Cursor(rest.for_the_last_time()))
 
     def _continue(self, source: Source, known: Bookmark, seen: Bookmark) -> None:
@@ -71,11 +73,12 @@ class Places:
         if (first := rest.first()) is None:
             return []
         # Searching costs a pass. Within a run, it is spent on the start of the file, and on the
-        # file before it or a twin.
+        # last few files or a twin.
+        latest = self._bookmarks[-_FULL_OUTLINES:]
         others = [
             known
             for known in self._bookmarks[-MAX_OUTLINES:]
-            if known not in self._new or known is self._bookmarks[-1] or known.opening == start
+            if known not in self._new or known in latest or known.opening == start
         ]
         searches = search(others, rest, first, thorough=set(others) - self._new)
         if self._hooks.stop.is_set():
@@ -140,9 +143,9 @@ def search(
         if known.outline is not None and known.outline.marks
     }
     going = dict(searches)
-    for batch in batches if going else ():
+    for stretch in stretches(batches, list(searches.values())) if going else ():
         for known, found in list(going.items()):
-            found.add(batch)
+            found.add(stretch)
             if known not in thorough and found.is_hopeless:
                 del going[known]
         if not going:

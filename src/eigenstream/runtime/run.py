@@ -89,7 +89,8 @@ class Run:
         #: What is closed when the run ends.
         self.resources = resources
         self.tables = Tables(options, locations[0], checkpoint, resources)
-        self._places = Places(checkpoint, hooks)
+        resumed = None if checkpoint.resumed is None else checkpoint.path
+        self._places = Places(self.position.bookmarks, hooks, resumed)
         self.keeps_bookmarks = checkpoint.path is not None or len(locations) > 1
         self._choose_windows()
 
@@ -156,11 +157,18 @@ class Run:
         """Every sample of the files again, from their first."""
         used = self.position.windower
         windower = None if used is None else Windower(used.window, used.hop)
-        rows = 0
+        # Rows that two of the files share are scored once.
+        places = Places([], replace(self.hooks, notify=lambda sentence: None))
+        has_repeats, rows = self._places.has_passed_over and len(self.locations) > 1, 0
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
-                for batch in batches_of(source):
+                bookmark, batches = None, batches_of(source)
+                if has_repeats:
+                    bookmark, batches = places.find(source)
+                for batch in batches:
                     yield from batch.samples(windower)
+                    if bookmark is not None:
+                        bookmark.advance(batch)
                     rows += len(batch)
                     self.hooks.progress(task, self._share(index, source), rows)
         if self.hooks.stop.is_set():
@@ -171,7 +179,7 @@ class Run:
 
     def open_table(self, path: str | Path, names: list[str]) -> Sink:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
-        return self.tables.open_growing(path, names, self.time_name)
+        return self.tables.open_growing(path, names, self.source)
 
     def _feed_source(self, job: Job, index: int) -> None:
         source, model = self.source, job.model
@@ -246,6 +254,7 @@ class Run:
             self.position.tables = self.tables.endings(is_last)
             self.position.source = self.source.resume_state() or self.position.source
             self.checkpoint.save(model)
+            self.tables.publish()
         self.source.acknowledge()
 
     def _try_to_commit(self, model: Any) -> bool:

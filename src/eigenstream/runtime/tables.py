@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from eigenstream.io import Sink, open_sink, table_heading
+from eigenstream.io import Sink, Source, open_sink, table_heading
 from eigenstream.io.appending import Appender, whole_length
 from eigenstream.io.sinks import can_grow, make_sink, open_to_continue
 from eigenstream.runtime.checkpoint import Checkpoint
@@ -27,44 +27,53 @@ class Tables:
     ) -> None:
         self._options, self._checkpoint, self._resources = options, checkpoint, resources
         self._live = is_live(location)
-        self._rows_come_again = is_topic(location) or not self._live
+        self._may_come_again = is_topic(location) or not self._live
         self._earlier = list(checkpoint.position.tables or ())
         self._growing: list[Appender] = []
         #: Whether a table has been opened that the saved model does not know to be open.
         self.need_commit = False
         for option, path in options.outputs().items():
-            is_in_the_way = path and option != "model" and _has_content(Path(path))
-            if is_in_the_way and not options.overwrite:
-                self._check(option, Path(path or ""))
+            if path is None or option == "model":
+                continue
+            if self._ending(draft := _hidden(path, "draft")) is not None:
+                draft.replace(Path(path).resolve())  # a crash came between the save and this step
+            if _has_content(Path(path)) and not options.overwrite:
+                self._check(option, Path(path))
 
     def open_whole(self, path: str | Path, names: list[str], time_name: str | None) -> Sink:
         """A table that takes the place of an earlier one when the run is complete."""
-        _marker(Path(path)).unlink(missing_ok=True)
+        _hidden(path, "live").unlink(missing_ok=True)
         return self._resources.enter_context(open_sink(path, names, time_name))
 
-    def open_growing(self, location: str | Path, names: list[str], time_name: str | None) -> Sink:
+    def open_growing(self, location: str | Path, names: list[str], source: Source) -> Sink:
         """A table that gains a row for each sample learnt. It is written by `flush`."""
+        time_name = source.time_name
         if str(location) == "-":
             return self._resources.enter_context(open_sink("-", names, time_name, live=True))
         if not self._live and self._checkpoint.path is None:
             return self.open_whole(location, names, time_name)
         path = Path(location)
-        file = self._resources.enter_context(self._open(path))
+        file = self._resources.enter_context(self._open(path, source.sends_again))
         sink = make_sink(path, file, names, time_name, live=True, after_block=lambda: None)
         self._resources.callback(sink.finish)
         self._growing.append(file)
-        self.need_commit |= file.is_regular
+        self.need_commit |= file.is_regular and file.draft is None
         if self._live:  # before a row is taken that may not come again
             sink.check_heading()
             if file.is_regular:
-                _marker(path).touch()
+                _hidden(path, "live").touch()
         elif not file.size:
-            _marker(path).unlink(missing_ok=True)
+            _hidden(path, "live").unlink(missing_ok=True)
         return sink
 
     def flush(self) -> None:
         for file in self._growing:
             file.flush()
+
+    def publish(self) -> None:
+        """The saved model knows the drafts, so they may take the place of what was there."""
+        for file in self._growing:
+            file.publish()
 
     def endings(self, is_last: bool = False) -> list[Ending]:
         """Put the tables on disk, and say where each ends."""
@@ -72,23 +81,26 @@ class Tables:
         for file in self._growing:
             if file.is_regular:
                 file.sync()
-                path, is_open = Path(file.name), self._rows_come_again and not is_last
-                places, checksum = self._places(path), _checksum(path, file.size)
+                path, is_open = Path(file.name), self._may_come_again and not is_last
+                places, checksum = self._places(path), _checksum(file.draft or path, file.size)
                 endings = [other for other in endings if other.places != places]
                 endings.append(Ending(places, file.size, checksum, is_open, bytes(file.unwritten)))
         return endings
 
-    def _open(self, path: Path) -> Appender:
-        # With no model yet, a file starts again from its first row; a live source cannot.
-        continues = self._options.resume and (self._live or self._checkpoint.resumed is not None)
-        ending = self._ending(path)
+    def _open(self, path: Path, rows_come_again: bool) -> Appender:
+        if not self._live and self._checkpoint.resumed is None:
+            # Until a new model is first saved, its run can fail and leave everything as it was.
+            is_device = path.exists() and not path.is_file()
+            return Appender(path, 0, None if is_device else _hidden(path, "draft"))
+        continues, ending = self._options.resume, self._ending(path)
         is_named = any(self._is_at(other, path) for other in self._earlier) and path.exists()
         if continues and not can_grow(path) and (is_named or _has_content(path)):
             raise ValueError(f"{path} cannot be added to. Use .csv, .jsonl or a new name.")
         if ending is None:
             return open_to_continue(path) if continues and _has_content(path) else Appender(path, 0)
         self._earlier.remove(ending)
-        if not ending.is_open and path.stat().st_size >= ending.size + len(ending.unwritten):
+        is_cut = ending.is_open and rows_come_again
+        if not is_cut and path.stat().st_size >= ending.size + len(ending.unwritten):
             return Appender(path, whole_length(path, ending.size))
         file = Appender(path, ending.size)
         file.write(ending.unwritten)
@@ -129,14 +141,15 @@ class Tables:
         return [zlib.crc32(os.fsencode(spelling)) for spelling in (place, relative)]
 
 
-def _marker(path: Path) -> Path:
-    """The empty file that marks a table as a live run's."""
-    path = path.resolve()
-    return path.with_name(f".{path.name[:60]}.live")
+def _hidden(path: str | Path, role: str) -> Path:
+    """A table's draft, or the empty file that marks it as a live run's."""
+    path = Path(path).resolve()
+    name = path.name if len(path.name) <= 60 else zlib.crc32(os.fsencode(path.name))
+    return path.with_name(f".{name}.{role}")
 
 
 def check_not_live(path: Path) -> None:
-    if _has_content(path) and _marker(path).exists():
+    if _has_content(path) and _hidden(path, "live").exists():
         raise _in_the_way("output", path, "holds a live run's scores, which cannot be made again")
 
 

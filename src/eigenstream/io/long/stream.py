@@ -104,6 +104,10 @@ class PivotedStream(PivotedSource):
     def needs_checkpoint(self) -> bool:
         return self._source.needs_checkpoint
 
+    @property
+    def sends_again(self) -> bool:
+        return self._source.sends_again
+
     def acknowledge(self) -> None:
         self._source.acknowledge()
 

@@ -73,8 +73,10 @@ class Subscription:
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_unsubscribe
         client.on_message = self._on_message
+        #: Whether the broker still had the session when this run began.
+        self.was_kept = bool(connection.session_present and session.is_ours)
         try:
-            self._start(connection.session_present and session.is_ours, session.is_expected)
+            self._start(self.was_kept, session.is_expected)
             self._check_lifetime(getattr(connection.granted, "SessionExpiryInterval", None))
         except BaseException:
             self.close()

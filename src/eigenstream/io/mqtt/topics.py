@@ -62,6 +62,8 @@ class MqttSource(RecordSource):
         self._unsaved_bytes = 0
 
         saved = options.resume_state or {}
+        #: Whether messages come at QoS 0, and whether the saved model says so.
+        self._is_volatile = self._saved_volatile = bool(saved.get("is_volatile"))
         if is_sparkplug:
             if options.by not in (None, "topic"):
                 raise InputError("Sparkplug names its machines in the topic. Use `by='topic'`.")
@@ -161,6 +163,8 @@ class MqttSource(RecordSource):
             if not self.account.events[_VOLATILE]:
                 self._notify(f"{self.name}: messages come at QoS 0, which a broker need not keep.")
             self.account.events[_VOLATILE] += volatile
+        if any(not message.retained for message in messages):
+            self._is_volatile = self.account.events[_VOLATILE] > 0
         return messages
 
     def _blocks(self) -> Iterator[Block]:
@@ -224,19 +228,25 @@ class MqttSource(RecordSource):
 
     @property
     def needs_checkpoint(self) -> bool:
-        return self.options.checkpoint is not None and self._subscription.is_stalling
+        is_due = self._subscription.is_stalling or self._is_volatile != self._saved_volatile
+        return self.options.checkpoint is not None and is_due
+
+    @property
+    def sends_again(self) -> bool:
+        return self._subscription.was_kept and not self._saved_volatile
 
     def resume_state(self) -> dict[str, Any] | None:
         if self._first:
             return self.options.resume_state
-        state = self._subscription.state() | {"has_tags": bool(self._decoder)}
+        state = self._subscription.state()
+        state |= {"has_tags": bool(self._decoder), "is_volatile": self._is_volatile}
         if self.long:
             return state | (self._decoder.state() if self._decoder else {})
         return state | {"blank": self._blank, "labels": self._label_fields}
 
     def acknowledge(self) -> None:
         if not self._first:
-            self._unsaved = None
+            self._unsaved, self._saved_volatile = None, self._is_volatile
             self._subscription.acknowledge()
 
 
