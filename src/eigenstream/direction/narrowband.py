@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 from eigenstream.checks import check_count, check_number
 from eigenstream.direction.geometry import Bearings, SensorArray, bearings_of
-from eigenstream.direction.search import Search
+from eigenstream.direction.search import BearingSearch
 from eigenstream.kernels.language import MIN_ENERGY
 from eigenstream.trackers import validation
 from eigenstream.trackers.base import Tracker
@@ -186,7 +186,7 @@ class MUSIC(Finder):
             resolution = min(2, beamwidth / 8) if elevation else min(1, beamwidth / 32)
         check_number("resolution", resolution, 0, 30, open_low=True)
         waves = np.array([wavelength])
-        self._search = Search(self.array, waves, elevation, resolution, np.complex128)
+        self._search = BearingSearch(self.array, waves, elevation, resolution, np.complex128)
 
     def spectrum(self, azimuth: ArrayLike, elevation: ArrayLike = 0.0) -> np.ndarray:
         """The pseudo-spectrum: 1 over the share of each steering vector that lies in the noise."""

@@ -12,7 +12,7 @@ _PIECE = 50_000  # values searched at once, so that they stay in the processor's
 _REACH = 1.5  # grid steps: how far a peak may move, and how near two peaks are one
 
 
-class Search:
+class BearingSearch:
     """A grid of steering vectors, ``step`` degrees apart, for each of some wavelengths."""
 
     def __init__(

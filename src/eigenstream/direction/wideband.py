@@ -11,7 +11,7 @@ from eigenstream.checks import check_number
 from eigenstream.direction import votes
 from eigenstream.direction.bins import MEMORY, Bins, Looks
 from eigenstream.direction.geometry import SensorArray
-from eigenstream.direction.search import Search
+from eigenstream.direction.search import BearingSearch
 
 SPEED_OF_SOUND = 343.0  # in air at 20 °C, in m/s
 MAX_ENERGY = 1e12  # the bins' energies must fit single precision
@@ -105,7 +105,7 @@ class WidebandMUSIC:
         wavelengths = speed / self.frequencies
         # Sources that share a bin make narrow ridges, which need a finer grid.
         step = min(10 if n_sources == 1 else 5, math.degrees(wavelengths[-1] / array.aperture) / 5)
-        self._search = Search(array, wavelengths, self.elevation, step, np.complex64)
+        self._search = BearingSearch(array, wavelengths, self.elevation, step, np.complex64)
         self._bins = Bins(len(array), n_sources, length, band)
         self.interval = self._bins.period / sample_rate
         self._memory = 0.5 ** (self.interval / half_life)

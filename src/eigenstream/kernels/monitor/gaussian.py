@@ -21,7 +21,7 @@ from eigenstream.kernels.passes import add_outer, combine, copy, dot, multiply, 
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 RIDGE = 0.0001  # of a channel's variance: relations are trusted no closer, and float32 holds them
-MOST_FILL_STEPS = 12
+MOST_FILL_STEPS = 12  # of conjugate gradients, which bounds the time of a sample with gaps
 FILLED = 0.001  # the filling ends once a step would lower the energy by less than about this
 
 

@@ -30,7 +30,7 @@ from eigenstream.kernels.passes import blend, copy, scale
 
 MOST_WIDENING = 100.0  # of a tracked direction's variance, or of a channel's own noise
 SHRINKAGE = 0.2  # of the innovations' variance, for each dimension per sample seen
-LEAST_MATURITY = 0.2
+LEAST_MATURITY = 0.2  # or a regime with fewer samples than dimensions would score nothing
 REFRESH_SHARE = 0.05  # of the samples seen: the inverses lag behind by no more
 # In steps of its resolution: a constant channel's spread, beside other regimes.
 CONSTANT_WIDTH = 0.1

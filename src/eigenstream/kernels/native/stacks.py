@@ -71,7 +71,7 @@ lower_cast(types.Integer, StackType)(lambda _, b, source, target, a: b.inttoptr(
 
 
 @infer_getattr
-class _Fields(AttributeTemplate):
+class _MemberFields(AttributeTemplate):
     key = MemberType
 
     def generic_resolve(self, state: MemberType, name: str) -> types.Type | None:

@@ -13,7 +13,7 @@ from eigenstream.trackers.covariance.gaps import ridge_for
 from eigenstream.trackers.covariance.moments import BlockMoments, channel_scale
 
 
-class Past(NamedTuple):
+class EarlierMoments(NamedTuple):
     """The moments of the samples that came before the channels in ``lacking`` did."""
 
     moments: BlockMoments

@@ -15,7 +15,7 @@ from eigenstream.modelfile.saved import with_prefix
 from eigenstream.trackers.covariance import sparse
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence
-from eigenstream.trackers.covariance.latecomers import Past, completed
+from eigenstream.trackers.covariance.latecomers import EarlierMoments, completed
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.short import ShortScatter
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
@@ -57,7 +57,7 @@ class CovarianceStream:
         #: Channels that have had a reading.
         self._seen = np.zeros(n_features, bool)
         #: The samples before the latest channels began, which `_folded` counts but lacks.
-        self._past: Past | None = None
+        self._past: EarlierMoments | None = None
         self.persistence = Persistence(np.zeros(n_features, dtype), np.zeros(n_features), 0.0)
         mean = np.zeros(n_features, dtype)
         self._start_from(BlockMoments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
@@ -188,7 +188,7 @@ class CovarianceStream:
         copies = {name: np.array(array, order="C") for name, array in arrays.items()}
         self._start_from(from_summary(copies, settings))
         if past := with_prefix(copies, "past."):
-            self._past = Past(from_summary(past, settings), past["lacking"])
+            self._past = EarlierMoments(from_summary(past, settings), past["lacking"])
         self._reference, self._next_reference = copies["reference"], int(copies["next_reference"])
         self._seen = copies["seen"]
         self.persistence = Persistence(
@@ -367,7 +367,7 @@ class CovarianceStream:
             moments = replace(moments, mean=np.where(new, level, moments.mean))
         if self._past is not None and not self._is_settled():
             new = new | self._past.lacking
-        self._past = Past(moments, new)
+        self._past = EarlierMoments(moments, new)
         self._fold(moments.emptied())
 
     def _join(self, moments: BlockMoments, seen: np.ndarray) -> None:
