@@ -152,6 +152,13 @@ def test_a_refused_call_changes_nothing(keys, width, cause, monkeypatch):
     assert (list(fleet), fleet.n_samples_seen_) == (["a"], 1)
 
 
+def test_a_refused_first_call_fixes_no_width():
+    fleet = Fleet(monitor())
+    with pytest.raises(ValueError, match="characters"):
+        fleet.process(["x" * 1001], plant(1))
+    assert not fleet.is_started
+
+
 def test_other_models_and_methods_are_refused():
     with pytest.raises(ValueError, match="Choose ISVD"):
         Fleet(StreamingPCA(2)).partial_fit([1], plant(1))

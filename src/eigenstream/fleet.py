@@ -49,6 +49,7 @@ class Fleet(Model):
     n_samples_seen_ : int
         The sum of the keys' own.
     n_features_in_ : int
+        The number of channels.
     feature_names_in_ : ndarray of shape (n,)
         Present if the channels were named.
     """
@@ -160,7 +161,8 @@ class Fleet(Model):
     def joined(cls, fleets: Sequence["Fleet"], keys: list[str]) -> Self:
         """One fleet of several, which began as the same model and share out these keys."""
         fleet = cls(fleets[0].model)
-        fleet._begin(deepcopy(fleets[0].state.template))
+        templates = [other.state.template for other in fleets]  # one may have widened
+        fleet._begin(deepcopy(max(templates, key=lambda model: model.state.dtype.itemsize)))
         members = fleet._state
         members.add(keys)
         for other in fleets:
@@ -220,7 +222,8 @@ class Fleet(Model):
             raise ValueError(
                 f"There are {len(codes):,} keys for {table.shape[0]:,} rows. Give one for each."
             )
-        _check_count(len(distinct), MAX_KEYS)
+        if not self.is_started:
+            _check_keys(distinct, len(distinct), MAX_KEYS)
         self.admit(table, names)
         places = self._state.places_of(distinct)
         is_monitor = isinstance(self._state.template, Monitor)
@@ -274,12 +277,7 @@ class _Members:
 
     def add(self, keys: Sequence[str]) -> None:
         count = len(self.keys) + len(keys)
-        _check_count(count, min(MAX_KEYS, MAX_FILE_BYTES // self.stack.item_bytes))
-        if len(longest := max(keys, key=len, default="")) > MAX_KEY_LENGTH:
-            raise ValueError(
-                f"The key {longest[:40]!r}... has {len(longest):,} characters, and the limit is "
-                f"{MAX_KEY_LENGTH:,}. Check that the keys are names of machines."
-            )
+        _check_keys(keys, count, min(MAX_KEYS, MAX_FILE_BYTES // self.stack.item_bytes))
         self.places.update(zip(keys, range(len(self.keys), count), strict=True))
         self.keys += keys
 
@@ -300,11 +298,16 @@ def grouped(codes: np.ndarray, count: int) -> np.ndarray:
     return np.lexsort([digit.astype(np.uint16) for digit in digits])
 
 
-def _check_count(count: int, limit: int) -> None:
+def _check_keys(keys: Sequence[str], count: int, limit: int) -> None:
     if count > limit:
         raise ValueError(
             f"There would be {count:,} keys, and this fleet's limit is {limit:,}. Check that the "
             "keys are names of machines, or share them among several fleets."
+        )
+    if len(longest := max(keys, key=len, default="")) > MAX_KEY_LENGTH:
+        raise ValueError(
+            f"The key {longest[:40]!r}... has {len(longest):,} characters, and the limit is "
+            f"{MAX_KEY_LENGTH:,}. Check that the keys are names of machines."
         )
 
 
@@ -325,6 +328,6 @@ def encoded(keys: Any) -> tuple[list[str], np.ndarray]:
         raise ValueError(f"Row {row} has no key. Give it one, or leave it out.")
     if pa.types.is_nested(array.type):
         raise ValueError(f"Keys are text or numbers, not {array.type}. Join their parts as text.")
-    encoded = array.dictionary_encode()
-    texts = encoded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False)
-    return texts.tolist(), encoded.indices.to_numpy()
+    coded = array.dictionary_encode()
+    texts = coded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False)
+    return texts.tolist(), coded.indices.to_numpy()

@@ -7,7 +7,7 @@ from eigenstream import modelfile
 
 
 def load(path: modelfile.FilePath) -> Any:
-    """Resume the tracker or monitor that ``save`` wrote to ``path``.
+    """Resume the tracker, monitor or fleet that ``save`` wrote to ``path``.
 
     It continues as the saved model would have, to rounding. Nothing in the file is
     executed. A damaged, foreign, newer or oversized file raises

@@ -1,5 +1,7 @@
 import json
+import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,9 @@ import pandas as pd
 import pytest
 
 import eigenstream
+from eigenstream import runtime
+from eigenstream.io import ReadOptions
+from eigenstream.runtime import pace
 from tests.cli.streams import command
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
@@ -111,6 +116,7 @@ def test_the_step_from_one_baseline_machine_to_the_next_is_not_learnt(run, frame
         ("monitor fleet.csv", "Add --by unit"),
         ("track fleet.csv", "or --exclude unit"),
         ("monitor fleet.csv --by unit --window 4", "--window does not go with --by"),
+        ("export fleet.npz --to out", "a device runs one model"),
         ("monitor fleet.csv --engine dask", "needs --by"),
         ("track fleet.csv --by unit --method streamingpca", "Choose ISVD"),
         ("monitor blank.csv --by unit", "data row 3: --by unit is empty"),
@@ -167,6 +173,25 @@ def test_dask_gives_the_serial_events_and_model(run, frame):
         assert_same(first[key], second[key])
     assert "already learnt" in run(*line, "b.npz", "--resume").err
     assert eigenstream.load("b.npz").n_samples_seen_ == len(frame)
+
+
+def test_one_machines_silence_is_told_while_the_others_go_on(frame, monkeypatch):
+    monkeypatch.setattr(pace, "UNKNOWN_SECONDS", 0.5)
+    monkeypatch.setattr(pace, "LEAST_SECONDS", 0.5)
+    os.mkfifo("pumps")
+    options, told = runtime.MonitorOptions(sources=["pumps"], reading=ReadOptions(by="unit")), []
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(runtime.monitor, options, runtime.Hooks(on_event=told.append))
+        with open("pumps", "w", buffering=1) as pumps:
+            pumps.write("unit,a,b\nquiet,1.5,2.5\n,1.1,2.1\n")
+
+            def is_told():
+                pumps.write("busy,1.2,2.2\n")
+                return any(event["key"] == "quiet" for event in told)
+
+            wait_until(is_told, 90)
+        assert done.result().account.malformed == 1
+    assert {event["kind"] for event in told if event["key"] == "quiet"} == {"silence"}
 
 
 @needs("mosquitto", "mosquitto")

@@ -66,6 +66,11 @@ def device_model(request: DeviceModel, path: Path | None) -> Any:
             raise ValueError("Give a saved model, or -n and -k for a fresh tracker.")
         return _new_tracker(request, request.features)
     model = eigenstream.load(path)
+    if isinstance(model, eigenstream.Fleet):
+        raise ValueError(
+            f"{path} holds a fleet, and a device runs one model. Save one machine's from Python, "
+            "with eigenstream.load(path)[key].save('one.npz')."
+        )
     fixed: dict[str, Any] = {"-k": request.components, "--seed": request.seed}
     fixed |= {"--center": request.center, "--standardize": request.standardize}
     is_start = isinstance(model, eigenstream.StreamingPCA)
