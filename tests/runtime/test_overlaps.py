@@ -204,6 +204,16 @@ def test_half_a_line_is_learnt_again_once_it_is_whole(run, line, cut):
     assert not list(Path().glob(".*"))
 
 
+@pytest.mark.parametrize("timed", [True, False])
+def test_half_a_line_is_learnt_again_from_a_rolling_export(run, timed):
+    for start, cut in (0, 5), (1000, 3), (2800, 0):
+        text = Path(export("a.csv", slice(start, start + 2200), timed=timed)).read_text()
+        Path("a.csv").write_text(text[: len(text) - cut])
+        count = learnt(run, "a.csv")
+    assert count == 5000
+    np.testing.assert_allclose(eigenstream.load("m.npz").mean_, X.round(4).mean(axis=0), 1e-12)
+
+
 def test_a_finished_file_without_its_last_newline_is_learnt_whole_and_once(run):
     Path("a.csv").write_text(csv_text(X[:100]).rstrip())
     assert learnt(run, "a.csv") == eigenstream.load("m.npz").n_samples_seen_ == 100

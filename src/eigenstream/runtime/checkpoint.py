@@ -14,6 +14,7 @@ import eigenstream
 from eigenstream import modelfile
 from eigenstream.atomic import remove_drafts, replacing
 from eigenstream.io.source import Notify
+from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.options import RunOptions
 from eigenstream.runtime.position import Position, Undo, to_json
 from eigenstream.windows import Windower
@@ -88,6 +89,11 @@ class Checkpoint:
         with self._blaming_model():
             self._write(model, self._beside(undo.token), replace(self.position, undo=None))
         self.position.undo = undo
+
+    def bookmarks_at(self, undo: Undo) -> list[Bookmark]:
+        if not (path := self._beside(undo.token)).exists():
+            return []
+        return Position.from_json(modelfile.read_metadata(path)["position"]).bookmarks
 
     def roll_back(self, undo: Undo) -> None:
         if self._beside(undo.token).exists():

@@ -153,6 +153,14 @@ def search(
     return searches
 
 
+def goes_past(known: Bookmark, batches: Iterable[Batch], first: Batch) -> bool:
+    """Whether a file starts among the rows of a bookmark, and has more after them."""
+    found = search([known], batches, first, thorough=set()).get(known)
+    if found is None or (overlap := found.overlap()) is None:
+        return False
+    return overlap.shift + known.rows < found.rows
+
+
 def _advanced(bookmark: Bookmark, batches: Iterable[Batch]) -> Bookmark:
     moved = deepcopy(bookmark)
     for batch in batches:

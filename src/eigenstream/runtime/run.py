@@ -1,12 +1,12 @@
 """The loop: from the sources, through windows, to a job's model, with checkpoints on the way."""
 
+import math
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 
 from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.kernels.language import MAX_ENERGY
-from eigenstream.runtime.batch import Batch, batches_of, several_machines
+from eigenstream.runtime.batch import Batch, Replay, batches_of, several_machines
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
 from eigenstream.runtime.locations import checked_locations, is_live, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
-from eigenstream.runtime.resuming import Places
+from eigenstream.runtime.resuming import Places, goes_past
 from eigenstream.runtime.tables import Tables
 from eigenstream.trackers.validation import SampleError, check_values
 from eigenstream.windows import Windower
@@ -277,11 +277,16 @@ class Run:
         """Go back to before an unfinished line that has grown, if all that followed comes again."""
         if (undo := self.position.undo) is None or is_live(self.locations[0]):
             return
-        sizes = {}
+        before = self.checkpoint.bookmarks_at(undo)[-1:]
+        sizes: dict[int, float] = {}
         for location in self.locations:
             with self._open(location) as source:
-                for first in islice(filter(len, batches_of(source)), 1):
-                    sizes[opening(first)] = self._sizes[location]
+                if (first := (batches := Replay(source)).first()) is None:
+                    continue
+                sizes[start := opening(first)] = self._sizes[location]
+                for known in before:  # a rolling export has the line too, though it starts later
+                    if known.opening != start and goes_past(known, batches, first):
+                        sizes[known.opening] = math.inf
         if all(start in sizes for start, _ in undo.files) and any(
             size is not None and sizes[start] > size for start, size in undo.files
         ):
