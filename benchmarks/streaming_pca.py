@@ -36,13 +36,7 @@ def microseconds(make, X, truth, repeats):
     return seconds / len(X) * 1e6
 
 
-def one_row_microseconds(model, X, n_rows):
-    model.partial_fit(X[:200])
-    rows = X[200 : 200 + n_rows, None]
-    return best_time(lambda: [model.partial_fit(row) for row in rows], 1) / n_rows * 1e6
-
-
-def speed_rows(n, k, n_samples, batches):
+def speed_row(n, k, n_samples, batches):
     X, truth = make_spiked(n_samples, n, k, random_state=0)
     ours = microseconds(lambda: StreamingPCA(k), X, truth, 3)
     # IncrementalPCA's time a sample does not depend on the stream's length.
@@ -52,25 +46,20 @@ def speed_rows(n, k, n_samples, batches):
         for size in batches
     )
     whole = microseconds(lambda: PCA(k, random_state=0), X, truth, 3 if n <= 100 else 1)
-    our_row = one_row_microseconds(StreamingPCA(k), X, 6144)
-    rival_row = one_row_microseconds(IncrementalPCA(k), X, max(10, 30_000 // n))
     size = f"n = {n:,}, k = {k}"
-    return (
-        [
-            size,
-            f"{n_samples:,}",
-            f"{ours:.3g}",
-            f"{rival:,.1f} (batches of {batch:,})",
-            f"{rival / ours:.1f}×",
-            f"{whole:.3g}",
-            f"{whole / ours:.1f}×",
-        ],
-        [size, f"{our_row:,.1f}", f"{rival_row:,.0f}", f"{rival_row / our_row:.0f}×"],
-    )
+    return [
+        size,
+        f"{n_samples:,}",
+        f"{ours:.3g}",
+        f"{rival:,.1f} (batches of {batch:,})",
+        f"{rival / ours:.1f}×",
+        f"{whole:.3g}",
+        f"{whole / ours:.1f}×",
+    ]
 
 
 def publish_speed():
-    blocks, single = zip(*(speed_rows(*size) for size in SIZES), strict=True)
+    blocks = [speed_row(*size) for size in SIZES]
     X, truth = make_spiked(SIZES[0][2], *SIZES[0][:2], random_state=0)
     offset = microseconds(lambda: StreamingPCA(len(truth)), X + 100, truth, 3)
     header = ["Size", "Samples", "StreamingPCA", "IncrementalPCA", "Speed-up", "PCA", "Speed-up"]
@@ -83,9 +72,7 @@ def publish_speed():
         "sizes. Every result's error is within 25% of batch PCA's expected error. Wide data with "
         "no gap in its spectrum takes StreamingPCA up to about twice as long. The "
         f"first size takes {offset:.3g} µs when the channels have offsets beyond their spread.\n\n"
-        f"{table(header, blocks)}\n\n"
-        "`partial_fit` with one row a call, in µs:\n\n"
-        f"{table(['Size', 'StreamingPCA', 'IncrementalPCA', 'Speed-up'], single)}",
+        f"{table(header, blocks)}",
     )
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenstream import modelfile
-from eigenstream.kernels.compiling import compiled
+from eigenstream.kernels import compiled
 from eigenstream.kernels.fleet import monitor_fleet, track_fleet
 from eigenstream.kernels.stack import Stack
 from eigenstream.loading import build
