@@ -95,7 +95,7 @@ def single_precision():
 
 
 def slow_decay():
-    for length, n, k, batch in (200_000, 120, 8, 2000), (4000, 8000, 40, 100):
+    for length, n, k, batch in (200_000, 120, 8, 2000), (8000, 8000, 40, 100):
         X = np.random.default_rng(0).normal(size=(length, n)) / np.sqrt(np.arange(1, n + 1))
         rival = IncrementalPCA(k, batch_size=batch)
         yield race("Variances 1/i", X, k, rival, rival_rows=length // 5)

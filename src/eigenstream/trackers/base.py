@@ -314,7 +314,7 @@ class Tracker(Transformer, Model):
             and x.flags.aligned
             and not self._has_new_parameters
             and self._n_seen > 0
-            and np.vdot(x, x).real <= _LEAST_LIMIT
+            and float(np.vdot(x, x).real) <= _LEAST_LIMIT
         )
 
     @property

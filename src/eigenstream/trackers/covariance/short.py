@@ -7,6 +7,7 @@ import numpy as np
 
 from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gram import gram_of_columns
+from eigenstream.trackers.covariance.sketch import column_energies
 
 
 class ShortScatter(ExactScatter):
@@ -28,7 +29,7 @@ class ShortScatter(ExactScatter):
     @property
     def diagonal(self) -> np.ndarray:
         """Each channel's sum of squares."""
-        return np.vecdot(self.factor, self.factor, axis=0).real
+        return column_energies(self.factor)
 
     def added(
         self,

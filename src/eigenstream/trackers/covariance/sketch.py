@@ -61,7 +61,7 @@ class SketchedScatter:
         diagonal, so that what is discarded is judged in standardized units.
         """
         rank = self.rank
-        squares = _column_energies(work[rank:])
+        squares = column_energies(work[rank:])
         diagonal = decay * self.diagonal + squares
         np.multiply(self.factor, np.sqrt(decay), out=work[:rank])
         if scale_of is not None:
@@ -177,6 +177,7 @@ def _row_energies(rows: np.ndarray) -> np.ndarray:
     return np.vecdot(rows, rows).real
 
 
-def _column_energies(rows: np.ndarray) -> np.ndarray:
+def column_energies(rows: np.ndarray) -> np.ndarray:
+    """Each column's sum of squares, for contiguous double-precision rows."""
     parts = rows.view(np.float64)
     return np.einsum("ij,ij->j", parts, parts).reshape(rows.shape[1], -1).sum(axis=1)

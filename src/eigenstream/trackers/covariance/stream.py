@@ -46,6 +46,9 @@ def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatt
 class CovarianceStream:
     """All that StreamingPCA has learnt."""
 
+    #: Until this many rows wait, a further one needs only to be stored.
+    _quiet_until: int
+
     def __init__(self, settings: CovarianceSettings) -> None:
         self.settings = settings
         n_features, dtype = settings.n_features, settings.dtype
@@ -263,7 +266,6 @@ class CovarianceStream:
 
     def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
-        #: Until this many rows wait, a further one needs only to be stored.
         self._quiet_until = 0
         self._snapshots: dict[int, Snapshot] = {}
 
