@@ -18,6 +18,7 @@ from eigenstream.io.options import InputError, ReadOptions
 class _Saved(TypedDict, total=False):
     name: str
     purpose: str
+    home: str
     run: str
     taken: str
     last_id: int | None
@@ -37,59 +38,73 @@ def checked(saved: object, kind: Any) -> Any:
 class Session:
     """The session's name, and whether what the broker holds under it is meant for this model.
 
-    Until a run first saves its model, a marker file beside it stands in. A new model's run that
-    is killed before then thus finds its messages again.
+    A marker file beside the model tells a folder that has moved from a model that was copied,
+    which must not take the original's messages. It also stands in until a run first saves its
+    model, so that one which is killed before then finds its messages again.
     """
 
     def __init__(self, topic: str, options: ReadOptions) -> None:
         model = None if options.checkpoint is None else Path(os.path.realpath(options.checkpoint))
-        saved = checked(options.resume_state or {}, _Saved)
-        self.is_named = bool(model or options.client_id)
-        self.is_expected = self.is_named and options.resume_state is not None
-        # The saved name holds in another folder or on another host, but not for a copy of the
-        # model under another name, which may run beside the original.
-        self._purpose = _digest(topic, options.client_id or (model and model.name))
-        is_same = saved.get("purpose", self._purpose) == self._purpose
-        unique = _digest(socket.gethostname(), str(model), topic) if model else secrets.token_hex(6)
-        self.name = options.client_id or (is_same and saved.get("name")) or f"eigenstream{unique}"
-
+        saved, given = checked(options.resume_state or {}, _Saved), options.client_id
+        self.is_named = bool(model or given)
         self._marker = model and model.with_name(f".{model.name[:100]}.session")
-        marked = self._read_marker()
-        if options.resume_state is None:
+        noted = self._read_marker()
+        self._purpose = _digest(topic, given or (model and model.name))
+        self._home = _digest(socket.gethostname(), str(model), topic)
+        #: The name that was made for the model in this place.
+        self._own = noted.get("own") or f"eigenstream{secrets.token_hex(6)}"
+        #: The name that the model was saved with, if it is a copy and so may not use it.
+        self.original = None
+        is_same = saved.get("purpose", self._purpose) == self._purpose
+        if given:
+            by_name = _digest(topic, model and model.name)
+            is_same |= (saved.get("name"), saved.get("purpose")) == (given, by_name)
+        elif model and is_same and options.resume_state is not None:
+            name = saved.get("name", f"eigenstream{self._home}")  # format 1 saved none
+            if saved.get("home", self._home) == self._home:
+                self._own = name
+            elif name != self._own:
+                self.original, is_same = name, False
+        self.name = given or self._own
+        self.is_expected = self.is_named and options.resume_state is not None and not self.original
+
+        marked = noted if noted.get("purpose") == self._purpose else {}
+        self._follows = _digest(saved.get("run"), saved.get("taken"), saved.get("last_id"))
+        is_followed = marked.get("follows") == self._follows
+        if options.resume_state is None or (is_followed and saved.get("run")):
             self.is_ours = bool(marked)
         else:  # another run's marker means that it has started the session afresh
-            self.is_ours = is_same and (not marked or marked["run"] == saved.get("run", ""))
-        self._follows = _digest(saved.get("run"), saved.get("taken"), saved.get("last_id"))
-        if marked.get("follows") == self._follows:
-            saved = saved | marked
+            self.is_ours = is_same and (not marked or marked.get("run") == saved.get("run", ""))
+        if is_followed:
+            saved = (saved if is_same else {}) | marked
         #: What was last noted of the session, in the model or after it in the marker.
         self.saved = saved if self.is_ours else {}
         self._run = self.saved.get("run", "" if self.is_ours else secrets.token_hex(6))
 
     def state(self) -> dict[str, Any]:
-        return {"name": self.name, "purpose": self._purpose, "run": self._run}
+        return {"name": self.name, "purpose": self._purpose, "home": self._home, "run": self._run}
 
     def mark(self, **place: Any) -> bool:
         """Note what no saved model knows yet, and say whether that worked."""
+        return self._write_marker(self.state() | place | {"follows": self._follows})
+
+    def unmark(self) -> None:
+        if self._write_marker({}):
+            self._marker = None
+
+    def _write_marker(self, content: dict[str, Any]) -> bool:
         if self._marker:
-            content = self.state() | place | {"follows": self._follows}
             try:
                 with replacing(self._marker) as file:
-                    file.write(json.dumps(content).encode())
+                    file.write(json.dumps(content | {"own": self._own}).encode())
             except OSError:  # saving the model will report the cause
                 return False
         return True
 
-    def unmark(self) -> None:
-        if self._marker:
-            self._marker.unlink(missing_ok=True)
-            self._marker = None
-
-    def _read_marker(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError):
-            marked = json.loads(self._marker.read_text()) if self._marker else {}
-            if marked.get("purpose") == self._purpose:
-                return marked
+    def _read_marker(self) -> Any:
+        with suppress(OSError, msgspec.DecodeError):
+            if self._marker:
+                return msgspec.json.decode(self._marker.read_bytes(), type=dict)
         return {}
 
 

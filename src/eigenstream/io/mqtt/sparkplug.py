@@ -13,7 +13,7 @@ from eigenstream.extras import require
 from eigenstream.io.mqtt.broker import paho
 from eigenstream.io.mqtt.ledger import Message, Report
 from eigenstream.io.mqtt.session import checked
-from eigenstream.io.mqtt.tags import Reading
+from eigenstream.io.mqtt.tags import TagValue
 from eigenstream.io.options import MAX_LINE_BYTES
 
 #: The metrics of all nodes and devices that are remembered.
@@ -123,7 +123,7 @@ class Sparkplug:
     def state(self) -> dict[str, Any]:
         return {"nodes": msgspec.to_builtins(self._nodes)}
 
-    def readings(self, message: Message) -> list[Reading]:
+    def readings(self, message: Message) -> list[TagValue]:
         """A message's readings. Raises ``ValueError`` if it is malformed."""
         levels = message.topic.split("/")
         kind = levels[2] if len(levels) in (4, 5) else ""
@@ -171,7 +171,7 @@ class Sparkplug:
         prefix: str,
         now: int | None,
         is_birth: bool,
-    ) -> Iterator[Reading]:
+    ) -> Iterator[TagValue]:
         types, aliases = device.types, device.aliases
         for metric in metrics:
             alias = str(metric.alias) if metric.HasField("alias") else ""
@@ -199,11 +199,11 @@ class Sparkplug:
             elif tag.startswith(_NOT_SENSORS):
                 continue
             elif datatype in _NUMERIC:
-                yield Reading(machine, tag, nan if value is None else value, _spelt(stamp))
+                yield TagValue(machine, tag, nan if value is None else value, _spelt(stamp))
             else:
                 self.left_out.add(tag)
 
-    def _node_death(self, node: _Node, session: int | None) -> list[Reading]:
+    def _node_death(self, node: _Node, session: int | None) -> list[TagValue]:
         # pysparkplug signs off with the number of its next connection.
         if (
             session is not None
@@ -275,10 +275,10 @@ def _spelt(milliseconds: int | None) -> str | None:
     return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
 
 
-def _gaps(machine: str, types: dict[str, int], now: int | None) -> list[Reading]:
+def _gaps(machine: str, types: dict[str, int], now: int | None) -> list[TagValue]:
     sensors = (tag for tag, kind in types.items() if kind in _NUMERIC)
     return [
-        Reading(machine, tag, nan, _spelt(now))
+        TagValue(machine, tag, nan, _spelt(now))
         for tag in sensors
         if not tag.startswith(_NOT_SENSORS)
     ]

@@ -61,6 +61,12 @@ class Subscription:
             _NAMED_SESSION_SECONDS if session.is_named else _PASSING_SESSION_SECONDS
         )
 
+        if session.original:
+            notify(
+                f"{options.checkpoint} is a copy, so it starts a session of its own. To take the "
+                "messages that are kept for the original, start from that with "
+                f"`client_id={session.original!r}`."
+            )
         connection = self._broker.connect(session.name, session=terms)
         if connection.session_present and not session.is_ours:
             connection.client.disconnect()

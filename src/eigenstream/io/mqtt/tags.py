@@ -13,7 +13,7 @@ _MAX_WORD_BYTES = 40
 _SWITCH_WORDS = {"on": True, "off": False}
 
 
-class Reading(NamedTuple):
+class TagValue(NamedTuple):
     """One value of one tag."""
 
     machine: str
@@ -76,7 +76,7 @@ class TopicTags:
     def state(self) -> dict[str, Any]:
         return {}
 
-    def readings(self, message: Message) -> list[Reading]:
+    def readings(self, message: Message) -> list[TagValue]:
         """A message's readings. Raises ``ValueError`` if it is malformed."""
         machine, tag = self._wildcards.split(message.topic, True)
         try:
@@ -94,15 +94,15 @@ class TopicTags:
                 machine, record = str(record[self._by]), _without(record, self._by)
             time = next((cell for name, cell in record.items() if role_of(name) == "time"), None)
             if (reading := reading_of(record)) and tag:
-                readings.append(Reading(machine, tag, reading[0], time))
+                readings.append(TagValue(machine, tag, reading[0], time))
             else:
                 prefix = f"{tag}." if tag else ""
-                readings += [Reading(machine, prefix + n, v, time) for n, v in _sensors(record)]
+                readings += [TagValue(machine, prefix + n, v, time) for n, v in _sensors(record)]
         # A retained value holds until the next, however long ago it was read.
         readings = [r._replace(time=None) for r in readings] if message.retained else readings
         return [reading for reading in readings if self._is_sensor(reading)]
 
-    def _is_sensor(self, reading: Reading) -> bool:
+    def _is_sensor(self, reading: TagValue) -> bool:
         if reading.tag in self._known:
             return True  # text is then a gap
         kind = kind_of(reading.value)

@@ -12,7 +12,7 @@ from eigenstream.io.cells import Kind, kind_of
 from eigenstream.io.mqtt.broker import parse_address
 from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.subscription import Subscription
-from eigenstream.io.mqtt.tags import Reading, TopicTags, Wildcards, carries_tags
+from eigenstream.io.mqtt.tags import TagValue, TopicTags, Wildcards, carries_tags
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import quoted
 from eigenstream.io.source import TAG_SEPARATOR, Block
@@ -203,7 +203,7 @@ class MqttSource(RecordSource):
             yield number, record
 
     def _readings_of(self, messages: list[Message]) -> Block:
-        rows, readings = [], list[Reading]()
+        rows, readings = [], list[TagValue]()
         for number, message in enumerate(messages, self._received + 1):
             try:
                 found = self._decoder.readings(message)
