@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,8 @@ from hypothesis import settings
 
 # The tests run in parallel, so a thread pool in each would only crowd the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Compiling makes millions of small objects, and the default pace of collection adds a tenth to it.
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -185,7 +185,7 @@ class PerSampleTracker(_Size, Tracker):
         def wild(rows: ndarray) -> ndarray:
             tamed = np.nan_to_num(rows) if self.missing == "skip" else rows
             tamed = tamed.astype(self._state.dtype)
-            self._call(driver.tame_rows, 0, tamed)
+            self._apply(driver.tame_rows, tamed)
             has_begun = self._state.screen.counts >= FIRST_READINGS
             return np.where(has_begun & ~np.isnan(rows), rows - tamed, 0)
 
@@ -247,7 +247,7 @@ class PerSampleTracker(_Size, Tracker):
         """Each channel's standard deviation; 1 if it is constant, or without ``standardize``."""
         scale = np.ones(self.n_features_in_, np.finfo(self._state.dtype).dtype)
         if self._state.moments.standardize:
-            self._call(driver.write_scale, 0, scale)
+            self._apply(driver.write_scale, scale)
         return scale.astype(float)
 
     # What a method supplies, besides `_rule`.
@@ -433,13 +433,14 @@ class PerSampleTracker(_Size, Tracker):
 
     # Calls to the kernels.
 
-    def _call(self, function: Any, read_only: int, *arrays: ndarray) -> Any:
-        return self._compiled(function, read_only)(self._state.address, *arrays)
+    def _apply(self, function: Any, array: ndarray) -> None:
+        """Call a kernel that does not run the rule, and so is compiled once for all rules."""
+        compiled(function, driver.Subspace, self._state.dtype)(self._state.address, array)
 
-    def _compiled(self, function: Any, read_only: int) -> Any:
+    def _compiled(self, function: Any) -> Any:
         state = self._state
         unused = [flag for flag in ("robust", "averages") if not state.settings.get(flag)]
-        return compiled(function, self._rule.without(*unused), state.dtype, read_only)
+        return compiled(function, self._rule.without(*unused), state.dtype, read_only=1)
 
     def _converted(self, x: Any) -> ndarray | None:
         """A plain sample in the layout that `_step` takes, or None if it needs the full checks."""
@@ -466,13 +467,13 @@ class PerSampleTracker(_Size, Tracker):
         rows = rows.astype(dtype, copy=False)
         filled = rows.copy() if reports else np.empty((0, 0), dtype)
         energies = np.full(len(filled), np.nan, np.finfo(dtype).dtype)
-        self._call(driver.learn_rows, 1, rows, filled, energies)
+        self._compiled(driver.learn_rows)(self._state.address, rows, filled, energies)
         return Steps(filled, None, energies)
 
     def _update(self, row: ndarray) -> float:
         self._widen_if_due()
         dtype = self._state.dtype
-        self._step = self._compiled(driver.learn_one, 1)
+        self._step = self._compiled(driver.learn_one)
         self._address = self._state.address
         self._step_dtype = np.dtype(dtype.name)  # NumPy's one shared instance
         energy: float = self._step(self._address, row.astype(dtype, copy=False))
@@ -486,7 +487,7 @@ class PerSampleTracker(_Size, Tracker):
     def _fill(self, rows: ndarray) -> ndarray:
         mean, scale = self.mean_, self.scale_
         normalised = ((rows - mean) / scale).astype(self._state.dtype, order="C")
-        self._call(driver.fill_rows, 0, normalised)
+        self._apply(driver.fill_rows, normalised)
         return np.where(np.isnan(rows), normalised * scale + mean, rows).astype(self.dtype_)
 
     def _forecast(self, previous: ndarray | None) -> ndarray:

@@ -1,9 +1,11 @@
 """Compile the kernels that an entry point reaches as one program.
 
 Numba's own way gives each function a library, which is optimised and turned into machine code
-again at every level above it: several times slower to compile, and no faster to run.
+again at every level above it: several times slower to compile, and no faster to run. Most kernels
+serve many entry points, so each is lowered only once in a process.
 """
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from llvmlite import ir
@@ -11,7 +13,25 @@ from numba.core import compiler, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 
 
+@dataclass
+class _Lowered:
+    """A kernel as LLVM code for one signature, and what that code needs beside it."""
+
+    descriptor: Any = None
+    module: Any = None
+    callees: list[tuple[Any, Any]] = field(default_factory=list)
+    libraries: list[Any] = field(default_factory=list)  # Numba's own functions
+
+
+_lowered: dict[tuple[Any, Any], _Lowered] = {}
+_callers: list[_Lowered] = []  # those being lowered now, under Numba's lock
+
+
 class _Lower(lowering.Lower):
+    def post_lower(self) -> None:
+        super().post_lower()
+        _callers[-1].module = self.module
+
     def post_block(self, block: Any) -> None:
         # Kernels choose their own lanes and groups, and their loops are short. LLVM's remainder
         # loops would only cost time. Loops of a fixed count still unroll.
@@ -62,14 +82,16 @@ def _callees(context: Any) -> dict[Any, Any]:
     return callees
 
 
-def compile_into_caller(context: Any, function: Any, call: Any) -> Any:
-    """Add a kernel to the library being compiled, and return its descriptor."""
-    callees = _callees(context)
-    if (function, call) not in callees:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model = "numpy"
-        callees[function, call] = compiler.compile_extra(
+def _lower(context: Any, function: Any, call: Any) -> _Lowered:
+    """Lower a kernel into the library being compiled."""
+    library = context.active_code_library
+    n_linked = len(library._linking_libraries)
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.error_model = "numpy"
+    _callers.append(lowered := _Lowered())
+    try:
+        lowered.descriptor = compiler.compile_extra(
             context.typing_context,
             context,
             function,
@@ -77,10 +99,34 @@ def compile_into_caller(context: Any, function: Any, call: Any) -> Any:
             call.return_type,
             flags,
             locals={},
-            library=context.active_code_library,
+            library=library,
             pipeline_class=_Compiler,
         ).fndesc
-    return callees[function, call]
+    finally:
+        _callers.pop()
+    lowered.libraries = library._linking_libraries[n_linked:]
+    return lowered
+
+
+def _include(context: Any, key: tuple[Any, Any]) -> Any:
+    callees = _callees(context)
+    if key not in callees:
+        if lowered := _lowered.get(key):
+            for callee in lowered.callees:
+                _include(context, callee)
+            context.add_linking_libs(lowered.libraries)
+            context.active_code_library.add_ir_module(lowered.module)
+        else:
+            lowered = _lowered[key] = _lower(context, *key)
+        callees[key] = lowered.descriptor
+    return callees[key]
+
+
+def compile_into_caller(context: Any, function: Any, call: Any) -> Any:
+    """Add a kernel to the library being compiled, and return its descriptor."""
+    if _callers:
+        _callers[-1].callees.append((function, call))
+    return _include(context, (function, call))
 
 
 def hide_callees(context: Any) -> None:
