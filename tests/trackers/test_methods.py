@@ -78,13 +78,57 @@ def test_one_early_sample_holds_no_tracker(variant, seed):
     X[0, seed] = 100
     expected = StreamingPCA(3).fit(X).components_ if variant.method == "isvd" else signal
     assert variant.error(variant.seek(signal).fit(X), expected) < 0.05
-    if variant.method == "ivpast":  # the next sample leaves just such a lasting signal as it seeks
-        return
-    # This one moves the mean so far that it is a component of the first 10,000 centred samples.
-    X[0, seed] = -9999
-    tracker = variant.seek(signal).fit(X)
+
+
+@every_variant
+@pytest.mark.parametrize("row", [0, 10])
+def test_a_huge_early_reading_costs_no_more_than_in_batch_pca_and_wears_off(variant, row):
+    clean, signal = three_directions(200_000, seed=row)
+    X = clean.copy()
+    X[row, 1] = -9999
+    tracker = variant.seek(signal).fit(X[:20_000])
     found = frames.complement(tracker.components_) if variant.is_minor else tracker.components_
-    assert subspace_error(signal[:2], found) < 0.15
+    batch = StreamingPCA(3).fit(X[:20_000]).components_
+    held, by_batch = (np.var(clean[:20_000] @ rows.T, axis=0).sum() for rows in (found, batch))
+    assert held > 0.98 * by_batch
+    # Batch PCA would need 10⁸ samples. ISVD weighs all samples alike, as that does.
+    expected = StreamingPCA(3).fit(X).components_ if variant.method == "isvd" else signal
+    assert variant.error(tracker.partial_fit(X[20_000:]), expected) < 0.3
+
+
+@pytest.mark.parametrize("variant", GRADIENT, ids=str)
+@pytest.mark.parametrize(
+    ("variances", "n_samples", "lost", "limit"),
+    [([1000, 100, 10, 1], 10_000, 0, 0.03), ([8, 4, 2, 1], 2000, 0.8, 0.25)],
+)
+def test_the_automatic_step_on_hard_streams(variant, variances, n_samples, lost, limit):
+    errors = []
+    for seed in range(5):
+        X, signal = make_spiked(
+            n_samples, 30, 4, variances=variances, noise_variance=0.01, random_state=seed
+        )
+        X[np.random.default_rng(seed).random(X.shape) < lost] = np.nan
+        errors.append(variant.error(variant.seek(signal, missing="fill").fit(X), signal))
+    assert np.median(errors) < limit
+
+
+@some("oja", "krasulina", "grouse", "hfrans-complement")
+def test_a_record_that_wanders_is_summarised_from_any_start(variant):
+    X = _standardised(PLANT)
+    covariance = np.cov(X.T)
+    for seed in range(10):
+        rows = variant.seek(np.eye(5, X.shape[1]), random_state=seed).fit(X).components_
+        rows = frames.complement(rows) if variant.is_minor else rows
+        assert np.vdot(rows @ covariance, rows) > 0.72 * np.linalg.eigvalsh(covariance)[-5:].sum()
+
+
+@some("isvd", "past")
+def test_a_robust_trackers_shares_are_of_the_data_as_given(variant):
+    X, signal = three_directions(5000)
+    X += with_wild_cells(X, 0.05, size=4)
+    tracker = variant.seek(signal, robust=True).fit(X)
+    held = np.var(tracker.transform(X), axis=0).sum() / X.var(axis=0).sum()
+    assert held - 0.1 < tracker.explained_variance_ratio_.sum() < held + 0.02
 
 
 @pytest.mark.parametrize("pimc", [False, True])

@@ -44,6 +44,8 @@ class Screen(State):
     is_warm: bool = stored()  # every channel has begun
     deviations: RealVector = stored("n")  # the median squared deviation, centred and scaled
     residuals: RealVector = stored("n")  # the median squared residual
+    weight: Real = stored()
+    wild_variance: Real = stored()  # the mean of ``wild_energy``
     given: Vector = scratch("n")
     trial: Vector = scratch("n")
     fit: Vector = scratch("n")
@@ -179,8 +181,10 @@ def follow_median(medians: RealVector, i: int, square: Real, observed: RealVecto
 
 
 @kernel
-def learn_scales(screen: Screen, observed: RealVector) -> None:
+def learn_scales(screen: Screen, one_minus_beta: Real, observed: RealVector) -> None:
     """Learn from the sample that was last tamed. A lasting change thus stops being wild."""
+    screen.weight += 1 - one_minus_beta * screen.weight
+    screen.wild_variance += (screen.wild_energy - screen.wild_variance) / screen.weight
     for i in lanes(screen.given):
         follow_median(screen.deviations, i, abs2(screen.given[i]), observed)
         follow_median(screen.residuals, i, abs2(screen.given[i] - screen.fit[i]), observed)

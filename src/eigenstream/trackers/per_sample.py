@@ -219,11 +219,13 @@ class PerSampleTracker(_Size, Tracker):
     @property
     @exclusive
     def explained_variance_ratio_(self) -> ndarray:
-        """Each principal component's share of the total variance."""
+        """Each principal component's share of the total variance, that of wild cells included."""
         variances = self.explained_variance_.astype(float)
         # The margin keeps rounding from carrying the sum past 1.
         explained = variances.sum() * (1 + len(variances) * EPSILON.of(self.dtype_))
         total = max(self._reading().total, explained)
+        if self.robust:
+            total += self._state.screen.wild_variance
         return (variances / (total or 1)).astype(self._real_dtype)
 
     @property

@@ -31,6 +31,7 @@ from eigenstream.kernels.rules.steps import (
     Probe,
     ScoreScatter,
     bounded_by_probe,
+    count_sample,
     follow_residual,
     follow_scores,
 )
@@ -45,6 +46,8 @@ SOUND_ROTATION = 4  # the most that a rotation may magnify rounding in p = x −
 AVERAGED_BOOST = 2  # on the automatic step, since averaging removes the noise of a large one
 COUPLING_GAIN = 1.5  # a minor basis steps by these over its two sums, until its probe knows better
 NOISE_GAIN = 16
+GAP_MEMORY = 50  # samples; its own count would give the emptiest sample the largest step
+DOUBT_GAIN = 1.3  # below 1, streams that lose 70% of their readings can stick
 LARGEST_STEP = 1e12  # by here the basis turns all the way to the sample
 
 
@@ -62,6 +65,7 @@ class Gradient(Subspace):
     probe: Probe = stored(when="has_probe")
     coupling: Real = stored(when="has_probe")  # the sum of ‖p‖‖r‖
     noise: Real = stored(when="has_probe")  # the sum of residual energies
+    usual_gaps: Real = stored(when="fills_gaps")  # in a sample, of late
     inside: Real = scratch()  # ‖p‖²/‖x‖²
     outside: Real = scratch()  # ‖r‖²/‖x‖²
 
@@ -101,9 +105,8 @@ def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real, score
     if state.follows_scores:
         follow_scores(state.score_scatter, state.one_minus_beta, state.seen, scores)
     if state.has_probe:
-        follow_residual(
-            state.probe, state.reorth, state.basis, state.one_minus_beta, state.residual, rest
-        )
+        if state.probe.stride > 0:
+            follow_residual(state.probe, state.reorth, state.basis, state.residual, rest)
         coupling = energy * sqrt(state.inside * state.outside)
         state.coupling += coupling - state.one_minus_beta * state.coupling
         state.noise += residual - state.one_minus_beta * state.noise
@@ -113,22 +116,48 @@ def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real, score
 @kernel
 def measure(state: Gradient, energy: Real) -> Real:
     """Find y and r, and return the residual energy."""
+    if state.has_probe:
+        count_sample(state.probe, state.seen, state.one_minus_beta)
     rest = find_residual(state)
     return split_energy(state, energy, real(dot(state.scores, state.scores)), rest, state.scores)
 
 
 @kernel
+def residual_step(state: Gradient, energy: Real, coupling: Real, noise: Real) -> Real:
+    """A large step that needs no λ, from the sums of ‖p‖‖r‖ and of the residual energy."""
+    least = energy * EPSILON
+    step = COUPLING_GAIN * state.freedom * (energy / (coupling + least))
+    return step + NOISE_GAIN * (energy / (noise + least))
+
+
+@kernel
+def allow_for_gaps(state: Gradient, energy: Real, step: Real) -> Real:
+    """Enlarge a step, since filled entries have no residual, which weakens the gradient.
+
+    With few readings for each score, a wrong direction earns large scores and so inflates λ.
+    The step that needs no λ then takes over.
+    """
+    state.usual_gaps += (state.gaps.count - state.usual_gaps) / min(state.seen, GAP_MEMORY)
+    lost = state.usual_gaps / len(state.sample)
+    doubt = lost * min(state.signal_size / (len(state.sample) - state.usual_gaps), 1)
+    tracked = state.variances
+    noise = tracked.residual.value * (1 - lost)
+    coupling = sqrt(tracked.energy.value) * sqrt(noise)
+    weight = tracked.weight.value
+    floor = residual_step(state, energy, weight * coupling, weight * noise)
+    return max(step / (1 - lost), DOUBT_GAIN * doubt * doubt * floor)
+
+
+@kernel
 def automatic_step(state: Gradient, energy: Real) -> Real:
     """g‖x‖², for the g of ``steps``."""
-    least = energy * EPSILON
     if state.follows_scores:
-        step = state.score_scatter.gain * (energy / (state.score_scatter.least + least))
+        step = state.score_scatter.gain * (energy / (state.score_scatter.least + energy * EPSILON))
     else:
-        step = COUPLING_GAIN * state.freedom * (energy / (state.coupling + least))
-        step += NOISE_GAIN * (energy / (state.noise + least))
+        step = residual_step(state, energy, state.coupling, state.noise)
         step = bounded_by_probe(state.probe, state.seen, energy, step)
-    if state.fills_gaps:  # filled entries have no residual, which weakens the gradient
-        step *= len(state.sample) / (len(state.sample) - state.gaps.count)
+    if state.fills_gaps:
+        step = allow_for_gaps(state, energy, step)
     if state.averages:
         step *= AVERAGED_BOOST
     return min(step, LARGEST_AUTOMATIC_STEP)

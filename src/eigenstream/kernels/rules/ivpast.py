@@ -16,6 +16,7 @@ from eigenstream.kernels.rules.recursive import (
 from eigenstream.kernels.state import scratch, stored
 
 LONGEST_STEP = 100  # the energy that a step may add to a row: β + zᴴPy can pass through zero
+OFFSET_PACE = 8  # what lasts longer than the memory over this is an offset
 SIGNIFICANT = 8  # N·|ρ|² above this shows that the samples persist; chance gives about 1
 
 
@@ -25,6 +26,7 @@ class Ivpast(Approximation):
     earlier: Matrix = stored("lag", "n")  # a ring of the last samples
     oldest: int = stored()
     lagged: Vector = stored("1")  # the sum of each sample's product with the earlier one
+    offset: Vector = stored("k")  # the latest scores' mean
     instrument: Vector = scratch("k")  # z
     image: Vector = scratch("k")  # Py
 
@@ -37,8 +39,13 @@ class Ivpast(Approximation):
             slot = 0
         project(self.basis, self.earlier[slot], self.instrument)
         if self.fades:
+            count = 1 / (2 / (self.age + 2) + 0.5 * self.one_minus_beta)  # N, those remembered
             self.lagged[0] = memory * self.lagged[0] + dot(self.earlier[slot], self.sample)
-            own = own_share(self)
+            if self.moments.center:  # an outlier's trace in the mean lasts too, but is no signal
+                self.lagged[0] -= dot(self.offset, self.scores)
+                share = OFFSET_PACE / (OFFSET_PACE + count)
+                blend(1 - share, self.offset, share, self.scores, self.offset)
+            own = own_share(self, count)
             blend(1 - own, self.instrument, own, self.scores, self.instrument)
         copy(self.sample, self.earlier[slot])
         self.oldest = slot + 1
@@ -64,8 +71,7 @@ class Ivpast(Approximation):
 
 
 @kernel
-def own_share(state: Ivpast) -> Real:
+def own_share(state: Ivpast, count: Real) -> Real:
     """The part of y to mix into z: 1/√N keeps P regular, and 1, where nothing persists, is PAST."""
-    count = 1 / (2 / (state.age + 2) + 0.5 * state.one_minus_beta)  # N, the samples remembered
     evidence = count * abs2(state.lagged[0] * (1 / state.scatter)) / SIGNIFICANT
     return max(1 / sqrt(count), 1 / (1 + abs2(abs2(min(evidence, SIGNIFICANT)))))

@@ -30,7 +30,8 @@ class KrasulinaRule(Sweeping):
             step = scheduled_step(self, energy)
         if self.minor:
             step = -step
-        if self.complement:
+        # A sweep spans the same, but turns the frame of the scores from which λ is found.
+        if self.complement or self.follows_scores:
             rotate(self, energy, 1, step * sqrt(self.inside * self.outside))
             return residual
         growth = abs(1 - step * self.inside)

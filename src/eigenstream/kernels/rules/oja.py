@@ -19,6 +19,7 @@ from eigenstream.kernels.rules.gradient import (
     scheduled_step,
     split_energy,
 )
+from eigenstream.kernels.rules.steps import count_sample
 from eigenstream.kernels.state import scratch, setting, stored
 
 STEEP = 8  # beyond this growth, the step's own rounding needs reorthogonalisation
@@ -37,7 +38,11 @@ class OjaRule(Sweeping):
     def update(self, energy: Real) -> Real:
         spanned = project(self.basis, self.sample, self.scores)
         rest = energy - spanned
-        if self.complement or self.has_probe or rest < energy * CANCELS:
+        is_probed = False
+        if self.has_probe:
+            count_sample(self.probe, self.seen, self.one_minus_beta)
+            is_probed = self.probe.stride > 0
+        if self.complement or is_probed or rest < energy * CANCELS:
             rest = combine(self.basis, -1, self.scores, self.sample, self.residual)
         steady = self.scores
         if self.keeps_covariance:

@@ -26,7 +26,8 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 GAIN = 1.7  # c for independent samples; at 1 or less, steep spectra converge slowly
 # Where samples resemble their neighbours, such a step follows the latest stretch of the record at
 # the expense of the rest. So c falls to this with ρ², the scores' squared autocorrelation.
-WANDERING_GAIN = 0.45
+WANDERING_GAIN = 0.55
+WANDERING_FLOOR = 0.25  # of the mean variance, added to λ, lest a quiet stretch free the step
 SETTLED_RECORD = 2000  # independent samples, t·(1 − ρ), by which c is halfway back
 SCATTER_RIDGE = ByPrecision(1e-6, 1e-13)  # of the trace: rounding hides smaller eigenvalues
 # Samples that can be summed into the scatter before rounding makes it indefinite.
@@ -39,6 +40,7 @@ PROBE_RATE = 0.5  # the share of its overlap with each sample that the probe giv
 PROBE_FADING = 4  # its variance is a mean over about the last quarter of the stream
 PROBE_SEARCH = 10  # times ‖x‖²/λ: the samples that it needs to find the weakest direction
 PROBE_RENEWAL = 2  # the same once that search is forgotten, and it only has to keep up
+PROBE_STRIDE = 4  # once λ is well found, it takes one sample in so many
 PROBE_SHRINKAGE = 0.1  # of its energy, at which it is made orthogonal to the basis again
 PROBE_DECAY = 0.98  # the least shrinkage that a sample counts for, since the basis moves too
 
@@ -86,6 +88,7 @@ def find_least(state: ScoreScatter, count: Real) -> None:
     correlation = min(max(state.lagged / trace, 0), 1)
     wandering = abs2(correlation) / (1 + count * (1 - correlation) / SETTLED_RECORD)
     state.gain = GAIN - (GAIN - WANDERING_GAIN) * wandering
+    state.gain *= share / (share + WANDERING_FLOOR * wandering / k)
 
 
 @kernel
@@ -119,6 +122,16 @@ class Probe(State):
     weight: Real = stored()  # t, or the memory
     variance: Real = stored()  # λ
     energy: Real = stored()  # the mean of ‖x‖², outside the basis
+    stride: Real = scratch()  # the samples that this one stands for, or 0 if it is passed over
+
+
+@kernel
+def count_sample(probe: Probe, seen: Counter, one_minus_beta: Real) -> None:
+    """Add a sample's weight, and decide whether the probe takes it."""
+    probe.weight += 1 - one_minus_beta * probe.weight
+    probe.stride = 1
+    if probe.weight * probe.variance > PROBE_STRIDE * PROBE_SEARCH * probe.energy:
+        probe.stride = PROBE_STRIDE if seen % PROBE_STRIDE == 0 else 0
 
 
 @kernel
@@ -126,7 +139,6 @@ def follow_residual(
     probe: Probe,
     reorth: Reorthogonalisation,
     basis: Matrix,
-    one_minus_beta: Real,
     residual: Vector,
     energy: Real,
 ) -> None:
@@ -148,8 +160,7 @@ def follow_residual(
     stretch = 1 / sqrt(shrinkage)  # keeps its length at 1
     blend(stretch, direction, -PROBE_RATE * stretch * (overlap * unit), residual, direction)
     probe.freshness *= min(shrinkage, PROBE_DECAY)
-    probe.weight += 1 - one_minus_beta * probe.weight
-    share = min(PROBE_FADING / probe.weight, 1)
+    share = min(PROBE_FADING * probe.stride / probe.weight, 1)
     probe.variance += share * (square - probe.variance)
     probe.energy += share * (energy - probe.energy)
 

@@ -19,12 +19,14 @@ def centre_waiting_rows(saved: SavedModel) -> None:
 
 
 def add_unread_channels(saved: SavedModel) -> None:
-    """A tracker that fills gaps marks the channels that have had no reading."""
+    """A tracker that fills gaps marks the channels that have had no reading, and counts gaps."""
     if "gaps.last" in saved.arrays:
         weights = saved.arrays["moments.weights"]
         # The weights were only kept up for centring and scaling.
         unread = ((weights == 0) & ("moments.mean" in saved.arrays)).astype(weights.dtype)
         saved.arrays |= {"gaps.unread": unread, "gaps.n_unread": np.array(unread.sum())}
+        if saved.kind in ("Oja", "Krasulina", "GROUSE", "HFRANS"):
+            saved.arrays["usual_gaps"] = np.zeros((), weights.dtype)
 
 
 def keep_isvd_rank(saved: SavedModel) -> None:
