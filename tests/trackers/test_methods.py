@@ -53,6 +53,18 @@ def test_a_record_that_wanders_is_summarised_and_not_overstated(variant):
         assert share > 0.7 * np.linalg.eigvalsh(covariance)[-5:].sum() / len(covariance)
 
 
+@some("oja", "past")
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_wide_record_is_neither_overstated_nor_understated(variant, standardize):
+    plant = _standardised(PLANT)
+    wandering = np.hstack([plant[lag : lag - 5] for lag in range(5)])
+    steady, _ = make_spiked(3000, 700, 5, noise_variance=0.005, random_state=0)
+    for X, margin in (wandering, 0.05), (steady, 0.02):
+        tracker = variant.make(5, standardize=standardize).fit(X)
+        held = np.var(tracker.transform(X), axis=0).sum() / np.var(X / tracker.scale_, axis=0).sum()
+        assert tracker.explained_variance_ratio_.sum() == pytest.approx(held, abs=margin)
+
+
 def test_a_large_fixed_step_reports_what_it_really_leaves():
     X, _ = make_spiked(20_000, 12, 8, variances=10.0 ** np.linspace(6, 2, 8), random_state=0)
     X = lfilter([1], [1, -0.99], lfilter([1], [1, -0.99], X, axis=0), axis=0)

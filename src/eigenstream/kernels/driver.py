@@ -156,7 +156,7 @@ def prepare(state: Subspace, energy: Real) -> Real:
                 state.moments.shrinkage = 0
                 return 0
         energy = tame(state.screen, state.moments, state.basis, state.gaps.observed, state.sample)
-        learn_scales(state.screen, state.one_minus_beta, state.gaps.observed)
+        learn_scales(state.screen, state.moments, state.one_minus_beta, state.gaps.observed)
     if state.normalises:
         energy = normalise(state.moments, state.one_minus_beta, state.gaps.observed, state.sample)
     if state.fills_gaps:

@@ -45,7 +45,7 @@ class Screen(State):
     deviations: RealVector = stored("n")  # the median squared deviation, centred and scaled
     residuals: RealVector = stored("n")  # the median squared residual
     weight: Real = stored()
-    wild_variance: Real = stored()  # the mean of ``wild_energy``
+    wild_variances: RealVector = stored("n")  # the mean square of what was taken out, unscaled
     given: Vector = scratch("n")
     trial: Vector = scratch("n")
     fit: Vector = scratch("n")
@@ -181,10 +181,16 @@ def follow_median(medians: RealVector, i: int, square: Real, observed: RealVecto
 
 
 @kernel
-def learn_scales(screen: Screen, one_minus_beta: Real, observed: RealVector) -> None:
+def learn_scales(
+    screen: Screen, moments: Moments, one_minus_beta: Real, observed: RealVector
+) -> None:
     """Learn from the sample that was last tamed. A lasting change thus stops being wild."""
     screen.weight += 1 - one_minus_beta * screen.weight
-    screen.wild_variance += (screen.wild_energy - screen.wild_variance) / screen.weight
+    share = 1 / screen.weight
     for i in lanes(screen.given):
+        wild = observed[i] * (screen.given[i] - screen.trial[i])
+        if moments.standardize:
+            wild *= sqrt(squared_scale(moments, i, 0))
+        screen.wild_variances[i] += share * (min(abs2(wild), MAX_ENERGY) - screen.wild_variances[i])
         follow_median(screen.deviations, i, abs2(screen.given[i]), observed)
         follow_median(screen.residuals, i, abs2(screen.given[i] - screen.fit[i]), observed)

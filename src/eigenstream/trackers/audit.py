@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.kernels.audit import AUDIT_PACE
+from eigenstream.kernels.audit import AUDIT_PACE, SIGN_PRIME
+from eigenstream.trackers import frames
 
-#: The audit keeps an n×n matrix, so wider streams go without.
+#: The audit keeps a square matrix, so wider samples are narrowed to this many entries.
 WIDEST_AUDIT = 256
-#: Times n/k: the samples from one pick to the next, at which it costs about 3% of the time.
+#: Narrowed samples say little of a basis with more rows than this.
+_MOST_ROWS = WIDEST_AUDIT // 4
+#: Times m/k: the samples from one pick to the next, at which it costs about 3% of the time.
 _STRIDE = 16
 #: The picks that must fit in the tracker's memory for the audit to say anything.
 _FEWEST_PICKS = 4
@@ -17,11 +20,31 @@ _FEWEST_PICKS = 4
 _POINTS, _FACTOR = 0.02, 1.5
 
 
-def settings(n_features: int, n_rows: int, forgetting_factor: float) -> dict[str, float]:
-    """The audit's settings, for a basis of so many rows."""
-    stride = _STRIDE * n_features / n_rows
-    is_long = _FEWEST_PICKS * stride * (1 - forgetting_factor) < 1
-    return {"audits": n_features <= WIDEST_AUDIT and is_long, "longest_stride": stride}
+def settings(tracker: dict[str, Any]) -> dict[str, float]:
+    """The audit's settings, for a tracker that has these."""
+    n, k = tracker["n"], tracker["k"]
+    width = min(n, WIDEST_AUDIT)
+    stride = _STRIDE * width / k
+    is_long = _FEWEST_PICKS * stride * tracker["one_minus_beta"] < 1
+    fits = width == n or (k <= _MOST_ROWS and not tracker["spans_noise"])
+    return {"audits": fits and is_long, "longest_stride": stride, "m": width}
+
+
+def _narrowed_left(state: Any, scatter: np.ndarray, rows: np.ndarray, scale: np.ndarray) -> float:
+    """The share of a narrowed scatter outside principal rows, which are narrowed alike."""
+    (k, n), m = rows.shape, len(scatter)
+    if state.moments.standardize:
+        taken = np.arange(m) * n // m
+        rows, scatter = rows[:, taken], scatter / scale[taken] / scale[taken, None]
+    else:
+        signed = np.where(np.arange(n) ** 2 % SIGN_PRIME % 2, -rows, rows)
+        rows = np.pad(signed, [(0, 0), (0, -n % m)]).reshape(k, -1, m).sum(axis=1)
+    # Among fewer entries, the rows catch more of the rest by chance.
+    return (1 - _held(frames.orthonormal(rows), scatter)) * (1 - k / n) / (1 - k / m)
+
+
+def _held(rows: np.ndarray, scatter: np.ndarray) -> float:
+    return float(np.vdot(rows, rows @ scatter).real / scatter.trace().real)
 
 
 def share_left(state: Any, components: np.ndarray, scale: np.ndarray, claimed: float) -> float:
@@ -30,11 +53,18 @@ def share_left(state: Any, components: np.ndarray, scale: np.ndarray, claimed: f
     if not state.audits or not (audit.top.any() or audit.corner.any()):
         return claimed
     below = np.hstack([audit.top[:, len(audit.top) :].conj().T, audit.corner])
-    scatter = np.vstack([audit.top, below]) / scale / scale[:, None]
-    held = np.vdot(components, components @ scatter).real / scatter.trace().real
-    found = float(np.clip(held if not state.variances.keeps_covariance else 1 - held, 0, 1))
+    scatter = np.vstack([audit.top, below])
+    is_principal, is_narrowed = state.variances.keeps_covariance, len(scatter) < len(scale)
+    if is_narrowed:
+        stored = state.average.basis if state.averages else state.basis
+        found = _narrowed_left(state, scatter, components if is_principal else stored, scale)
+    else:
+        held = _held(components, scatter / scale / scale[:, None])
+        found = 1 - held if is_principal else held
+    found = float(np.clip(found, 0, 1))
     picks = 2 * audit.weight / min(1 + audit.weight / AUDIT_PACE, audit.longest_stride)
-    chance = 1.5 * found * (1 - found) / np.sqrt(picks)  # about a standard error, or two
+    # About a standard error, or two.
+    chance = 1.5 * found * (1 - found) * np.sqrt(1 / picks + is_narrowed / WIDEST_AUDIT)
     if found - claimed <= max(chance, min(_POINTS, (_FACTOR - 1) * claimed)):
         return claimed
     # After a warm start, the audit speaks only for the later samples.

@@ -225,7 +225,7 @@ class PerSampleTracker(_Size, Tracker):
         explained = variances.sum() * (1 + len(variances) * EPSILON.of(self.dtype_))
         total = max(self._reading().total, explained)
         if self.robust:
-            total += self._state.screen.wild_variance
+            total += np.sum(self._state.screen.wild_variances / self.scale_**2)
         return (variances / (total or 1)).astype(self._real_dtype)
 
     @property
@@ -341,7 +341,7 @@ class PerSampleTracker(_Size, Tracker):
             "ramp": RAMP_SAMPLES * min(noise_size, n_features - noise_size),
         }
         settings |= self._settings(n_features)
-        return audit.settings(n_features, int(settings["k"]), self.forgetting_factor) | settings
+        return audit.settings(settings) | settings
 
     def _new_state(self, n_features: int, dtype: np.dtype) -> Any:
         settings = self.state_settings(n_features)
