@@ -130,7 +130,7 @@ class PerSampleTracker(_Size, Tracker):
     def _project(self, x: ArrayLike) -> ndarray:
         scores, state = super().project(x), self._state
         if scores.ndim == 1 and state.dtype == self.dtype_ and self._rows() is state.basis:
-            self._scorer = self._compiled(readout.project_one, 1), self.dtype_, state.address
+            self._scorer = self._compiled(readout.project_one), self.dtype_, state.address
         return scores
 
     @exclusive

@@ -45,6 +45,7 @@ class Isvd(Subspace):
     """``basis`` is B."""
 
     pimc: bool = setting()
+    scales_ahead: bool = setting()  # as printed, PIMC scales the past to hold the new sample too
     n_spare: int = setting()  # the weakest rows, which are kept but count as residual
     rotation: Matrix = stored("k", "k")  # W
     rotation_reorth: Reorthogonalisation = stored()
@@ -80,11 +81,13 @@ class Isvd(Subspace):
 @kernel
 def pimc_one_minus_beta(state: Isvd, energy: Real) -> Real:
     """The 1 − β that scales the singular values to hold all the energy seen."""
-    state.scatter += energy - state.one_minus_beta * state.scatter
+    past = state.scatter - state.one_minus_beta * state.scatter
+    state.scatter = past + energy
+    wanted = state.scatter if state.scales_ahead else past
     held = 0.0
     for j in range(len(state.energies)):
         held += state.energies[j]
-    return 1 - state.scatter / held if held > state.scatter * LEAST_HELD + MIN_ENERGY else 0
+    return 1 - wanted / held if held > wanted * LEAST_HELD + MIN_ENERGY else 0
 
 
 @kernel
