@@ -8,8 +8,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from eigenstream.checks import check_choice
-from eigenstream.kernels import driver, readout
-from eigenstream.kernels.compiling import compiled
+from eigenstream.kernels import compiled, driver, readout
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.kernels.robust import FIRST_READINGS
 from eigenstream.trackers import audit, frames
@@ -79,7 +78,7 @@ class PerSampleTracker(_Size, Tracker):
 
     _rule: ClassVar[Any]  # the rule's state class
     _step_dtype = None  # set while `update` may go straight to `_step`
-    _scorer: Any = None  # the kernel, dtype and address with which `project` may do likewise
+    _scorer = None  # the kernel, dtype and address with which `project` may do likewise
 
     def update(self, x: ArrayLike) -> float:
         """Learn one sample of shape (n_features,); return its residual energy before learning.

@@ -45,7 +45,7 @@ class Isvd(Subspace):
     """``basis`` is B."""
 
     pimc: bool = setting()
-    scales_ahead: bool = setting()  # as printed, PIMC scales the past to hold the new sample too
+    caps_scaling: bool = setting()  # or PIMC would scale the past up to an outlier's energy
     n_spare: int = setting()  # the weakest rows, which are kept but count as residual
     rotation: Matrix = stored("k", "k")  # W
     rotation_reorth: Reorthogonalisation = stored()
@@ -83,7 +83,7 @@ def pimc_one_minus_beta(state: Isvd, energy: Real) -> Real:
     """The 1 − β that scales the singular values to hold all the energy seen."""
     past = state.scatter - state.one_minus_beta * state.scatter
     state.scatter = past + energy
-    wanted = state.scatter if state.scales_ahead else past
+    wanted = min(state.scatter, 2 * past) if state.caps_scaling else state.scatter
     held = 0.0
     for j in range(len(state.energies)):
         held += state.energies[j]
