@@ -140,7 +140,7 @@ class Notifier(Outlet):
 
 @contextmanager
 def open_notifier(options: MonitorOptions, notify: Notify) -> Iterator[Notifier]:
-    urls = [options.notify] if isinstance(options.notify, str) else options.notify
+    urls = [options.notify] if isinstance(options.notify, str) else options.notify or ()
     receivers = [Receiver(n, url, options.model, notify) for n, url in enumerate(urls, 1)]
     notifier = Notifier(receivers, options.notify_after)
     try:
