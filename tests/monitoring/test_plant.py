@@ -154,6 +154,43 @@ def test_dead_sensors_are_events_of_their_own():
     assert not alarms.any()
 
 
+def test_a_sensor_that_stays_dead_does_not_hide_those_that_once_failed_with_it():
+    X = pump(4000, seed=1)
+    X[1000:1100] = X[1000:, 3] = X[2000:2500, 1] = np.nan
+    X[1100:1105, 0] = np.nan  # a little late is still the same return
+    _, events = watch(X)
+    assert told(events) == [
+        ("sensor", 1000, 1099, *NAMES),
+        ("sensor", 1100, 3999, "vibration"),
+        ("sensor", 2000, 2499, "current"),
+    ]
+    assert [e.returned for e in events] == [False, False, True]
+
+
+@pytest.mark.parametrize("start", [0, 600])
+@pytest.mark.parametrize("lag", [0, 0.7])
+def test_a_pump_that_reads_exact_zeros_at_rest_is_quiet_and_its_faults_are_found(start, lag):
+    _, speed = shifts(8, start, lag)
+    X = pump(len(speed), speed) * (speed > 0.01)[:, None]
+    fault = 7 * 1440 + start + 100
+    X[fault : fault + 200, 1] *= 1.1
+    alarms, events = watch(X)
+    assert alarms[4 * 1440 : fault].mean() < 0.002
+    assert alarms[fault : fault + 200].all()
+    assert [e.channels for e in events if e.start == fault] == [("current",)]
+
+
+def test_a_history_that_opens_with_a_start_up_does_not_make_running_an_alarm():
+    _, speed = shifts(10, lag=0.9)
+    X = np.hstack([pump(len(speed), speed, seed) for seed in range(8)])
+    X[speed < 0.01] *= 0.01
+    fault = 9 * 1440 + 100
+    X[fault:, 1] *= 1.1
+    monitor = Monitor(adapt=False).fit(X[: 7 * 1440])
+    assert monitor.process(X[7 * 1440 : fault]).alarm.mean() < 0.01
+    assert monitor.process(X[fault : fault + 300]).alarm.mean() > 0.9
+
+
 def test_slow_tags_set_points_and_counters_are_no_faults():
     t = np.arange(9000)
     X = pump(9000)

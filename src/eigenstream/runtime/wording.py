@@ -52,7 +52,11 @@ def ending(event: dict[str, Any]) -> str:
     """A sentence, if the event closed though the machine did not come back."""
     if event["kind"] == "new_regime":
         return "The machine has not returned: this now counts as normal."
-    return "" if event["open"] or event["returned"] else "The machine has not returned."
+    if event["open"] or event["returned"]:
+        return ""
+    if event["kind"] == "sensor":
+        return "Some of these sensors have not returned."
+    return "The machine has not returned."
 
 
 def message(event: dict[str, Any]) -> str:

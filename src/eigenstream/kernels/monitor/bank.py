@@ -1,10 +1,11 @@
 """The regimes that a monitor remembers, and those on trial, which learn during alarms."""
 
-from eigenstream.kernels.language import Real, kernel, lanes, rounded
-from eigenstream.kernels.monitor.channels import Channels
+from eigenstream.kernels.language import Real, across, kernel, lanes, rounded
+from eigenstream.kernels.monitor.channels import Channels, positive
 from eigenstream.kernels.monitor.gaussian import Workspace
 from eigenstream.kernels.monitor.refresh import refresh
 from eigenstream.kernels.monitor.regime import (
+    LARGEST_DEVIATION,
     Regime,
     find_innovations,
     forget_regime,
@@ -25,6 +26,8 @@ PLAUSIBLE = 10.0  # a regime can have given a sample of up to this many times th
 ESTABLISHED = 100.0  # the samples that a regime on trial needs before it can tell what is plausible
 ON_THE_WAY = 0.8  # the share of a deviation that must point to another regime, during a switch
 OVERSHOOT = 1.2  # the furthest along that way, where the other regime's mean is 1
+# A moved constant adds little energy, so a regime of constants would claim every running fault.
+AWAY_FROM_REST = LARGEST_DEVIATION**2
 
 
 class Bank(State):
@@ -51,6 +54,15 @@ def surprise(bank: Bank, index: int, channels: Channels) -> Real:
 
 
 @kernel
+def moved_constants(regime: Regime) -> Real:
+    """How many of a regime's constant channels are away, in the sample that it last judged."""
+    moved = 0.0
+    for i in lanes(regime.unit):
+        moved += (1 - positive(regime.unit[i])) * positive(abs(regime.levels.sample[i]))
+    return across(moved)
+
+
+@kernel
 def likeliest_regime(bank: Bank, channels: Channels) -> int:
     """The known regime that best explains the readings."""
     best = NONE
@@ -58,6 +70,8 @@ def likeliest_regime(bank: Bank, channels: Channels) -> int:
     for index in range(bank.n_regimes):
         if bank.regimes[index].is_known:
             cost = surprise(bank, index, channels)
+            if bank.regimes[index].n_varying <= 1:
+                cost += AWAY_FROM_REST * moved_constants(bank.regimes[index])
             if index == bank.current:
                 cost -= LOYALTY * (bank.regimes[index].n_varying + PLAUSIBLE)
             if best == NONE or cost < least:

@@ -1,7 +1,8 @@
 """Who learns from a judged sample: its regime, a regime on trial, or no one."""
 
-from eigenstream.kernels.language import kernel
+from eigenstream.kernels.language import Real, kernel
 from eigenstream.kernels.monitor.bank import (
+    ESTABLISHED,
     ON_TRIAL,
     PLAUSIBLE,
     accept_visited,
@@ -11,7 +12,7 @@ from eigenstream.kernels.monitor.bank import (
 )
 from eigenstream.kernels.monitor.channels import FIRST_READINGS
 from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector
-from eigenstream.kernels.monitor.limit import learn_limit
+from eigenstream.kernels.monitor.limit import LEAST_LOG_SCORE, learn_limit
 from eigenstream.kernels.monitor.outages import learn_spells
 from eigenstream.kernels.monitor.regime import learn_regime, restart_regime
 from eigenstream.kernels.monitor.score import clear_averages
@@ -19,6 +20,32 @@ from eigenstream.kernels.monitor.score import clear_averages
 LIMIT_START = 0.5  # the share of the warm-up after which scores are sound enough for the limit
 SHORTEST_STATE = 50.0  # samples in all: a state that a known-good history holds longer is a regime
 SETTLING = 0.5  # the share of an unbroken first visit that is left out, as it holds the upset
+USUAL_RATE = 0.01  # of a regime's usual score, which has to be known within one visit
+QUIET = 0.5  # in margins below the noisiest regime's usual score
+
+
+@kernel
+def least_usual(state: Detector) -> Real:
+    """The lowest log score that the limit may take as usual.
+
+    Regimes share the limit. A machine that reads exact zeros at rest scores almost nothing there,
+    which would drag the limit below its ordinary running.
+    """
+    noisiest = LEAST_LOG_SCORE
+    for index in range(state.bank.n_regimes):
+        if state.bank.regimes[index].is_known:
+            noisiest = max(noisiest, state.bank.regimes[index].usual)
+    return noisiest - QUIET * (state.ceiling - state.limit.mean)
+
+
+@kernel
+def calibrate(state: Detector, memory: Real) -> None:
+    """Teach the limit a normal sample's smoothed score, unless its regime is a quiet one."""
+    value = state.smoothed if state.is_warming else min(state.smoothed, state.ceiling)
+    regime = state.bank.regimes[state.chosen]
+    regime.usual += USUAL_RATE * (value - regime.usual)
+    if regime.usual >= least_usual(state):
+        learn_limit(state.limit, value, memory)
 
 
 @kernel
@@ -33,6 +60,8 @@ def accept_trial(state: Detector) -> None:
     """Make the visited regime normal, which ends the alarm."""
     accept_visited(state.bank)
     clear_averages(state.parts)
+    if state.limit.mean < least_usual(state):  # it was learnt in a quiet regime
+        state.limit.mean = state.bank.regimes[state.bank.current].usual
     state.smoothed = state.limit.mean
     state.streak = 0
 
@@ -59,12 +88,16 @@ def is_own_regime(state: Detector) -> bool:
     """
     bank = state.bank
     regime = bank.regimes[state.chosen]
-    if state.streak < 2 or is_plausible(regime) or count_known(bank) >= bank.n_regimes - ON_TRIAL:
+    # A start-up in the warm-up can make a regime so broad that a state which always alarms is
+    # still plausible. Such a state must last longer, and be the narrower of the two.
+    is_within = is_plausible(regime)
+    least_streak = ESTABLISHED if is_within else 2
+    if state.streak < least_streak or count_known(bank) >= bank.n_regimes - ON_TRIAL:
         return False
     visit_trial(state)
     trial = bank.regimes[bank.visited]
-    is_steady = trial.log_volume < regime.log_volume + regime.n_varying + PLAUSIBLE
-    if trial.met < SHORTEST_STATE or not is_steady:
+    allowance = 0 if is_within else regime.n_varying + PLAUSIBLE
+    if trial.met < SHORTEST_STATE or trial.log_volume >= regime.log_volume + allowance:
         return False
     accept_trial(state)
     return True
@@ -84,6 +117,5 @@ def learn(state: Detector) -> bool:
     if is_trusted or state.is_mild:
         learn_regime(regime, state.channels, state.bank.work, state.trust, memory)
     if state.age >= LIMIT_START * state.warmup and (is_trusted or not state.is_alarm):
-        value = state.smoothed if state.is_warming else min(state.smoothed, state.ceiling)
-        learn_limit(state.limit, value, memory)
+        calibrate(state, memory)
     return not is_trusted and state.streak > 1 and state.relearn_after > 0 and try_regime(state)

@@ -6,6 +6,7 @@ from eigenstream.kernels.language import Real, exp, kernel, log, sqrt
 from eigenstream.kernels.state import State, setting, stored
 
 LEAST_SCORE = 0.01  # scores are near 1; this keeps the logarithm of a silent one finite
+LEAST_LOG_SCORE = math.log(LEAST_SCORE)
 FIRST_COUNT = 200.0  # the values that a default warm-up gives the limit
 LOG_FIRST_COUNT = math.log(FIRST_COUNT)
 LEAST_DEVIATION = 0.05  # of the log score: a change of a few per cent is never a fault

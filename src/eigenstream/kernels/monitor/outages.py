@@ -11,7 +11,7 @@ from eigenstream.kernels.language import (
     where,
 )
 from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive
-from eigenstream.kernels.monitor.events import OPEN, RETURNED
+from eigenstream.kernels.monitor.events import OPEN, RETURNED, SUPERSEDED
 from eigenstream.kernels.monitor.regime import USUAL_RANGE, Regime, is_usual
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
@@ -39,6 +39,7 @@ class Outages(State):
     events: list[Outage] = stored("4")
     newest: int = stored()
     n_open: int = stored()
+    earliest: Counter = stored()  # the first sample after the last outage that ended in part
     longest_gap: RealVector = stored("n")
     missing: RealVector = scratch("n")  # for how many samples, if that is a fault
     frozen: RealVector = scratch("n")
@@ -107,8 +108,8 @@ def is_member(outages: Outages, i: int) -> bool:
 def enrol(outages: Outages, channels: Channels, i: int, now: Counter) -> None:
     """Add a failed channel to the outage that began when it did, or to a new one."""
     start = now + 1 - int(max(outages.missing[i], outages.frozen[i]))
-    if start < 0:  # the spell began in the history
-        start = 0
+    if start < outages.earliest:  # the spell began in that outage, or in the history
+        start = outages.earliest
     place = -1
     for index in range(N_OUTAGES):
         event = outages.events[index]
@@ -123,6 +124,7 @@ def enrol(outages: Outages, channels: Channels, i: int, now: Counter) -> None:
     if event.status != OPEN:
         event.status = OPEN
         event.start = start
+        event.end = now
         clear(event.missing)
         clear(event.frozen)
         clear(event.read)
@@ -134,7 +136,11 @@ def enrol(outages: Outages, channels: Channels, i: int, now: Counter) -> None:
 
 @kernel
 def follow_outages(outages: Outages, channels: Channels, now: Counter) -> int:
-    """Open, extend and close outages. Return how many closed."""
+    """Open, extend and close outages. Return how many closed.
+
+    If only some channels come back, the rest go on in a new outage. Otherwise one dead sensor would
+    hide every later failure of those that once failed with it.
+    """
     for i in range(len(outages.missing)):
         if outages.missing[i] + outages.frozen[i] > 0 and not is_member(outages, i):
             enrol(outages, channels, i, now)
@@ -143,15 +149,23 @@ def follow_outages(outages: Outages, channels: Channels, now: Counter) -> int:
         event = outages.events[index]
         if event.status == OPEN:
             failing = 0.0
+            members = 0.0
             for i in lanes(event.missing):
                 # A frozen channel stays so until it moves, whatever regime comes meanwhile.
                 is_still = 1 - positive(abs(channels.reading[i] - channels.last[i]))
                 is_still *= positive(channels.still[i] - outages.smoothing)
-                failing += event.missing[i] * outages.missing[i] + event.frozen[i] * is_still
-            if across(failing) > 0:
+                failing += event.missing[i] * positive(outages.missing[i])
+                failing += event.frozen[i] * is_still
+                members += event.missing[i] + event.frozen[i]
+            if across(failing) >= across(members):
                 event.end = now
-            else:
+            elif across(failing) <= 0:
                 event.status = RETURNED
+                event.end = now - 1
+            elif now - event.end >= int(outages.smoothing):
+                event.status = SUPERSEDED
+                outages.earliest = event.end + 1
+            if event.status != OPEN:
                 outages.n_open -= 1
                 closed += 1
     return closed

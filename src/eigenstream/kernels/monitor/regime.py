@@ -51,6 +51,7 @@ class Regime(State):
     n_varying: Real = stored()  # the channels that are not constant, or 1
     maturity: Real = stored()  # below 1 while young, when it overrates new samples' energy
     log_volume: Real = stored()  # the log determinant of the readings' covariance
+    usual: Real = stored()  # its recent log score, which starts at that of an exact model
     weights: RealVector = stored("n")  # each channel's own
     anchor: RealVector = stored("n")  # near the mean, so that a large offset cancels exactly
     mean: RealVector = stored("n")  # from the anchor
@@ -256,5 +257,6 @@ def forget_regime(regime: Regime) -> None:
     regime.is_known = False
     regime.weight = 0
     regime.met = 0
+    regime.usual = 0
     regime.n_varying = 0
     regime.until_refresh = 0
