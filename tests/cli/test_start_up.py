@@ -28,7 +28,7 @@ def python(*arguments):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("command", "unused"), [("track", {"scipy.linalg"}), ("monitor", set())])
+@pytest.mark.parametrize(("command", "unused"), [("track", {"numba"}), ("monitor", set())])
 def test_a_command_loads_only_what_it_uses(command, unused, tmp_path):
     path, X = tmp_path / "readings.csv", np.random.default_rng(0).normal(size=(1000, 8))
     np.savetxt(path, X, delimiter=",", header=",".join("abcdefgh"), comments="")

@@ -86,6 +86,7 @@ def test_one_row_gives_what_a_block_gives(variant):
         np.testing.assert_allclose(tracker.project(x), tracker.project([x, x])[0], atol=1e-12)
         for method in tracker.transform, tracker.residual_energy:
             np.testing.assert_allclose(method(x[None]), method([x, x])[:1], atol=1e-12)
+    assert not any(name.startswith("_") for name in tracker.get_params())
     tracker.components_[:] = tracker.projection().components[:] = 0
     assert tracker.transform(X[:1]).all()
     for bad, cause in (np.full(9, np.nan), "NaN"), (np.ones(8), "8 features"):
