@@ -64,7 +64,7 @@ class Subscription:
         if session.original:
             notify(
                 f"{options.checkpoint} is a copy, so it starts a session of its own. To take the "
-                "messages that are kept for the original, start from that with "
+                "messages that are kept for the original, copy that again and add "
                 f"`client_id={session.original!r}`."
             )
         connection = self._broker.connect(session.name, session=terms)
