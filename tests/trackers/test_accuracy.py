@@ -132,7 +132,8 @@ def test_standardising_removes_each_channels_unit(variant):
 @every_variant
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 def test_half_of_the_entries_may_be_missing(variant, dtype):
-    X, signal = make_spiked(8000, dtype=dtype, random_state=9)
+    n = 40 if variant.form.get("complement") is False else 100  # each fill is O(k³) for 0.9n rows
+    X, signal = make_spiked(8000, n, n // 10, dtype=dtype, random_state=9)
     X += 100
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.5, np.nan, X)
     tracker = variant.seek(signal, missing="fill", forgetting_factor=0.999).fit(gappy)
