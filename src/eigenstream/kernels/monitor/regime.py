@@ -35,6 +35,7 @@ USUAL_RANGE = 4.0  # in standard deviations
 LESSON_DEVIATIONS = 6.0  # a reading teaches at most this many standard deviations,
 LESSON_RECORDS = 2.0  # plus this many of its record steps, so that a machine may switch on and off
 ROUNDING_VARIANCE = 1 / 12  # of an error spread evenly over one step
+COARSER = 1.5  # a rounding step that has grown less can wait for the next refresh
 HARMLESS_STEP = (RIDGE / ROUNDING_VARIANCE) ** 0.5  # in standard deviations: the ridge covers it
 
 
@@ -108,7 +109,7 @@ def is_stale(regime: Regime, channels: Channels) -> bool:
         return True
     for i in lanes(regime.unit):
         allowed = regime.resolution[i] + HARMLESS_STEP * regime.unit[i]
-        if any_lane(channels.resolution[i] > 1.5 * allowed):
+        if any_lane(channels.resolution[i] > COARSER * allowed):
             return True
     return False
 
