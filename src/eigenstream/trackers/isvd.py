@@ -28,9 +28,8 @@ class ISVD(PerSampleTracker):
     ----------
     pimc : bool
         Rescale the singular values to hold all the energy seen, as PIMC does (Kennedy, Taylor
-        and Balzano, 2014). Its sum of energies starts at 0, so that units do not matter, and one
-        sample at most doubles the past, so that an outlier cannot freeze the basis. With an
-        ``init`` and ``center=False`` it is the paper's.
+        and Balzano, 2014). Its sum of energies starts at 0, so that units do not matter; with an
+        ``init`` and ``center=False`` it starts at the paper's 1.
     n_spare : int or "auto"
         Further rows that are tracked but not reported. Without one, a direction that an outlier
         has displaced can never gather the energy to return. ``"auto"`` is 1, or 0 with a
@@ -57,7 +56,7 @@ class ISVD(PerSampleTracker):
         n_spare = min(n_spare, n_features - int(self.n_components))
         sizes = {"n_spare": n_spare, "k": int(self.n_components) + n_spare}
         if self.pimc:
-            return {**sizes, "pimc": True, "caps_scaling": not self._starts_as_printed}
+            return {**sizes, "pimc": True}
         # The singular values give the variances. They weigh all samples alike, and overstate
         # nothing unless the channels' scales have moved.
         return {**sizes, "ramp": 0} | ({} if self.standardize else {"audits": False})

@@ -45,7 +45,6 @@ class Isvd(Subspace):
     """``basis`` is B."""
 
     pimc: bool = setting()
-    caps_scaling: bool = setting()  # or PIMC would scale the past up to an outlier's energy
     n_spare: int = setting()  # the weakest rows, which are kept but count as residual
     rotation: Matrix = stored("k", "k")  # W
     rotation_reorth: Reorthogonalisation = stored()
@@ -81,13 +80,11 @@ class Isvd(Subspace):
 @kernel
 def pimc_one_minus_beta(state: Isvd, energy: Real) -> Real:
     """The 1 − β that scales the singular values to hold all the energy seen."""
-    past = state.scatter - state.one_minus_beta * state.scatter
-    state.scatter = past + energy
-    wanted = min(state.scatter, 2 * past) if state.caps_scaling else state.scatter
+    state.scatter += energy - state.one_minus_beta * state.scatter
     held = 0.0
     for j in range(len(state.energies)):
         held += state.energies[j]
-    return 1 - wanted / held if held > wanted * LEAST_HELD + MIN_ENERGY else 0
+    return 1 - state.scatter / held if held > state.scatter * LEAST_HELD + MIN_ENERGY else 0
 
 
 @kernel
