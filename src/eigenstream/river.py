@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import pickle
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
@@ -51,6 +52,11 @@ class _Adapter:
 
     def _learn(self, values: list[Any]) -> None:
         raise NotImplementedError
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """river would follow a compiled kernel into Numba, and count all of that."""
+        return len(pickle.dumps(self))
 
     def _is_wide_enough(self) -> bool:
         size = self._model.n_components
