@@ -212,7 +212,7 @@ class Fleet(Model):
         if not changed or changed.state.arrays().keys() != old.state.arrays().keys():
             raise ValueError(f"{new!r} does not fit what {old!r} learnt. Set the model back.")
         if new.state.dtype.itemsize < old.state.dtype.itemsize:
-            new._widen()
+            new.widen()
         self._begin(new, list(self), self._state.stack.arrays())
 
     def _walk(self, keys: Any, table: Table, names: Any) -> tuple[np.ndarray, list[Event]]:
@@ -259,7 +259,7 @@ class Fleet(Model):
         """Go on in double precision once one key would, as all share a state."""
         stack = self._state.stack
         if 0 < stack.original.most_samples <= stack[places].seen.max(initial=0):
-            self._begin(deepcopy(self._state.template)._widen(), list(self), stack.arrays())
+            self._begin(deepcopy(self._state.template).widen(), list(self), stack.arrays())
 
     def _events(self, place: int, are_open: bool) -> list[Event]:
         members = self._state

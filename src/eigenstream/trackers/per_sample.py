@@ -381,9 +381,9 @@ class PerSampleTracker(_Size, Tracker):
     def _widen_if_due(self) -> None:
         """Go on in double precision, once single precision would stop the model improving."""
         if 0 < self._state.most_samples <= self._state.seen:
-            self._widen()
+            self.widen()
 
-    def _widen(self) -> Self:
+    def widen(self) -> Self:
         state = self._new_state(self.n_features_in_, np.promote_types(self.dtype_, float))
         self._carry_over(state)
         self._install(state, self.n_features_in_, self.dtype_, self._feature_names)

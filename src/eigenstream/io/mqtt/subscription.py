@@ -50,6 +50,7 @@ class Subscription:
         self._batch_bytes = 0
         self._held: list[int] = []  # packet ids that await acknowledgement on this connection
         self._confirming: int | None = None  # the ledger's count when confirmation was asked for
+        self._released = 0  # its count at the last acknowledgement
         self._window, self._last_stall = WINDOW, 0
         self._last_arrival = self._connected_at = time.monotonic()
         self._retry_at, self._delay = 0.0, BACK_OFF_SECONDS[0]
@@ -150,9 +151,14 @@ class Subscription:
         held, self._held = self._held, []
         for packet_id in held:
             self._client.ack(packet_id, 1)
-        if held and self._confirming is None:
-            # An acknowledgement gets no answer, but this does, and a broker reads in order.
-            self._confirming = self._ledger.count
+        if held:
+            self._released = self._ledger.count
+            self._ask_to_confirm()
+
+    def _ask_to_confirm(self) -> None:
+        """An acknowledgement gets no answer, but this does, and a broker reads in order."""
+        if self._confirming is None:
+            self._confirming = self._released
             self._client.unsubscribe(self._address.filter.rstrip("#/") + "/eigenstream-none")
 
     def close(self) -> None:
@@ -250,9 +256,11 @@ class Subscription:
             self._notify(f"{self._address.url}: the broker grants only QoS 0, and keeps nothing.")
 
     def _on_unsubscribe(self, *answer: Any) -> None:
-        if self._confirming is not None:
-            self._ledger.confirm(self._confirming)
-        self._confirming = None
+        confirmed, self._confirming = self._confirming, None
+        if confirmed is not None:
+            self._ledger.confirm(confirmed)
+            if self._released > confirmed:
+                self._ask_to_confirm()
 
     def _on_disconnect(self, client: Any, data: Any, flags: Any, reason: Any, _: Any) -> None:
         self._held = []  # they come again, and are acknowledged then
