@@ -26,7 +26,9 @@ from tests.variants import VARIANTS
 
 PAGE = "performance.md"
 FORMS = {str(variant): variant for variant in VARIANTS}
-DIRECT = [variant for variant in VARIANTS if not variant.form.get("complement")]
+# FRANS is HFRANS's rule, and IV-PAST cannot learn the paper's independent samples.
+TIMED = [variant for variant in VARIANTS if variant.method not in ("frans", "ivpast")]
+DIRECT = [variant for variant in TIMED if not variant.form.get("complement")]
 PAST = FORMS["past"]
 
 
@@ -97,8 +99,9 @@ def publish_machine():
 def publish_methods():
     X, signal = stream(100, 10)
     rows = []
-    for variant in VARIANTS:
+    for variant in TIMED:
         name = str(variant).removesuffix("-complement")
+        name = name if name in FORMS else str(variant)
         rival, ours = textbook_nanoseconds(name, 100, 10), speed(variant, 100, 10)
         default = nanoseconds(variant, variant.seek(signal), X, signal)
         double = speed(variant, 100, 10, np.float64)

@@ -384,6 +384,7 @@ class PerSampleTracker(_Size, Tracker):
             self.widen()
 
     def widen(self) -> Self:
+        """Go on in double precision, as a float32 tracker does by itself on a long stream."""
         state = self._new_state(self.n_features_in_, np.promote_types(self.dtype_, float))
         self._carry_over(state)
         self._install(state, self.n_features_in_, self.dtype_, self._feature_names)
