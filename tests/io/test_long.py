@@ -475,3 +475,16 @@ def test_rows_do_not_depend_on_blocks_or_on_compiling(path, monkeypatch, seed):
     cut = read(path, **options)
     assert_array_equal(cut.values, plain.values)
     assert (cut.times, cut.keys, set(cut.notes)) == (plain.times, plain.keys, set(plain.notes))
+
+
+def test_tags_named_after_numbered_units_are_no_comments(tmp_path):
+    tags = {"#1 pump": 20, "#2_boiler": 50, "flow": 8}
+    lines = [
+        f"{tag},2024-01-01 00:00:{t:02},{level + t % 3}"
+        for t in range(40)
+        for tag, level in tags.items()
+    ]
+    lines[60:60] = ["#1 pump was serviced, by day", "#12 Jan 2024,2024-01-01 00:00:20,7"]
+    found = read(tmp_path / "a.csv", "\n".join(["tag,time,value", *lines, ""]))
+    assert found.columns == list(tags)
+    np.testing.assert_array_equal(found.values, np.add.outer(np.arange(40) % 3, [20, 50, 8]))

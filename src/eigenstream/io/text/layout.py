@@ -25,6 +25,7 @@ _SEPARATORS = "\t;|,"
 HEADER_MARK = re.compile(r"[#%;!]|~\w+")
 _HEADER_END = re.compile(r"\W*end[ _](of[ _])?header\W*", re.IGNORECASE)
 _NUMBERED = re.compile(rf"#\d+($|[{_SEPARATORS}])")
+_UNIT = re.compile(r"#\d{1,3}[ _]?(?!.*(\d{4}|:))[^\W\d].*")  # and no date that was commented out
 
 
 class Row(NamedTuple):
@@ -97,9 +98,11 @@ def is_numbered(cells: Sequence[Cell]) -> bool:
 
 
 def is_comment(cells: Sequence[Cell]) -> bool:
-    """Whether a row is a comment or a code fence, unlike one that starts with #N/A or #12."""
+    """Whether a row is a comment or a fence, unlike one that starts with #N/A, #12 or #1 pump."""
     first = str(cells[0]).lstrip()
     if is_numbered(cells):
+        return False
+    if _UNIT.fullmatch(first) and any(kind_of(cell) is Kind.NUMBER for cell in cells[1:]):
         return False
     return first.startswith(("#", "```")) and (kind_of(first) is not Kind.GAP or first == "#")
 
