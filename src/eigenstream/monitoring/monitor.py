@@ -1,7 +1,6 @@
 """The anomaly monitor."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -299,8 +298,7 @@ class Monitor(Model):
         state = self._ready_state()
         if state.derived is None or state.derived[0] != state.seen:
             innovations = state.bank.regimes[state.bank.current].innovations
-            is_count = isinstance(self.n_components, Integral)
-            state.derived = state.seen, spectrum_of(innovations, self.n_components, is_count)
+            state.derived = state.seen, spectrum_of(innovations, self.n_components)
         spectrum: Spectrum = state.derived[1]
         return spectrum
 

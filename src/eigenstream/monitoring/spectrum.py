@@ -1,5 +1,6 @@
 """The principal components of what a monitor has learnt, for people to look at."""
 
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ def factor_of(model: Gaussian) -> np.ndarray:
     return np.asarray((vectors[:, is_kept] / np.sqrt(values[is_kept])).T @ moments)
 
 
-def spectrum_of(model: Gaussian, n_components: float, is_count: bool) -> Spectrum:
+def spectrum_of(model: Gaussian, n_components: float) -> Spectrum:
     """The leading components of the correlations: so many, or enough for a share."""
     deviations = np.sqrt(model.variances, dtype=float)
     factor = np.zeros(model.moments.shape)
@@ -30,11 +31,9 @@ def spectrum_of(model: Gaussian, n_components: float, is_count: bool) -> Spectru
     factor[: len(found)] = found / np.where(deviations > 0, deviations, np.inf)
     _, singular, rows = np.linalg.svd(factor, full_matrices=False)
     total = max(float(np.count_nonzero(deviations)), float(singular @ singular), 1)
-    k = (
-        n_components
-        if is_count
-        else np.searchsorted(np.cumsum(singular**2), n_components * total) + 1
-    )
-    rows = rows[: int(k)]
+    k = int(n_components)
+    if not isinstance(n_components, Integral):
+        k = int(np.searchsorted(np.cumsum(singular**2), n_components * total)) + 1
+    rows = rows[:k]
     largest = np.take_along_axis(rows, np.abs(rows).argmax(axis=1, keepdims=True), axis=1)
-    return Spectrum(rows * np.sign(largest), singular[: int(k)] ** 2, total)
+    return Spectrum(rows * np.sign(largest), singular[:k] ** 2, total)

@@ -8,6 +8,7 @@ from eigenstream.kernels.language import (
     lanes,
     where,
 )
+from eigenstream.kernels.monitor.bank import NONE
 from eigenstream.kernels.monitor.channels import Channels, positive, ratio
 from eigenstream.kernels.monitor.events import SIGNIFICANT, Alarms, Episode, is_blamed, set_aside
 from eigenstream.kernels.monitor.gaussian import (
@@ -113,7 +114,7 @@ def keep_expected(
     """Keep what a Gaussian expected of the newest event's channels, given the others."""
     event = alarms.events[alarms.newest]
     settle_blame(event)
-    set_aside(alarms, -1)
+    set_aside(alarms, NONE)
     copy(model.sample, alarms.expected)
     expect(alarms, regime, model, work, alarms.expected)
     for i in lanes(alarms.expected):
@@ -126,7 +127,7 @@ def keep_expected(
 @kernel
 def unexplained_energy(alarms: Alarms, regime: Regime, work: Workspace) -> Real:
     """The levels' energy with all the open events' channels set aside."""
-    set_aside(alarms, -1)
+    set_aside(alarms, NONE)
     copy(regime.levels.sample, alarms.expected)
     expect(alarms, regime, regime.levels, work, alarms.expected)
     energy = energy_of(regime.levels, work, alarms.expected)

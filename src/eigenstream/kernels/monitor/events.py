@@ -12,6 +12,7 @@ from eigenstream.kernels.language import (
     sqrt,
     where,
 )
+from eigenstream.kernels.monitor.bank import NONE
 from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive, ratio, step_size
 from eigenstream.kernels.monitor.regime import Regime, is_usual
 from eigenstream.kernels.passes import clear
@@ -57,7 +58,7 @@ class Alarms(State):
     """The events of the alarm in progress, or else of the last."""
 
     smoothing: Real = setting()
-    events: list[Episode] = stored("5")
+    events: list[Episode] = stored(str(N_EVENTS))
     newest: int = stored()
     is_jump: bool = stored()  # the newest event began with a jump during another
     unexplained: Real = stored()  # the smoothed log score, with the events' channels set aside
@@ -119,7 +120,7 @@ def find_jumps(alarms: Alarms, regime: Regime, channels: Channels) -> Real:
 @kernel
 def open_event(alarms: Alarms, now: Counter, is_jump: bool) -> None:
     """Make a free place the newest event's. If it was the last, a middle event gives way."""
-    first = oldest_open(alarms, -1)
+    first = oldest_open(alarms, NONE)
     free = 0
     for index in range(N_EVENTS):
         if alarms.events[index].status != OPEN:
@@ -142,11 +143,11 @@ def open_event(alarms: Alarms, now: Counter, is_jump: bool) -> None:
 
 @kernel
 def oldest_open(alarms: Alarms, passed_over: int) -> int:
-    """The open event that began first, apart from one, or −1."""
-    oldest = -1
+    """The open event that began first, apart from one, or NONE."""
+    oldest = NONE
     for index in range(N_EVENTS):
         event = alarms.events[index]
-        is_older = oldest < 0 or event.start < alarms.events[oldest].start
+        is_older = oldest == NONE or event.start < alarms.events[oldest].start
         if event.status == OPEN and index != passed_over and is_older:
             oldest = index
     return oldest
@@ -168,7 +169,7 @@ def extend_events(
     alarms: Alarms, regime: Regime, now: Counter, score: Real, limit: Real, is_young: bool
 ) -> None:
     """Extend the events whose channels are still off. The worst has the sample's whole score."""
-    worst = alarms.newest if is_young else oldest_open(alarms, -1)
+    worst = alarms.newest if is_young else oldest_open(alarms, NONE)
     most = SIGNIFICANT
     for index in range(N_EVENTS):
         event = alarms.events[index]
@@ -191,7 +192,7 @@ def extend_events(
 def close_events(alarms: Alarms, now: Counter, is_new_regime: bool) -> int:
     """Close the events that have been quiet, or all at a new regime. Return how many closed."""
     if is_new_regime:
-        alarms.events[oldest_open(alarms, -1)].status = NEW_REGIME
+        alarms.events[oldest_open(alarms, NONE)].status = NEW_REGIME
     closed = 0
     for index in range(N_EVENTS):
         event = alarms.events[index]

@@ -36,7 +36,7 @@ class Outages(State):
 
     smoothing: Real = setting()
     memory: Real = setting()
-    events: list[Outage] = stored("4")
+    events: list[Outage] = stored(str(N_OUTAGES))
     newest: int = stored()
     n_open: int = stored()
     earliest: Counter = stored()  # the first sample after the last outage that ended in part
