@@ -1,5 +1,7 @@
 """The ``eigenstream`` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -69,6 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     if arguments is None and sys.argv[1:2] in (["track"], ["monitor"]):
         trackers.uses_sklearn = False  # the process is this command, and nothing else
+        atexit.register(gc.freeze)  # spares the exit a search for cycles among all the modules
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names outside its encoding
     on_compile.append(announce := _first_compile_notice())
