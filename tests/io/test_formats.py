@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import InputError, NpySource
+from eigenstream.io import InputError, NpySource, open_source
 from eigenstream.io.formats import row_groups
 from tests.io.reading import read
 
@@ -20,6 +20,7 @@ TIMES = [datetime(2024, 1, day, 10) for day in (1, 2, 3)]
 def either_way(request, monkeypatch):
     if request.param == "column by column":
         monkeypatch.setattr(row_groups, "_OPEN_BYTES", 1)
+        monkeypatch.setattr(row_groups, "_BUNDLE_BYTES", 1)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -50,6 +51,31 @@ def test_long_parquet_keeps_its_order_and_precision(tmp_path):
     X = np.random.default_rng(0).random((2, 600_000), np.float32)
     pq.write_table(pa.table({"a": X[0], "b": X[1]}), tmp_path / "a.parquet", use_dictionary=False)
     assert_array_equal(read(tmp_path / "a.parquet", expected="ba").values.T, X[::-1], strict=True)
+
+
+@pytest.mark.usefixtures("either_way")
+def test_parquet_keeps_rows_together_across_blocks_batches_and_row_groups(tmp_path):
+    X = np.random.default_rng(0).normal(size=(50, 40_000))
+    columns = {f"tag{i}": pa.array(x, mask=x > 3) for i, x in enumerate(X)}
+    columns["tag7"] = pa.array(np.where(X[7] > 3, "Bad", X[7].astype(str))).dictionary_encode()
+    table = pa.table({**columns, "time": np.arange(40_000)})
+    with pq.ParquetWriter(tmp_path / "a.parquet", table.schema) as writer:
+        for start, length in [(0, 0), (0, 33_000), (33_000, 0), (33_000, 1), (33_001, 6999)]:
+            writer.write_table(table.slice(start, length))
+    found = read(tmp_path / "a.parquet")
+    assert_array_equal(found.values.T, np.where(X > 3, np.nan, X))
+    assert (found.times, found.text_cells) == (list(range(40_000)), {"Bad": (X[7] > 3).sum()})
+
+
+def test_parquet_with_huge_pages_is_not_opened_all_at_once(tmp_path):
+    x = np.random.default_rng(0).normal(size=500_000)
+    table = pa.table({f"tag{i}": x for i in range(24)})
+    one_page = {"data_page_size": 1 << 30, "max_rows_per_page": len(x), "use_dictionary": False}
+    pq.write_table(table, tmp_path / "a.parquet", **one_page)
+    before = pa.total_allocated_bytes()
+    with open_source(tmp_path / "a.parquet") as source:
+        held = [pa.total_allocated_bytes() - before for _ in source]
+    assert max(held) < table.nbytes  # each page, read and decompressed, would come to twice that
 
 
 @pytest.mark.parametrize(

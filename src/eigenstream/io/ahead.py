@@ -10,14 +10,14 @@ Result = TypeVar("Result")
 
 
 def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, spare: int = 1
 ) -> Iterator[Result]:
-    """Like ``map``, with the next few results being computed meanwhile."""
+    """Like ``map``, with the next ``threads + spare`` results being computed meanwhile."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > threads + 1:
+            if len(pending) > threads + spare:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -64,8 +64,9 @@ class Markers:
         cleared = values = np.ascontiguousarray(values)
         flat, width = values.ravel(), values.shape[1]
         places = np.flatnonzero(table.take(_fingerprints(flat), mode="clip"))
-        which = markers.searchsorted(flat[places]).clip(max=len(markers) - 1)
-        pairs = (which * width + places % width)[markers[which] == flat[places]]
+        which = markers.searchsorted(suspects := flat[places])
+        is_marker = markers.take(which, mode="clip") == suspects
+        pairs = which[is_marker] * width + places[is_marker] % width
         pairs = set(np.unique(pairs).tolist()) - self._real
         # Channels with nothing but a marker come last, as they go by the others.
         for pair in sorted(pairs, key=lambda pair: np.ptp(values[:, pair % width]) == 0):

@@ -1,17 +1,17 @@
 """Parquet files."""
 
 import errno
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import repeat
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from eigenstream.io.ahead import map_ahead
 from eigenstream.io.arrow import to_matrix
 from eigenstream.io.cells import DecimalMarkError, Kind, NumberReader, find_decimal_mark
-from eigenstream.io.formats.row_groups import read_batches, read_head
+from eigenstream.io.formats.row_groups import RowGroups
 from eigenstream.io.options import InputError, check_width
 from eigenstream.io.profile import describe_columns, sample_size
 from eigenstream.io.read_report import quoted
@@ -19,27 +19,29 @@ from eigenstream.io.rules import COUNTER
 from eigenstream.io.source import BLOCK_VALUES, Block
 from eigenstream.io.text.table import CellSource
 
+#: Arrow spends microseconds on each column of a batch, so a batch holds several blocks.
+_BATCH_VALUES, _BATCH_ROWS = 1 << 21, 1 << 14
+#: Blocks that keep the consumer busy while the next batch is decoded.
+_BLOCKS_AHEAD = 6
+
 
 class ParquetSource(CellSource):
     """A Parquet file, read page by page whatever the size of its row groups."""
 
     def _open(self) -> None:
         with self._named_errors():
-            file = pq.ParquetFile(
-                self.name, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True
-            )
-            self._file = self._resources.enter_context(file)
+            file = self._file = RowGroups(self._resources.enter_context(pa.OSFile(self.name)))
             self._length = file.metadata.num_rows
-            names = file.schema_arrow.names
+            names = file.schema.names
             check_width(self.name, len(names))
             if not self._length or len(set(names)) < len(names):
                 problem = "two columns of the same name" if self._length else "no rows"
                 raise InputError(f"{self.name} has {problem}. Check the export that wrote it.")
-            head = read_head(file, sample_size(len(names)))
+            head = file.head(sample_size(len(names)))
         complete = len(head[0]) == self._length
         samples = [_cells(column) for column in head]
         columns = describe_columns(names, samples, complete, gap_words=self.options.na_values)
-        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        indexes = (file.schema.pandas_metadata or {}).get("index_columns", [])
         for column, field in zip(columns, head, strict=True):
             if pa.types.is_temporal(field.type):
                 column.kind = Kind.TIME
@@ -67,25 +69,30 @@ class ParquetSource(CellSource):
             ) from None
 
     def _blocks(self) -> Iterator[Block]:
-        rows = max(BLOCK_VALUES // len(self._fields), 128)
-        batches = read_batches(self._file, self._fields + self._label_fields, rows)
-        done = 0
+        blocks, done = self._decoded(), 0
+        ahead = map_ahead(lambda _: next(blocks, None), repeat(None), 1, _BLOCKS_AHEAD)
         with self._named_errors():
-            for batch in map_ahead(lambda _: next(batches, None), repeat(None), threads=1):
-                if batch is None:
-                    return
-                done += len(batch)
+            for block, texts in iter(ahead.__next__, None):
+                done += len(block.values)
                 self.progress = done / self._length
-                yield self._block_of(batch)
+                self.account.add_texts(texts)
+                yield block
 
-    def _block_of(self, batch: pa.RecordBatch) -> Block:
-        channels = batch.select(self._fields)
-        if set(channels.schema.types) not in ({pa.float32()}, {pa.float64()}):
+    def _decoded(self) -> Iterator[tuple[Block, Counter[str]]]:
+        """Each block, and the texts in it that became gaps."""
+        width, names = len(self._fields), self._fields + self._label_fields
+        rows = max(BLOCK_VALUES // width, 128)
+        count = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS) // rows, 1)
+        for columns in self._file.batches(names, count * rows):
             reader = self._reader()
-            columns = [self._floats(channels[name], name, reader) for name in self._fields]
-            channels = pa.RecordBatch.from_arrays(columns, names=self._fields)
-            self.account.add_texts(reader.texts)
-        return self._assemble(to_matrix(channels), [batch[name] for name in self._label_fields])
+            channels, labels = columns[:width], columns[width:]
+            if {column.type for column in channels} not in ({pa.float32()}, {pa.float64()}):
+                channels = list(map(self._floats, channels, self._fields, repeat(reader)))
+            batch = pa.RecordBatch.from_arrays(channels, names=self._fields)
+            for start in range(0, len(batch), rows):
+                values = to_matrix(batch.slice(start, rows))
+                block = self._assemble(values, [label.slice(start, rows) for label in labels])
+                yield block, Counter() if start else reader.texts
 
     def _floats(self, column: pa.Array, name: str, reader: NumberReader) -> pa.Array:
         try:

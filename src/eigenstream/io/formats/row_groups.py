@@ -1,71 +1,138 @@
 """Reading Parquet's row groups in bounded memory.
 
-Arrow holds a dictionary and a page or two for each column that it reads, some megabytes in all.
-Where that is too much, the columns are read a few at a time and meet again in a temporary file.
+Arrow holds a dictionary and a page or two for each column that it reads, often megabytes. As many
+columns as there is room for are read as their rows are wanted. The others are unpacked beforehand,
+a bundle at a time on each core, and wait in a temporary file.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from itertools import accumulate, groupby
 from tempfile import TemporaryFile
+from threading import Lock
+from typing import IO, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-#: The pages that may be open at once, counting one for each column.
-_OPEN_BYTES = 6 << 20
-_PAGE_BYTES = 1 << 20
-_READER_BYTES = 16 << 10
+#: Room for the pages of the columns that are read directly, and for those of a bundle.
+_OPEN_BYTES, _BUNDLE_BYTES = 32 << 20, 8 << 20
+_BUFFER_BYTES = 16 << 10
+#: A page is held as read and as decompressed, beside the decoded dictionary.
+_COPIES = 3
+#: Room for the bundles that are open at once. One is, however large its pages are.
+_UNPACKING_BYTES = 96 << 20
+
+Result = TypeVar("Result")
 
 
-def read_head(file: pq.ParquetFile, rows: int) -> list[pa.Array]:
-    """The first rows of every column."""
-    names = file.schema_arrow.names
-    columns: dict[str, pa.Array] = {}
-    for bundle in _bundles(names, file.metadata.row_group(0).num_rows):
-        batch = next(file.iter_batches(rows, columns=bundle, use_threads=False))
-        columns |= {name: batch[name] for name in bundle}
-        _release_pages()
-    return [columns[name] for name in names]
+class RowGroups:
+    """The rows of an open Parquet file."""
+
+    def __init__(self, handle: pa.NativeFile) -> None:
+        file = pq.ParquetFile(handle)
+        self.schema, self.metadata = file.schema_arrow, file.metadata
+        # A ParquetFile keeps the settings of its latest reading, so each thread opens its own.
+        self._open = partial(
+            pq.ParquetFile,
+            handle,
+            metadata=file.metadata,
+            pre_buffer=False,
+            buffer_size=_BUFFER_BYTES,
+            page_checksum_verification=True,
+        )
+
+    def head(self, rows: int) -> list[pa.Array]:
+        """The first rows of every column."""
+        firsts = self._by_bundle(
+            self.schema.names, lambda file, names: next(_read(file, names, None, rows))
+        )
+        return [column for batch in firsts for column in batch.columns]
+
+    def batches(self, names: list[str], rows: int) -> Iterator[list[pa.Array]]:
+        """The named columns, at most ``rows`` rows at a time."""
+        file, direct = self._open(), self._bundles(names, _OPEN_BYTES)[0]
+        if direct == names:
+            yield from (batch.columns for batch in _read(file, names, None, rows))
+            return
+        with TemporaryFile() as store:
+            for group in range(self.metadata.num_row_groups):
+                store.seek(0)
+                unpack = partial(_Spill(store).unpack, group, rows)
+                unpacked = self._by_bundle(names[len(direct) :], unpack)
+                for parts in zip(_read(file, direct, [group], rows), *unpacked, strict=True):
+                    yield [column for part in parts for column in part.columns]
+
+    def _by_bundle(
+        self, names: list[str], job: Callable[[pq.ParquetFile, list[str]], Result]
+    ) -> list[Result]:
+        """The results of a job for each bundle of these columns, with the cores sharing them."""
+        bundles = self._bundles(names, _BUNDLE_BYTES)
+        fitting = max(_UNPACKING_BYTES // (_BUNDLE_BYTES + max(self._page_bytes.values())), 1)
+        threads = min(pa.cpu_count(), len(bundles), fitting)
+
+        def work(first: int) -> list[Result]:
+            file = self._open()
+            results = [job(file, bundle) for bundle in bundles[first::threads]]
+            pa.default_memory_pool().release_unused()  # or the allocator keeps the pages
+            return results
+
+        with ThreadPoolExecutor(threads) as pool:
+            shares = list(pool.map(work, range(threads)))
+        return [shares[i % threads][i // threads] for i in range(len(bundles))]
+
+    def _bundles(self, names: list[str], room: int) -> list[list[str]]:
+        """Runs of columns whose pages take about ``room`` bytes."""
+        starts = accumulate((self._page_bytes[name] for name in names), initial=0)
+        return [list(run) for _, run in groupby(names, lambda _: next(starts) // room)]
+
+    @cached_property
+    def _page_bytes(self) -> dict[str, int]:
+        """What Arrow holds for each column. No footer says, so the largest column is tried."""
+        groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
+        number = max(range(len(groups)), key=lambda i: groups[i].total_byte_size)
+        chunks = map(groups[number].column, range(self.metadata.num_columns))
+        sizes = {chunk.path_in_schema: chunk.total_uncompressed_size for chunk in chunks}
+        before, largest = pa.total_allocated_bytes(), max(sizes, key=lambda path: sizes[path])
+        trial = self._open().iter_batches(1, [number], [largest], use_threads=False)
+        next(trial, None)
+        most = max(pa.total_allocated_bytes() - before, 0)
+        return {
+            name: min(_COPIES * sizes.get(name, most), most) + _BUFFER_BYTES
+            for name in self.schema.names
+        }
 
 
-def read_batches(file: pq.ParquetFile, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
-    """The named columns, at most ``rows`` rows at a time."""
-    lengths = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
-    bundles = _bundles(names, max(lengths))
-    if len(bundles) <= 2:  # the temporary file would save little
-        yield from file.iter_batches(rows, columns=names, use_threads=False)
-        return
-    with TemporaryFile() as spill:
-        for group in range(file.num_row_groups):
-            spill.seek(0)
-            pieces: dict[int, list[tuple[pa.Schema, int, int]]] = {}
-            for bundle in bundles:
-                for number, batch in enumerate(file.iter_batches(rows, [group], bundle)):
-                    schema, data = _serialized(batch.select(bundle))
-                    pieces.setdefault(number, []).append((schema, spill.tell(), len(data)))
-                    spill.write(data)
-                _release_pages()
-            for places in pieces.values():
-                columns = []
-                for schema, start, size in places:
-                    spill.seek(start)
-                    columns += pa.ipc.read_record_batch(
-                        pa.py_buffer(spill.read(size)), schema
-                    ).columns
-                yield pa.RecordBatch.from_arrays(columns, names=names)
+class _Spill:
+    """Batches in a temporary file, which several threads write."""
+
+    def __init__(self, store: IO[bytes]) -> None:
+        self._store, self._lock = store, Lock()
+
+    def unpack(
+        self, group: int, rows: int, file: pq.ParquetFile, names: list[str]
+    ) -> Iterator[pa.RecordBatch]:
+        """Write out these columns of a row group, and give them back when they are wanted."""
+        return map(self._get, list(map(self._put, _read(file, names, [group], rows))))
+
+    def _put(self, batch: pa.RecordBatch) -> tuple[pa.Schema, int, int]:
+        for i, kind in enumerate(batch.schema.types):
+            if pa.types.is_dictionary(kind):
+                batch = batch.set_column(i, batch.schema.names[i], batch[i].dictionary_decode())
+        data = batch.serialize()
+        with self._lock:
+            return batch.schema, self._store.tell(), self._store.write(data)
+
+    def _get(self, place: tuple[pa.Schema, int, int]) -> pa.RecordBatch:
+        schema, start, size = place
+        self._store.seek(start)
+        self._store.readinto(data := pa.allocate_buffer(size))
+        return pa.ipc.read_record_batch(data, schema)
 
 
-def _release_pages() -> None:
-    """Return a finished bundle's memory, which Arrow's allocator would otherwise keep."""
-    pa.default_memory_pool().release_unused()
-
-
-def _bundles(names: list[str], length: int) -> list[list[str]]:
-    count = max(_OPEN_BYTES // (min(8 * length, _PAGE_BYTES) + _READER_BYTES), 1)
-    return [names[start : start + count] for start in range(0, len(names), count)]
-
-
-def _serialized(batch: pa.RecordBatch) -> tuple[pa.Schema, pa.Buffer]:
-    for i, kind in enumerate(batch.schema.types):
-        if pa.types.is_dictionary(kind):
-            batch = batch.set_column(i, batch.schema.names[i], batch[i].dictionary_decode())
-    return batch.schema, batch.serialize()
+def _read(
+    file: pq.ParquetFile, names: list[str], groups: list[int] | None, rows: int
+) -> Iterator[pa.RecordBatch]:
+    batches = file.iter_batches(rows, groups, names, use_threads=False)
+    return (batch.select(names) for batch in batches)  # Arrow takes "a" to mean "a.b" as well
