@@ -3,6 +3,7 @@
 import copy
 import doctest
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -355,8 +356,9 @@ def test_attributes_are_copies():
 
 
 @pytest.mark.parametrize("shape", [(129, 40), (256, 64), (1025, 100)])
-def test_the_tiled_product(shape):
-    rows = np.random.default_rng(0).integers(-9, 9, shape).astype(float)
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_the_tiled_product(shape, dtype):
+    rows = np.random.default_rng(0).integers(-9, 9, shape).astype(dtype)
     assert_array_equal(tiled_gram(rows), rows.T @ rows)
 
 
@@ -535,10 +537,13 @@ def test_stand_ins_have_the_rows_mean_and_scatter(forgetting_factor, shape):
 
 @pytest.mark.parametrize("keywords", [{}, {"standardize": True}, {"center": False}], ids=str)
 @pytest.mark.parametrize("offset", [0, 1e4])
-def test_long_blocks_of_float32_keep_their_accuracy(keywords, offset):
-    X = (spiked(30_000, n=20, noise_variance=0.01)[0] + offset).astype(np.float32)
+@pytest.mark.parametrize(("n", "n_calls"), [(20, 1), (20, 100), (70, 1), (70, 7)])
+def test_long_streams_of_float32_keep_their_accuracy(keywords, offset, n, n_calls):
+    X = (spiked(30_000, n=n, noise_variance=0.01)[0] + offset).astype(np.float32)
     X[:, 5] = 0.3
-    single, double = (StreamingPCA(3, **keywords).fit(rows) for rows in (X, X.astype(float)))
+    single, double = StreamingPCA(3, **keywords), StreamingPCA(3, **keywords).fit(X.astype(float))
+    for block in np.array_split(X, n_calls):
+        single.partial_fit(block)
     assert_same_model(double, single, 1e-5)
     assert_allclose(single.var_, double.var_, rtol=1e-5)
     assert_allclose(single.mean_, double.mean_, rtol=0, atol=1e-6)
@@ -552,6 +557,47 @@ def test_float32_is_multiplied_in_double_where_single_would_blur(trouble):
     single, double = (StreamingPCA(3).fit(rows) for rows in (X, X.astype(float)))
     assert_allclose(single.explained_variance_, double.explained_variance_, rtol=1e-5)
     assert_allclose(single.noise_variance_, double.noise_variance_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("data", ["gap", "no gap", "low rank", "mixed units", "zeros"])
+def test_a_few_components_of_a_wide_covariance_are_exact(dtype, data):
+    X = spiked(400, n=256, dtype=dtype, noise_variance={"no gap": 1, "low rank": 0}.get(data, 1e-4))
+    X = X[0] * (data != "zeros")
+    X[:, 0] *= 1e5 if data == "mixed units" else 1
+    count = 5 if data == "low rank" else 3
+    model, (_, _, variances, rows) = StreamingPCA(count).fit(X), weighted_pca(X)
+    assert_sound(model)
+    assert_allclose(model.explained_variance_, variances[:count], 1e-8, 1e-20)
+    if data != "zeros":
+        assert subspace_error(rows[:3], model.components_[:3]) < 1e-7
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_long_table_is_refused_whole_or_learnt_around_its_gaps(kind, order):
+    X = np.array(spiked(9000)[0], order=order)
+    bad = X.copy(order)
+    bad[8500, 7] = np.nan
+    model, fresh = StreamingPCA(3).fit(X[:700]), StreamingPCA(3)
+    for call in model.partial_fit, model.fit, fresh.partial_fit:
+        with pytest.raises(ValueError, match="NaN at row 8500, column 7"):
+            call(bad)
+    assert not fresh.is_started
+    assert_same_model(fresh.fit(X), model.partial_fit(X[700:]))
+    skipping = StreamingPCA(3, missing="skip").fit(bad)
+    assert_same_model(fresh.fit(np.delete(X, 8500, axis=0)), skipping)
+
+
+@pytest.mark.parametrize("forgetting_factor", [1, 0.999])
+def test_the_lagging_model_ignores_cuts_reads_and_saves(kind, forgetting_factor):
+    X = spiked(9000, noise_variance=0.1)[0] + 2
+    model = StreamingPCA(3, forgetting_factor=forgetting_factor)
+    expected = model.fill_and_learn(X).residual_energy
+    model = clone(model)
+    for start, stop in pairwise([0, 30, 127, 700, 2500, 8990]):
+        model.partial_fit(X[start : stop - 3]).transform(X[:1])
+        model = StreamingPCA.from_saved(model.to_saved())
+        assert_allclose([model.update(x) for x in X[stop - 3 : stop]], expected[stop - 3 : stop])
 
 
 @pytest.mark.parametrize("dtype", [float, complex])

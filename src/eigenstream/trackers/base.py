@@ -32,7 +32,7 @@ class Steps(NamedTuple):
 
 
 class Tracker(Transformer, Model):
-    """A subspace learnt from a stream. All input is checked before any of it is learnt."""
+    """A subspace learnt from a stream. A call that is refused leaves it as it was."""
 
     n_components: Any
     forgetting_factor: float
@@ -61,7 +61,7 @@ class Tracker(Transformer, Model):
         table, names = validation.as_table(X)
         before = dict(vars(self))
         try:
-            self._learn_table(table, self._start(table, names))
+            self._check_and_learn(table, names, self._start)
             if self.n_samples_seen_ == 0:
                 raise ValueError(
                     f"X has 0 sample(s) to learn (shape={table.shape}, missing={self.missing!r}) "
@@ -81,8 +81,7 @@ class Tracker(Transformer, Model):
             return self
         if isinstance(X, list) and not X:  # no rows, and so no width to check
             return self
-        table, names = validation.as_table(X)
-        self._learn_table(table, self.admit(table, names))
+        self._check_and_learn(*validation.as_table(X), self.admit)
         return self
 
     @exclusive
@@ -342,6 +341,11 @@ class Tracker(Transformer, Model):
     def _usable(self, rows: np.ndarray) -> np.ndarray:
         gaps = np.isnan(rows)
         return ~(gaps.all(axis=1) if self.missing == "fill" else gaps.any(axis=1))
+
+    def _check_and_learn(
+        self, table: Table, names: list[str] | None, admit: Callable[..., bool]
+    ) -> None:
+        self._learn_table(table, admit(table, names))
 
     def _learn_table(self, table: Table, has_gaps: bool) -> None:
         for rows in validation.pieces(table, self.dtype_):

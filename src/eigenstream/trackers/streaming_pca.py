@@ -1,6 +1,7 @@
 """The estimator to pick when unsure."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -298,16 +299,35 @@ class StreamingPCA(Tracker):
             check_count("batch_size", self.batch_size)
         is_fixed = isinstance(self.n_components, Integral)
         count = int(self.n_components) if is_fixed and not self.is_minor else n_features
-        flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed
+        flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed, dtype == "f"
         settings = CovarianceSettings(n_features, count, float(self.forgetting_factor), *flags)
         return CovarianceStream(settings)
 
+    def _check_and_learn(
+        self, table: validation.Table, names: list[str] | None, admit: Callable[..., bool]
+    ) -> None:
+        """Check a long array piece by piece as it is learnt, so that it is read only once."""
+        if not isinstance(table, np.ndarray) or table.size <= validation.PIECE_SIZE:
+            super()._check_and_learn(table, names, admit)
+            return
+        before = vars(self) | ({"_state": copy.copy(self._state)} if self.is_started else {})
+        admit(table[:0], names)
+        rest = table
+        while len(rest):
+            rows = validation.as_piece(rest[: self._state.wanted()], self.dtype_)
+            if not validation.is_clear(rows):
+                try:
+                    has_gaps = self._check_values(table, self.dtype_)
+                except ValueError:
+                    self.__dict__ = before
+                    raise
+                self._learn_table(rest, has_gaps)
+                return
+            self._learn(rows)
+            rest = rest[len(rows) :]
+
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
-        is_ready = isinstance(table, np.ndarray) and table.dtype == self.dtype_
-        if is_ready and not has_gaps and table.flags.c_contiguous and table.flags.aligned:
-            # The stream takes bounded blocks itself; cutting the table twice would add copies.
-            self._learn(table)
-        elif is_worth_keeping_sparse(table) and self.missing != "fill" and not has_gaps:
+        if is_worth_keeping_sparse(table) and self.missing != "fill" and not has_gaps:
             for part in self._state.learn_sparse(table):
                 super()._learn_table(part, False)
         else:

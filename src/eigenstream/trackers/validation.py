@@ -108,13 +108,21 @@ def pieces(table: Table, dtype: np.dtype) -> Iterator[np.ndarray]:
     step = max(1, PIECE_SIZE // n_features)
     for start in range(0, n_rows, step):
         piece = table if n_rows <= step else table[start : start + step]
-        if not isinstance(piece, np.ndarray):
-            piece = piece.toarray()
-        flags = piece.flags
-        if not (piece.dtype == dtype and flags.c_contiguous and flags.aligned):
-            with np.errstate(over="ignore"):  # check_values reports it
-                piece = piece.astype(dtype, order="C")
-        yield piece
+        yield as_piece(piece if isinstance(piece, np.ndarray) else piece.toarray(), dtype)
+
+
+def as_piece(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The rows aligned, C-contiguous and of ``dtype``, copied only if they are not."""
+    flags = rows.flags
+    if rows.dtype == dtype and flags.c_contiguous and flags.aligned:
+        return rows
+    with np.errstate(over="ignore"):  # check_values reports it
+        return rows.astype(dtype, order="C")
+
+
+def is_clear(piece: np.ndarray) -> bool:
+    """Whether one sum clears a whole piece. NaN and infinity fail the comparison too."""
+    return bool(np.vdot(piece, piece).real <= MAX_ENERGY.of(piece.dtype))
 
 
 def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
@@ -130,8 +138,7 @@ def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
     has_gaps = False
     start = 0
     for piece in pieces(table, dtype):
-        # One sum clears a whole piece: NaN and infinity fail the comparison too.
-        if not np.vdot(piece, piece).real <= limit:
+        if not is_clear(piece):
             has_gaps |= _check_rows(table, start, piece, allow_gaps)
         start += len(piece)
     return has_gaps

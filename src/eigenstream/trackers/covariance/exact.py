@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from eigenstream.trackers.covariance import leading
 from eigenstream.trackers.covariance.gram import gram_of_columns
 
 #: As shares of a Gram matrix's largest eigenvalue: the least that is right to five digits, and
 #: the most that rounding can invent.
 RESOLVED, ROUNDING = 1e-10, 1e-14
-#: The further directions and the steps with which ``rough_eigen`` searches.
-_SPARE, _ITERATIONS = 8, 3
 
 
 @dataclass(eq=False)
@@ -80,30 +79,21 @@ class ExactScatter:
         """A summary of this kind for other rows."""
         return ExactScatter(rows.conj().T @ rows)
 
+    def scaled(self, scale: np.ndarray) -> np.ndarray:
+        """The scatter of the channels divided by ``scale``, which must not be written to."""
+        return self.matrix if (scale == 1).all() else self.matrix / scale / scale[:, None]
+
     def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The leading eigenvalues of the scaled scatter, and their directions as rows."""
-        matrix = self.matrix / scale / scale[:, None]
-        values, vectors = np.linalg.eigh(matrix)
-        values, directions = values[::-1][:count], vectors[:, ::-1][:, :count].conj().T
+        matrix = self.scaled(scale)
+        values, directions = leading.eigenpairs(matrix, count)
         if values[-1] < RESOLVED * values[0] and has_mixed_units(matrix.diagonal().real):
             return _factored_eigen(matrix, count)
         return np.maximum(values, 0), np.ascontiguousarray(directions)
 
-    def rough_eigen(
-        self, scale: np.ndarray, count: int, guess: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Nearly the same, by subspace iteration from the rows of ``guess``, in O(n²·count)."""
-        probes = np.random.default_rng(0).normal(size=(count + _SPARE - len(guess), len(scale)))
-        images = np.vstack([guess.conj(), probes]).T
-        for _ in range(_ITERATIONS):
-            basis = np.linalg.qr(images).Q
-            images = self.matrix @ (basis / scale[:, None]) / scale[:, None]
-        values, axes = np.linalg.eigh(basis.conj().T @ images)
-        return values[::-1][:count], (basis @ axes[:, ::-1][:, :count]).conj().T
-
     def eigen_of_few(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The same, and far quicker, for the scatter of only ``count`` rows."""
-        return _factored_eigen(self.matrix / scale / scale[:, None], count)
+        return _factored_eigen(self.scaled(scale), count)
 
 
 def has_mixed_units(energies: np.ndarray) -> bool:

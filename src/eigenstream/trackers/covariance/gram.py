@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info
 # OpenBLAS has kernels for AVX-512 that skip packing when a product has at most 10⁶ terms.
 # Tiles of that size beat its syrk by a quarter there, and lose to it on other processors.
 _TILED_ARCHITECTURES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
-_TILE_ROWS, _TILE_COLUMNS = 128, 24
+_TILE_ROWS, _TILE_COLUMNS = 128, {"d": 24, "f": 32}
 _TILED_WIDTHS = range(40, 244)
 
 
@@ -17,20 +17,19 @@ def gram_of_columns(rows: np.ndarray) -> np.ndarray:
     if rows.dtype.kind == "c":
         gram = gram_of_columns(rows.view(np.float64))
         return gram[::2, ::2] + gram[1::2, 1::2] + 1j * (gram[::2, 1::2] - gram[1::2, ::2])
-    is_tiled = rows.dtype == float and rows.shape[1] in _TILED_WIDTHS and len(rows) > _TILE_ROWS
-    if is_tiled and _tiles_pay():
+    if rows.shape[1] in _TILED_WIDTHS and len(rows) > _TILE_ROWS and _tiles_pay():
         return tiled_gram(rows)
     return rows.T @ rows
 
 
 def tiled_gram(rows: np.ndarray) -> np.ndarray:
     """``rows.T @ rows`` as a sum of small products."""
-    width = rows.shape[1]
+    width, step = rows.shape[1], _TILE_COLUMNS[rows.dtype.char]
     whole = len(rows) - len(rows) % _TILE_ROWS
     slabs, rest = rows[:whole].reshape(-1, _TILE_ROWS, width), rows[whole:]
     gram = np.dot(rest.T, rest)
-    for start in range(0, width, _TILE_COLUMNS):
-        stop = start + _TILE_COLUMNS
+    for start in range(0, width, step):
+        stop = start + step
         gram[start:stop, start:] += (slabs[..., start:stop].mT @ slabs[..., start:]).sum(axis=0)
         gram[stop:, start:stop] = gram[start:stop, stop:].T
     return gram

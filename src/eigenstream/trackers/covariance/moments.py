@@ -28,6 +28,8 @@ class CovarianceSettings(NamedTuple):
     is_complex: bool
     #: Whether ``n_components`` was given as a count.
     has_fixed_size: bool
+    #: Whether the samples are float32.
+    is_single: bool
 
     @property
     def dtype(self) -> np.dtype:
@@ -115,16 +117,17 @@ class BlockMoments:
             return pooled.with_scatter(self.scatter.added_uncentred(rows, mean, shift))
 
         top = self.scatter.headroom
-        if work is None:
-            work = self.work_array(len(rows))
+        work = self.work_array(len(rows)) if work is None else work[: top + len(rows) + 1]
         np.subtract(rows, mean, out=work[top:-1])
         if forgets:
             work[top:-1] *= np.sqrt(weights)[:, None]
         work[-1] = shift
         return pooled.with_scatter(self.scatter.added(work, decay, weight, pooled._scale_of()))
 
-    def after_single(self, rows: np.ndarray, weakest: float) -> "BlockMoments | None":
-        """``after`` for float32 rows and the exact scatter, with products in single precision.
+    def after_single(
+        self, rows: np.ndarray, weakest: float, work: np.ndarray
+    ) -> "BlockMoments | None":
+        """``after`` for float32 samples and the exact scatter, with products in single precision.
 
         The result is None if rounding could blur ``weakest``, the least variance of interest.
         """
@@ -132,11 +135,12 @@ class BlockMoments:
         if ((variance > 0) & (variance < _LEAST_SINGLE)).any():
             return None
         # An offset within the spread cannot cancel digits, so such rows need no centred copy.
-        origin = np.zeros(len(variance), rows.dtype)
+        origin = np.zeros(len(variance), np.float32)
         with np.errstate(all="ignore"):  # overflow fails the test below
-            if (self.mean**2 > variance).any():
-                origin = self.mean.astype(rows.dtype)
-                rows = rows - origin
+            if (self.mean**2 > variance).any() or rows.dtype != np.float32:
+                origin = self.mean.astype(np.float32)
+                out = work.view(np.float32).reshape(-1, len(origin))[:length]
+                rows = np.subtract(rows, origin, out=out)
             products = gram_of_columns(rows)
             energy = products.diagonal() @ self.scale**-2 / length
         if not energy <= _SINGLE_RANGE * weakest:

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mixed_units
+from eigenstream.trackers.covariance import leading
+from eigenstream.trackers.covariance.exact import RESOLVED, ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import BlockMoments
 from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
-_WIDE = 256  # from here an eigendecomposition costs as much as 10,000 rows
+_WIDE = 64  # from here an estimate is much quicker than an eigendecomposition
 
 
 class Snapshot:
@@ -50,10 +51,12 @@ class Snapshot:
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """``eigen``, or where that is slow, enough of it to hand the signs on."""
         count, scatter = self.moments.settings.n_components, self.moments.scatter
-        if not isinstance(scatter, ExactScatter) or scatter.rank < max(_WIDE, 8 * count):
-            return self.eigen
-        values, directions = scatter.rough_eigen(self.scale, count, self._reference[:count])
-        return values, _aligned(directions, self._reference)
+        if isinstance(scatter, ExactScatter) and scatter.rank >= max(_WIDE, 4 * count):
+            matrix, guess = scatter.scaled(self.scale), self._reference[:count]
+            values, directions, _ = next(leading.estimates(matrix, count, guess))
+            if values[count - 1] > RESOLVED * values[0]:
+                return values[:count], _aligned(directions, self._reference)
+        return self.eigen
 
     def unexplained(self, count: int) -> float:
         """The part of ``total`` that lies outside the first ``count`` components."""

@@ -6,6 +6,7 @@ model that fills gaps.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -29,8 +30,8 @@ ALWAYS_EXACT = 768
 MAX_LAG = 512
 #: Samples, for each direction kept, from which a late channel's past is settled for good.
 SETTLING_SAMPLES = 10
-#: The most rows whose products are summed in single precision.
-SINGLE_SPAN = 8192
+#: The most rows in one product for the exact scatter; twice as many fit in single precision.
+SPAN = 4096
 
 
 def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatter:
@@ -46,7 +47,7 @@ def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatt
 class CovarianceStream:
     """All that StreamingPCA has learnt."""
 
-    #: Until this many rows wait, a further one needs only to be stored.
+    #: Until this many rows wait, further ones need only to be stored.
     _quiet_until: int
 
     def __init__(self, settings: CovarianceSettings) -> None:
@@ -84,11 +85,17 @@ class CovarianceStream:
         """The model that fills and scores the next row."""
         return self._snapshot(self._causal_span()[0])
 
+    def wanted(self) -> int:
+        """How many rows are best given next: they are learnt in one step, and without a copy."""
+        if not self._folds_freely:
+            return self._room()
+        return min(2 * SPAN if self._weakest else SPAN, max(1, self._next_reference - self.count))
+
     def learn(self, rows: np.ndarray) -> None:
         """Learn rows without gaps."""
-        if len(rows) == 1 and self._n_pending + 1 < self._quiet_until:
-            self._buffer[self._n_pending] = rows[0]
-            self._n_pending += 1
+        if (waiting := self._n_pending + len(rows)) < self._quiet_until:
+            self._buffer[self._n_pending : waiting] = rows
+            self._n_pending = waiting
             return
         if len(rows) and not self._seen.all():
             self._meet_channels(rows[:1])
@@ -143,6 +150,7 @@ class CovarianceStream:
         if later.count == 0:
             return
         self._reference = self.now().eigen[1] if self.count else later._reference
+        self._weakest = 0.0
         newest = later._with_pending()
         if later._past is not None:
             self._join(later._past.moments, later._seen & ~later._past.lacking)
@@ -214,7 +222,8 @@ class CovarianceStream:
 
     def __getstate__(self) -> dict[str, Any]:
         waiting = self._buffer[: self._n_pending]
-        return vars(self) | {"_buffer": waiting, "_work": None, "_snapshots": None}
+        own = {"_buffer": waiting, "persistence": copy(self.persistence)}
+        return vars(self) | own | {"_work": None, "_snapshots": None}
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)
@@ -226,43 +235,42 @@ class CovarianceStream:
         n_features = self.settings.n_features
         if isinstance(moments.scatter, ExactScatter):
             self.block_size = 2048 if n_features <= 128 else 1024
+            self._work = moments.work_array(SPAN)
         else:
             self.block_size = max(moments.scatter.rank, min(512, 3_000_000 // n_features))
+            self._work = moments.work_array(self.block_size)
         self._buffer = np.empty((self.block_size, n_features), self.settings.dtype)
-        self._work = moments.work_array(self.block_size)
         self._fold(moments)
 
     def _append(self, rows: np.ndarray) -> None:
         while len(rows):
-            if self._weakest and (learnt := self._fold_single(rows)):
-                rows = rows[learnt:]
-                continue
-            room = self._room()
-            part, rows = rows[:room], rows[room:]
-            waiting = self._n_pending + len(part)
-            if len(part) == self.block_size:
-                self._fold(self._folded.after(part, self._work))
-            elif waiting == self.block_size:
-                self._buffer[self._n_pending :] = part
-                self._fold(self._folded.after(self._buffer, self._work))
+            length = self.wanted()
+            if len(rows) < length:  # the buffer must start at a block's edge, whatever the cuts
+                length = max(self._room(), len(rows) - len(rows) % self.block_size)
+            part, rows = rows[:length], rows[length:]
+            if len(part) == length and (self._folds_freely or length == self.block_size):
+                self._fold_rows(part)
             else:
-                self._buffer[self._n_pending : waiting] = part
-                self._n_pending = waiting
+                self._buffer[self._n_pending : self._n_pending + len(part)] = part
+                self._n_pending += len(part)
+                if self._n_pending == self.block_size:
+                    self._fold_rows(self._buffer)
             if self.count >= self._next_reference:
                 self._refresh_reference()
 
-    def _fold_single(self, rows: np.ndarray) -> int:
-        """Learn whole blocks of float32 rows in single precision, if that is safe; count them."""
-        span = min(len(rows), SINGLE_SPAN, self._next_reference - self.count - 1)
-        span -= span % self.block_size
-        if span <= 0 or self._n_pending or rows.dtype != np.float32:
-            return 0
-        moments = self._folded.after_single(rows[:span], self._weakest)
-        if moments is None:
-            self._weakest = 0.0  # until the next reference
-            return 0
-        self._fold(moments)
-        return span
+    @property
+    def _folds_freely(self) -> bool:
+        """Whether several blocks, or the rows up to the reference, may be folded as one."""
+        return self.is_exact and self._past is None and not self._n_pending
+
+    def _fold_rows(self, rows: np.ndarray) -> None:
+        single = self._weakest and self._folded.after_single(rows, self._weakest, self._work)
+        if single:
+            self._fold(single)
+            return
+        self._weakest = 0.0  # until the next reference
+        for start in range(0, len(rows), SPAN):
+            self._fold(self._folded.after(rows[start : start + SPAN], self._work))
 
     def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
@@ -343,7 +351,8 @@ class CovarianceStream:
     def _least_variance(self, now: Snapshot, values: np.ndarray) -> float:
         """The weakest component's variance or the noise's, where the past is exact and stays."""
         others = self.settings.n_features - len(values)
-        if not (self.is_exact and others) or self._memory < np.inf or self._past is not None:
+        is_steady = self._memory == np.inf and self._past is None
+        if not (self.settings.is_single and self.is_exact and others and is_steady):
             return 0.0
         return max(min(values[-1], (now.total - values.sum()) / others), 0) / now.moments.weight
 

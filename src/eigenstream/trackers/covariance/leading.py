@@ -1,0 +1,51 @@
+"""The leading eigenpairs of a scatter matrix, without the cost of all the others."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import scipy
+
+#: From this width, and up to this share of it, solving for only some pairs is quicker.
+_WIDE, _FEW = 256, 1 / 8
+#: The further directions with which subspace iteration searches.
+_SPARE = 8
+#: Each step shrinks the error by the ratio across the spectrum's gap. Above this LAPACK wins.
+_GAP, _MOST_STEPS = 0.01, 10
+#: The residual that rounding leaves, as in LAPACK's eigenvectors.
+_CONVERGED = 4e-15
+
+
+def eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues in falling order, and their directions as rows, right to rounding."""
+    width = len(matrix)
+    if width < _WIDE or count > _FEW * width:
+        values, vectors = np.linalg.eigh(matrix)
+    else:
+        for values, directions, error in islice(estimates(matrix, count, matrix[:0]), _MOST_STEPS):
+            if error <= _CONVERGED:
+                return values[:count], directions
+            if values[-1] > _GAP * values[count - 1]:
+                break
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(width - count, width - 1))
+    return values[::-1][:count], vectors[:, ::-1][:, :count].conj().T
+
+
+def estimates(
+    matrix: np.ndarray, count: int, guess: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Ever better eigenpairs by subspace iteration from the rows of ``guess``, in O(n²·count).
+
+    Each step gives the values, with some spare ones; the directions; and their largest residual as
+    a share of the first value.
+    """
+    probes = np.random.default_rng(0).random((count + _SPARE - len(guess), len(matrix))) - 0.5
+    images = matrix @ np.vstack([guess.conj(), probes]).T
+    while True:
+        basis = np.linalg.qr(images).Q
+        images = matrix @ basis
+        values, axes = np.linalg.eigh(basis.conj().T @ images)
+        values, axes = values[::-1], axes[:, ::-1][:, :count].copy()
+        vectors = basis @ axes
+        residuals = (images @ axes - vectors * values[:count]) / (values[0] or 1)
+        yield values, vectors.conj().T, float(np.linalg.norm(residuals, axis=0).max())
