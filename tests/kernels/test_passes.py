@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 
 from eigenstream.kernels.compiling import compiled
 from eigenstream.kernels.language import Matrix, Real, RealVector, Vector, kernel
-from eigenstream.kernels.passes import add_outer, combine, project, scale, split, sweep
+from eigenstream.kernels.passes import (
+    add_outer,
+    combine,
+    combine_and_add,
+    project,
+    scale,
+    split,
+    sweep,
+)
 from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
 from eigenstream.kernels.state import State, stored
 
@@ -29,6 +37,9 @@ def run_passes(state: Bench, sample: Vector) -> Real:
     energy += combine(state.basis, -1, state.scores, state.sample, state.residual)
     energy += split(state.basis, state.sample, state.scores, state.residual)
     add_outer(state.basis, 0.5, 3, state.residual, state.scores)
+    energy += combine_and_add(
+        state.basis, -1, state.scores, state.sample, state.residual, 0.25, state.scores
+    )
     sweep(state.basis, state.keep, state.scores, state.scores, state.sample)
     return energy
 
@@ -57,6 +68,9 @@ def test_passes_equal_numpy(dtype, native, n, k, seed):
     r = x - y @ rows
     expected_energy = sum(np.vdot(v, v).real for v in (x, y, r, r))
     rows = 0.5 * rows + 3 * np.outer(y.conj(), r)
+    r = x - y @ rows
+    expected_energy += np.vdot(r, r).real
+    rows += 0.25 * np.outer(y.conj(), r)
     for j in range(k):
         rows[j], x = keep[j] * rows[j] + y[j] * x, x - y[j] * rows[j]
     tolerance = 100 * float(np.finfo(dtype).eps)

@@ -19,6 +19,7 @@ from eigenstream.kernels.language import (
     Real,
     RealVector,
     Vector,
+    hot_kernel,
     is_finite,
     is_nan,
     kernel,
@@ -79,7 +80,7 @@ class Subspace(State):
         raise NotImplementedError
 
 
-@kernel
+@hot_kernel
 def find_residual(state: Subspace) -> Real:
     """Set the scores y = Uᴴx and the residual r = x − Uy, and return ‖r‖²."""
     return split(state.basis, state.sample, state.scores, state.residual)

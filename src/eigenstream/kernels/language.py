@@ -7,7 +7,7 @@ has 32 bits in C, and bit operators take only those that are not negative.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -19,7 +19,7 @@ Real = Annotated[float, "Real"]
 Scalar = Annotated[Any, "Scalar"]  # real or complex, as the data is
 Lanes = Annotated[float, "Lanes"]  # a real partial sum in each lane; see `across`
 Counter = Annotated[int, "Counter"]  # 64 bits on every processor
-Fixed = Annotated[int, "Fixed"]  # known when compiling, so loops over it unroll
+Fixed = Annotated[int, "Fixed"]  # a count from 1 to GROUP, with code of its own for each value
 Vector = Annotated[NDArray[Any], "Vector"]
 RealVector = Annotated[NDArray[Any], "RealVector"]
 Matrix = Annotated[NDArray[Any], "Matrix"]  # row j holds column j of the formula's matrix
@@ -27,7 +27,10 @@ RealMatrix = Annotated[NDArray[Any], "RealMatrix"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+GROUP = 5  # rows that a pass takes at once; C chooses for each pass
+
 KERNELS: list[Callable[..., Any]] = []
+HOT_KERNELS: set[Callable[..., Any]] = set()
 
 
 def kernel(function: Function) -> Function:
@@ -35,6 +38,15 @@ def kernel(function: Function) -> Function:
     KERNELS.append(function)
     source_digest(function.__module__)
     return function
+
+
+def hot_kernel(function: Function) -> Function:
+    """Mark a kernel that every sample runs. On a host, the kernels that it calls are inlined.
+
+    That saves a fifth of a small model's time, but would treble the time to compile if all were.
+    """
+    HOT_KERNELS.add(function)
+    return kernel(function)
 
 
 def kind_of(annotation: Any) -> Any:
@@ -73,6 +85,15 @@ def lanes(vector: Vector) -> range:
     between values with ``where``, and finish sums with ``across``.
     """
     return range(len(vector))
+
+
+def groups(matrix: Matrix) -> Iterator[tuple[int, Fixed]]:
+    """Visit a matrix's rows a few at once: each group's first row and count. A short one leads."""
+    first = 0
+    while first < len(matrix):
+        count = (len(matrix) - first - 1) % GROUP + 1
+        yield first, count
+        first += count
 
 
 def across(partial_sums: Scalar) -> Scalar:

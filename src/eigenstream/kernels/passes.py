@@ -5,6 +5,7 @@ all and their sums overlap. A matrix M stands for the formula's Mᵀ: its rows a
 """
 
 from eigenstream.kernels.language import (
+    GROUP,
     Fixed,
     Lanes,
     Matrix,
@@ -16,12 +17,13 @@ from eigenstream.kernels.language import (
     across,
     conj,
     first_rows,
+    groups,
+    hot_kernel,
     kernel,
     lanes,
     registers,
 )
 
-GROUP = 5  # rows at once: the most for which a sweep fits a Cortex-M's registers
 CACHED_ENTRIES = 2048  # of a basis that stays in the nearest cache, so that `split` gains nothing
 
 
@@ -106,12 +108,9 @@ def project_rows(basis: Matrix, first: int, count: Fixed, vector: Vector, scores
 @kernel
 def project(basis: Matrix, vector: Vector, scores: Vector) -> Real:
     """Set scores = Uᴴ·vector, and return ‖scores‖²."""
-    grouped = len(basis) - len(basis) % GROUP
     energy = 0.0
-    for first in range(0, grouped, GROUP):
-        energy += project_rows(basis, first, GROUP, vector, scores)
-    for first in range(grouped, len(basis)):
-        energy += project_rows(basis, first, 1, vector, scores)
+    for first, count in groups(basis):
+        energy += project_rows(basis, first, count, vector, scores)
     return energy
 
 
@@ -141,14 +140,10 @@ def combine_rows(
 @kernel
 def combine(basis: Matrix, factor: Real, weights: Vector, start: Vector, out: Vector) -> Real:
     """Set out = start + factor·U·weights, and return ‖out‖². U must have a column."""
-    grouped = len(basis) - len(basis) % GROUP
     energy = 0.0
     so_far = start
-    for first in range(0, grouped, GROUP):
-        energy = combine_rows(basis, first, GROUP, factor, weights, so_far, out)
-        so_far = out
-    for first in range(grouped, len(basis)):
-        energy = combine_rows(basis, first, 1, factor, weights, so_far, out)
+    for first, count in groups(basis):
+        energy = combine_rows(basis, first, count, factor, weights, so_far, out)
         so_far = out
     return across(energy)
 
@@ -159,21 +154,16 @@ def split(basis: Matrix, vector: Vector, scores: Vector, residual: Vector) -> Re
 
     Each group of rows serves both while it is in the nearest cache.
     """
-    grouped = len(basis) - len(basis) % GROUP
     energy = 0.0
     so_far = vector
-    for first in range(0, grouped, GROUP):
-        project_rows(basis, first, GROUP, vector, scores)
-        energy = combine_rows(basis, first, GROUP, -1, scores, so_far, residual)
-        so_far = residual
-    for first in range(grouped, len(basis)):
-        project_rows(basis, first, 1, vector, scores)
-        energy = combine_rows(basis, first, 1, -1, scores, so_far, residual)
+    for first, count in groups(basis):
+        project_rows(basis, first, count, vector, scores)
+        energy = combine_rows(basis, first, count, -1, scores, so_far, residual)
         so_far = residual
     return across(energy)
 
 
-@kernel
+@hot_kernel
 def multiply(matrix: Matrix, vector: Vector, out: Vector) -> Real:
     """Set out = M·vector, and return ‖out‖²."""
     clear(out)
@@ -202,11 +192,8 @@ def add_outer_rows(
 @kernel
 def add_outer(matrix: Matrix, keep: Real, factor: Scalar, left: Vector, right: Vector) -> None:
     """Set M = keep·M + factor·left·rightᴴ."""
-    grouped = len(matrix) - len(matrix) % GROUP
-    for first in range(0, grouped, GROUP):
-        add_outer_rows(matrix, first, GROUP, keep, factor, left, right)
-    for first in range(grouped, len(matrix)):
-        add_outer_rows(matrix, first, 1, keep, factor, left, right)
+    for first, count in groups(matrix):
+        add_outer_rows(matrix, first, count, keep, factor, left, right)
 
 
 @kernel
@@ -253,16 +240,13 @@ def combine_and_add(
 
     The last group of rows is loaded once for both. ``out`` is room for v, and may be ``start``.
     """
-    first = len(basis) - GROUP
-    if first < 0:
-        energy = combine(basis, factor, weights, start, out)
-        add_outer(basis, 1, gain, out, right)
-        return energy
+    count = GROUP if len(basis) > GROUP else len(basis)
+    first = len(basis) - count
     so_far = start
     if first > 0:
         combine(first_rows(basis, first), factor, weights, start, out)
         so_far = out
-    sums = combine_and_add_rows(basis, first, GROUP, factor, weights, so_far, out, gain, right)
+    sums = combine_and_add_rows(basis, first, count, factor, weights, so_far, out, gain, right)
     if first > 0:
         add_outer(first_rows(basis, first), 1, gain, out, right)
     return across(sums)
@@ -291,14 +275,12 @@ def sweep_rows(
             old = basis[first + j][i]
             basis[first + j][i] = keeps[j] * old + pushes[j] * carried
             carried -= pulls[j] * old
-        carry[i] = carried
+        if count < len(basis):  # other rows may need it
+            carry[i] = carried
 
 
 @kernel
 def sweep(basis: Matrix, keep: RealVector, push: Vector, pull: Vector, carry: Vector) -> None:
-    """For each column in turn, set u, carry = keep·u + push·carry, carry − pull·u."""
-    grouped = len(basis) - len(basis) % GROUP
-    for first in range(0, grouped, GROUP):
-        sweep_rows(basis, first, GROUP, keep, push, pull, carry)
-    for first in range(grouped, len(basis)):
-        sweep_rows(basis, first, 1, keep, push, pull, carry)
+    """For each column in turn, set u, c = keep·u + push·c, c − pull·u. This spoils c, ``carry``."""
+    for first, count in groups(basis):
+        sweep_rows(basis, first, count, keep, push, pull, carry)

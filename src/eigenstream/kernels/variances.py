@@ -9,6 +9,7 @@ from eigenstream.kernels.language import (
     Vector,
     abs2,
     conj,
+    hot_kernel,
     kernel,
     lanes,
     real,
@@ -103,7 +104,7 @@ def discount_variances(variances: Variances, keep: Real) -> None:
         scale_rows(keep, variances.recent, variances.recent)
 
 
-@kernel
+@hot_kernel
 def observe(
     variances: Variances,
     one_minus_beta: Real,

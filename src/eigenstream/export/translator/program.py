@@ -106,7 +106,6 @@ class Program:
         # A matrix's height comes last, as it says the least about a function.
         traits = [trait for own in each for trait in own[:1]]
         traits += [trait for own in each for trait in own[1:]]
-        traits.append(f"by {tuning.best_group(kernel, arguments)}")
         key = kernel, *traits
         if key not in self._functions:
             self._functions[key] = None
@@ -141,7 +140,8 @@ class Program:
             translator = Statements(self.symbols, self.call, kernel, result, widened)
             for (name, kind), argument in zip(kinds.items(), given, strict=True):
                 _receive(translator, name, kind, argument)
-            if group := tuning.best_group(kernel, given):
+            if kernel in tuning.MOST_ROWS and isinstance(given[0], ArrayTerm):
+                group = tuning.best_group(kernel, given[0].shape[0])
                 translator.scope["GROUP"] = terms.literal(group)
             parameters = dict(translator.variables)
             try:

@@ -214,10 +214,32 @@ class Statements(Expressions):
         return [Statement("if ({})", test, None, branches[0], branches[1], leaves=not scopes)]
 
     def _For(self, node: ast.For) -> list[Statement]:
-        if node.orelse or not isinstance(node.target, ast.Name):
-            raise unknown(node)
-        name = node.target.id
-        start, stop, step = self._range(node.iter)
+        match node:
+            case ast.For(ast.Name(name), orelse=[]):
+                return self._loop(name, *self._range(node.iter), node)
+            case ast.For(
+                ast.Tuple([ast.Name(first), ast.Name(count)]), ast.Call(word, [matrix]), orelse=[]
+            ) if self.global_of(word) is language.groups:
+                return self._groups(first, count, length(self.value(matrix)), node)
+        raise unknown(node)
+
+    def _groups(self, first: str, count: str, n_rows: Term, node: ast.For) -> list[Statement]:
+        """A loop for the short group, row by row if its size is not known, and one for the rest."""
+        size = terms.literal(tuning.best_group(self.kernel, n_rows))
+        rest = arithmetic(ast.Mod(), n_rows, size)
+        lines = []
+        for bounds in (
+            (terms.literal(0), rest, terms.literal(rest.value or 1)),
+            (rest, n_rows, size),
+        ):
+            self.scope[count] = bounds[-1]
+            lines += self._loop(first, *bounds, node)
+        del self.scope[count]
+        return lines
+
+    def _loop(
+        self, name: str, start: Term, stop: Term, step: Term, node: ast.For
+    ) -> list[Statement]:
         known = start.value is not None and stop.value is not None
         turns = range(start.value, stop.value, step.value) if known else None
         if turns is not None and not turns:

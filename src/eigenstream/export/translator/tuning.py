@@ -4,34 +4,37 @@ from dataclasses import replace
 from typing import Any
 
 from eigenstream.export.translator.body import Statement
-from eigenstream.export.translator.terms import Term, Value
-from eigenstream.export.translator.words import Helper, length
+from eigenstream.export.translator.terms import Term
+from eigenstream.export.translator.words import Helper
 from eigenstream.kernels import passes
+from eigenstream.kernels.language import GROUP
 
-# The most rows for which a pass still fits a Cortex-M's registers.
-_MOST_ROWS = dict.fromkeys((passes.project, passes.combine, passes.split, passes.add_outer), 10)
-_MOST_ROWS |= {passes.combine_and_add: 10, passes.sweep: 7}
+# The most rows for which a pass still fits a Cortex-M's registers: in each of several groups, and
+# in a lone one, which needs fewer for addresses.
+MOST_ROWS: dict[Any, tuple[int, int]] = {passes.combine_and_add: (10, 12), passes.sweep: (7, 10)}
+MOST_ROWS |= dict.fromkeys(
+    (passes.project, passes.combine, passes.split, passes.add_outer), (10, 12)
+)
 
 
-def best_group(kernel: Any, arguments: list[Value]) -> int | None:
-    """The GROUP with which a pass needs the fewest loops, as rows left over go one by one."""
-    if kernel not in _MOST_ROWS:
-        return None
-    n_rows = length(arguments[0]).value
-    # In place, later groups see what earlier ones left, so the grouping must be Python's.
-    if n_rows is None or (kernel is passes.split and arguments[1] == arguments[3]):
-        return passes.GROUP
-    return min(range(1, _MOST_ROWS[kernel] + 1), key=lambda count: sum(divmod(n_rows, count)))
+def best_group(kernel: Any, n_rows: Term) -> int:
+    """The size of group with which a pass needs the fewest loops, and if it can no short one."""
+    if kernel not in MOST_ROWS or not n_rows.value:
+        return GROUP
+    n, (most, alone) = n_rows.value, MOST_ROWS[kernel]
+    if n <= alone:
+        return int(n)
+    return min(range(most, 0, -1), key=lambda size: (-(-n // size), n % size > 0))
 
 
 _LONG = 40  # turns
-_FEW = range(5, 11)  # turns that leave no loop, and which GCC might else hand to memset
+_FEW = range(5, 13)  # turns that leave no loop, and which GCC might else hand to memset
 _UNROLLED = Helper(
     "UNROLLED",
     """\
 /* Marks a loop so short that counting its turns would take much of its time. */
 #if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__OPTIMIZE_SIZE__)
-#define UNROLLED _Pragma("GCC unroll 10")
+#define UNROLLED _Pragma("GCC unroll 12")
 #else
 #define UNROLLED
 #endif""",

@@ -5,12 +5,12 @@ from functools import cache, partial
 from inspect import get_annotations, signature
 from typing import Any
 
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 
-from eigenstream.kernels.language import KERNELS, kind_of
+from eigenstream.kernels.language import GROUP, HOT_KERNELS, KERNELS, kind_of
 from eigenstream.kernels.native.memory import LANE, StateType, type_of
-from eigenstream.kernels.native.pipeline import compile_into_caller
+from eigenstream.kernels.native.pipeline import caller, compile_into_caller
 from eigenstream.kernels.native.primitive import Definition, primitive
 from eigenstream.kernels.native.simd import Number
 from eigenstream.kernels.native.stacks import MemberType
@@ -36,9 +36,7 @@ def _define_call(function: Kernel, *arguments: types.Type) -> Definition:
         return None
     # Literals take the annotated type; all else keeps its own, be it real, complex or wide.
     parameters = [
-        argument
-        if kind == "Fixed" or hasattr(argument, "data") or argument == LANE
-        else type_of(kind, data)
+        argument if hasattr(argument, "data") or argument == LANE else type_of(kind, data)
         for kind, argument in zip(kinds, arguments, strict=True)
     ]
     result = type_of(result_kind, data)
@@ -48,13 +46,37 @@ def _define_call(function: Kernel, *arguments: types.Type) -> Definition:
     call = result(*parameters)
     if any(getattr(given, "is_absent", False) for given in arguments):  # it is never reached
         return call, lambda context, *_: context.get_constant_null(result)
+    if "Fixed" in kinds:
+        return call, partial(_call_by_count, function, call, kinds.index("Fixed"))
     return call, lambda context, builder, *values: _call(context, builder, function, call, values)
 
 
+def _call_by_count(
+    function: Kernel, call: Any, place: int, context: Any, builder: Any, *values: Any
+) -> Any:
+    """Call the copy of a kernel that is compiled for the value of its ``Fixed`` argument."""
+    result = cgutils.alloca_once(builder, context.get_value_type(call.return_type))
+    cases = [builder.append_basic_block() for _ in range(GROUP)]
+    end = builder.append_basic_block()
+    switch = builder.switch(values[place], cases[-1])
+    for count, case in enumerate(cases, 1):
+        switch.add_case(count, case)
+        builder.position_at_end(case)
+        arguments = *call.args[:place], types.literal(count), *call.args[place + 1 :]
+        value = _call(context, builder, function, call.replace(args=arguments), values)
+        builder.store(value, result)
+        builder.branch(end)
+    builder.position_at_end(end)
+    return builder.load(result)
+
+
 def _call(context: Any, builder: Any, function: Kernel, call: Any, values: Any) -> Any:
-    return context.call_internal(
-        builder, compile_into_caller(context, function, call), call, values
-    )
+    """Call a kernel, and ignore its status: kernels raise nothing."""
+    inlines = caller() in HOT_KERNELS or "Fixed" in kinds_of(function)[0]
+    callee = context.declare_function(builder.module, compile_into_caller(context, function, call))
+    return context.call_conv.call_function(
+        builder, callee, call.return_type, call.args, values, ["alwaysinline"] * inlines
+    )[1]
 
 
 @infer_getattr

@@ -62,6 +62,12 @@ class LaneLoop(types.SimpleIteratorType):
     llvm = ir.LiteralStructType([WORD.as_pointer(), WORD, WORD])
 
 
+class GroupLoop(types.SimpleIteratorType):
+    """What ``groups`` returns: a pointer to the next row and the next count, and the end."""
+
+    llvm = ir.LiteralStructType([WORD.as_pointer(), WORD.as_pointer(), WORD])
+
+
 class StateType(types.Type):
     """A pointer to the header of a ``State``."""
 
@@ -74,7 +80,7 @@ class StateType(types.Type):
         )
 
 
-for _type in (Array, Registers, Lane, LaneLoop, StateType):
+for _type in (Array, Registers, Lane, LaneLoop, GroupLoop, StateType):
     register_model(_type)(PlainModel)
 LANE = Lane("Lane")
 
@@ -213,6 +219,28 @@ def _next_lanes(context: Any, builder: Any, signature: Any, values: Any, result:
     builder.store(builder.add(place, step, flags=["nsw"]), cursor)
 
 
+def _define_groups(matrix: Array) -> Definition:
+    def emit(context: Any, builder: Any, array: ir.Value) -> ir.Value:
+        end = builder.extract_value(array, ROWS)
+        short = builder.urem(builder.add(end, WORD(language.GROUP - 1)), WORD(language.GROUP))
+        starts = WORD(0), builder.add(short, WORD(1))
+        cursors = [cgutils.alloca_once_value(builder, start) for start in starts]
+        return cgutils.pack_struct(builder, [*cursors, end])
+
+    return GroupLoop("GroupLoop", types.UniTuple(types.int64, 2))(matrix), emit
+
+
+@lower_builtin("iternext", GroupLoop)
+@iternext_impl(RefType.UNTRACKED)
+def _next_group(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    next_row, next_count, end = (builder.extract_value(values[0], i) for i in range(3))
+    first, count = builder.load(next_row), builder.load(next_count)
+    result.set_valid(builder.icmp_signed("<", first, end))
+    result.yield_(cgutils.pack_array(builder, [first, count]))
+    builder.store(builder.add(first, count, flags=["nsw"]), next_row)
+    builder.store(WORD(language.GROUP), next_count)
+
+
 for _holder in (Array, Registers):
     primitive(operator.getitem, _holder, _define_getitem)
     primitive(operator.setitem, _holder, _define_setitem)
@@ -221,6 +249,7 @@ primitive(len, Array, _define_len)
 primitive(language.first_rows, Array, _define_first_rows)
 primitive(language.registers, types.Any, _define_registers)
 primitive(language.lanes, Array, _define_lanes)
+primitive(language.groups, Array, _define_groups)
 
 
 @infer_getattr
@@ -241,11 +270,27 @@ def _field(context: Any, builder: Any, state: StateType, header: Any, name: str)
     return kind, builder.bitcast(place, context.get_data_type(kind).as_pointer())
 
 
+def fixed_word(builder: Any, header: ir.Value, index: int) -> ir.Value:
+    """A size or an address, which LLVM need read only once, and can divide without a sign."""
+    word = builder.load(builder.gep(header, [WORD(index)], inbounds=True))
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    word.set_metadata("range", builder.module.add_metadata([WORD(0), WORD(2**62)]))
+    return word
+
+
 @lower_getattr_generic(StateType)
 def _get_field(context: Any, builder: Any, state: StateType, header: Any, name: str) -> ir.Value:
     if name in state.declared.lacks:
         return cgutils.false_bit
-    return context.unpack_value(builder, *_field(context, builder, state, header, name))
+    kind, place = _field(context, builder, state, header, name)
+    word = state.declared.fields[name].word
+    if isinstance(kind, StateType):
+        return builder.inttoptr(fixed_word(builder, header, word), kind.llvm)
+    if isinstance(kind, Array):
+        address, *sizes = (fixed_word(builder, header, word + i) for i in range(4))
+        first = builder.inttoptr(address, kind.entry.llvm.as_pointer())
+        return cgutils.pack_struct(builder, [first, *sizes])
+    return context.unpack_value(builder, kind, place)
 
 
 @lower_setattr_generic(StateType)

@@ -17,6 +17,7 @@ from numba.core.compiler_machinery import PassManager, register_pass
 class _Lowered:
     """A kernel as LLVM code for one signature, and what that code needs beside it."""
 
+    function: Any
     descriptor: Any = None
     module: Any = None
     callees: list[tuple[Any, Any]] = field(default_factory=list)
@@ -31,6 +32,8 @@ class _Lower(lowering.Lower):
     def post_lower(self) -> None:
         super().post_lower()
         _callers[-1].module = self.module
+        # Or short loops become calls to memset. llvmlite's `add` does not know this attribute.
+        set.add(self.function.attributes, '"no-builtins"')
 
     def post_block(self, block: Any) -> None:
         # Kernels choose their own lanes and groups, and their loops are short. LLVM's remainder
@@ -89,7 +92,7 @@ def _lower(context: Any, function: Any, call: Any) -> _Lowered:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"
-    _callers.append(lowered := _Lowered())
+    _callers.append(lowered := _Lowered(function))
     try:
         lowered.descriptor = compiler.compile_extra(
             context.typing_context,
@@ -120,6 +123,11 @@ def _include(context: Any, key: tuple[Any, Any]) -> Any:
             lowered = _lowered[key] = _lower(context, *key)
         callees[key] = lowered.descriptor
     return callees[key]
+
+
+def caller() -> Any:
+    """The kernel that is being lowered, or None in an entry point."""
+    return _callers[-1].function if _callers else None
 
 
 def compile_into_caller(context: Any, function: Any, call: Any) -> Any:

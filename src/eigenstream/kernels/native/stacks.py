@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_cast, lower_getattr_generic, lower_setattr_generic, register_model
 
-from eigenstream.kernels.native.memory import WORD, Array, StateType, type_of
+from eigenstream.kernels.native.memory import WORD, Array, StateType, fixed_word, type_of
 from eigenstream.kernels.native.primitive import Definition, primitive
 from eigenstream.kernels.native.simd import PlainModel, call_llvm
 from eigenstream.kernels.stack import EXTRA_WORDS, prefetch
@@ -82,10 +82,7 @@ class _MemberFields(AttributeTemplate):
 
 
 def _word(builder: Any, member: ir.Value, index: int) -> ir.Value:
-    """A word of the header that no kernel changes, so that LLVM need read it only once."""
-    word = builder.load(builder.gep(builder.extract_value(member, 0), [WORD(index)]))
-    word.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return word
+    return fixed_word(builder, builder.extract_value(member, 0), index)
 
 
 def _place(builder: Any, state: MemberType, member: ir.Value, name: str, kind: Any) -> ir.Value:

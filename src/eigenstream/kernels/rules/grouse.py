@@ -1,7 +1,7 @@
 """GROUSE: turn the subspace toward the sample along a geodesic, by tan θ = (1 − α)‖r‖/‖p‖."""
 
 from eigenstream.kernels.driver import find_residual
-from eigenstream.kernels.language import MIN_ENERGY, Real, kernel, real, sqrt
+from eigenstream.kernels.language import MIN_ENERGY, Real, hot_kernel, real, sqrt
 from eigenstream.kernels.passes import CACHED_ENTRIES, combine, combine_and_add, dot, project
 from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise
 from eigenstream.kernels.rules.gradient import Gradient, automatic_step, rotate, split_energy
@@ -14,7 +14,7 @@ MOST_OUTSIDE = 0.9
 class Grouse(Gradient):
     """``rate`` is 1 − α."""
 
-    @kernel
+    @hot_kernel
     def update(self, energy: Real) -> Real:
         is_plain = False  # then r is never formed, which saves a pass
         if len(self.basis) * len(self.sample) <= CACHED_ENTRIES:
@@ -39,7 +39,7 @@ class Grouse(Gradient):
         return rest
 
 
-@kernel
+@hot_kernel
 def turn_plainly(state: Grouse, spanned: Real, rest: Real, reach: Real) -> None:
     """Add [reach·x − (reach + sec θ − 1)·p]·yᴴ·cos θ/‖y‖², which does not magnify rounding."""
     slope = reach * (rest / spanned)

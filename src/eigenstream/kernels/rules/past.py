@@ -1,10 +1,9 @@
 """PAST: with h = Py and g = h/(β + yᴴh), U ← U + r·gᴴ and P ← (P − g·hᴴ)/β."""
 
 from eigenstream.kernels.driver import find_residual
-from eigenstream.kernels.language import Real, kernel, real
+from eigenstream.kernels.language import Real, hot_kernel, real
 from eigenstream.kernels.passes import (
     CACHED_ENTRIES,
-    GROUP,
     add_outer,
     combine,
     combine_and_add,
@@ -25,11 +24,11 @@ from eigenstream.kernels.rules.recursive import (
 class Past(Approximation):
     """The basis tends to an orthonormal one by itself."""
 
-    @kernel
+    @hot_kernel
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
-        # The gain needs only y, so one pass can find r and add it, if there is a group of rows.
-        defers = len(self.basis) >= GROUP and len(self.basis) * len(self.sample) <= CACHED_ENTRIES
+        # The gain needs only y, so one pass can find r and add it.
+        defers = len(self.basis) * len(self.sample) <= CACHED_ENTRIES
         outside = energy  # a bound, until r is found
         if defers:
             project(self.basis, self.sample, self.scores)

@@ -10,6 +10,7 @@ from eigenstream.kernels.language import (
     Vector,
     abs2,
     conj,
+    hot_kernel,
     kernel,
     real,
     sqrt,
@@ -78,7 +79,7 @@ def restart(state: Approximation) -> None:
         state.inverse[j][j] = len(state.inverse) / state.scatter
 
 
-@kernel
+@hot_kernel
 def weigh_scores(state: Approximation) -> Real:
     """Set the gain to h = Py and return Re yᴴh, restarting a P that is too large or indefinite.
 
@@ -104,7 +105,7 @@ def weigh_scores(state: Approximation) -> Real:
     return leverage
 
 
-@kernel
+@hot_kernel
 def update_inverse(state: Approximation, memory: Real, share: Real) -> None:
     """Set P = (P − share·hhᴴ)/β. Rounding errors that are not Hermitian would grow like 1/βᵗ."""
     inverse = state.inverse

@@ -13,6 +13,7 @@ from eigenstream.kernels.language import (
     Real,
     Vector,
     abs2,
+    hot_kernel,
     is_finite,
     kernel,
     real,
@@ -91,7 +92,7 @@ def find_least(state: ScoreScatter, count: Real) -> None:
     state.gain *= share / (share + WANDERING_FLOOR * wandering / k)
 
 
-@kernel
+@hot_kernel
 def follow_scores(state: ScoreScatter, one_minus_beta: Real, seen: Counter, scores: Vector) -> None:
     """Add a sample's scores. The searches, at O(k³), grow rarer as the scatter settles.
 
