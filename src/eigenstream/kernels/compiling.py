@@ -1,9 +1,11 @@
 """Turn a kernel into a function that Python can call, compiled once and kept on disk."""
 
+import gc
 import hashlib
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from inspect import get_annotations, getmodule
 from pathlib import Path
@@ -32,6 +34,7 @@ from eigenstream.kernels.state import State
 
 _ENTRY = "def {name}({parameters}):\n    return enter({parameters})\n"
 _FLUSH_TO_ZERO = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @cache
@@ -61,7 +64,8 @@ def compiled(
     entry = numba.njit(nogil=nogil, _nrt=False, no_cfunc_wrapper=True)(namespace[name])
     file_name = f"{name}-{_fingerprint(signature, function, state)}.kernel"
     entry._cache = CheckedCache(_cache_folder() / file_name)
-    with global_compiler_lock, event.install_listener("numba:compile", _Announcer(name)):
+    announcing = event.install_listener("numba:compile", _Announcer(name))
+    with global_compiler_lock, announcing, _seldom_collecting():
         register_kernels()
         entry.compile(signature)
     entry.disable_compile()
@@ -85,6 +89,17 @@ def _compiled_loop(function: Any, helpers: tuple[Any, ...], signature: tuple[Any
     entry.compile(signature)
     entry.disable_compile()
     return entry
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Numba makes millions of objects, among which Python would keep searching for cycles."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and _OBJECTS_BETWEEN_COLLECTIONS)  # 0 means never
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _outside(kind: types.Type, read_only: bool = False) -> types.Type:

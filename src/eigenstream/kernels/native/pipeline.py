@@ -8,7 +8,7 @@ serve many entry points, so each is lowered only once in a process.
 from dataclasses import dataclass, field
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import compiler, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 
@@ -19,7 +19,8 @@ class _Lowered:
 
     function: Any
     descriptor: Any = None
-    module: Any = None
+    #: As text, since the objects that it was built of would slow each garbage collection.
+    module: str = ""
     callees: list[tuple[Any, Any]] = field(default_factory=list)
     libraries: list[Any] = field(default_factory=list)  # Numba's own functions
 
@@ -29,9 +30,12 @@ _callers: list[_Lowered] = []  # those being lowered now, under Numba's lock
 
 
 class _Lower(lowering.Lower):
+    def lower(self) -> None:
+        super().lower()
+        _callers[-1].module = str(self.module)
+
     def post_lower(self) -> None:
         super().post_lower()
-        _callers[-1].module = self.module
         # Or short loops become calls to memset. llvmlite's `add` does not know this attribute.
         set.add(self.function.attributes, '"no-builtins"')
 
@@ -107,6 +111,7 @@ def _lower(context: Any, function: Any, call: Any) -> _Lowered:
         ).fndesc
     finally:
         _callers.pop()
+    lowered.descriptor.typemap = lowered.descriptor.calltypes = None  # as Numba's cache drops them
     lowered.libraries = library._linking_libraries[n_linked:]
     return lowered
 
@@ -118,7 +123,7 @@ def _include(context: Any, key: tuple[Any, Any]) -> Any:
             for callee in lowered.callees:
                 _include(context, callee)
             context.add_linking_libs(lowered.libraries)
-            context.active_code_library.add_ir_module(lowered.module)
+            context.active_code_library.add_llvm_module(binding.parse_assembly(lowered.module))
         else:
             lowered = _lowered[key] = _lower(context, *key)
         callees[key] = lowered.descriptor

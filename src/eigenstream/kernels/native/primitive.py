@@ -1,7 +1,7 @@
 """Teach Numba a function by giving its signature and the LLVM code that it stands for."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
@@ -21,6 +21,7 @@ def primitive(function: Any, first: Any, define: Callable[..., Definition]) -> N
     class Template(AbstractTemplate):
         key = function
         prefer_literal = True
+        metadata: ClassVar = {"target": "cpu"}  # so it is tried before Numba's many generic ones
 
         def generic(self, args: Any, keywords: Any) -> Signature | None:
             definition = None if keywords else define(*args)
