@@ -98,6 +98,13 @@ def test_each_key_equals_a_lone_tracker(model):
         assert_same(fleet[key], lone)
 
 
+def test_a_baseline_learnt_for_a_fleet_is_the_same_monitor():
+    keys, X = machines()
+    blocks = np.array_split(X[keys == keys[0]], 3)
+    lone, stacked = (Monitor().fit_blocks(blocks, for_fleet=flag) for flag in (False, True))
+    np.testing.assert_equal(stacked.state.arrays(), lone.state.arrays())
+
+
 def test_single_precision_widens_as_a_lone_tracker_does(monkeypatch, tmp_path):
     monkeypatch.setattr(per_sample, "SINGLE_PRECISION_SAMPLES", 100)
     X, lone = plant(300).astype(np.float32), ISVD(2, random_state=0)

@@ -7,8 +7,10 @@ import numpy as np
 
 from eigenstream import modelfile
 from eigenstream.kernels import compiled
+from eigenstream.kernels.fleet import monitor_fleet
 from eigenstream.kernels.monitor.detector import Detector
 from eigenstream.kernels.monitor.loop import impute_rows, monitor_rows
+from eigenstream.kernels.stack import Stack
 from eigenstream.modelfile.saved import with_prefix
 from eigenstream.monitoring import inputs, settings
 from eigenstream.monitoring.results import Event, Reading, Readings, events_of
@@ -105,11 +107,17 @@ class Monitor(Model):
 
     @exclusive
     def fit_blocks(
-        self, blocks: Any, names: Sequence[str] | None = None, n_rows: int | None = None
+        self,
+        blocks: Any,
+        names: Sequence[str] | None = None,
+        n_rows: int | None = None,
+        *,
+        for_fleet: bool = False,
     ) -> Self:
         """``fit`` on an iterable of blocks of rows, in fixed memory.
 
-        A history shorter than ``warmup`` needs its length as ``n_rows``.
+        A history shorter than ``warmup`` needs its length as ``n_rows``. ``for_fleet`` learns
+        with the loop that a `Fleet` uses, which spares a fleet's first run compiling a second.
         """
         history = None
         for block in blocks:
@@ -120,7 +128,11 @@ class Monitor(Model):
                 history._state = settings.new_detector(
                     self, table.shape[1], history.dtype_, is_fitting=True, warmup=warmup
                 )
-            history.process(table, names)
+            history.admit(table, names)
+            if for_fleet:
+                _learn_in_stack(history._state, table)
+            else:
+                history._watch(table, learns=True)
         age = 0 if history is None else int(history._state.age)
         least = max(settings.SHORTEST_WARMUP, min(self.warmup, n_rows or self.warmup) * 3 // 4)
         if history is None or age < least:
@@ -321,6 +333,16 @@ class Monitor(Model):
                 rows, done = rows[last + 1 :], done + last + 1
             done += len(rows)
         return values, events
+
+
+def _learn_in_stack(state: Detector, table: Table) -> None:
+    (stack := Stack(state)).grow(1)
+    kernel = compiled(monitor_fleet, state.compiled_class(), state.dtype, read_only=2)
+    for rows in inputs.pieces(table, state.dtype):
+        places, values = np.zeros(len(rows), state.dtype), np.empty((len(rows), 4), state.dtype)
+        while len(rows):
+            rows = rows[kernel(stack.address, places, rows, values) + 1 :]
+    state.restore(stack.arrays_of(0))
 
 
 def _reading(values: np.ndarray, events: list[Event]) -> Reading:

@@ -78,7 +78,7 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
             sources=locations, reading=reading, window=options.window, hop=options.hop
         )
         with open_run(files, hooks) as run:
-            _fit(monitor, run)
+            _fit(monitor, run, for_fleet=bool(options.reading.by))
         position = run.position
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
     if (used := position.windower) is not None:
@@ -110,7 +110,7 @@ def _apart(batch: Batch) -> np.ndarray:
     return np.insert(rows, np.cumsum(np.bincount(codes)), np.nan, axis=0)
 
 
-def _fit(monitor: Any, run: Run) -> None:
+def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
     count = 0
 
     def blocks() -> Iterator[np.ndarray]:
@@ -126,7 +126,7 @@ def _fit(monitor: Any, run: Run) -> None:
         head.append(block.copy())
         if count >= monitor.warmup:
             break
-    monitor.fit_blocks(chain(head, rest), run.names, n_rows=max(count, 1))
+    monitor.fit_blocks(chain(head, rest), run.names, n_rows=max(count, 1), for_fleet=for_fleet)
     run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.")
     for sentence in run.source.account.summary():
         run.hooks.notify(f"{run.source.name}: {sentence}")
