@@ -34,6 +34,8 @@ def test_a_command_loads_only_what_it_uses(command, unused, tmp_path):
     np.savetxt(path, X, delimiter=",", header=",".join("abcdefgh"), comments="")
     script = COMMAND.format(unused={"sklearn", "pandas", "duckdb", "matplotlib", *unused})
     assert "1,000" in python(script, command, str(path))
+    # Once the kernels are cached, Numba's library and the BLAS that it brings are not loaded.
+    assert "1,000" in python(COMMAND.format(unused={"scipy.linalg"}), command, str(path))
 
 
 def test_models_have_the_same_parameters_without_scikit_learn():

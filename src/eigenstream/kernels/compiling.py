@@ -83,6 +83,7 @@ def compiled_loop(
 def _compiled_loop(function: Any, helpers: tuple[Any, ...], signature: tuple[Any, ...]) -> Any:
     for helper in helpers:
         register_jitable(helper)
+    cpu_target.target_context.refresh()  # unlike a kernel, it may call into Numba's runtime
     entry = numba.njit(function, nogil=True, boundscheck=True)
     file_name = f"{function.__name__}-{_fingerprint(signature, function)}.kernel"
     entry._cache = CheckedCache(_cache_folder() / file_name)

@@ -20,8 +20,10 @@ class CheckedCache(caching.NullCache):
         self.path = path
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """The compiled function, or None if the file is absent or damaged."""
-        context.refresh()
+        """The compiled function, or None if the file is absent or damaged.
+
+        Numba's own cache first imports its whole library, and SciPy, which kernels never call.
+        """
         with suppress(OSError):
             content = self.path.read_bytes()
             digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
