@@ -1,19 +1,22 @@
 """Whole commands: their time and peak memory on large files, and how quickly they start."""
 
 import argparse
+import compileall
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+import eigenstream
 from benchmarks.publish import publish, table
 from eigenstream.metrics import subspace_error
 
@@ -32,6 +35,20 @@ READER = (
     "import sys; from eigenstream.io import open_source; "
     "print(sum(len(block.values) for block in open_source(sys.argv[1])))"
 )
+#: Each runs with no kernel compiled. The two that save a model come before those that export it.
+FIRST_RUNS = [
+    "track a.csv",
+    "track a.csv --method past --filled filled.csv --model past.npz",
+    "track fleet.csv --by unit",
+    "monitor a.csv --model monitor.npz",
+    "monitor a.csv --baseline a.csv --report a.html",
+    "monitor fleet.csv --by unit --baseline a.csv --report fleet.html",
+    "export past.npz --to past",
+    "export monitor.npz --to monitor",
+    "doa a.csv --sample-rate 16000 --positions microphones.csv",
+    "network",
+    "demo",
+]
 
 
 class Run(NamedTuple):
@@ -40,13 +57,13 @@ class Run(NamedTuple):
     output: str
 
 
-def run(*arguments: object, repeats: int = 1) -> Run:
+def run(*arguments: object, repeats: int = 1, **process: Any) -> Run:
     """The quickest of several runs of Python with these arguments."""
     command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(command, capture_output=True, text=True, **process)
         seconds = time.perf_counter() - start
         if done.returncode:
             raise RuntimeError(done.stderr)
@@ -71,6 +88,28 @@ def write_files(folder: Path, rows: int) -> tuple[dict[str, Path], np.ndarray]:
     return paths, basis
 
 
+def first_runs(folder: Path) -> list[list[str]]:
+    """Each command's time with an empty cache of kernels, and then with the one that it left."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8, 3)) @ rng.normal(size=(3, 3000)) + 0.3 * rng.normal(size=(8, 3000))
+    X[2, 2000:2100] += 5  # an event, for which a report compiles one kernel more
+    readings = {f"tag{i}": channel for i, channel in enumerate(X)}
+    tables = {
+        "a": readings,
+        "fleet": {"unit": ["a", "b"] * 1500, **readings},
+        "microphones": {"x": 0.04 * np.arange(8), "y": np.zeros(8)},
+    }
+    for name, columns in tables.items():
+        pyarrow.csv.write_csv(pa.table(columns), folder / f"{name}.csv")
+    lines = []
+    for number, command in enumerate(FIRST_RUNS):
+        environment = {**os.environ, "NUMBA_CACHE_DIR": str(folder / f"kernels{number}")}
+        arguments = command.split() + ["--overwrite"] * command.startswith(("track", "monitor"))
+        runs = (run("-m", "eigenstream", *arguments, cwd=folder, env=environment) for _ in range(2))
+        lines.append([f"`{command}`", *(f"{timed.seconds:.1f} s" for timed in runs)])
+    return lines
+
+
 def measure(kind: str, path: Path, rows: int, basis: np.ndarray) -> list[str]:
     arrow, reader = (run("-c", program, path, repeats=2) for program in (PYARROW[kind], READER))
     track = run("-m", "eigenstream", "track", path, "-k", RANK, "--json", repeats=2)
@@ -93,6 +132,8 @@ def main() -> None:
     parser.add_argument("--data", help="not used: the readings are made up")
     largest = parser.parse_args().megabytes * ROWS_PER_MEGABYTE
     lines = []
+    # An installed package has its bytecode, as PyArrow has. A checkout may have none.
+    compileall.compile_dir(Path(eigenstream.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         small = write_files(Path(folder), 1000)[0]["CSV"]
         start_up = {
@@ -101,6 +142,7 @@ def main() -> None:
             "track": run("-m", "eigenstream", "track", small, "-k", RANK, repeats=2),
             "monitor": run("-m", "eigenstream", "monitor", small, repeats=2),
         }
+        first = first_runs(Path(folder))
         for rows in (largest // 10, largest):
             paths, basis = write_files(Path(folder), rows)
             lines += [measure(kind, path, rows, basis) for kind, path in paths.items()]
@@ -113,7 +155,10 @@ def main() -> None:
         "and a time column, and are in the page cache. PyArrow only reads the table, on every "
         "core; `open_source` only reads it in blocks. `track` must agree with batch PCA.\n\n"
         + table(["File", "PyArrow", "`open_source`", f"`track -k {RANK}`", "`monitor`"], lines)
-        + f"\n\nStart-up, with 1,000 rows where a file is needed: {times}.",
+        + f"\n\nStart-up, with 1,000 rows where a file is needed: {times}. Python's "
+        "bytecode is compiled beforehand, as `pip install` does.\n\nA first run compiles the "
+        "kernels that it calls. These files have 3,000 rows of 8 channels.\n\n"
+        + table(["Command", "First run", "Second run"], first),
     )
 
 
