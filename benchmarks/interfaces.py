@@ -132,6 +132,7 @@ def atlas(length=1_000_000, n=20_000, density=0.005, k=50, part=50_000):
     model, total = StreamingPCA(k), 0.0
     for seed in range(length // part):
         total += seconds(partial(model.partial_fit, counts(part, n, density, seed)), 1)[0]
+    total += seconds(lambda: model.components_, 1)[0]  # the last rows wait until now
     X = counts(part, n, density, seed=length)
     rival = PCA(k, svd_solver="arpack")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # on Linux

@@ -642,6 +642,31 @@ def test_long_sparse_tables_are_learnt_by_their_non_zeros(keywords, monkeypatch)
     assert_allclose(model.explained_variance_, variances[:3], rtol=0.05)
 
 
+@pytest.mark.parametrize("forgetting_factor", [1, 0.999])
+@pytest.mark.parametrize("density", [0.03, 0.3])
+def test_cutting_and_reading_a_sparse_stream_change_nothing(
+    forgetting_factor, density, monkeypatch
+):
+    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(stream.sparse, "_BLOCK_SIZE", 30_000)
+    X = sparse.random_array((8000, N), density=density, random_state=0, format="csr")
+    X.data[5000] = np.nan
+    whole = StreamingPCA(3, forgetting_factor=forgetting_factor, missing="skip").fit(X)
+    assert whole.n_samples_seen_ == 7999
+    model = clone(whole)
+    for start, stop in pairwise([0, 1, 2, 2, *range(3, 9), 900, 2700, 2701, 7000, 8000]):
+        block = X[start:stop]
+        model.partial_fit(block)
+        block.data[:] = 9  # the model must not have kept it
+        for saved in StreamingPCA.from_saved(model.to_saved()), pickle.loads(pickle.dumps(model)):
+            assert_allclose(saved.explained_variance_, model.explained_variance_, atol=1e-12)
+    assert_same_model(whole, model)
+    assert_same_model(whole, clone(whole).merge(model))
+    rows = X[-2:].toarray()
+    assert_allclose([model.update(x) for x in rows], whole.fill_and_learn(rows).residual_energy)
+    assert_same_model(whole, model)
+
+
 @pytest.mark.parametrize("table", ["empty", "one column", "giant"])
 def test_degenerate_sparse_tables(table, monkeypatch):
     monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)

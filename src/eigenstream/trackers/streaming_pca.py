@@ -16,7 +16,6 @@ from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
-from eigenstream.trackers.covariance.sparse import is_worth_keeping_sparse
 from eigenstream.trackers.covariance.stream import CovarianceStream
 from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.projection import Projection
@@ -327,11 +326,13 @@ class StreamingPCA(Tracker):
             rest = rest[len(rows) :]
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
-        if is_worth_keeping_sparse(table) and self.missing != "fill" and not has_gaps:
-            for part in self._state.learn_sparse(table):
-                super()._learn_table(part, False)
-        else:
+        is_dense = isinstance(table, np.ndarray) or self._state.is_exact
+        if is_dense or self.missing == "fill" or self.dtype_.kind == "c":
             super()._learn_table(table, has_gaps)
+            return
+        if has_gaps:
+            table = table[~np.isnan(table @ np.zeros(table.shape[1]))]
+        self._state.learn_sparse(table, self.dtype_)
 
     def _learn(self, rows: np.ndarray) -> None:
         if self.missing == "fill":

@@ -4,11 +4,11 @@ As in ``sketch``, M = [F; B] is cut back to QᴴM. Here B is centred only inside
 long enough to earn a better Q: that of a block Krylov space (Musco and Musco, 2015) started at F.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from eigenstream.trackers.covariance.exact import RESOLVED
 from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept
@@ -24,27 +24,44 @@ _SETTLED, _MOST_STEPS = 0.003, 8
 _WIDEST_RANGE = 1e-7
 
 
-def is_worth_keeping_sparse(table: Any) -> bool:
-    """Whether a table is long and sparse enough for ``after_sparse``."""
-    length, width = table.shape
-    is_sparse = not isinstance(table, np.ndarray) and table.nnz <= _MOST_DENSITY * length * width
-    return is_sparse and length >= _LEAST_ROWS
+@dataclass(frozen=True)
+class Batch:
+    """Sparse rows that wait to be learnt together. The rows alone decide where a batch ends."""
 
+    parts: tuple[Any, ...] = ()
+    length: int = 0
+    #: The non-zeros, and what the rows' scores will take.
+    size: int = 0
 
-def blocks(table: Any, rank: int) -> Iterator[Any]:
-    """The rows of a CSR table, in copies of bounded size and double precision."""
-    costs = table.indptr + rank * np.arange(table.shape[0] + 1) / 2
-    count = int(costs[-1] // _BLOCK_SIZE) + 1
-    cuts = np.unique(np.searchsorted(costs, np.linspace(0, costs[-1], count + 1)))
-    for start, stop in pairwise(cuts):
-        block = table[start:stop].astype(float, copy=False)
-        block.sum_duplicates()
-        yield block
+    @property
+    def is_full(self) -> bool:
+        """Whether it takes no more rows."""
+        return self.size >= _BLOCK_SIZE
+
+    def extended(self, table: Any, start: int, rank: int, dtype: np.dtype) -> "Batch":
+        """This batch and a copy of the rows of a CSR table that fit, from ``start`` on."""
+        ends = table.indptr[start : start + _BLOCK_SIZE // (rank // 2) + 2]
+        sizes = ends - ends[0] + rank // 2 * np.arange(len(ends)) + self.size
+        length = min(int(np.searchsorted(sizes, _BLOCK_SIZE)), len(sizes) - 1)
+        parts = [*self.parts, table[start : start + length].astype(dtype, copy=False)]
+        # Short parts are joined, or their overhead would outweigh them.
+        while len(parts) > 1 and parts[-2].shape[0] < min(2 * parts[-1].shape[0], _LEAST_ROWS):
+            parts[-2:] = [scipy.sparse.vstack(parts[-2:])]
+        return Batch(tuple(parts), self.length + length, int(sizes[length]))
+
+    def table(self) -> Any:
+        """A copy of the rows, as one CSR table in double precision."""
+        table = scipy.sparse.vstack(self.parts, dtype=float)
+        table.sum_duplicates()
+        return table
 
 
 def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
-    """The moments once a block has followed, or None if its channels' units are too far apart."""
+    """The moments once a block has followed, or None if it is better learnt dense."""
     settings, sketch, (length, width) = past.settings, past.scatter, block.shape
+    is_short = length < _LEAST_ROWS and block.nnz < _BLOCK_SIZE / 8
+    if is_short or block.nnz > _MOST_DENSITY * length * width:
+        return None
     weights = settings.forgetting_factor ** np.arange(length - 1.0, -1, -1)
     weight, mean = float(weights.sum()), past.mean
     if settings.center:

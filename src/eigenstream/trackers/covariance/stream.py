@@ -23,6 +23,7 @@ from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.storage import check_layout, from_summary, stand_ins, summary
 from eigenstream.trackers.parameters import MAX_COMPONENTS
+from eigenstream.trackers.validation import pieces
 
 #: Up to this width the exact scatter costs no more than a sketch of real data.
 ALWAYS_EXACT = 768
@@ -58,6 +59,9 @@ class CovarianceStream:
         self._next_reference = 0
         #: The least variance that the model gave then, if single precision may serve; or else 0.
         self._weakest = 0.0
+        self._batch = sparse.Batch()
+        #: What ``_with_batch`` gave for these rows.
+        self._ahead: CovarianceStream | None = None
         #: Channels that have had a reading.
         self._seen = np.zeros(n_features, bool)
         #: The samples before the latest channels began, which `_folded` counts but lacks.
@@ -70,7 +74,7 @@ class CovarianceStream:
     @property
     def count(self) -> int:
         """The samples learnt."""
-        return self._folded.count + self._n_pending
+        return self._folded.count + self._n_pending + self._batch.length
 
     @property
     def is_exact(self) -> bool:
@@ -79,11 +83,12 @@ class CovarianceStream:
 
     def now(self) -> Snapshot:
         """The model of all the samples so far."""
-        return self._snapshot(self.count)
+        return self._with_batch()._snapshot(self.count)
 
     def recent(self) -> Snapshot:
         """The model that fills and scores the next row."""
-        return self._snapshot(self._causal_span()[0])
+        stream = self._with_batch()
+        return stream._snapshot(stream._causal_span()[0])
 
     def wanted(self) -> int:
         """How many rows are best given next: they are learnt in one step, and without a copy."""
@@ -97,24 +102,20 @@ class CovarianceStream:
             self._buffer[self._n_pending : waiting] = rows
             self._n_pending = waiting
             return
+        self._end_batch()
         if len(rows) and not self._seen.all():
             self._meet_channels(rows[:1])
         self._append(rows)
         self._quiet_until = self._n_pending + self._room() if len(rows) else 0
 
-    def learn_sparse(self, table: Any) -> Iterator[Any]:
-        """Learn a CSR table by its non-zeros; yield the parts that must be learnt dense."""
-        is_whole = self._past is None and (self.count == 0 or self._seen.all())
-        if self.is_exact or self.settings.is_complex or not is_whole:
-            yield table
-            return
-        for block in sparse.blocks(table, self._folded.scatter.rank):
-            if (moments := sparse.after_sparse(self._with_pending(), block)) is None:
-                yield block
-                continue
-            self._seen = np.ones_like(self._seen)
-            self._fold(moments)
-            self._refresh_reference()
+    def learn_sparse(self, table: Any, dtype: np.dtype) -> None:
+        """Learn a real CSR table without gaps, in a sketch, by its non-zeros."""
+        first = self.count
+        while (start := self.count - first) < table.shape[0]:
+            self._batch = self._batch.extended(table, start, self._folded.scatter.rank, dtype)
+            self._ahead, self._quiet_until = None, 0
+            if self._batch.is_full:
+                self._end_batch()
 
     def learn_with_gaps(self, rows: np.ndarray) -> None:
         """Learn rows that may have gaps."""
@@ -130,6 +131,7 @@ class CovarianceStream:
 
     def fill_and_learn(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Snapshot]]:
         """Learn rows that may have gaps; yield runs of filled rows and the model before each."""
+        self._end_batch()
         while len(rows):
             part = rows[: self._meet_channels(rows[: self._room()])]
             part = part[: self._causal_span()[1] - self.count]
@@ -149,6 +151,8 @@ class CovarianceStream:
         """Continue this stream with another."""
         if later.count == 0:
             return
+        self._end_batch()
+        later = later._with_batch()
         self._reference = self.now().eigen[1] if self.count else later._reference
         self._weakest = 0.0
         newest = later._with_pending()
@@ -172,6 +176,8 @@ class CovarianceStream:
 
         These names are part of the model file's format. Rows are given as deviations from "mean".
         """
+        if self._batch.length:  # no stand-ins for so many rows would fit a file
+            return self._with_batch().arrays()
         folded, forgetting_factor = self._folded, self.settings.forgetting_factor
         pending = self._buffer[: self._n_pending]
         # The causal model ends between the two parts, so each must keep its own statistics.
@@ -220,16 +226,21 @@ class CovarianceStream:
             self._fold(replace(moments, settings=settings))
             self._schedule_reference()
 
+    def __copy__(self) -> "CovarianceStream":
+        twin = object.__new__(CovarianceStream)
+        twin.__setstate__(vars(self) | {"persistence": copy(self.persistence)})
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        waiting = self._buffer[: self._n_pending]
-        own = {"_buffer": waiting, "persistence": copy(self.persistence)}
-        return vars(self) | own | {"_work": None, "_snapshots": None}
+        stream = self._with_batch()
+        waiting = stream._buffer[: stream._n_pending]
+        return vars(stream) | {"_buffer": waiting, "_work": None, "_snapshots": None}
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)
         self._start_from(self._folded)
         self._n_pending = values["_n_pending"]
-        self._buffer[: self._n_pending] = values["_buffer"]
+        self._buffer[: self._n_pending] = values["_buffer"][: self._n_pending]
 
     def _start_from(self, moments: BlockMoments) -> None:
         n_features = self.settings.n_features
@@ -241,6 +252,26 @@ class CovarianceStream:
             self._work = moments.work_array(self.block_size)
         self._buffer = np.empty((self.block_size, n_features), self.settings.dtype)
         self._fold(moments)
+
+    def _with_batch(self) -> "CovarianceStream":
+        """This stream; or if sparse rows wait, a copy that has learnt them."""
+        if self._batch.length and self._ahead is None:
+            ahead, table = copy(self), self._batch.table()
+            ahead._batch = sparse.Batch()
+            is_whole = ahead._past is None and (ahead.count == 0 or ahead._seen.all())
+            if is_whole and (moments := sparse.after_sparse(ahead._with_pending(), table)):
+                ahead._seen = np.ones_like(self._seen)
+                ahead._fold(moments)
+                ahead._refresh_reference()
+            else:
+                for rows in pieces(table, table.dtype):
+                    ahead.learn(rows)
+            self._ahead = ahead
+        return self._ahead or self
+
+    def _end_batch(self) -> None:
+        if self._batch.length:
+            vars(self).update(vars(self._with_batch()))
 
     def _append(self, rows: np.ndarray) -> None:
         while len(rows):
