@@ -88,15 +88,21 @@ def race(name, X, k, rival, repeats=2, rival_rows=None):
     return [name, size, f"`{rival!r}`", *times, f"{share:.2%}"]
 
 
+def without_gap(length, n):
+    return np.random.default_rng(0).normal(size=(length, n)) / np.sqrt(np.arange(1, n + 1))
+
+
 def single_precision():
     for length, n, k in (400_000, 100, 10), (60_000, 768, 64), (100_000, 300, 20):
         X = make_spiked(length, n, k, dtype=np.float32, random_state=0)[0]
         yield race("float32", X, k, PCA(k), 3)
+    X = without_gap(60_000, 768).astype(np.float32)
+    yield race("float32, variances 1/i", X, 64, PCA(64), 3)
 
 
 def slow_decay():
     for length, n, k, batch in (200_000, 120, 8, 2000), (8000, 8000, 40, 100):
-        X = np.random.default_rng(0).normal(size=(length, n)) / np.sqrt(np.arange(1, n + 1))
+        X = without_gap(length, n)
         rival = IncrementalPCA(k, batch_size=batch)
         yield race("Variances 1/i", X, k, rival, rival_rows=length // 5)
 

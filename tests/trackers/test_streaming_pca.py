@@ -16,13 +16,14 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 import eigenstream
 from eigenstream import StreamingPCA, modelfile
 from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import streaming_pca
-from eigenstream.trackers.covariance import stream
+from eigenstream.trackers.covariance import leading, stream
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import tiled_gram
 from eigenstream.trackers.covariance.storage import stand_ins
@@ -561,13 +562,16 @@ def test_float32_is_multiplied_in_double_where_single_would_blur(trouble):
 
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("data", ["gap", "no gap", "low rank", "mixed units", "zeros"])
-def test_a_few_components_of_a_wide_covariance_are_exact(dtype, data):
-    X = spiked(400, n=256, dtype=dtype, noise_variance={"no gap": 1, "low rank": 0}.get(data, 1e-4))
+@pytest.mark.parametrize("n", [64, 128])
+def test_a_few_components_of_a_wide_covariance_are_exact(dtype, data, n, monkeypatch):
+    monkeypatch.setattr(leading, "_WIDE", 64)
+    X = spiked(400, n=n, dtype=dtype, noise_variance={"no gap": 1, "low rank": 0}.get(data, 1e-4))
     X = X[0] * (data != "zeros")
     X[:, 0] *= 1e5 if data == "mixed units" else 1
     count = 5 if data == "low rank" else 3
     model, (_, _, variances, rows) = StreamingPCA(count).fit(X), weighted_pca(X)
-    assert_sound(model)
+    with threadpool_limits(1):
+        assert_sound(model)
     assert_allclose(model.explained_variance_, variances[:count], 1e-8, 1e-20)
     if data != "zeros":
         assert subspace_error(rows[:3], model.components_[:3]) < 1e-7

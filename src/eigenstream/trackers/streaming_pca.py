@@ -29,9 +29,9 @@ class StreamingPCA(Tracker):
     spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
     The state is in double precision, and nothing is compiled.
 
-    Reading an attribute after new rows costs an eigendecomposition. For results row by row use
-    ``update`` or ``fill_and_learn``, whose model lags by at most an eighth of the samples that it
-    remembers, and by at most 512.
+    Reading an attribute after new rows costs an eigendecomposition, and after wide sparse rows
+    the solving of their batch. For results row by row use ``update`` or ``fill_and_learn``, whose
+    model lags by at most an eighth of the samples that it remembers, and by at most 512.
 
     Parameters
     ----------

@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController
 
 # OpenBLAS has kernels for AVX-512 that skip packing when a product has at most 10⁶ terms.
 # Tiles of that size beat its syrk by a quarter there, and lose to it on other processors.
@@ -17,9 +17,11 @@ def gram_of_columns(rows: np.ndarray) -> np.ndarray:
     if rows.dtype.kind == "c":
         gram = gram_of_columns(rows.view(np.float64))
         return gram[::2, ::2] + gram[1::2, 1::2] + 1j * (gram[::2, 1::2] - gram[1::2, ::2])
-    if rows.shape[1] in _TILED_WIDTHS and len(rows) > _TILE_ROWS and _tiles_pay():
+    width = rows.shape[1]
+    if width in _TILED_WIDTHS and len(rows) > _TILE_ROWS and _tiles_pay():
         return tiled_gram(rows)
-    return rows.T @ rows
+    # With rows of odd length, mirroring the triangle does not thrash the cache.
+    return np.matmul(rows.T, rows, out=np.empty((width, width | 1), rows.dtype)[:, :width])
 
 
 def tiled_gram(rows: np.ndarray) -> np.ndarray:
@@ -36,5 +38,11 @@ def tiled_gram(rows: np.ndarray) -> np.ndarray:
 
 
 @cache
+def blas() -> ThreadpoolController:
+    """The BLAS libraries in use."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
 def _tiles_pay() -> bool:
-    return any(library.get("architecture") in _TILED_ARCHITECTURES for library in threadpool_info())
+    return any(library.get("architecture") in _TILED_ARCHITECTURES for library in blas().info())

@@ -48,6 +48,7 @@ def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatt
 class CovarianceStream:
     """All that StreamingPCA has learnt."""
 
+    _n_pending: int
     #: Until this many rows wait, further ones need only to be stored.
     _quiet_until: int
 
