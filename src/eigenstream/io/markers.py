@@ -63,7 +63,7 @@ class Markers:
             return values
         cleared = values = np.ascontiguousarray(values)
         flat, width = values.ravel(), values.shape[1]
-        places = np.flatnonzero(table.take(_fingerprints(flat), mode="clip"))
+        places = np.flatnonzero(table.take(_fingerprints(flat), mode="wrap"))  # the quickest mode
         which = markers.searchsorted(suspects := flat[places])
         is_marker = markers.take(which, mode="clip") == suspects
         pairs = which[is_marker] * width + places[is_marker] % width

@@ -22,7 +22,7 @@ from eigenstream.io.text.table import CellSource
 #: Arrow spends microseconds on each column of a batch, so a batch holds several blocks.
 _BATCH_VALUES, _BATCH_ROWS = 1 << 21, 1 << 14
 #: Blocks that keep the consumer busy while the next batch is decoded.
-_BLOCKS_AHEAD = 6
+_BLOCKS_AHEAD = 12
 
 
 class ParquetSource(CellSource):
