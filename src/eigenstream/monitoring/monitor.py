@@ -335,7 +335,7 @@ class Monitor(Model):
         return values, events
 
 
-def _learn_in_stack(state: Detector, table: Table) -> None:
+def _learn_in_stack(state: Any, table: Table) -> None:
     (stack := Stack(state)).grow(1)
     kernel = compiled(monitor_fleet, state.compiled_class(), state.dtype, read_only=2)
     for rows in inputs.pieces(table, state.dtype):

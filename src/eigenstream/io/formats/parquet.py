@@ -21,8 +21,8 @@ from eigenstream.io.text.table import CellSource
 
 #: Arrow spends microseconds on each column of a batch, so a batch holds several blocks.
 _BATCH_VALUES, _BATCH_ROWS = 1 << 21, 1 << 14
-#: Blocks that keep the consumer busy while the next batch is decoded.
-_BLOCKS_AHEAD = 12
+#: Values that keep the consumer busy while the next batch is decoded.
+_VALUES_AHEAD = 3 << 20
 
 
 class ParquetSource(CellSource):
@@ -69,8 +69,10 @@ class ParquetSource(CellSource):
             ) from None
 
     def _blocks(self) -> Iterator[Block]:
-        blocks, done = self._decoded(), 0
-        ahead = map_ahead(lambda _: next(blocks, None), repeat(None), 1, _BLOCKS_AHEAD)
+        rows = max(BLOCK_VALUES // len(self._fields), 128)
+        blocks, done = self._decoded(rows), 0
+        spare = _VALUES_AHEAD // (rows * len(self._fields + self._label_fields))
+        ahead = map_ahead(lambda _: next(blocks, None), repeat(None), 1, spare)
         with self._named_errors():
             for block, texts in iter(ahead.__next__, None):
                 done += len(block.values)
@@ -78,10 +80,9 @@ class ParquetSource(CellSource):
                 self.account.add_texts(texts)
                 yield block
 
-    def _decoded(self) -> Iterator[tuple[Block, Counter[str]]]:
+    def _decoded(self, rows: int) -> Iterator[tuple[Block, Counter[str]]]:
         """Each block, and the texts in it that became gaps."""
         width, names = len(self._fields), self._fields + self._label_fields
-        rows = max(BLOCK_VALUES // width, 128)
         count = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS) // rows, 1)
         for columns in self._file.batches(names, count * rows):
             reader = self._reader()

@@ -5,13 +5,15 @@ columns as there is room for are read as their rows are wanted. The others are u
 a bundle at a time on each core, and wait in a temporary file.
 """
 
+from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from io import BufferedRandom
 from itertools import accumulate, groupby
 from tempfile import TemporaryFile
 from threading import Lock
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +25,8 @@ _BUFFER_BYTES = 16 << 10
 _COPIES = 3
 #: Room for the bundles that are open at once. One is, however large its pages are.
 _UNPACKING_BYTES = 96 << 20
+#: Each thread also has a heap of its own, of some 20 MB.
+_MAX_THREADS = 4
 
 Result = TypeVar("Result")
 
@@ -70,7 +74,7 @@ class RowGroups:
         """The results of a job for each bundle of these columns, with the cores sharing them."""
         bundles = self._bundles(names, _BUNDLE_BYTES)
         fitting = max(_UNPACKING_BYTES // (_BUNDLE_BYTES + max(self._page_bytes.values())), 1)
-        threads = min(pa.cpu_count(), len(bundles), fitting)
+        threads = min(pa.cpu_count(), _MAX_THREADS, len(bundles), fitting)
 
         def work(first: int) -> list[Result]:
             file = self._open()
@@ -92,43 +96,49 @@ class RowGroups:
         """What Arrow holds for each column. No footer says, so the largest column is tried."""
         groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
         number = max(range(len(groups)), key=lambda i: groups[i].total_byte_size)
-        chunks = map(groups[number].column, range(self.metadata.num_columns))
-        sizes = {chunk.path_in_schema: chunk.total_uncompressed_size for chunk in chunks}
-        before, largest = pa.total_allocated_bytes(), max(sizes, key=lambda path: sizes[path])
+        chunks = list(map(groups[number].column, range(self.metadata.num_columns)))
+        largest = max(chunks, key=lambda chunk: chunk.total_uncompressed_size).path_in_schema
+        before = pa.total_allocated_bytes()
         trial = self._open().iter_batches(1, [number], [largest], use_threads=False)
         next(trial, None)
         most = max(pa.total_allocated_bytes() - before, 0)
-        return {
-            name: min(_COPIES * sizes.get(name, most), most) + _BUFFER_BYTES
-            for name in self.schema.names
-        }
+        held = {}
+        for chunk in chunks:  # a smaller column may have a larger dictionary
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            likely = max(most, _COPIES * (chunk.data_page_offset - start))
+            held[chunk.path_in_schema] = min(likely, _COPIES * chunk.total_uncompressed_size)
+        return {name: held.get(name, most) + _BUFFER_BYTES for name in self.schema.names}
 
 
 class _Spill:
     """Batches in a temporary file, which several threads write."""
 
-    def __init__(self, store: IO[bytes]) -> None:
+    def __init__(self, store: BufferedRandom) -> None:
         self._store, self._lock = store, Lock()
 
     def unpack(
         self, group: int, rows: int, file: pq.ParquetFile, names: list[str]
     ) -> Iterator[pa.RecordBatch]:
         """Write out these columns of a row group, and give them back when they are wanted."""
-        return map(self._get, list(map(self._put, _read(file, names, [group], rows))))
+        schema, starts, sizes = None, array("q"), array("q")  # compact: there may be millions
+        for batch in map(_without_dictionaries, _read(file, names, [group], rows)):
+            schema, data = batch.schema, batch.serialize()
+            with self._lock:
+                starts.append(self._store.tell())
+                sizes.append(self._store.write(data))
+        return map(partial(self._get, schema), starts, sizes)
 
-    def _put(self, batch: pa.RecordBatch) -> tuple[pa.Schema, int, int]:
-        for i, kind in enumerate(batch.schema.types):
-            if pa.types.is_dictionary(kind):
-                batch = batch.set_column(i, batch.schema.names[i], batch[i].dictionary_decode())
-        data = batch.serialize()
-        with self._lock:
-            return batch.schema, self._store.tell(), self._store.write(data)
-
-    def _get(self, place: tuple[pa.Schema, int, int]) -> pa.RecordBatch:
-        schema, start, size = place
+    def _get(self, schema: pa.Schema, start: int, size: int) -> pa.RecordBatch:
         self._store.seek(start)
         self._store.readinto(data := pa.allocate_buffer(size))
         return pa.ipc.read_record_batch(data, schema)
+
+
+def _without_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    for i, kind in enumerate(batch.schema.types):
+        if pa.types.is_dictionary(kind):
+            batch = batch.set_column(i, batch.schema.names[i], batch[i].dictionary_decode())
+    return batch
 
 
 def _read(
