@@ -40,7 +40,7 @@ def run_passes(state: Bench, sample: Vector) -> Real:
     energy += combine_and_add(
         state.basis, -1, state.scores, state.sample, state.residual, 0.25, state.scores
     )
-    sweep(state.basis, state.keep, state.scores, state.scores, state.sample)
+    sweep(state.basis, state.keep, state.scores, state.scores, state.sample, state.residual)
     return energy
 
 

@@ -92,12 +92,8 @@ def test_one_early_sample_holds_no_tracker(variant, seed):
     assert variant.error(variant.seek(signal).fit(X), expected) < 0.05
 
 
-# PIMC scales all that it has learnt up to a later outlier's energy, which freezes its basis.
-@pytest.mark.parametrize(
-    ("variant", "row"),
-    [(v, row) for v in VARIANTS for row in (0, 10) if not (row and "pimc" in v.form)],
-    ids=str,
-)
+@every_variant
+@pytest.mark.parametrize("row", [0, 10])
 def test_a_huge_early_reading_costs_no_more_than_in_batch_pca_and_wears_off(variant, row):
     clean, signal = three_directions(200_000, seed=row)
     X = clean.copy()

@@ -55,7 +55,7 @@ class Bins:
         self._windower = Windower(frame, hop)
         self._taper = (np.hanning(frame + 1)[:-1] / frame).astype(np.float32)
         self._pending = np.empty((0, n_bins, n_channels), _DTYPE)
-        state = Isvd(_DTYPE, n=n_channels, k=k, one_minus_beta=1 - MEMORY)
+        state = Isvd(_DTYPE, n=n_channels, k=k, is_factored=True, one_minus_beta=1 - MEMORY)
         state.basis = frames.random((k, n_channels), _DTYPE, random_state=0)
         state.rotation = np.eye(k)
         self._states = Stack(state)

@@ -53,7 +53,9 @@ class Subspace(State):
     averages: bool = setting()
     audits: bool = setting()
     most_samples: int = setting()  # that this precision should learn, or 0 for any number
-    basis: Matrix = stored("k", "n")
+    is_factored: bool = setting()  # U = BW, where only W turns inside the subspace
+    basis: Matrix = stored("k", "n")  # U, or B
+    rotation: Matrix = stored("k", "k", when="is_factored")  # W
     seen: Counter = stored()
     reorth: Reorthogonalisation = stored()
     moments: Moments = stored()

@@ -24,7 +24,7 @@ from eigenstream.kernels.language import (
     registers,
 )
 
-CACHED_ENTRIES = 2048  # of a basis that stays in the nearest cache, so that `split` gains nothing
+CACHED_ENTRIES = 2048  # of a basis that stays in the nearest cache
 
 
 @kernel
@@ -163,6 +163,12 @@ def split(basis: Matrix, vector: Vector, scores: Vector, residual: Vector) -> Re
     return across(energy)
 
 
+@kernel
+def prefers_split(basis: Matrix) -> bool:
+    """Whether ``split`` and ``add_outer`` are quicker than ``project`` and ``combine_and_add``."""
+    return len(basis) > 2 * GROUP and len(basis) * len(basis[0]) > CACHED_ENTRIES
+
+
 @hot_kernel
 def multiply(matrix: Matrix, vector: Vector, out: Vector) -> Real:
     """Set out = M·vector, and return ‖out‖²."""
@@ -260,6 +266,7 @@ def sweep_rows(
     keep: RealVector,
     push: Vector,
     pull: Vector,
+    start: Vector,
     carry: Vector,
 ) -> None:
     keeps = registers(count, keep)
@@ -270,7 +277,7 @@ def sweep_rows(
         pushes[j] = push[first + j]
         pulls[j] = pull[first + j]
     for i in lanes(basis[0]):
-        carried = carry[i]
+        carried = start[i]
         for j in range(count):
             old = basis[first + j][i]
             basis[first + j][i] = keeps[j] * old + pushes[j] * carried
@@ -280,7 +287,14 @@ def sweep_rows(
 
 
 @kernel
-def sweep(basis: Matrix, keep: RealVector, push: Vector, pull: Vector, carry: Vector) -> None:
-    """For each column in turn, set u, c = keep·u + push·c, c − pull·u. This spoils c, ``carry``."""
+def sweep(
+    basis: Matrix, keep: RealVector, push: Vector, pull: Vector, start: Vector, carry: Vector
+) -> None:
+    """For each column in turn, set u, c = keep·u + push·c, c − pull·u, from c = ``start``.
+
+    ``carry`` is room for c, and may be ``start``.
+    """
+    so_far = start
     for first, count in groups(basis):
-        sweep_rows(basis, first, count, keep, push, pull, carry)
+        sweep_rows(basis, first, count, keep, push, pull, so_far, carry)
+        so_far = carry

@@ -68,7 +68,7 @@ def load_normalised(state: Subspace, sample: Vector) -> None:
 def write_basis(state: Subspace, rows: Matrix) -> None:
     """Write the basis, row after row."""
     for j in range(len(rows)):
-        if isinstance(state, Isvd):
+        if state.is_factored and not state.averages:
             multiply(state.basis, state.rotation[j], rows[j])
         else:
             copy(state.average.basis[j] if state.averages else state.basis[j], rows[j])
@@ -80,7 +80,7 @@ def write_scores(state: Subspace, sample: Vector, scores: Vector) -> None:
     learnt: only working space changes.
     """
     load_normalised(state, sample)
-    if isinstance(state, Isvd):
+    if state.is_factored and not state.averages:
         project(state.basis, state.sample, state.scores)
         project(first_rows(state.rotation, len(scores)), state.scores, scores)
     else:
@@ -89,23 +89,20 @@ def write_scores(state: Subspace, sample: Vector, scores: Vector) -> None:
 
 @kernel
 def project_one(state: Subspace, sample: Vector, scores: Vector) -> int:
-    """``write_scores`` for a rule that keeps its basis as it is, and a sample not yet checked."""
+    """``write_scores`` for a sample that has not been checked."""
     if len(sample) != len(state.sample):
         return NOT_FINITE
     copy(sample, state.sample)
     if is_refused(energy_of(state.sample)):
         return NOT_FINITE
-    load_normalised(state, state.sample)
-    project(state.basis, state.sample, state.scores)
-    for j in range(len(scores)):
-        scores[j] = state.scores[j]
+    write_scores(state, state.sample, scores)
     return ACCEPTED
 
 
 @kernel
 def write_sample(state: Subspace, scores: Vector, sample: Vector) -> None:
     """Write the sample that scores stand for, in the data's units. Nothing is learnt."""
-    if isinstance(state, Isvd):
+    if state.is_factored and not state.averages:
         multiply(first_rows(state.rotation, len(scores)), scores, state.scores)
         multiply(state.basis, state.scores, sample)
     else:

@@ -63,7 +63,7 @@ class GradientTracker(PerSampleTracker):
 
     def _rows(self) -> ndarray:
         state = self._state
-        rows = state.average.basis if state.averages else state.basis
+        rows = state.average.basis if state.averages else super()._rows()
         return frames.complement(rows) if state.complement else rows
 
     def _set_basis(self, state: Any, rows: ndarray) -> None:
@@ -138,15 +138,7 @@ class Oja(SweepingTracker):
     _prefers_complement = False
 
     def _settings(self, n_features: int) -> dict[str, float]:
-        return super()._settings(n_features) | {
-            "knows_scores": False
-        }  # its scores are in another frame
-
-    def _begin(self, state: Any) -> None:
-        np.fill_diagonal(state.rotation, 1)
-
-    def _frame(self) -> ndarray:
-        return np.linalg.solve(frames.double(self._state.rotation), self._state.basis)
+        return super()._settings(n_features) | {"is_factored": not self.is_minor}
 
 
 class Krasulina(SweepingTracker):

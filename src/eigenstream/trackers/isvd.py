@@ -42,10 +42,6 @@ class ISVD(PerSampleTracker):
     _rule = isvd.Isvd
     _fixed_parameters = (*PerSampleTracker._fixed_parameters, "pimc")
 
-    def _rows(self) -> ndarray:
-        state = self._state
-        return state.rotation[: state.n_components] @ state.basis
-
     def _settings(self, n_features: int) -> dict[str, float]:
         check_choice("pimc", self.pimc, (True, False))
         if isinstance(self.n_spare, str) and self.n_spare == "auto":
@@ -54,9 +50,9 @@ class ISVD(PerSampleTracker):
         else:
             n_spare = check_count("n_spare", self.n_spare, 0, MAX_COMPONENTS, ", or 'auto'")
         n_spare = min(n_spare, n_features - int(self.n_components))
-        sizes = {"n_spare": n_spare, "k": int(self.n_components) + n_spare}
+        sizes = {"is_factored": True, "n_spare": n_spare, "k": int(self.n_components) + n_spare}
         if self.pimc:
-            return {**sizes, "pimc": True}
+            return {**sizes, "pimc": True, "as_printed": self._starts_as_printed}
         # The singular values give the variances. They weigh all samples alike, and overstate
         # nothing unless the channels' scales have moved.
         return {**sizes, "ramp": 0} | ({} if self.standardize else {"audits": False})
@@ -76,7 +72,6 @@ class ISVD(PerSampleTracker):
         self._take_over(state, learnt)
 
     def _begin(self, state: Any) -> None:
-        np.fill_diagonal(state.rotation, 1)
         state.scatter = self._starts_as_printed
 
     def _seed_rule(self, state: Any, weight: float, variances: ndarray, rest: float) -> None:

@@ -128,7 +128,7 @@ class PerSampleTracker(_Size, Tracker):
     @exclusive
     def _project(self, x: ArrayLike) -> ndarray:
         scores, state = super().project(x), self._state
-        if scores.ndim == 1 and state.dtype == self.dtype_ and self._rows() is state.basis:
+        if scores.ndim == 1 and state.dtype == self.dtype_ and not state.settings.get("complement"):
             self._scorer = self._compiled(readout.project_one), self.dtype_, state.address
         return scores
 
@@ -266,7 +266,10 @@ class PerSampleTracker(_Size, Tracker):
 
     def _rows(self) -> ndarray:
         """``basis_``, in the state's precision."""
-        return self._state.basis
+        state = self._state
+        return (
+            state.rotation[: state.n_components] @ state.basis if state.is_factored else state.basis
+        )
 
     def _set_basis(self, state: Any, rows: ndarray) -> None:
         """Start a state from orthonormal rows."""
@@ -355,6 +358,7 @@ class PerSampleTracker(_Size, Tracker):
         self._set_basis(state, rows)
         state.gaps.unread, state.gaps.n_unread = 1, n_features
         np.fill_diagonal(state.variances.axes, 1)
+        np.fill_diagonal(state.rotation, 1)
         self._begin(state)
         return state
 

@@ -141,7 +141,7 @@ class Program:
             for (name, kind), argument in zip(kinds.items(), given, strict=True):
                 _receive(translator, name, kind, argument)
             if kernel in tuning.MOST_ROWS and isinstance(given[0], ArrayTerm):
-                group = tuning.best_group(kernel, given[0].shape[0])
+                group = tuning.group_sizes(kernel, given[0].shape[0])[-1]
                 translator.scope["GROUP"] = terms.literal(group)
             parameters = dict(translator.variables)
             try:

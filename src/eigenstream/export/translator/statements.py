@@ -224,16 +224,13 @@ class Statements(Expressions):
         raise unknown(node)
 
     def _groups(self, first: str, count: str, n_rows: Term, node: ast.For) -> list[Statement]:
-        """A loop for the short group, row by row if its size is not known, and one for the rest."""
-        size = terms.literal(tuning.best_group(self.kernel, n_rows))
-        rest = arithmetic(ast.Mod(), n_rows, size)
+        """A loop for each size of group, which takes the rows that the next size cannot."""
+        sizes = [terms.literal(size) for size in tuning.group_sizes(self.kernel, n_rows)]
+        stops = [*(arithmetic(ast.Mod(), n_rows, size) for size in sizes[1:]), n_rows]
         lines = []
-        for bounds in (
-            (terms.literal(0), rest, terms.literal(rest.value or 1)),
-            (rest, n_rows, size),
-        ):
-            self.scope[count] = bounds[-1]
-            lines += self._loop(first, *bounds, node)
+        for start, stop, size in zip([terms.literal(0), *stops], stops, sizes, strict=False):
+            self.scope[count] = size
+            lines += self._loop(first, start, stop, size, node)
         del self.scope[count]
         return lines
 

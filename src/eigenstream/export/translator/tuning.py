@@ -15,16 +15,19 @@ MOST_ROWS: dict[Any, tuple[int, int]] = {passes.combine_and_add: (10, 12), passe
 MOST_ROWS |= dict.fromkeys(
     (passes.project, passes.combine, passes.split, passes.add_outer), (10, 12)
 )
+_ANY_ROWS = (1, 3, 9)  # for a count that is not known; each divides the next
 
 
-def best_group(kernel: Any, n_rows: Term) -> int:
-    """The size of group with which a pass needs the fewest loops, and if it can no short one."""
-    if kernel not in MOST_ROWS or not n_rows.value:
-        return GROUP
-    n, (most, alone) = n_rows.value, MOST_ROWS[kernel]
+def group_sizes(kernel: Any, n_rows: Term) -> list[int]:
+    """The groups, ascending, with which a pass needs the fewest loops and the least code."""
+    most, alone = MOST_ROWS.get(kernel, (GROUP, GROUP))
+    if n_rows.value is None:
+        return [size for size in _ANY_ROWS if size <= min(most, n_rows.most or most)]
+    n = int(n_rows.value)
     if n <= alone:
-        return int(n)
-    return min(range(most, 0, -1), key=lambda size: (-(-n // size), n % size > 0))
+        return [max(n, 1)]
+    size = min(range(most, 0, -1), key=lambda size: (-(-n // size), n % size > 0))
+    return [n % size, size] if n % size else [size]
 
 
 _LONG = 40  # turns

@@ -14,13 +14,24 @@ from eigenstream.kernels.language import (
     Vector,
     abs2,
     conj,
+    hot_kernel,
     kernel,
     lanes,
     power,
     real,
     sqrt,
 )
-from eigenstream.kernels.passes import add_outer, blend, combine, dot, project, scale, scale_rows
+from eigenstream.kernels.passes import (
+    add_outer,
+    blend,
+    combine,
+    combine_and_add,
+    dot,
+    prefers_split,
+    project,
+    scale,
+    scale_rows,
+)
 from eigenstream.kernels.reorthogonalisation import (
     ROUTINE_ROWS,
     is_mild,
@@ -37,6 +48,7 @@ from eigenstream.kernels.rules.steps import (
 )
 from eigenstream.kernels.state import scratch, setting, stored
 
+CANCELS = ByPrecision(2e-3, 1e-5)  # the share of ‖x‖² under which ‖x‖² − ‖y‖² has few digits left
 SINGULAR = ByPrecision(1e-4, 1e-9)  # a Gram determinant that rounding would swamp
 SOUND_REFLECTION = 32  # the most that a reflection may magnify rounding in the span
 REFLECTION_RATE = 8  # the chance of a reflection, over the share by which the error may grow
@@ -66,6 +78,7 @@ class Gradient(Subspace):
     coupling: Real = stored(when="has_probe")  # the sum of ‖p‖‖r‖
     noise: Real = stored(when="has_probe")  # the sum of residual energies
     usual_gaps: Real = stored(when="fills_gaps")  # in a sample, of late
+    has_residual: bool = scratch()  # r has been formed for this sample
     inside: Real = scratch()  # ‖p‖²/‖x‖²
     outside: Real = scratch()  # ‖r‖²/‖x‖²
 
@@ -92,18 +105,30 @@ class Sweeping(Gradient):
     pull: Vector = scratch("k")
 
 
-@kernel
-def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real, scores: Vector) -> Real:
-    """Record the energy in and out of the stored rows' span, and return the residual energy.
+@hot_kernel
+def measure(state: Gradient, energy: Real, needs_residual: bool) -> Real:
+    """Find y and the energy in and out of the subspace, and return the residual energy.
 
-    The ``scores`` are in a frame that does not turn inside the subspace.
+    r is formed only if it is needed, since a step can mostly do without that pass.
     """
+    state.has_residual = needs_residual
+    if state.has_probe:
+        count_sample(state.probe, state.seen, state.one_minus_beta)
+        state.has_residual = needs_residual or state.probe.stride > 0
+    if state.has_residual:
+        rest = find_residual(state)
+        spanned = real(dot(state.scores, state.scores))
+    else:
+        spanned = project(state.basis, state.sample, state.scores)
+        rest = energy - spanned
+        if rest <= CANCELS * energy + MIN_ENERGY:
+            rest = form_residual(state)
     unit = 1 / max(energy, MIN_ENERGY)
     state.inside = unit * (rest if state.complement else spanned)
     state.outside = unit * (spanned if state.complement else rest)
     residual = spanned if state.minor and not state.complement else rest
     if state.follows_scores:
-        follow_scores(state.score_scatter, state.one_minus_beta, state.seen, scores)
+        follow_scores(state.score_scatter, state.one_minus_beta, state.seen, state.scores)
     if state.has_probe:
         if state.probe.stride > 0:
             follow_residual(state.probe, state.reorth, state.basis, state.residual, rest)
@@ -114,12 +139,16 @@ def split_energy(state: Gradient, energy: Real, spanned: Real, rest: Real, score
 
 
 @kernel
-def measure(state: Gradient, energy: Real) -> Real:
-    """Find y and r, and return the residual energy."""
-    if state.has_probe:
-        count_sample(state.probe, state.seen, state.one_minus_beta)
-    rest = find_residual(state)
-    return split_energy(state, energy, real(dot(state.scores, state.scores)), rest, state.scores)
+def form_residual(state: Gradient) -> Real:
+    """Set r = x − Uy, and return ‖r‖²."""
+    state.has_residual = True
+    return combine(state.basis, -1, state.scores, state.sample, state.residual)
+
+
+@kernel
+def turns_from_residual(state: Gradient) -> bool:
+    """Whether a rotation had better begin from r: in a large basis, or one that turns away."""
+    return prefers_split(state.basis) or (state.minor and not state.complement)
 
 
 @kernel
@@ -199,17 +228,34 @@ def reflect(state: Gradient, spanned: Real, along: Real, toward: Real) -> None:
     reorthogonalise(state.reorth, state.basis, 2 * ROUTINE_ROWS)
 
 
-@kernel
-def rotate(state: Gradient, energy: Real, cosine: Real, sine: Real) -> None:
-    """Turn the subspace from p toward r, by the angle of the pair (cosine, sine)."""
-    lesser = min(state.inside, state.outside)
+@hot_kernel
+def rotate(state: Gradient, energy: Real, cosine: Real, slope: Real) -> None:
+    """Turn the subspace from p toward r, by the angle of the pair (cosine, slope·‖p‖‖r‖/‖x‖²)."""
+    held = state.outside if state.complement else state.inside  # by the stored rows
+    left = state.inside if state.complement else state.outside
+    lesser = min(held, left)
     if lesser / EPSILON <= EPSILON or lesser * energy <= MIN_ENERGY:  # there is no plane to turn in
         return
-    spanned = sqrt(energy * (state.outside if state.complement else state.inside))
-    rest = sqrt(energy * (state.inside if state.complement else state.outside))
-    unit = 1 / sqrt(cosine * cosine + sine * sine)
-    cosine *= unit
-    sine *= -unit if state.complement else unit
+    slope = -slope if state.complement else slope
+    length = sqrt(cosine * cosine + (slope * held) * (slope * left))
+    if not state.has_residual:
+        if cosine > 0 and abs(cosine - slope * held) <= length:  # rounding is not magnified
+            factor = -1 - slope * left / (length + cosine)
+            gain = slope / length / energy
+            combine_and_add(
+                state.basis, factor, state.scores, state.sample, state.residual, gain, state.scores
+            )
+            reorthogonalise(state.reorth, state.basis, ROUTINE_ROWS)
+            return
+        left = form_residual(state) / energy
+        length = sqrt(cosine * cosine + (slope * held) * (slope * left))
+    sine = slope * sqrt(held * left) / length
+    turn_by_residual(state, sqrt(energy * held), sqrt(energy * left), cosine / length, sine)
+
+
+@kernel
+def turn_by_residual(state: Gradient, spanned: Real, rest: Real, cosine: Real, sine: Real) -> None:
+    """Turn the stored rows toward r, where ‖y‖ is ``spanned`` and ‖r‖ is ``rest``."""
     along = (cosine - 1) / spanned
     toward = sine / rest
     growth = abs(cosine - toward * spanned)
@@ -247,18 +293,18 @@ def reorthogonalise_swept(state: Sweeping, growth: Real) -> None:
 
 
 @kernel
-def plan_sweep(state: Sweeping, rate: Real, stretch: Real) -> Real:
+def plan_sweep(state: Sweeping, scores: Vector, rate: Real, stretch: Real) -> Real:
     """Find the sweep that is Gram–Schmidt on U + rate·v·yᴴ, and return its Gram determinant.
 
     The Gram matrix is I + rate·stretch·yyᴴ, so its leading determinants are running sums.
     """
     gain = rate * stretch
     determinant = 1.0
-    for j in range(len(state.scores)):
+    for j in range(len(scores)):
         state.before[j] = determinant
-        determinant += gain * abs2(state.scores[j])
-    for j in lanes(state.scores):
-        score = state.scores[j]
+        determinant += gain * abs2(scores[j])
+    for j in lanes(scores):
+        score = scores[j]
         before = max(state.before[j], EPSILON)
         keep = sqrt(before / (before + gain * abs2(score)))
         state.keep[j] = keep

@@ -1,7 +1,13 @@
 """HFRANS, whose Householder reflection is a rotation away from the sample."""
 
-from eigenstream.kernels.language import MIN_ENERGY, Real, kernel, sqrt
-from eigenstream.kernels.rules.gradient import Gradient, automatic_step, measure, rotate
+from eigenstream.kernels.language import MIN_ENERGY, Real, kernel
+from eigenstream.kernels.rules.gradient import (
+    Gradient,
+    automatic_step,
+    measure,
+    rotate,
+    turns_from_residual,
+)
 
 
 class Hfrans(Gradient):
@@ -9,12 +15,12 @@ class Hfrans(Gradient):
 
     @kernel
     def update(self, energy: Real) -> Real:
-        residual = measure(self, energy)
+        residual = measure(self, energy, turns_from_residual(self))
         if energy > MIN_ENERGY:
             rate = self.rate
             if self.automatic:
                 step = automatic_step(self, energy)
                 rate = step / (1 + step)
             cosine = self.outside + (1 - rate) * self.inside
-            rotate(self, energy, cosine, -rate * sqrt(self.inside * self.outside))
+            rotate(self, energy, cosine, -rate)
         return residual

@@ -42,11 +42,11 @@ SOUND_BASIS = 64  # ‖Bᴴr‖² over ε²‖x‖², up to which routine reorth
 
 
 class Isvd(Subspace):
-    """``basis`` is B."""
+    """It must be factored."""
 
     pimc: bool = setting()
+    as_printed: bool = setting()
     n_spare: int = setting()  # the weakest rows, which are kept but count as residual
-    rotation: Matrix = stored("k", "k")  # W
     rotation_reorth: Reorthogonalisation = stored()
     energies: RealVector = stored("k")  # the squared singular values, descending
     energies_carry: RealVector = stored("k")
@@ -80,11 +80,14 @@ class Isvd(Subspace):
 @kernel
 def pimc_one_minus_beta(state: Isvd, energy: Real) -> Real:
     """The 1 − β that scales the singular values to hold all the energy seen."""
-    state.scatter += energy - state.one_minus_beta * state.scatter
+    past = (1 - state.one_minus_beta) * state.scatter
+    state.scatter = past + energy
+    # Scaled up to an outlier, the past would freeze the basis.
+    wanted = state.scatter if state.as_printed else min(state.scatter, 2 * past)
     held = 0.0
     for j in range(len(state.energies)):
         held += state.energies[j]
-    return 1 - state.scatter / held if held > state.scatter * LEAST_HELD + MIN_ENERGY else 0
+    return 1 - wanted / held if held > wanted * LEAST_HELD + MIN_ENERGY else 0
 
 
 @kernel

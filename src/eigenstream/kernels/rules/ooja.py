@@ -1,12 +1,13 @@
 """OOja: the orthonormal basis nearest to U − γ·r·yᴴ, which is a rotation by tan θ = −γ‖p‖‖r‖."""
 
-from eigenstream.kernels.language import EPSILON, MIN_ENERGY, Real, kernel, sqrt
+from eigenstream.kernels.language import EPSILON, MIN_ENERGY, Real, kernel
 from eigenstream.kernels.rules.gradient import (
     LARGEST_STEP,
     Gradient,
     automatic_step,
     measure,
     rotate,
+    turns_from_residual,
 )
 from eigenstream.kernels.state import setting
 
@@ -18,7 +19,7 @@ class Ooja(Gradient):
 
     @kernel
     def update(self, energy: Real) -> Real:
-        residual = measure(self, energy)
+        residual = measure(self, energy, turns_from_residual(self))
         if energy > MIN_ENERGY:
             if self.automatic:
                 step = automatic_step(self, energy)
@@ -27,5 +28,5 @@ class Ooja(Gradient):
                 step = self.rate / (self.outside + EPSILON)
             else:
                 step = min(self.rate * energy, LARGEST_STEP)
-            rotate(self, energy, 1, -step * sqrt(self.inside * self.outside))
+            rotate(self, energy, 1, -step)
         return residual

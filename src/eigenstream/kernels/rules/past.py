@@ -3,11 +3,11 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, hot_kernel, real
 from eigenstream.kernels.passes import (
-    CACHED_ENTRIES,
     add_outer,
     combine,
     combine_and_add,
     dot,
+    prefers_split,
     project,
     scale,
 )
@@ -28,7 +28,7 @@ class Past(Approximation):
     def update(self, energy: Real) -> Real:
         memory = remember(self, energy)
         # The gain needs only y, so one pass can find r and add it.
-        defers = len(self.basis) * len(self.sample) <= CACHED_ENTRIES
+        defers = not prefers_split(self.basis)
         outside = energy  # a bound, until r is found
         if defers:
             project(self.basis, self.sample, self.scores)

@@ -35,6 +35,12 @@ def keep_isvd_rank(saved: SavedModel) -> None:
         saved.parameters["n_spare"] = 0
 
 
+def factor_oja_basis(saved: SavedModel) -> None:
+    """Oja's principal rows U become B, where U = BW and W is the rotation that it already had."""
+    if saved.kind == "Oja" and "rotation" in saved.arrays:
+        saved.arrays["basis"] = np.linalg.solve(saved.arrays["rotation"], saved.arrays["basis"])
+
+
 def replace_automatic_step(saved: SavedModel) -> None:
     """Start a gradient rule's new step from the variances that it had learnt."""
     if saved.kind not in ("Oja", "Krasulina", "GROUSE", "HFRANS"):
