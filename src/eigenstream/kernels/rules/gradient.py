@@ -45,6 +45,7 @@ from eigenstream.kernels.rules.steps import (
     count_sample,
     follow_residual,
     follow_scores,
+    follow_wandering,
 )
 from eigenstream.kernels.state import scratch, setting, stored
 
@@ -130,6 +131,7 @@ def measure(state: Gradient, energy: Real, needs_residual: bool) -> Real:
     if state.follows_scores:
         follow_scores(state.score_scatter, state.one_minus_beta, state.seen, state.scores)
     if state.has_probe:
+        follow_wandering(state.probe, state.sample, energy)
         if state.probe.stride > 0:
             follow_residual(state.probe, state.reorth, state.basis, state.residual, rest)
         coupling = energy * sqrt(state.inside * state.outside)
@@ -184,7 +186,7 @@ def automatic_step(state: Gradient, energy: Real) -> Real:
         step = state.score_scatter.gain * (energy / (state.score_scatter.least + energy * EPSILON))
     else:
         step = residual_step(state, energy, state.coupling, state.noise)
-        step = bounded_by_probe(state.probe, state.seen, energy, step)
+        step = bounded_by_probe(state.probe, state.seen, state.signal_size, energy, step)
     if state.fills_gaps:
         step = allow_for_gaps(state, energy, step)
     if state.averages:

@@ -29,7 +29,7 @@ GAIN = 1.7  # c for independent samples; at 1 or less, steep spectra converge sl
 # the expense of the rest. So c falls to this with ρ², the scores' squared autocorrelation.
 WANDERING_GAIN = 0.55
 WANDERING_FLOOR = 0.25  # of the mean variance, added to λ, lest a quiet stretch free the step
-SETTLED_RECORD = 2000  # independent samples, t·(1 − ρ), by which c is halfway back
+SETTLED_RECORD = 400  # independent samples, t·(1 − ρ), by which c is halfway back
 SCATTER_RIDGE = ByPrecision(1e-6, 1e-13)  # of the trace: rounding hides smaller eigenvalues
 # Samples that can be summed into the scatter before rounding makes it indefinite.
 MOST_SUMMED = ByPrecision(2.0**22, 2.0**52)
@@ -42,6 +42,9 @@ PROBE_FADING = 4  # its variance is a mean over about the last quarter of the st
 PROBE_SEARCH = 10  # times ‖x‖²/λ: the samples that it needs to find the weakest direction
 PROBE_RENEWAL = 2  # the same once that search is forgotten, and it only has to keep up
 PROBE_STRIDE = 4  # once λ is well found, it takes one sample in so many
+PROBE_FLOOR = 1.0  # its WANDERING_FLOOR; larger, since it sees only the latest stretch
+WANDERING_FADING = 2  # as in the scores' scatter, sample t counts in proportion to t
+WANDERING_DOUBT = 6.0  # over t: the square of the autocorrelation that may be chance
 PROBE_SHRINKAGE = 0.1  # of its energy, at which it is made orthogonal to the basis again
 PROBE_DECAY = 0.98  # the least shrinkage that a sample counts for, since the basis moves too
 
@@ -67,6 +70,13 @@ def remembered(seen: Counter, one_minus_beta: Real) -> Real:
 
 
 @kernel
+def how_wandering(autocorrelation: Real, count: Real) -> Real:
+    """From 0 for so many independent samples, to 1 where they amount to only a few."""
+    positive = min(max(autocorrelation, 0), 1)
+    return abs2(positive) / (1 + count * (1 - positive) / SETTLED_RECORD)
+
+
+@kernel
 def find_least(state: ScoreScatter, count: Real) -> None:
     """Find the least eigenvalue by inverse iteration, and choose c for so many samples."""
     k = len(state.scatter)
@@ -86,8 +96,7 @@ def find_least(state: ScoreScatter, count: Real) -> None:
         share = SCATTER_RIDGE
         clear(state.direction)
     state.least = share * trace
-    correlation = min(max(state.lagged / trace, 0), 1)
-    wandering = abs2(correlation) / (1 + count * (1 - correlation) / SETTLED_RECORD)
+    wandering = how_wandering(state.lagged / trace, count)
     state.gain = GAIN - (GAIN - WANDERING_GAIN) * wandering
     state.gain *= share / (share + WANDERING_FLOOR * wandering / k)
 
@@ -123,6 +132,9 @@ class Probe(State):
     weight: Real = stored()  # t, or the memory
     variance: Real = stored()  # λ
     energy: Real = stored()  # the mean of ‖x‖², outside the basis
+    smoothed: Vector = stored("n")  # an EWMA of the samples, with a weight of 1/2
+    kept: Real = stored()  # the mean of its energy
+    whole: Real = stored()  # and of theirs
     stride: Real = scratch()  # the samples that this one stands for, or 0 if it is passed over
 
 
@@ -133,6 +145,16 @@ def count_sample(probe: Probe, seen: Counter, one_minus_beta: Real) -> None:
     probe.stride = 1
     if probe.weight * probe.variance > PROBE_STRIDE * PROBE_SEARCH * probe.energy:
         probe.stride = PROBE_STRIDE if seen % PROBE_STRIDE == 0 else 0
+
+
+@kernel
+def follow_wandering(probe: Probe, sample: Vector, energy: Real) -> None:
+    """Find the samples' autocorrelation from how much of their energy an EWMA of them keeps."""
+    blend(0.5, probe.smoothed, 0.5, sample, probe.smoothed)
+    if probe.stride > 0:
+        share = min(WANDERING_FADING * probe.stride / probe.weight, 1)
+        probe.kept += share * (real(dot(probe.smoothed, probe.smoothed)) - probe.kept)
+        probe.whole += share * (energy - probe.whole)
 
 
 @kernel
@@ -167,11 +189,17 @@ def follow_residual(
 
 
 @kernel
-def bounded_by_probe(probe: Probe, seen: Counter, energy: Real, step: Real) -> Real:
-    """Keep a step g‖x‖² near c‖x‖²/(tλ). It may be larger until the probe can have found λ."""
+def bounded_by_probe(probe: Probe, seen: Counter, size: Real, energy: Real, step: Real) -> Real:
+    """Keep a step g‖x‖² near c‖x‖²/(tλ). It may be larger until the probe can have found λ.
+
+    ``size`` is the number of principal directions.
+    """
+    # Of an AR(1) process, the EWMA keeps a share (2 + ρ)/(6 − 3ρ).
+    correlation = 2 * (3 * probe.kept - probe.whole) / (3 * probe.kept + probe.whole + MIN_ENERGY)
+    wandering = how_wandering(correlation - sqrt(WANDERING_DOUBT / probe.weight), probe.weight)
+    unit = (PROBE_GAIN - (PROBE_GAIN - WANDERING_GAIN) * wandering) * energy
+    least = energy * EPSILON + PROBE_FLOOR * wandering * probe.weight * probe.energy / size
     scatter = probe.weight * probe.variance
-    unit = PROBE_GAIN * energy
-    least = energy * EPSILON
     search = max(PROBE_SEARCH * probe.weight / seen, PROBE_RENEWAL)
     largest = unit / (max(scatter - search * probe.energy, 0) + least)
     return min(max(step, unit / (scatter + least)), largest)

@@ -56,8 +56,9 @@ def replace_automatic_step(saved: SavedModel) -> None:
         parameters.get("complement") is True and k < n
     )
     if is_minor and not is_complement:
-        arrays |= sums | {"probe.direction": np.zeros(n, basis.dtype)}
-        arrays |= {f"probe.{name}": zero for name in ("freshness", "weight", "variance", "energy")}
+        arrays |= {f"probe.{name}": np.zeros(n, basis.dtype) for name in ("direction", "smoothed")}
+        numbers = "freshness", "weight", "variance", "energy", "kept", "whole"
+        arrays |= sums | {f"probe.{name}": zero for name in numbers}
         return
     if "variances.settled" in arrays:
         weakest = max(np.linalg.eigvalsh(arrays["variances.settled"])[0], 0)
