@@ -49,7 +49,7 @@ def test_a_record_that_wanders_is_summarised_and_not_overstated(variant):
     else:
         claimed = tracker.explained_variance_ratio_.sum()
     assert claimed < share + 0.05
-    if not tracker.state.gaps.spans_noise and variant.method != "blockpower":
+    if variant.method != "blockpower":
         assert share > 0.7 * np.linalg.eigvalsh(covariance)[-5:].sum() / len(covariance)
 
 
@@ -93,19 +93,43 @@ def test_one_early_sample_holds_no_tracker(variant, seed):
 
 
 @every_variant
-@pytest.mark.parametrize("row", [0, 10])
-def test_a_huge_early_reading_costs_no_more_than_in_batch_pca_and_wears_off(variant, row):
-    clean, signal = three_directions(200_000, seed=row)
+@pytest.mark.parametrize("row", [0, 10, 900])
+def test_a_huge_early_reading_is_dropped_or_weighs_as_in_batch_pca(variant, row):
+    clean, signal = three_directions(20_000, seed=row)
     X = clean.copy()
     X[row, 1] = -9999
-    tracker = variant.seek(signal).fit(X[:20_000])
-    found = frames.complement(tracker.components_) if variant.is_minor else tracker.components_
-    batch = StreamingPCA(3).fit(X[:20_000]).components_
-    held, by_batch = (np.var(clean[:20_000] @ rows.T, axis=0).sum() for rows in (found, batch))
-    assert held > 0.98 * by_batch
-    # Batch PCA would need 10⁸ samples. ISVD weighs all samples alike, as that does.
-    expected = StreamingPCA(3).fit(X).components_ if variant.method == "isvd" else signal
-    assert variant.error(tracker.partial_fit(X[20_000:]), expected) < 0.3
+    tracker = variant.seek(signal).fit(X)
+    if variant.method == "isvd":
+        assert variant.error(tracker, StreamingPCA(3).fit(X).components_) < 0.05
+        return
+    assert variant.error(tracker, signal) < 0.03
+    np.testing.assert_allclose(tracker.mean_, clean.mean(axis=0), atol=0.01)
+    assert tracker.noise_variance_ == pytest.approx(0.01, rel=0.1)
+
+
+@some("oja", "past", "hfrans")
+@pytest.mark.parametrize("seed", range(8))
+def test_a_huge_early_reading_is_dropped_among_gaps(variant, seed):
+    X, signal = three_directions(5000, seed)
+    X[np.random.default_rng(seed).random(X.shape) < 0.3] = np.nan
+    X[0, seed] = -9999
+    assert variant.error(variant.seek(signal, missing="fill").fit(X), signal) < 0.05
+
+
+@pytest.mark.parametrize("kind", ["silence", "a step", "a burst", "heavy tails"])
+def test_a_start_with_no_lone_outlier_stays_in_the_mean(kind):
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(1000, 1)) * [1, 2, 3] + random.normal(0, 0.01, (1000, 3))
+        if kind == "heavy tails":
+            X = random.standard_t(4, X.shape)
+        elif kind == "silence":
+            X[200:] = 0
+        elif kind == "a step":
+            X[:20] += 1000
+        else:
+            X[:100] *= 1000
+        np.testing.assert_allclose(PAST(1).fit(X).mean_, X.mean(axis=0), atol=1e-9)
 
 
 @pytest.mark.parametrize("variant", GRADIENT, ids=str)
@@ -124,7 +148,7 @@ def test_the_automatic_step_on_hard_streams(variant, variances, n_samples, lost,
     assert np.median(errors) < limit
 
 
-@some("oja", "krasulina", "grouse", "hfrans-complement")
+@some("oja", "oja-minor", "krasulina", "grouse", "hfrans", "hfrans-complement")
 def test_a_record_that_wanders_is_summarised_from_any_start(variant):
     X = _standardised(PLANT)
     covariance = np.cov(X.T)

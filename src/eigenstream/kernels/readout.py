@@ -1,7 +1,7 @@
 """What exported C offers: learning a sample, and applying the model as it stands.
 
-In Python, NumPy applies a model to many rows at once. So these kernels, but for ``project_one``,
-are only ever exported, and may ask ``isinstance`` of a state, which the translator settles.
+In Python, NumPy applies a model to many rows at once, and only ``project_one`` is compiled. The
+others may ask ``isinstance`` of a state, which the translator settles.
 """
 
 from eigenstream.kernels.driver import (

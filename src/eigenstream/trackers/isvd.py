@@ -51,6 +51,7 @@ class ISVD(PerSampleTracker):
             n_spare = check_count("n_spare", self.n_spare, 0, MAX_COMPONENTS, ", or 'auto'")
         n_spare = min(n_spare, n_features - int(self.n_components))
         sizes = {"is_factored": True, "n_spare": n_spare, "k": int(self.n_components) + n_spare}
+        sizes["checks_start"] = False  # it weighs all samples alike, as batch PCA does
         if self.pimc:
             return {**sizes, "pimc": True, "as_printed": self._starts_as_printed}
         # The singular values give the variances. They weigh all samples alike, and overstate

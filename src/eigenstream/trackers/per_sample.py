@@ -333,6 +333,7 @@ class PerSampleTracker(_Size, Tracker):
             "center": self.center,
             "standardize": self.standardize,
             "normalises": self.center or self.standardize,
+            "checks_start": self.center and not self.standardize,
             "fills_gaps": self.missing == "fill",
             "spans_noise": self.is_minor,
             "signal_size": max(n_features - noise_size, 1),

@@ -4,11 +4,21 @@ P ← (P − Py·K)/β. Noise that is white in time does not correlate with the 
 
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import EPSILON, Matrix, Real, Vector, abs2, kernel, sqrt
-from eigenstream.kernels.passes import add_outer, blend, copy, dot, multiply, project, scale
+from eigenstream.kernels.passes import (
+    add_outer,
+    blend,
+    copy,
+    dot,
+    multiply,
+    project,
+    scale,
+    scale_rows,
+)
 from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise_all
 from eigenstream.kernels.rules.recursive import (
     RESOLVED_CONDITION,
     Approximation,
+    discount_energy,
     remember,
     restart,
     turn_orthonormally,
@@ -16,7 +26,6 @@ from eigenstream.kernels.rules.recursive import (
 from eigenstream.kernels.state import scratch, stored
 
 LONGEST_STEP = 100  # the energy that a step may add to a row: β + zᴴPy can pass through zero
-OFFSET_PACE = 8  # what lasts longer than the memory over this is an offset
 SIGNIFICANT = 8  # N·|ρ|² above this shows that the samples persist; chance gives about 1
 
 
@@ -26,7 +35,6 @@ class Ivpast(Approximation):
     earlier: Matrix = stored("lag", "n")  # a ring of the last samples
     oldest: int = stored()
     lagged: Vector = stored("1")  # the sum of each sample's product with the earlier one
-    offset: Vector = stored("k")  # the latest scores' mean
     instrument: Vector = scratch("k")  # z
     image: Vector = scratch("k")  # Py
 
@@ -41,10 +49,6 @@ class Ivpast(Approximation):
         if self.fades:
             count = 1 / (2 / (self.age + 2) + 0.5 * self.one_minus_beta)  # N, those remembered
             self.lagged[0] = memory * self.lagged[0] + dot(self.earlier[slot], self.sample)
-            if self.moments.center:  # an outlier's trace in the mean lasts too, but is no signal
-                self.lagged[0] -= dot(self.offset, self.scores)
-                share = OFFSET_PACE / (OFFSET_PACE + count)
-                blend(1 - share, self.offset, share, self.scores, self.offset)
             own = own_share(self, count)
             blend(1 - own, self.instrument, own, self.scores, self.instrument)
         copy(self.sample, self.earlier[slot])
@@ -68,6 +72,12 @@ class Ivpast(Approximation):
             limit = sqrt(LONGEST_STEP / max(outside * gain_energy, LONGEST_STEP))
             add_outer(self.basis, 1, limit, self.residual, self.gain)
         return outside
+
+    @kernel
+    def discount(self, keep: Real) -> None:
+        discount_energy(self, keep)
+        scale_rows(1 / keep, self.inverse, self.inverse)
+        self.lagged[0] *= keep
 
 
 @kernel

@@ -19,6 +19,7 @@ MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
         v1_trackers.rename_upkeep,
         v1_trackers.centre_waiting_rows,
         v1_trackers.add_unread_channels,
+        v1_trackers.add_start_check,
         v1_trackers.keep_isvd_rank,
         v1_trackers.factor_oja_basis,
         v1_trackers.replace_automatic_step,
