@@ -154,8 +154,8 @@ def test_an_image_of_format_1_is_still_read():
     assert tracker.n_samples_seen_ == 4
     assert_allclose(tracker.mean_, [1.75, 2.5, 1.75], rtol=1e-6)
     assert_allclose(tracker.basis_, [[0.802952, 0.469385, -0.367349]], atol=1e-6)
-    with HostProgram(export.build(PAST(1), n_features=3), ["-O0"]) as c:
-        assert c.call("load", [np.frombuffer(image, np.uint8)]) == [0]
+    # Today's state has more fields, so the bytes reach a device by import and export.
+    with HostProgram(export.build(tracker), ["-O0"]) as c:
         assert_allclose(c.call("basis")[0].ravel(), tracker.basis_[0])
 
 

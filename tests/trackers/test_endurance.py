@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import eigenstream
 from eigenstream import PAST
@@ -135,6 +136,17 @@ def test_a_steep_spectrum_does_not_wear_the_basis(variant, forgetting_factor):
     X, signal = make_spiked(50_000, 12, 4, variances=[1000, 9, 4, 1], dtype="f4", random_state=0)
     tracker = variant.seek(signal, forgetting_factor=forgetting_factor)
     for block in np.split(X, 50):
+        assert_sound(variant, tracker.partial_fit(block))
+
+
+@every_variant
+@pytest.mark.parametrize("forgetting_factor", [1, 0.99])
+@pytest.mark.parametrize("k", [4, 6])
+def test_a_steep_record_that_wanders_does_not_wear_the_basis(variant, forgetting_factor, k):
+    X, signal = make_spiked(4000, 12, 8, variances=10.0 ** np.linspace(7, 0, 8), random_state=0)
+    X = lfilter([0.01], [1, -0.99], lfilter([0.1], [1, -0.99], X, axis=0), axis=0)
+    tracker = variant.seek(signal[:k], forgetting_factor=forgetting_factor, center=False)
+    for block in np.split(X.astype(np.float32), 100):
         assert_sound(variant, tracker.partial_fit(block))
 
 

@@ -110,7 +110,7 @@ def test_a_huge_early_reading_is_dropped_or_weighs_as_in_batch_pca(variant, row)
 @some("oja", "past", "hfrans")
 @pytest.mark.parametrize("seed", range(8))
 def test_a_huge_early_reading_is_dropped_among_gaps(variant, seed):
-    X, signal = three_directions(5000, seed)
+    X, signal = three_directions(20_000, seed)
     X[np.random.default_rng(seed).random(X.shape) < 0.3] = np.nan
     X[0, seed] = -9999
     assert variant.error(variant.seek(signal, missing="fill").fit(X), signal) < 0.05

@@ -4,7 +4,7 @@ A reading of size a would stay in sample t as an offset of a/t, which a rule mus
 for −9999 beside a spread of 1, it would hold a component for 100,000 samples.
 """
 
-from eigenstream.kernels.language import Counter, Real, abs2, kernel
+from eigenstream.kernels.language import Counter, Real, abs2, kernel, real
 from eigenstream.kernels.moments import Moments
 from eigenstream.kernels.passes import dot, scale
 from eigenstream.kernels.state import State, stored
@@ -32,7 +32,7 @@ def check_start(start: FalseStart, moments: Moments, energy: Real) -> None:
     start.scatter += energy
     squared_weight = abs2(moments.weight.value)
     if moments.fills_gaps:
-        squared_weight = dot(moments.weights, moments.weights) / len(moments.weights)
+        squared_weight = real(dot(moments.weights, moments.weights)) / len(moments.weights)
     is_offset = energy * squared_weight < OFFSET_MARGIN * start.largest
     is_outlier = start.largest > LEAST_SHARE * start.scatter
     start.witnesses = start.witnesses + 1 if is_offset and is_outlier else 0

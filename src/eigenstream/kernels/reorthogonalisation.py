@@ -4,11 +4,13 @@ Each step of a rule makes some fraction of a row due, according to how much it c
 error ‖UᴴU − I‖. The rows then take turns, so the cost is spread over the samples.
 """
 
-from eigenstream.kernels.language import Matrix, Real, Vector, first_rows, kernel, real, sqrt
+from eigenstream.kernels.language import Matrix, Real, Vector, abs2, first_rows, kernel, real, sqrt
 from eigenstream.kernels.passes import combine, dot, project, scale
 from eigenstream.kernels.state import State, scratch, stored
 
 ROUTINE_ROWS = 0.0625  # one row in 16 samples, for a step that does not magnify the error
+SOUND_SHEAR = 0.01  # squared; a hundred such shears leave an error of about 100ε
+LEAST_ALONG = 0.1  # the share of a step that must lie along the scores, for it to be no shear
 
 
 class Reorthogonalisation(State):
@@ -79,3 +81,15 @@ def rows_needed(growth: Real, n_rows: int) -> Real:
 def is_mild(growth: Real, n_rows: int) -> bool:
     """Whether reorthogonalising after such a step is cheaper than projecting r a second time."""
     return growth < 2 and rows_needed(growth, n_rows) < 2
+
+
+@kernel
+def magnifies_error(scores: Vector, gain: Vector, reach: Real, unit: Real) -> bool:
+    """Whether adding r·gᴴ/√unit would magnify the rounding error in r. ``reach`` is ‖x‖²‖g‖².
+
+    With g along y, a step shrinks the basis's error. On a steep spectrum g lies across y, which
+    shears the error, and where the data wanders the small shears add up.
+    """
+    if reach <= SOUND_SHEAR * unit:
+        return False
+    return reach > unit or abs2(dot(gain, scores)) < LEAST_ALONG * reach

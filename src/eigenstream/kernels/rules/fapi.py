@@ -3,11 +3,10 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, Vector, kernel
 from eigenstream.kernels.passes import add_outer, blend, dot, multiply, project, scale
-from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise_all
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
-    turn_orthonormally,
+    turn_and_mend,
     weigh_scores,
 )
 from eigenstream.kernels.state import scratch
@@ -27,7 +26,7 @@ class Fapi(Approximation):
         outside = find_residual(self)
         weigh_scores(self)
         gain_energy = scale(1 / (memory + dot(self.scores, self.gain)), self.gain, self.gain)
-        stretch = turn_orthonormally(self, outside, gain_energy)  # 1/η
+        stretch = turn_and_mend(self, energy, outside, gain_energy)  # 1/η
 
         scale(outside / (stretch * (1 + stretch)), self.gain, self.shift)
         blend(1 / stretch, self.scores, 1, self.shift, self.new_scores)
@@ -36,5 +35,4 @@ class Fapi(Approximation):
         blend(1, self.correction, -dot(self.new_gain, self.shift), self.gain, self.correction)
         add_outer(self.inverse, 1 / memory, -1 / memory, self.gain, self.new_gain)
         add_outer(self.inverse, 1, stretch / memory, self.correction, self.gain)
-        reorthogonalise_all(self.reorth, self.basis, ROUTINE_ROWS)
         return outside

@@ -30,6 +30,7 @@ from eigenstream.kernels.passes import (
 from eigenstream.kernels.reorthogonalisation import (
     ROUTINE_ROWS,
     Reorthogonalisation,
+    magnifies_error,
     reorthogonalise,
 )
 from eigenstream.kernels.rules.secular import Secular, eigenvector, solve_secular
@@ -135,7 +136,7 @@ def include(state: Isvd, one_minus_beta: Real, energy: Real, outside: Real) -> N
     reorthogonalise(state.rotation_reorth, state.rotation, ROTATION_ROWS)
 
     overlaps = state.reorth.overlaps
-    if sine * sine * energy > outside:  # the turn would magnify the rounding error in r
+    if magnifies_error(state.scores, state.dropped, sine * sine * energy, outside):
         error = project(state.basis, state.residual, overlaps)
         outside = outside - error if outside - error > REAL_RESIDUAL * outside else 0
         if error / EPSILON > SOUND_BASIS * (energy * EPSILON):

@@ -14,18 +14,18 @@ from eigenstream.kernels.passes import (
     scale,
     scale_rows,
 )
-from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise_all
 from eigenstream.kernels.rules.recursive import (
     RESOLVED_CONDITION,
     Approximation,
     discount_energy,
     remember,
     restart,
-    turn_orthonormally,
+    turn_and_mend,
 )
 from eigenstream.kernels.state import scratch, stored
 
 LONGEST_STEP = 100  # the energy that a step may add to a row: β + zᴴPy can pass through zero
+OFFSET_PACE = 8  # what lasts longer than the memory over this is an offset
 SIGNIFICANT = 8  # N·|ρ|² above this shows that the samples persist; chance gives about 1
 
 
@@ -35,6 +35,7 @@ class Ivpast(Approximation):
     earlier: Matrix = stored("lag", "n")  # a ring of the last samples
     oldest: int = stored()
     lagged: Vector = stored("1")  # the sum of each sample's product with the earlier one
+    offset: Vector = stored("k")  # the latest scores' mean
     instrument: Vector = scratch("k")  # z
     image: Vector = scratch("k")  # Py
 
@@ -49,6 +50,10 @@ class Ivpast(Approximation):
         if self.fades:
             count = 1 / (2 / (self.age + 2) + 0.5 * self.one_minus_beta)  # N, those remembered
             self.lagged[0] = memory * self.lagged[0] + dot(self.earlier[slot], self.sample)
+            if self.moments.center:  # a mean that lags behind a step lasts too, but is no signal
+                self.lagged[0] -= dot(self.offset, self.scores)
+                share = OFFSET_PACE / (OFFSET_PACE + count)
+                blend(1 - share, self.offset, share, self.scores, self.offset)
             own = own_share(self, count)
             blend(1 - own, self.instrument, own, self.scores, self.instrument)
         copy(self.sample, self.earlier[slot])
@@ -66,8 +71,7 @@ class Ivpast(Approximation):
         gain_energy = scale(denominator / abs2(denominator), self.gain, self.gain)
         add_outer(self.inverse, 1 / memory, -1 / memory, self.image, self.gain)
         if self.fades:
-            turn_orthonormally(self, outside, gain_energy)
-            reorthogonalise_all(self.reorth, self.basis, ROUTINE_ROWS)
+            turn_and_mend(self, energy, outside, gain_energy)
         else:
             limit = sqrt(LONGEST_STEP / max(outside * gain_energy, LONGEST_STEP))
             add_outer(self.basis, 1, limit, self.residual, self.gain)
@@ -78,6 +82,7 @@ class Ivpast(Approximation):
         discount_energy(self, keep)
         scale_rows(1 / keep, self.inverse, self.inverse)
         self.lagged[0] *= keep
+        scale(keep, self.offset, self.offset)
 
 
 @kernel

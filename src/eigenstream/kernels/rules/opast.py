@@ -3,11 +3,10 @@
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import Real, kernel
 from eigenstream.kernels.passes import scale
-from eigenstream.kernels.reorthogonalisation import ROUTINE_ROWS, reorthogonalise_all
 from eigenstream.kernels.rules.recursive import (
     Approximation,
     remember,
-    turn_orthonormally,
+    turn_and_mend,
     update_inverse,
     weigh_scores,
 )
@@ -22,6 +21,5 @@ class Opast(Approximation):
         outside = find_residual(self)
         share = 1 / (memory + weigh_scores(self))
         update_inverse(self, memory, share)
-        turn_orthonormally(self, outside, scale(share, self.gain, self.gain))
-        reorthogonalise_all(self.reorth, self.basis, ROUTINE_ROWS)
+        turn_and_mend(self, energy, outside, scale(share, self.gain, self.gain))
         return outside

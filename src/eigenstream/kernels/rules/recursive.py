@@ -23,6 +23,12 @@ from eigenstream.kernels.passes import (
     multiply,
     scale_rows,
 )
+from eigenstream.kernels.reorthogonalisation import (
+    ROUTINE_ROWS,
+    magnifies_error,
+    orthogonalise,
+    reorthogonalise_all,
+)
 from eigenstream.kernels.state import scratch, setting, stored
 
 # Bounds on P's condition. Past the first, rounding hides its smallest eigenvalues.
@@ -129,4 +135,14 @@ def turn_orthonormally(state: Approximation, outside: Real, gain_energy: Real) -
     combine_and_add(
         state.basis, factor, state.gain, state.residual, state.residual, 1 / stretch, state.gain
     )
+    return stretch
+
+
+@kernel
+def turn_and_mend(state: Approximation, energy: Real, outside: Real, gain_energy: Real) -> Real:
+    """``turn_orthonormally`` for a rule whose basis must stay orthonormal against rounding."""
+    if magnifies_error(state.scores, state.gain, energy * gain_energy, 1):
+        outside = orthogonalise(state.reorth, state.basis, state.residual)
+    stretch = turn_orthonormally(state, outside, gain_energy)
+    reorthogonalise_all(state.reorth, state.basis, ROUTINE_ROWS)
     return stretch
