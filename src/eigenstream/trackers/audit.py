@@ -1,11 +1,12 @@
 """Whether a per-sample tracker's components hold as much as its running variances say."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenstream.kernels.audit import AUDIT_PACE, SIGN_PRIME
 from eigenstream.trackers import frames
+from eigenstream.trackers.projection import Projection
 
 #: The audit keeps a square matrix, so wider samples are narrowed to this many entries.
 WIDEST_AUDIT = 256
@@ -18,6 +19,30 @@ _FEWEST_PICKS = 4
 #: The audit is noisier than the running variances. It overrules them only if it finds more left
 #: over by this many points of the total, or by this factor.
 _POINTS, _FACTOR = 0.02, 1.5
+
+
+class Shares(NamedTuple):
+    """How the variance divides between a subspace and the rest."""
+
+    #: None for a minor subspace.
+    variances: np.ndarray | None
+    #: The variance off a principal subspace, or in a minor one.
+    residual: float
+    total: float
+
+
+def corrected(state: Any, projection: Projection, shares: Shares) -> Shares:
+    """The running variances, or less for the subspace if the audit shows that it holds less."""
+    variances, residual, total = shares
+    if total <= 0:
+        return shares
+    claimed = residual / total if variances is None else max(1 - variances.sum() / total, 0)
+    rows = frames.orthonormal(projection.components)  # float32 rounding would pass for residual
+    left = _share_left(state, rows, projection.scale, claimed)
+    if left <= claimed:
+        return shares
+    held = None if variances is None else variances * (1 - left) / (1 - claimed)
+    return Shares(held, left * total, total)
 
 
 def settings(tracker: dict[str, Any]) -> dict[str, float]:
@@ -47,7 +72,7 @@ def _held(rows: np.ndarray, scatter: np.ndarray) -> float:
     return float(np.vdot(rows, rows @ scatter).real / scatter.trace().real)
 
 
-def share_left(state: Any, components: np.ndarray, scale: np.ndarray, claimed: float) -> float:
+def _share_left(state: Any, components: np.ndarray, scale: np.ndarray, claimed: float) -> float:
     """The share of the variance that is noise to ``components``: as ``claimed``, or more."""
     audit = state.audit
     if not state.audits or not (audit.top.any() or audit.corner.any()):

@@ -1,7 +1,7 @@
 """The base of the trackers that run a compiled rule on each sample."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy import ndarray
@@ -25,15 +25,14 @@ SINGLE_PRECISION_SAMPLES = 2**22
 _SHORTCUT = ("_step", "_step_dtype", "_address", "_scorer")
 
 
-class _Reading(NamedTuple):
+@dataclass
+class _Reading:
     """What is worked out from the state when it is read."""
 
     projection: Projection
-    #: None for a minor subspace.
-    variances: ndarray | None
-    #: The variance off a principal subspace, or in a minor one.
-    residual: float
-    total: float
+    claimed: audit.Shares
+    #: Found only when they are asked for, since scores do not need them.
+    audited: audit.Shares | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -203,14 +202,15 @@ class PerSampleTracker(_Size, Tracker):
         return self._rows().astype(self.dtype_)
 
     @property
+    @exclusive
     def components_(self) -> ndarray:
         """Orthonormal rows, of shape (k, n), with the span of ``basis_``."""
-        return self._reading().projection.components.copy()
+        return self._projection().components.copy()
 
     @property
     def explained_variance_(self) -> ndarray:
         """The variance along each principal component, descending."""
-        variances = self._reading().variances
+        variances = self._shares().variances
         if variances is None:
             raise AttributeError("A minor subspace has only a noise_variance_.")
         return variances.astype(self._real_dtype)
@@ -222,7 +222,7 @@ class PerSampleTracker(_Size, Tracker):
         variances = self.explained_variance_.astype(float)
         # The margin keeps rounding from carrying the sum past 1.
         explained = variances.sum() * (1 + len(variances) * EPSILON.of(self.dtype_))
-        total = max(self._reading().total, explained)
+        total = max(self._shares().total, explained)
         if self.robust:
             total += np.sum(self._state.screen.wild_variances / self.scale_**2)
         return (variances / (total or 1)).astype(self._real_dtype)
@@ -232,7 +232,7 @@ class PerSampleTracker(_Size, Tracker):
     def noise_variance_(self) -> float:
         """The mean variance in the directions outside a principal subspace, or in a minor one."""
         size = self._noise_size(self.n_features_in_)
-        return max(self._reading().residual, 0.0) / size if size else 0.0
+        return max(self._shares().residual, 0.0) / size if size else 0.0
 
     @property
     @exclusive
@@ -409,34 +409,32 @@ class PerSampleTracker(_Size, Tracker):
         if tracked.keeps_covariance:
             tracked.settled = np.diag(np.pad(variances, (0, len(tracked.settled) - len(variances))))
 
-    @exclusive
-    def _reading(self) -> _Reading:
-        return self._kept_reading()
-
-    def _kept_reading(self) -> _Reading:
-        state, seen = self._state, self._n_seen
-        if state.derived is None or state.derived[0] != seen:
-            state.derived = seen, self._read()
-        return state.derived[1]
-
-    def _projection(self) -> Projection:
-        return self._kept_reading().projection
-
     @property
     def _n_seen(self) -> int:
         return int(self._state.values["seen"])
 
-    def _read(self) -> _Reading:
-        (components, variances), scale = self._find_axes(), self.scale_
-        residual, total = self._residual_variance(), self._state.variances.energy.value
-        if total > 0:
-            claimed = residual / total if variances is None else max(1 - variances.sum() / total, 0)
-            left = audit.share_left(self._state, components, scale, claimed)
-            if left > claimed:
-                residual = left * total
-                variances = None if variances is None else variances * (1 - left) / (1 - claimed)
-        projection = Projection(components.astype(self.dtype_), self.mean_, scale, self.is_minor)
-        return _Reading(projection, variances, residual, total)
+    def _reading(self) -> _Reading:
+        state, seen = self._state, self._n_seen
+        if state.derived is None or state.derived[0] != seen:
+            components, variances = self._find_axes()
+            rows = components.astype(self.dtype_)
+            projection = Projection(rows, self.mean_, self.scale_, self.is_minor)
+            claimed = audit.Shares(
+                variances, self._residual_variance(), state.variances.energy.value
+            )
+            state.derived = seen, _Reading(projection, claimed)
+        return state.derived[1]
+
+    def _projection(self) -> Projection:
+        return self._reading().projection
+
+    @exclusive
+    def _shares(self) -> audit.Shares:
+        reading = self._reading()
+        reading.audited = reading.audited or audit.corrected(
+            self._state, reading.projection, reading.claimed
+        )
+        return reading.audited
 
     # Calls to the kernels.
 
