@@ -116,6 +116,29 @@ def test_a_huge_early_reading_is_dropped_among_gaps(variant, seed):
     assert variant.error(variant.seek(signal, missing="fill").fit(X), signal) < 0.05
 
 
+@some("oja", "past")
+@pytest.mark.parametrize("warm", [0, 500])
+def test_pulses_that_recur_are_no_outliers(variant, warm):
+    pulses, signal = three_directions(20, seed=0)
+    X = np.random.default_rng(0).normal(0, 0.001, (1000, pulses.shape[1]))
+    X[10::50] += pulses
+    tracker = variant.seek(signal)
+    if warm:
+        tracker.start_from(StreamingPCA(3).fit(X[:warm]))
+    kept = X if warm else X[43:]
+    tracker.partial_fit(X[warm:])
+    np.testing.assert_allclose(tracker.mean_, kept.mean(axis=0), atol=1e-6)
+    assert tracker.explained_variance_.sum() > 0.5 * X.var(axis=0).sum()
+
+
+@some("oja", "past")
+@pytest.mark.parametrize("reading", [1e9, 1e12])
+def test_a_vast_early_reading_is_dropped_with_its_remnants(variant, reading):
+    X, signal = three_directions(5000, seed=0)
+    X[3, 1] = reading
+    assert variant.error(variant.seek(signal).fit(X.astype(np.float32)), signal) < 0.03
+
+
 @pytest.mark.parametrize("kind", ["silence", "a step", "a burst", "heavy tails"])
 def test_a_start_with_no_lone_outlier_stays_in_the_mean(kind):
     for seed in range(30):

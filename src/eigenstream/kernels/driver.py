@@ -4,6 +4,7 @@ from eigenstream.kernels.audit import Audit, consider
 from eigenstream.kernels.averaging import Average, include_iterate
 from eigenstream.kernels.false_start import (
     EARLY_SAMPLES,
+    KEPT_PAST,
     WITNESSES,
     FalseStart,
     check_start,
@@ -171,7 +172,7 @@ def prepare(state: Subspace, energy: Real) -> Real:
     is_early = state.checks_start and state.seen < EARLY_SAMPLES
     if is_early and state.start.witnesses >= WITNESSES:
         restart_mean(state.start, state.moments)
-        discount_past(state, EPSILON)
+        discount_past(state, KEPT_PAST)
         state.start.fills_from = state.seen + KEPT_SAMPLES * len(state.basis)
     if state.normalises:
         energy = normalise(state.moments, state.one_minus_beta, state.gaps.observed, state.sample)

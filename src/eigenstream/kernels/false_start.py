@@ -14,6 +14,8 @@ WITNESSES = 32  # samples in a row that must be little more than the offset
 OFFSET_MARGIN = 8  # as the largest centred sample may hold only half of the outlier's energy
 LEAST_SHARE = 0.25  # of all the energy: silence after ordinary samples is no offset
 KEPT_WEIGHT = 0.001  # not 0, so that the next sample still has a residual
+KEPT_PAST = 1e-12  # of the weight in the rule: less of an outlier than stays in the mean
+REMNANT = 1e-4  # of an outlier's energy: more than that weight leaves of it in the next sample
 
 
 class FalseStart(State):
@@ -21,6 +23,7 @@ class FalseStart(State):
 
     largest: Real = stored()
     scatter: Real = stored()  # the sum of all their energies
+    dropped: Real = stored()  # the last outlier's energy. Samples like it that recur are signal
     witnesses: int = stored()
     fills_from: Counter = stored()  # filling gaps would keep up a row that the outlier has taken
 
@@ -35,7 +38,8 @@ def check_start(start: FalseStart, moments: Moments, energy: Real) -> None:
         squared_weight = real(dot(moments.weights, moments.weights)) / len(moments.weights)
     is_offset = energy * squared_weight < OFFSET_MARGIN * start.largest
     is_outlier = start.largest > LEAST_SHARE * start.scatter
-    start.witnesses = start.witnesses + 1 if is_offset and is_outlier else 0
+    is_lone = start.dropped == 0 or start.largest < REMNANT * start.dropped
+    start.witnesses = start.witnesses + 1 if is_offset and is_outlier and is_lone else 0
 
 
 @kernel
@@ -45,6 +49,7 @@ def restart_mean(start: FalseStart, moments: Moments) -> None:
         scale(KEPT_WEIGHT / moments.weight.value, moments.weights, moments.weights)
     moments.weight.value = KEPT_WEIGHT
     moments.weight.carry = 0
+    start.dropped = start.largest
     start.largest = 0
     start.scatter = 0
     start.witnesses = 0

@@ -406,6 +406,7 @@ class PerSampleTracker(_Size, Tracker):
         tracked.weight.value = max(model.weight_ - self.center, 0)
         tracked.energy.value = variances.sum() + rest
         tracked.residual.value = rest
+        state.start.scatter = tracked.weight.value * tracked.energy.value
         if tracked.keeps_covariance:
             tracked.settled = np.diag(np.pad(variances, (0, len(tracked.settled) - len(variances))))
 

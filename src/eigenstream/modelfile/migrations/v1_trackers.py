@@ -34,7 +34,8 @@ def add_start_check(saved: SavedModel) -> None:
     arrays = saved.arrays
     if "moments.mean" in arrays and "moments.variance" not in arrays and saved.kind != "ISVD":
         # Its past counts as ordinary samples.
-        arrays["start.largest"] = np.zeros_like(weight := arrays["moments.weight.value"])
+        weight = arrays["moments.weight.value"]
+        arrays |= {f"start.{name}": np.zeros_like(weight) for name in ("largest", "dropped")}
         arrays["start.scatter"] = np.asarray(weight * arrays["variances.energy.value"])
         arrays |= {f"start.{name}": np.zeros((), np.int64) for name in ("witnesses", "fills_from")}
 
