@@ -592,6 +592,31 @@ def test_a_long_table_is_refused_whole_or_learnt_around_its_gaps(kind, order):
     assert_same_model(fresh.fit(np.delete(X, 8500, axis=0)), skipping)
 
 
+def test_a_refused_table_leaves_waiting_sparse_rows_alone(monkeypatch):
+    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    X, rows = spiked(9000)[0], sparse.random_array((100, N), density=0.05, random_state=0)
+    X[-1, 0] = np.inf
+    model, untouched = StreamingPCA(3).fit(rows), StreamingPCA(3).fit(rows)
+    assert_sound(model)
+    with pytest.raises(ValueError, match="row 8999"):
+        model.partial_fit(X)
+    assert_same_model(untouched.partial_fit(X[:9]), model.partial_fit(X[:9]))
+
+
+def test_learning_carries_on_after_ctrl_c(kind, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    X = spiked(9000)[0]
+    model = StreamingPCA(3).fit(X[:10])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stream.CovarianceStream, "_fold_rows", interrupt)
+        for block in np.split(X[10:], 899):
+            model.partial_fit(block)
+    model.fill_and_learn(X[model.n_samples_seen_ :])
+    assert_same_model(StreamingPCA(3).fit(X), model)
+
+
 @pytest.mark.parametrize("forgetting_factor", [1, 0.999])
 def test_the_lagging_model_ignores_cuts_reads_and_saves(kind, forgetting_factor):
     X = spiked(9000, noise_variance=0.1)[0] + 2

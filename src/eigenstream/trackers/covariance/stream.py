@@ -229,7 +229,8 @@ class CovarianceStream:
 
     def __copy__(self) -> "CovarianceStream":
         twin = object.__new__(CovarianceStream)
-        twin.__setstate__(vars(self) | {"persistence": copy(self.persistence)})
+        # Ending a batch takes over the buffer of `_ahead`, so two streams cannot share that.
+        twin.__setstate__(vars(self) | {"persistence": copy(self.persistence), "_ahead": None})
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -283,10 +284,12 @@ class CovarianceStream:
             if len(part) == length and (self._folds_freely or length == self.block_size):
                 self._fold_rows(part)
             else:
-                self._buffer[self._n_pending : self._n_pending + len(part)] = part
-                self._n_pending += len(part)
-                if self._n_pending == self.block_size:
+                waiting = self._n_pending + len(part)
+                self._buffer[self._n_pending : waiting] = part
+                if waiting == self.block_size:  # uncounted until folded, in case of Ctrl-C
                     self._fold_rows(self._buffer)
+                else:
+                    self._n_pending = waiting
             if self.count >= self._next_reference:
                 self._refresh_reference()
 
