@@ -560,6 +560,13 @@ def test_float32_is_multiplied_in_double_where_single_would_blur(trouble):
     assert_allclose(single.noise_variance_, double.noise_variance_, rtol=1e-4)
 
 
+@pytest.mark.parametrize("n", [4, 8])
+def test_float32_keeps_the_faint_noise_of_a_few_channels_on_an_offset(n):
+    X = (make_spiked(50_000, n, 3, noise_variance=5e-5, random_state=0)[0] + 1e3).astype(np.float32)
+    single, double = (StreamingPCA(3).fit(rows) for rows in (X, X.astype(float)))
+    assert_allclose(single.noise_variance_, double.noise_variance_, rtol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("data", ["gap", "no gap", "low rank", "mixed units", "zeros"])
 @pytest.mark.parametrize("n", [64, 128])

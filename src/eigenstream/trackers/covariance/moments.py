@@ -11,9 +11,11 @@ from eigenstream.trackers.covariance.gram import gram_of_columns
 
 #: A spread below this share of the mean is the mean's own rounding error.
 _ROUNDING = 1e-13
-#: Single precision keeps five digits of a variance that is this many times below the total,
-#: and its products underflow below this variance.
-_SINGLE_RANGE, _LEAST_SINGLE = 1e5, 1e-25
+#: Single precision keeps four digits of a variance that is this many times below the total, and
+#: below the total's share of each of the noise's directions, among which its errors are spread.
+_SINGLE_RANGE, _SINGLE_RANGE_EACH = 1e5, 500
+#: Its products underflow below this variance.
+_LEAST_SINGLE = 1e-25
 
 
 class CovarianceSettings(NamedTuple):
@@ -143,7 +145,8 @@ class BlockMoments:
                 rows = np.subtract(rows, origin, out=out)
             products = gram_of_columns(rows)
             energy = products.diagonal() @ self.scale**-2 / length
-        if not energy <= _SINGLE_RANGE * weakest:
+        others = len(origin) - self.settings.n_components
+        if not energy <= min(_SINGLE_RANGE, _SINGLE_RANGE_EACH * others) * weakest:
             return None
         offset = np.zeros(len(origin))
         if self.settings.center:
