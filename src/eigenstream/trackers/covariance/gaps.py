@@ -40,11 +40,13 @@ class Filler:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """A copy of ``rows`` with NaN filled."""
-        gaps = np.isnan(rows)
+        filled, has_gap = rows.copy(), np.isnan(rows).any(axis=1)
+        gaps = np.isnan(rows := rows[has_gap])
         deviations = np.where(gaps, 0, (rows - self._mean) / self._scale)
         _clip_outliers(deviations, gaps)
         estimates = self._estimate(deviations, gaps) * self._scale + self._mean
-        return np.where(gaps, estimates.astype(rows.dtype), rows)
+        filled[has_gap] = np.where(gaps, estimates, rows)
+        return filled
 
     def _from_precision(self, deviations: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         # Each system is as small as the row's number of gaps; equal sizes are solved together.
@@ -65,8 +67,7 @@ class Filler:
         # Factor analysis: each system is as small as the sketch's rank.
         complete = np.eye(len(self._loadings)) + self._loadings @ self._weighted
         factors = deviations @ self._weighted
-        for index in np.flatnonzero(gaps.any(axis=1)):
-            absent = np.flatnonzero(gaps[index])
+        for index, absent in enumerate(map(np.flatnonzero, gaps)):
             system = complete - self._loadings[:, absent] @ self._weighted[absent]
             factors[index] = np.linalg.solve(system.T, factors[index])
         return factors @ self._loadings
