@@ -23,7 +23,7 @@ from eigenstream import StreamingPCA, modelfile
 from eigenstream.datasets import make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.trackers import streaming_pca
-from eigenstream.trackers.covariance import leading, stream
+from eigenstream.trackers.covariance import choice, leading, stream
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import tiled_gram
 from eigenstream.trackers.covariance.storage import stand_ins
@@ -35,7 +35,7 @@ N = 130
 def kind(request, monkeypatch):
     """Let the sketch take over at a width that is quick to test."""
     if request.param == "sketch":
-        monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+        monkeypatch.setattr(choice, "ALWAYS_EXACT", 0)
     assert StreamingPCA(3).fit(np.eye(N))._state.is_exact == (request.param == "exact")
     return request.param
 
@@ -600,7 +600,7 @@ def test_a_long_table_is_refused_whole_or_learnt_around_its_gaps(kind, order):
 
 
 def test_a_refused_table_leaves_waiting_sparse_rows_alone(monkeypatch):
-    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(choice, "ALWAYS_EXACT", 0)
     X, rows = spiked(9000)[0], sparse.random_array((100, N), density=0.05, random_state=0)
     X[-1, 0] = np.inf
     model, untouched = StreamingPCA(3).fit(rows), StreamingPCA(3).fit(rows)
@@ -662,7 +662,7 @@ def test_all_components_of_a_short_stream(dtype, keywords):
     ids=str,
 )
 def test_long_sparse_tables_are_learnt_by_their_non_zeros(keywords, monkeypatch):
-    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(choice, "ALWAYS_EXACT", 0)
     monkeypatch.setattr(stream.sparse, "_BLOCK_SIZE", 30_000)
     random = np.random.default_rng(0)
     X = random.poisson(random.lognormal(-4, 1, (6, N))[random.integers(6, size=5000)])
@@ -683,7 +683,7 @@ def test_long_sparse_tables_are_learnt_by_their_non_zeros(keywords, monkeypatch)
 def test_cutting_and_reading_a_sparse_stream_change_nothing(
     forgetting_factor, density, monkeypatch
 ):
-    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(choice, "ALWAYS_EXACT", 0)
     monkeypatch.setattr(stream.sparse, "_BLOCK_SIZE", 30_000)
     X = sparse.random_array((8000, N), density=density, random_state=0, format="csr")
     X.data[5000] = np.nan
@@ -705,7 +705,7 @@ def test_cutting_and_reading_a_sparse_stream_change_nothing(
 
 @pytest.mark.parametrize("table", ["empty", "one column", "giant"])
 def test_degenerate_sparse_tables(table, monkeypatch):
-    monkeypatch.setattr(stream, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(choice, "ALWAYS_EXACT", 0)
     X = np.random.default_rng(0).poisson(0.02, (2100, N)) * float(table == "giant")
     X[::2, 0] = {"empty": 0, "one column": 1, "giant": 1e9}[table]
     model = StreamingPCA(3).fit(sparse.csr_array(X))

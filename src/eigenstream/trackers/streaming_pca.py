@@ -313,7 +313,7 @@ class StreamingPCA(Tracker):
         admit(table[:0], names)
         rest = table
         while len(rest):
-            rows = validation.as_piece(rest[: self._state.wanted()], self.dtype_)
+            rows = validation.as_piece(rest[: self._state.best_length()], self.dtype_)
             if not validation.is_clear(rows):
                 try:
                     has_gaps = self._check_values(table, self.dtype_)

@@ -58,6 +58,15 @@ class Snapshot:
                 return values[:count], _aligned(directions, self._reference)
         return self.eigen
 
+    def weakest_for_single(self, values: np.ndarray) -> float:
+        """The least variance, the noise's included; or 0 where products need double precision."""
+        settings = self.moments.settings
+        others = settings.n_features - len(values)
+        is_exact = isinstance(self.moments.scatter, ExactScatter)
+        if not (settings.is_single and is_exact and others and settings.forgetting_factor == 1):
+            return 0.0
+        return max(min(values[-1], (self.total - values.sum()) / others), 0) / self.moments.weight
+
     def unexplained(self, count: int) -> float:
         """The part of ``total`` that lies outside the first ``count`` components."""
         values, directions = self.eigen

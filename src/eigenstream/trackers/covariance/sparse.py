@@ -14,7 +14,7 @@ from eigenstream.trackers.covariance.exact import RESOLVED
 from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept
 from eigenstream.trackers.covariance.sketch import SketchedScatter, has_giant, leading_rows
 
-#: The most non-zeros in a block, and the most scores: about 100 MB of each.
+#: The size of a full batch: about 100 MB of non-zeros, or of scores.
 _BLOCK_SIZE = 2**23
 #: Dense products are quicker for a table with more non-zeros than this, or with fewer rows.
 _MOST_DENSITY, _LEAST_ROWS = 0.1, 2048
@@ -30,7 +30,7 @@ class Batch:
 
     parts: tuple[Any, ...] = ()
     length: int = 0
-    #: The non-zeros, and what the rows' scores will take.
+    #: The non-zeros, plus half the sketch's rank a row, which bounds the memory for scores.
     size: int = 0
 
     @property

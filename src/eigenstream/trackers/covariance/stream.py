@@ -1,9 +1,4 @@
-"""StreamingPCA's state: moments, and a buffer that makes the cutting of the stream irrelevant.
-
-Everything that is not done for every row happens at sample counts that the stream alone
-decides: folding the buffer into the moments, refreshing the signs' reference, and refreshing the
-model that fills gaps.
-"""
+"""StreamingPCA's state: moments, and a buffer that makes the cutting of the stream irrelevant."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -13,36 +8,20 @@ from typing import Any
 import numpy as np
 
 from eigenstream.modelfile.saved import with_prefix
-from eigenstream.trackers.covariance import sparse
+from eigenstream.trackers.covariance import schedule, sparse
+from eigenstream.trackers.covariance.choice import as_sketch, empty_scatter
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence
 from eigenstream.trackers.covariance.latecomers import EarlierMoments, completed
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
-from eigenstream.trackers.covariance.short import ShortScatter
-from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.storage import check_layout, from_summary, stand_ins, summary
-from eigenstream.trackers.parameters import MAX_COMPONENTS
 from eigenstream.trackers.validation import pieces
 
-#: Up to this width the exact scatter costs no more than a sketch of real data.
-ALWAYS_EXACT = 768
-#: The most rows by which the model behind causal fills and scores may lag.
-MAX_LAG = 512
 #: Samples, for each direction kept, from which a late channel's past is settled for good.
 SETTLING_SAMPLES = 10
 #: The most rows in one product for the exact scatter; twice as many fit in single precision.
 SPAN = 4096
-
-
-def _empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatter:
-    n_features, rank = settings.n_features, rank_for(settings.n_components)
-    if n_features <= min(max(ALWAYS_EXACT, 8 * rank), MAX_COMPONENTS):
-        if not settings.has_fixed_size:
-            return ShortScatter(np.zeros((0, n_features), settings.dtype))
-        return ExactScatter(np.zeros((n_features, n_features), settings.dtype))
-    factor = np.zeros((min(rank, n_features), n_features), settings.dtype)
-    return SketchedScatter(factor, np.zeros(n_features), settings.n_components)
 
 
 class CovarianceStream:
@@ -58,10 +37,10 @@ class CovarianceStream:
         #: Earlier components, whose signs later ones follow.
         self._reference = np.zeros((0, n_features), dtype)
         self._next_reference = 0
-        #: The least variance that the model gave then, if single precision may serve; or else 0.
+        #: The least variance at the latest reference, or 0 if products need double precision.
         self._weakest = 0.0
         self._batch = sparse.Batch()
-        #: What ``_with_batch`` gave for these rows.
+        #: A copy of this stream that has learnt the waiting batch, kept between reads.
         self._ahead: CovarianceStream | None = None
         #: Channels that have had a reading.
         self._seen = np.zeros(n_features, bool)
@@ -69,7 +48,7 @@ class CovarianceStream:
         self._past: EarlierMoments | None = None
         self.persistence = Persistence(np.zeros(n_features, dtype), np.zeros(n_features), 0.0)
         mean = np.zeros(n_features, dtype)
-        self._start_from(BlockMoments(settings, 0, 0.0, 0.0, mean, _empty_scatter(settings)))
+        self._start_from(BlockMoments(settings, 0, 0.0, 0.0, mean, empty_scatter(settings)))
         self._schedule_reference()
 
     @property
@@ -91,7 +70,7 @@ class CovarianceStream:
         stream = self._with_batch()
         return stream._snapshot(stream._causal_span()[0])
 
-    def wanted(self) -> int:
+    def best_length(self) -> int:
         """How many rows are best given next: they are learnt in one step, and without a copy."""
         if not self._folds_freely:
             return self._room()
@@ -245,14 +224,10 @@ class CovarianceStream:
         self._buffer[: self._n_pending] = values["_buffer"][: self._n_pending]
 
     def _start_from(self, moments: BlockMoments) -> None:
-        n_features = self.settings.n_features
-        if isinstance(moments.scatter, ExactScatter):
-            self.block_size = 2048 if n_features <= 128 else 1024
-            self._work = moments.work_array(SPAN)
-        else:
-            self.block_size = max(moments.scatter.rank, min(512, 3_000_000 // n_features))
-            self._work = moments.work_array(self.block_size)
-        self._buffer = np.empty((self.block_size, n_features), self.settings.dtype)
+        self.block_size = schedule.block_size(moments)
+        is_exact = isinstance(moments.scatter, ExactScatter)
+        self._work = moments.work_array(SPAN if is_exact else self.block_size)
+        self._buffer = np.empty((self.block_size, self.settings.n_features), self.settings.dtype)
         self._fold(moments)
 
     def _with_batch(self) -> "CovarianceStream":
@@ -277,7 +252,7 @@ class CovarianceStream:
 
     def _append(self, rows: np.ndarray) -> None:
         while len(rows):
-            length = self.wanted()
+            length = self.best_length()
             if len(rows) < length:  # the buffer must start at a block's edge, whatever the cuts
                 length = max(self._room(), len(rows) - len(rows) % self.block_size)
             part, rows = rows[:length], rows[length:]
@@ -328,13 +303,8 @@ class CovarianceStream:
 
     def _causal_span(self) -> tuple[int, int]:
         """The samples that the causal model holds, and the count at which it is next refreshed."""
-        count, lag = self.count, self._lag()
-        first = count - count % lag
-        stop = first + lag
-        if self._past is not None:  # new channels get a model after 1, 2, 4, ... readings
-            arrival = self._past.moments.count
-            following = 1 << (count - arrival).bit_length()
-            first, stop = max(first, arrival + following // 2), min(stop, arrival + following)
+        arrival = None if self._past is None else self._past.moments.count
+        first, stop = schedule.causal_span(self.count, self.settings.forgetting_factor, arrival)
         return max(first, self._folded.count), stop
 
     def _whole(self, moments: BlockMoments) -> BlockMoments:
@@ -351,30 +321,13 @@ class CovarianceStream:
     def _with_pending(self) -> BlockMoments:
         return self._folded.after(self._buffer[: self._n_pending])
 
-    @property
-    def _memory(self) -> float:
-        forgetting = 1 - self.settings.forgetting_factor
-        return 1 / forgetting if forgetting else np.inf
-
-    def _lag(self) -> int:
-        """The rows between refreshes of the causal model: at most an eighth of what it holds."""
-        most = int(min(self.count / 8, self._memory / 8, MAX_LAG))
-        return 1 << max(most.bit_length() - 1, 0)
-
     def _schedule_reference(self) -> None:
-        """Wait until three quarters of the weight is new, or a refresh is worth its cost."""
-        width = self.settings.n_features
-        if self.is_exact:
-            first, shortest = max(8, width // 4), max(64, 4 * width)
-        else:
-            first, shortest = self._folded.scatter.rank, self.block_size
-        interval = min(3 * self.count, max(shortest, np.log(4) * self._memory))
-        self._next_reference = self.count + max(first, int(interval))
+        self._next_reference = schedule.next_reference(self.count, self._folded)
 
     def _refresh_reference(self) -> None:
         now, had_past = self.now(), self._past is not None
         values, self._reference = now.outline()
-        self._weakest = self._least_variance(now, values)
+        self._weakest = 0.0 if had_past else now.weakest_for_single(values)
         if self._is_settled() and self.count >= 2 * self._past_count:
             self._past = None
         # A sketch is more accurate for folding whole blocks, so it keeps its first rows waiting.
@@ -382,14 +335,6 @@ class CovarianceStream:
             self._fold(now.moments)
         self._snapshots = {self.count: now}
         self._schedule_reference()
-
-    def _least_variance(self, now: Snapshot, values: np.ndarray) -> float:
-        """The weakest component's variance or the noise's, where the past is exact and stays."""
-        others = self.settings.n_features - len(values)
-        is_steady = self._memory == np.inf and self._past is None
-        if not (self.settings.is_single and self.is_exact and others and is_steady):
-            return 0.0
-        return max(min(values[-1], (now.total - values.sum()) / others), 0) / now.moments.weight
 
     def _meet_channels(self, rows: np.ndarray) -> int:
         """Take in channels first read in the first row; count the rows until the next such."""
@@ -423,7 +368,8 @@ class CovarianceStream:
             self._start_from(replace(moments, settings=self.settings))
             return
         if self.is_exact != isinstance(moments.scatter, ExactScatter):
-            moments, whole = self._as_sketch(moments), self._as_sketch(self.now().moments)
+            moments = as_sketch(moments, self.settings.n_components)
+            whole = as_sketch(self.now().moments, self.settings.n_components)
             self._past = None
             self._start_from(whole)
         if (lacking := self._seen & ~seen).any():
@@ -431,12 +377,3 @@ class CovarianceStream:
         if (new := seen & ~self._seen).any():
             self._open_channels(new, moments.mean)
         self._fold(self._with_pending().merged(moments))
-
-    def _as_sketch(self, moments: BlockMoments) -> BlockMoments:
-        if isinstance(moments.scatter, SketchedScatter):
-            return moments
-        n_components = self.settings.n_components
-        values, directions = moments.scatter.eigen(moments.scale, rank_for(n_components))
-        factor = np.sqrt(values)[:, None] * directions * moments.scale
-        scatter = SketchedScatter(factor, moments.scatter.diagonal, n_components)
-        return replace(moments, scatter=scatter)
