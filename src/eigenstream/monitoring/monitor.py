@@ -105,20 +105,20 @@ class Monitor(Model):
         table, names = inputs.table_of(X, names)
         return self.fit_blocks([table], names, n_rows=table.shape[0])
 
-    @exclusive
     def fit_blocks(
-        self,
-        blocks: Any,
-        names: Sequence[str] | None = None,
-        n_rows: int | None = None,
-        *,
-        for_fleet: bool = False,
+        self, blocks: Any, names: Sequence[str] | None = None, n_rows: int | None = None
     ) -> Self:
         """``fit`` on an iterable of blocks of rows, in fixed memory.
 
-        A history shorter than ``warmup`` needs its length as ``n_rows``. ``for_fleet`` learns
-        with the loop that a `Fleet` uses, which spares a fleet's first run compiling a second.
+        A history shorter than ``warmup`` needs its length as ``n_rows``.
         """
+        return self._fit_blocks(blocks, names, n_rows, for_fleet=False)
+
+    @exclusive
+    def _fit_blocks(
+        self, blocks: Any, names: Sequence[str] | None, n_rows: int | None, for_fleet: bool
+    ) -> Self:
+        """``for_fleet`` learns with a fleet's loop, so that its first run compiles only that."""
         history = None
         for block in blocks:
             table, names = inputs.table_of(block, names)

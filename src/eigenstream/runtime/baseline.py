@@ -126,7 +126,7 @@ def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
         head.append(block.copy())
         if count >= monitor.warmup:
             break
-    monitor.fit_blocks(chain(head, rest), run.names, n_rows=max(count, 1), for_fleet=for_fleet)
+    monitor._fit_blocks(chain(head, rest), run.names, max(count, 1), for_fleet)
     run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.")
     for sentence in run.source.account.summary():
         run.hooks.notify(f"{run.source.name}: {sentence}")
