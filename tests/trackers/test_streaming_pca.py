@@ -616,10 +616,10 @@ def test_learning_carries_on_after_ctrl_c(kind, monkeypatch):
 
     X = spiked(9000)[0]
     model = StreamingPCA(3).fit(X[:10])
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(stream.CovarianceStream, "_fold_rows", interrupt)
-        for block in np.split(X[10:], 899):
-            model.partial_fit(block)
+        with pytest.raises(KeyboardInterrupt):
+            list(map(model.partial_fit, np.split(X[10:], 899)))
     model.fill_and_learn(X[model.n_samples_seen_ :])
     assert_same_model(StreamingPCA(3).fit(X), model)
 
