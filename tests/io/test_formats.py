@@ -1,5 +1,7 @@
+import errno
 from datetime import datetime
 from decimal import Decimal
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
@@ -65,6 +67,15 @@ def test_parquet_keeps_rows_together_across_blocks_batches_and_row_groups(tmp_pa
     found = read(tmp_path / "a.parquet")
     assert_array_equal(found.values.T, np.where(X > 3, np.nan, X))
     assert (found.times, found.text_cells) == (list(range(40_000)), {"Bad": (X[7] > 3).sum()})
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT])
+def test_a_failing_temporary_folder_is_not_blamed_on_the_parquet_file(code, tmp_path, monkeypatch):
+    monkeypatch.setattr(row_groups, "_OPEN_BYTES", 1)
+    monkeypatch.setattr(row_groups, "TemporaryFile", Mock(side_effect=OSError(code, "no room")))
+    pq.write_table(pa.table({"a": [1.5, 2.5], "b": [3.5, 1.5]}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="Set TMPDIR"):
+        read(tmp_path / "a.parquet")
 
 
 def test_parquet_with_huge_pages_is_not_opened_all_at_once(tmp_path):

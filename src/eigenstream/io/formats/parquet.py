@@ -23,6 +23,8 @@ from eigenstream.io.text.table import CellSource
 _BATCH_VALUES, _BATCH_ROWS = 1 << 21, 1 << 14
 #: Values that keep the consumer busy while the next batch is decoded.
 _VALUES_AHEAD = 3 << 20
+#: Errors of the temporary file: a full disk, a quota, a limit on its size, or no folder to write.
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT}
 
 
 class ParquetSource(CellSource):
@@ -59,10 +61,10 @@ class ParquetSource(CellSource):
         try:
             yield
         except (pa.ArrowException, OSError) as error:
-            if getattr(error, "errno", None) == errno.ENOSPC:
+            if getattr(error, "errno", None) in _NO_ROOM:
                 raise InputError(
                     f"{self.name} has row groups so large that they are unpacked in the temporary "
-                    "folder, which is full. Set TMPDIR to a folder with more room."
+                    "folder, which is full or cannot be written. Set TMPDIR to a folder with room."
                 ) from None
             raise InputError(
                 f"{self.name} cannot be read as Parquet: {error} Check that the file is whole."
