@@ -117,6 +117,17 @@ def test_a_huge_early_reading_is_dropped_among_gaps(variant, seed):
 
 
 @some("oja", "past")
+def test_float32_fills_gaps_beside_a_large_offset(variant):
+    random = np.random.default_rng(0)
+    clean = random.uniform(5e3, 1e4, 24) + random.normal(size=(6000, 24))
+    X = np.where(random.random(clean.shape) < 0.05, np.nan, clean).astype(np.float32)
+    X[0] = clean[0]
+    tracker = variant.make(22, center=False, missing="fill").fit(X)
+    assert np.isfinite(tracker.basis_).all()
+    assert abs(tracker.impute(X) - clean).max() < 20
+
+
+@some("oja", "past")
 @pytest.mark.parametrize("warm", [0, 500])
 def test_pulses_that_recur_are_no_outliers(variant, warm):
     pulses, signal = three_directions(20, seed=0)

@@ -43,4 +43,5 @@ def factorise(gram: Matrix, ridge: Real) -> None:
     for j in range(len(gram)):
         diagonal = real(gram[j][j]) + ridge
         pivot = diagonal - solve_forward(gram, j, gram[j])
-        gram[j][j] = 1 / sqrt(max(pivot, diagonal * EPSILON))
+        # Rounding can leave G indefinite. Raising such pivots only to ε would overflow the rest.
+        gram[j][j] = 1 / sqrt(max(abs(pivot), diagonal * EPSILON))
