@@ -14,8 +14,8 @@ WITNESSES = 32  # samples in a row that must be little more than the offset
 OFFSET_MARGIN = 8  # as the largest centred sample may hold only half of the outlier's energy
 LEAST_SHARE = 0.25  # of all the energy: silence after ordinary samples is no offset
 KEPT_WEIGHT = 0.001  # not 0, so that the next sample still has a residual
-KEPT_PAST = 1e-12  # of the weight in the rule: less of an outlier than stays in the mean
-REMNANT = 1e-4  # of an outlier's energy: more than that weight leaves of it in the next sample
+KEPT_PAST = 1e-12  # of the rule's sums, so that the outlier fades there faster than in the mean
+REMNANT = 1e-4  # what a restart leaves of an outlier has less than this share of its energy
 
 
 class FalseStart(State):

@@ -43,7 +43,7 @@ SOUND_BASIS = 64  # ‖Bᴴr‖² over ε²‖x‖², up to which routine reorth
 
 
 class Isvd(Subspace):
-    """It must be factored."""
+    """``basis`` is B and ``rotation`` is W, so ``is_factored`` must be set."""
 
     pimc: bool = setting()
     as_printed: bool = setting()

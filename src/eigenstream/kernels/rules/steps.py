@@ -42,9 +42,9 @@ PROBE_FADING = 4  # its variance is a mean over about the last quarter of the st
 PROBE_SEARCH = 10  # times ‖x‖²/λ: the samples that it needs to find the weakest direction
 PROBE_RENEWAL = 2  # the same once that search is forgotten, and it only has to keep up
 PROBE_STRIDE = 4  # once λ is well found, it takes one sample in so many
-PROBE_FLOOR = 1.0  # its WANDERING_FLOOR; larger, since it sees only the latest stretch
+PROBE_FLOOR = 1.0  # in place of WANDERING_FLOOR, as the probe sees only the latest stretch
 WANDERING_FADING = 2  # as in the scores' scatter, sample t counts in proportion to t
-WANDERING_DOUBT = 6.0  # over t: the square of the autocorrelation that may be chance
+WANDERING_DOUBT = 6.0  # in t samples, an autocorrelation of √(this/t) may be chance
 PROBE_SHRINKAGE = 0.1  # of its energy, at which it is made orthogonal to the basis again
 PROBE_DECAY = 0.98  # the least shrinkage that a sample counts for, since the basis moves too
 
@@ -133,8 +133,8 @@ class Probe(State):
     variance: Real = stored()  # λ
     energy: Real = stored()  # the mean of ‖x‖², outside the basis
     smoothed: Vector = stored("n")  # an EWMA of the samples, with a weight of 1/2
-    kept: Real = stored()  # the mean of its energy
-    whole: Real = stored()  # and of theirs
+    kept: Real = stored()  # the mean energy of that EWMA
+    whole: Real = stored()  # the mean energy of the samples
     stride: Real = scratch()  # the samples that this one stands for, or 0 if it is passed over
 
 
