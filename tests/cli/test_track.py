@@ -72,6 +72,7 @@ def test_a_minor_subspace_shows_the_law_that_ties_channels(run):
         "track", "a.csv", "-k", 1, "--method", "oja", "--minor", "--report", "r.html"
     )
     assert (status, out.count("0.58"), "Minor component" in out) == (0, 3, True)
+    assert 0 <= float(out.split("along them is ")[1].split()[0].rstrip(".")) < 1e-4
 
 
 def test_a_minor_subspace_is_exact_by_default(run):

@@ -41,6 +41,8 @@ def tracking_lines(outcome: Outcome) -> list[str]:
     if k > _MAX_COMPONENTS_PRINTED:
         total = "" if shares is None else f", together {shares.sum():.1%}"
         lines.append(f"... {k:,} components in all{total}. The JSON lists them.")
+    if shares is None:
+        lines += ["", f"The variance along them is {k * outcome.variances.noise_variance:.4g}."]
     return [*lines, ""]
 
 
