@@ -309,8 +309,8 @@ class Tracker(Transformer, Model):
             type(x) is np.ndarray
             and x.dtype is self.__dict__.get("dtype_")
             and x.shape == (*leading, self.n_features_in_)
-            and x.flags.c_contiguous
-            and x.flags.aligned
+            and (flags := x.flags).c_contiguous
+            and flags.aligned
             and not self._has_new_parameters
             and self._n_seen > 0
             and float(np.vdot(x, x).real) <= _LEAST_LIMIT

@@ -51,9 +51,19 @@ class Projection:
     def _is_scaled(self) -> bool:
         return bool((self.scale != 1).any())
 
+    @cached_property
+    def _mean_parts(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The mean in the model's precision, and what that rounds off, each as a row."""
+        rounded = self.mean[None].astype(self.components.dtype)
+        rest = (self.mean - rounded).astype(rounded.dtype)
+        return rounded, rest if rest.any() else None
+
     def _standardized(self, rows: np.ndarray) -> np.ndarray:
-        # The subtraction runs in the mean's double precision, so a large offset cancels first.
-        deviations = np.subtract(rows, self.mean, np.empty_like(rows))
+        # A large offset cancels exactly. NumPy is slow to mix dtypes or dimensions.
+        rounded, rest = self._mean_parts
+        deviations = rows - (rounded if rows.ndim > 1 else rounded[0])
+        if rest is not None:
+            deviations -= rest if rows.ndim > 1 else rest[0]
         if self._is_scaled:
             deviations /= self.scale
         return deviations
