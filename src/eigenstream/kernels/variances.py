@@ -21,7 +21,6 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_to
 
 LEAST_TURN = 0.01  # a Jacobi rotation is skipped while tan²(2θ) is below this: about 3°
-MOST_COUNTED = 2**31 - 1  # a microcontroller converts a larger count only by a library call
 REFRESH_SAMPLES = 64  # between refreshes, for each component: O(k³) becomes O(k²) a sample
 
 
@@ -115,8 +114,7 @@ def observe(
     scores: Vector,
 ) -> None:
     """Update the means with the sample numbered ``count``, from 1."""
-    age: Real = int(min(count, MOST_COUNTED))
-    importance = abs2(age / (age + variances.ramp))
+    importance = abs2(count / (count + variances.ramp))
     add_to(variances.weight, importance - one_minus_beta * variances.weight.value)
     share = importance / variances.weight.value
     add_to(variances.energy, share * (energy - variances.energy.value))

@@ -100,7 +100,6 @@ class Sweeping(Gradient):
 
     decay: Real = setting()
     least_rows: Real = setting()
-    before: RealVector = scratch("k")
     keep: RealVector = scratch("k")
     push: Vector = scratch("k")
     pull: Vector = scratch("k")
@@ -131,7 +130,9 @@ def measure(state: Gradient, energy: Real, needs_residual: bool) -> Real:
     if state.follows_scores:
         follow_scores(state.score_scatter, state.one_minus_beta, state.seen, state.scores)
     if state.has_probe:
-        follow_wandering(state.probe, state.sample, energy)
+        # A few minor rows lie among directions so weak that any slower step would miss them.
+        if state.signal_size < state.noise_size:
+            follow_wandering(state.probe, state.sample, energy)
         if state.probe.stride > 0:
             follow_residual(state.probe, state.reorth, state.basis, state.residual, rest)
         coupling = energy * sqrt(state.inside * state.outside)
@@ -303,11 +304,11 @@ def plan_sweep(state: Sweeping, scores: Vector, rate: Real, stretch: Real) -> Re
     gain = rate * stretch
     determinant = 1.0
     for j in range(len(scores)):
-        state.before[j] = determinant
+        state.keep[j] = determinant  # until the next loop
         determinant += gain * abs2(scores[j])
     for j in lanes(scores):
         score = scores[j]
-        before = max(state.before[j], EPSILON)
+        before = max(state.keep[j], EPSILON)
         keep = sqrt(before / (before + gain * abs2(score)))
         state.keep[j] = keep
         state.push[j] = rate * conj(score) * (keep / before)
