@@ -189,7 +189,7 @@ def prepare(state: Subspace, energy: Real) -> Real:
     return energy
 
 
-@kernel
+@hot_kernel
 def absorb(state: Subspace, energy: Real) -> None:
     """Run the rule on the prepared sample."""
     state.seen += 1
@@ -250,7 +250,7 @@ def write_gaps(state: Subspace, row: Vector) -> None:
             row[i] = value
 
 
-@kernel
+@hot_kernel
 def learn_rows(state: Subspace, rows: Matrix, filled: Matrix, energies: RealVector) -> None:
     """Learn checked rows. ``filled``, a copy of them, and ``energies`` may both be empty."""
     for t in range(len(rows)):

@@ -84,6 +84,11 @@ def scale_rows(factor: Real, matrix: Matrix, out: Matrix) -> Real:
 @kernel
 def dot(first: Vector, second: Vector) -> Scalar:
     """Return firstᴴ·second."""
+    if len(first) <= GROUP:  # quicker than summing a whole vector's lanes
+        short = 0.0
+        for j in range(len(first)):
+            short += conj(first[j]) * second[j]
+        return short
     total = 0.0
     for i in lanes(first):
         total += conj(first[i]) * second[i]
