@@ -24,7 +24,7 @@ from eigenstream.kernels.language import (
     registers,
 )
 
-CACHED_ENTRIES = 2048  # of a basis that stays in the nearest cache
+CACHED_ENTRIES = 4096  # of a basis that stays in the nearest cache: 32 kB in double precision
 
 
 @kernel

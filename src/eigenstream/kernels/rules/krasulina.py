@@ -1,7 +1,7 @@
 """Krasulina's rule: U ← Ω(U + γ·r·yᴴ), with −γ for a minor subspace."""
 
 from eigenstream.kernels.driver import clean_residual
-from eigenstream.kernels.language import MIN_ENERGY, Real, kernel
+from eigenstream.kernels.language import MIN_ENERGY, Real, hot_kernel
 from eigenstream.kernels.passes import sweep
 from eigenstream.kernels.reorthogonalisation import is_mild
 from eigenstream.kernels.rules.gradient import (
@@ -19,7 +19,7 @@ from eigenstream.kernels.rules.gradient import (
 class KrasulinaRule(Sweeping):
     """Oja's rule without its turn inside the subspace."""
 
-    @kernel
+    @hot_kernel
     def update(self, energy: Real) -> Real:
         # A sweep spans the same, but turns the frame of the scores from which λ is found.
         rotates = self.complement or self.follows_scores

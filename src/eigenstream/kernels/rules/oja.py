@@ -35,7 +35,7 @@ class OjaRule(Sweeping):
     rotation_reorth: Reorthogonalisation = stored()
     turned: Vector = scratch("k", when="is_factored")
 
-    @kernel
+    @hot_kernel
     def update(self, energy: Real) -> Real:
         rotates = self.complement or self.is_factored
         residual = measure(self, energy, rotates and turns_from_residual(self))
