@@ -20,6 +20,9 @@ from eigenstream.trackers.covariance.stream import CovarianceStream
 from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.projection import Projection
 
+#: The rows from which copying the state, to undo a refused call, costs less than a second reading.
+_LONG_TABLE = 4096
+
 
 class StreamingPCA(Tracker):
     """Principal components of a stream in fixed memory: a replacement for IncrementalPCA.
@@ -306,7 +309,8 @@ class StreamingPCA(Tracker):
         self, table: validation.Table, names: list[str] | None, admit: Callable[..., bool]
     ) -> None:
         """Check a long array piece by piece as it is learnt, so that it is read only once."""
-        if not isinstance(table, np.ndarray) or table.size <= validation.PIECE_SIZE:
+        is_long = table.shape[0] > _LONG_TABLE and table.size > validation.PIECE_SIZE
+        if not (is_long and isinstance(table, np.ndarray)):
             super()._check_and_learn(table, names, admit)
             return
         before = vars(self) | ({"_state": copy.copy(self._state)} if self.is_started else {})
