@@ -66,8 +66,8 @@ def _counts(column: Column) -> bool:
     """Whether it goes up by one, apart from wrapping round, restarting and lost rows."""
     if not column.is_whole or not _is_even(steps := column.steps, 1):
         return False
-    is_hinted = not column.words or re.fullmatch(
-        rf"{vocabulary.TIME_HINT}|.*(count|cnt|seq|idx)", column.words
+    is_hinted = not column.words or column.is_called(
+        rf"{vocabulary.TIME_HINT}|.*(count|cnt|seq|idx)"
     )
     return not ((steps <= 0) & (steps > -(2 if is_hinted else _SHORTEST_WRAP))).any()
 
@@ -222,7 +222,7 @@ def may_be_a_state(column: Column) -> bool:
     if column.kind is not Kind.TEXT or column.distinct > 1 or re.search(r"\d", column.texts[0]):
         return False
     text_name = rf".*\b(mode|state|status|name|id|type|label|topic|location|{vocabulary.ASSET})"
-    return not re.fullmatch(text_name, column.words)
+    return not column.is_called(text_name)
 
 
 def _side_header(columns: Sequence[Column]) -> dict[int, str]:

@@ -44,11 +44,9 @@ class LongColumns(NamedTuple):
         machine = next((c.name for c in tags if _names_machines(c)), None)
         quality = columns[self.quality[0]].name if self.quality else None
         # A "type", or a "name" beside other sensors, may be a label, such as a recipe's.
-        words = tags[0].words
-        may_label = words == "type" or (self.has_sensors and re.fullmatch(vocabulary.VAGUE, words))
-        is_guess = not (
-            is_given or machine or (re.fullmatch(vocabulary.TAG, words) and not may_label)
-        )
+        tag = tags[0]
+        may_label = tag.words == "type" or (self.has_sensors and tag.is_called(vocabulary.VAGUE))
+        is_guess = not (is_given or machine or (tag.is_called(vocabulary.TAG) and not may_label))
         spare = [columns[i].name for i in self.spare]
         names = [column.name for column in tags]
         return LongTable(names, quality, machine, False, is_guess, self.has_sensors, spare)
@@ -144,7 +142,7 @@ def _names_machines(column: Column) -> bool:
     # "unit" is more often kg or bar, and "sensor id" a tag, when it is text.
     is_tag = column.is_called(vocabulary.TAG) and column.kind is Kind.TEXT
     is_measure = column.words == "unit" and not re.search(r"\d", "".join(column.texts[:1]))
-    return bool(column.is_called(vocabulary.MACHINE)) and not (is_tag or is_measure)
+    return column.is_called(vocabulary.MACHINE) and not (is_tag or is_measure)
 
 
 def _names_tags(column: Column, times: list[tuple[str, ...]], values: list[int]) -> bool:

@@ -10,7 +10,7 @@ summed with mixed signs or, if they are standardised and so alike in energy, onl
 
 from eigenstream.kernels.language import MIN_ENERGY, Matrix, Real, Vector, kernel, sqrt
 from eigenstream.kernels.moments import Moments, squared_scale
-from eigenstream.kernels.passes import add_outer, clear, scale
+from eigenstream.kernels.passes import add_outer, clear, copy, scale
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 AUDIT_PACE = 64  # about this many samples are picked each time the stream grows e-fold
@@ -39,7 +39,7 @@ def narrow(moments: Moments, sample: Vector, out: Vector) -> None:
             i = j * len(sample) // len(out)
             out[j] = sample[i] * sqrt(squared_scale(moments, i, 0))
     elif len(out) == len(sample):
-        scale(1, sample, out)
+        copy(sample, out)
     else:
         clear(out)
         for i in range(len(sample)):

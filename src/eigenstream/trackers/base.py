@@ -262,7 +262,7 @@ class Tracker(Transformer, Model):
 
     def _projection(self) -> Projection:
         """``projection()``, which may be kept between calls and so must not reach the user."""
-        return Projection(self.components_, self.mean_, self.scale_, self.is_minor)
+        raise NotImplementedError
 
     def _raw_projection(self) -> Projection:
         return Projection(self.basis_, self.mean_, self.scale_)
@@ -319,7 +319,7 @@ class Tracker(Transformer, Model):
     @property
     def _n_seen(self) -> int:
         """``n_samples_seen_``, for callers that hold the lock."""
-        return self.n_samples_seen_
+        raise NotImplementedError
 
     def _check_fitted(self) -> None:
         _ = self.state

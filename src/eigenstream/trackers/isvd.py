@@ -50,13 +50,17 @@ class ISVD(PerSampleTracker):
         else:
             n_spare = check_count("n_spare", self.n_spare, 0, MAX_COMPONENTS, ", or 'auto'")
         n_spare = min(n_spare, n_features - int(self.n_components))
-        sizes = {"is_factored": True, "n_spare": n_spare, "k": int(self.n_components) + n_spare}
-        sizes["checks_start"] = False  # it weighs all samples alike, as batch PCA does
+        shared = {
+            "k": int(self.n_components) + n_spare,
+            "n_spare": n_spare,
+            "is_factored": True,
+            "checks_start": False,  # it weighs all samples alike, as batch PCA does
+        }
         if self.pimc:
-            return {**sizes, "pimc": True, "as_printed": self._starts_as_printed}
+            return {**shared, "pimc": True, "as_printed": self._starts_as_printed}
         # The singular values give the variances. They weigh all samples alike, and overstate
         # nothing unless the channels' scales have moved.
-        return {**sizes, "ramp": 0} | ({} if self.standardize else {"audits": False})
+        return {**shared, "ramp": 0} | ({} if self.standardize else {"audits": False})
 
     def _carry_over(self, state: Any) -> None:
         old, size = self._state, len(state.basis)

@@ -4,20 +4,11 @@ P ← (P − Py·K)/β. Noise that is white in time does not correlate with the 
 
 from eigenstream.kernels.driver import find_residual
 from eigenstream.kernels.language import EPSILON, Matrix, Real, Vector, abs2, kernel, sqrt
-from eigenstream.kernels.passes import (
-    add_outer,
-    blend,
-    copy,
-    dot,
-    multiply,
-    project,
-    scale,
-    scale_rows,
-)
+from eigenstream.kernels.passes import add_outer, blend, copy, dot, multiply, project, scale
 from eigenstream.kernels.rules.recursive import (
     RESOLVED_CONDITION,
     Approximation,
-    discount_energy,
+    discount_inverse,
     remember,
     restart,
     turn_and_mend,
@@ -79,8 +70,7 @@ class Ivpast(Approximation):
 
     @kernel
     def discount(self, keep: Real) -> None:
-        discount_energy(self, keep)
-        scale_rows(1 / keep, self.inverse, self.inverse)
+        discount_inverse(self, keep)
         self.lagged[0] *= keep
         scale(keep, self.offset, self.offset)
 

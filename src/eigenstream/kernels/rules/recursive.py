@@ -55,8 +55,7 @@ class Approximation(Recursive):
 
     @kernel
     def discount(self, keep: Real) -> None:
-        discount_energy(self, keep)
-        scale_rows(1 / keep, self.inverse, self.inverse)
+        discount_inverse(self, keep)
 
 
 @kernel
@@ -64,6 +63,13 @@ def discount_energy(state: Recursive, keep: Real) -> None:
     """The part of ``discount`` that all these rules share."""
     state.age *= keep
     state.scatter *= keep
+
+
+@kernel
+def discount_inverse(state: Approximation, keep: Real) -> None:
+    """The part of ``discount`` that the rules with one P share."""
+    discount_energy(state, keep)
+    scale_rows(1 / keep, state.inverse, state.inverse)
 
 
 @kernel
