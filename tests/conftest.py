@@ -13,6 +13,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def broker(tmp_path, monkeypatch):
+    """A running Mosquitto, with the test's own folder as the current one."""
+    from tests.mosquitto import Mosquitto  # the emulated Raspberry Pi needs no paho
+
+    monkeypatch.chdir(tmp_path)
+    with Mosquitto(tmp_path) as broker:
+        yield broker
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -10,17 +10,10 @@ import pytest
 
 import eigenstream
 from tests.cli.streams import NAMES, command, faulty, readings, time_of, write_csv
-from tests.mosquitto import Mosquitto, wait_until
+from tests.mosquitto import wait_until
 from tests.programs import needs
 
 pytestmark = needs("mosquitto", "mosquitto")
-
-
-@pytest.fixture
-def broker(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 def messages(X):

@@ -29,12 +29,6 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(topics, "_SURVEY_SECONDS", 0)
 
 
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
-
-
 class Consumer:
     def __init__(self, source, said, stop):
         self.source, self.said, self.stop, self.blocks = source, said, stop, iter(source)

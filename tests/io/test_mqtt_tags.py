@@ -15,7 +15,7 @@ from eigenstream.io.long import stream
 from eigenstream.io.mqtt import subscription, topics
 from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.sparkplug import Payload, Sparkplug
-from tests.mosquitto import Mosquitto, wait_until
+from tests.mosquitto import wait_until
 from tests.programs import needs
 
 pytestmark = needs("mosquitto", "mosquitto")
@@ -40,13 +40,11 @@ DEVICE_ROWS = [
 
 
 @pytest.fixture
-def broker(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def broker(broker, monkeypatch):
     monkeypatch.setattr(topics, "_SURVEY_SECONDS", 0.3)
     monkeypatch.setattr(stream, "_SETTLING", 3 * 10**8)
     monkeypatch.setattr(pivot, "_WAIT", 2 * 10**8)
-    with Mosquitto(tmp_path) as broker:
-        yield broker
+    return broker
 
 
 def send(broker, messages, retain=False):

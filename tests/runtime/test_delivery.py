@@ -18,7 +18,7 @@ from eigenstream.io import ReadOptions
 from eigenstream.runtime.delivery import Status, notifications, open_delivery
 from tests.cli.streams import NAMES, command, faulty, write_csv
 from tests.cli.test_broker import messages, wait_for_samples
-from tests.mosquitto import Mosquitto, wait_until
+from tests.mosquitto import wait_until
 from tests.programs import needs
 
 pytestmark = needs("mosquitto", "mosquitto")
@@ -28,12 +28,6 @@ pytestmark = needs("mosquitto", "mosquitto")
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 @pytest.fixture

@@ -6,21 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
-import pytest
-
 from eigenstream import modelfile, runtime
 from eigenstream.io import ReadOptions
-from tests.mosquitto import Mosquitto, wait_until
+from tests.mosquitto import wait_until
 from tests.programs import needs
 
 pytestmark = needs("mosquitto", "mosquitto")
-
-
-@pytest.fixture
-def broker(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 def send(broker, *flows):
