@@ -113,7 +113,7 @@ DETAILS = {"n_features": 9_000_000, "dtype": "float64", "feature_names": None}
         (lambda path: path.write_bytes(path.read_bytes()[:-50]), "truncated"),
         (lambda path: path.write_text("a,b\n1,2\n"), "not an eigenstream model"),
         (lambda path: np.savez(path, x=np.eye(2)), "not an eigenstream model"),
-        (lambda path: rewrite(path, {"format": 3}), "format 3.*Upgrade"),
+        (lambda path: rewrite(path, {"format": 4}), "format 4.*Upgrade"),
         (lambda path: rewrite(path, {"kind": "load"}), "no model called 'load'"),
         (lambda path: rewrite(path, {"details": {}}), "lacks 'n_features'"),
         (lambda path: rewrite(path, {"details": DETAILS}), "claims 9000000 features"),

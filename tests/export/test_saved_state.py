@@ -1,12 +1,13 @@
 """What a device has learnt survives a reboot, and comes back to Python."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eigenstream import PAST, Monitor, Oja, StreamingPCA, export
+from eigenstream import PAST, Monitor, Oja, StreamingPCA, export, load, modelfile
 from eigenstream.export.targets.host import HostProgram
 from eigenstream.export.targets.toolchain import HOST_COMPILER, compile_c
 from tests.monitoring.streams import eventful
@@ -157,6 +158,24 @@ def test_an_image_of_format_1_is_still_read():
     # Today's state has more fields, so the bytes reach a device by import and export.
     with HostProgram(export.build(tracker), ["-O0"]) as c:
         assert_allclose(c.call("basis")[0].ravel(), tracker.basis_[0])
+
+
+@pytest.mark.parametrize("name", ["past", "oja-fill", "isvd", "streaming-pca", "monitor"])
+def test_a_state_that_the_last_release_wrote_is_migrated(name):
+    """The metadata holds what that release's ``restore`` gave. Never regenerate these files."""
+    path = Path(__file__).parent.parent / f"fixtures/device-state-1/{name}.npz"
+    image, then = path.with_suffix(".bin").read_bytes(), modelfile.read_metadata(path)
+    restored = export.restore(load(path), image)
+    assert restored.n_samples_seen_ == then["n_samples_seen"]
+    if name == "monitor":
+        samples = np.array(then["samples"])
+        assert not restored.process(samples).alarm.any()
+        assert restored.process(samples + 20 * np.eye(8)[0]).alarm.any()
+        return
+    assert_allclose(restored.residual_energy(then["samples"]), then["energies"], rtol=1e-6)
+    with HostProgram(export.build(restored), ["-O0"]) as c:
+        size = len(c.call("save")[1])
+        assert c.call("load", [np.resize(np.frombuffer(image, np.uint8), size)]) == [FOREIGN]
 
 
 def test_without_the_covariance_the_subspace_still_comes_back(data):

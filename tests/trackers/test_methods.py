@@ -12,7 +12,7 @@ from eigenstream.datasets import PLANT, make_spiked
 from eigenstream.metrics import subspace_error
 from eigenstream.papers.comparison import _standardised
 from eigenstream.trackers import frames, per_sample
-from tests.variants import VARIANTS
+from tests.variants import PRINCIPAL, VARIANTS
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
 GRADIENT = [variant for variant in VARIANTS if "average" in variant.make(1).get_params()]
@@ -83,37 +83,27 @@ def test_a_late_channel_is_learnt_as_if_the_earlier_rows_were_skipped(variant):
         np.testing.assert_allclose(tracker.explained_variance_, [9, 4, 1], rtol=0.1)
 
 
-@every_variant
-@pytest.mark.parametrize("seed", [0, 2])
-def test_one_early_sample_holds_no_tracker(variant, seed):
-    X, signal = three_directions(20_001, seed)
-    X[0, seed] = 100
-    expected = StreamingPCA(3).fit(X).components_ if variant.method == "isvd" else signal
-    assert variant.error(variant.seek(signal).fit(X), expected) < 0.05
+@pytest.mark.parametrize("variant", PRINCIPAL, ids=str)
+def test_a_ring_down_is_not_discarded(variant):
+    X = np.random.default_rng(0).normal(0, 0.01, (300, 6))
+    ring = 200 * np.exp(-np.arange(30) / 6) * np.cos(np.arange(30))
+    X[20:50] += np.outer(ring, [0.5, -0.5, 0.5, 0.5, 0, 0])
+    tracker = variant.make(1).fit(X)
+    np.testing.assert_allclose(tracker.mean_, X.mean(axis=0), atol=1e-9)
+    # The running variances give a young basis's samples less weight, so they are low here.
+    total = tracker.explained_variance_[0] + 5 * tracker.noise_variance_
+    assert 1 / 3 < total / X.var(axis=0).sum() < 1.05
+    assert tracker.explained_variance_[0] > tracker.noise_variance_
 
 
-@every_variant
+@some("oja", "past", "isvd")
 @pytest.mark.parametrize("row", [0, 10, 900])
-def test_a_huge_early_reading_is_dropped_or_weighs_as_in_batch_pca(variant, row):
-    clean, signal = three_directions(20_000, seed=row)
-    X = clean.copy()
+def test_a_huge_early_reading_is_kept_unless_the_tracker_is_robust(variant, row):
+    X, signal = three_directions(20_000, seed=row)
     X[row, 1] = -9999
     tracker = variant.seek(signal).fit(X)
-    if variant.method == "isvd":
-        assert variant.error(tracker, StreamingPCA(3).fit(X).components_) < 0.05
-        return
-    assert variant.error(tracker, signal) < 0.03
-    np.testing.assert_allclose(tracker.mean_, clean.mean(axis=0), atol=0.01)
-    assert tracker.noise_variance_ == pytest.approx(0.01, rel=0.1)
-
-
-@some("oja", "past", "hfrans")
-@pytest.mark.parametrize("seed", range(8))
-def test_a_huge_early_reading_is_dropped_among_gaps(variant, seed):
-    X, signal = three_directions(20_000, seed)
-    X[np.random.default_rng(seed).random(X.shape) < 0.3] = np.nan
-    X[0, seed] = -9999
-    assert variant.error(variant.seek(signal, missing="fill").fit(X), signal) < 0.05
+    np.testing.assert_allclose(tracker.mean_, X.mean(axis=0), atol=1e-9)
+    assert variant.error(variant.seek(signal, robust=True).fit(X), signal) < 0.03
 
 
 @some("oja", "past")
@@ -136,34 +126,9 @@ def test_pulses_that_recur_are_no_outliers(variant, warm):
     tracker = variant.seek(signal)
     if warm:
         tracker.start_from(StreamingPCA(3).fit(X[:warm]))
-    kept = X if warm else X[43:]
     tracker.partial_fit(X[warm:])
-    np.testing.assert_allclose(tracker.mean_, kept.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(tracker.mean_, X.mean(axis=0), atol=1e-6)
     assert tracker.explained_variance_.sum() > 0.5 * X.var(axis=0).sum()
-
-
-@some("oja", "past")
-@pytest.mark.parametrize("reading", [1e9, 1e12])
-def test_a_vast_early_reading_is_dropped_with_its_remnants(variant, reading):
-    X, signal = three_directions(5000, seed=0)
-    X[3, 1] = reading
-    assert variant.error(variant.seek(signal).fit(X.astype(np.float32)), signal) < 0.03
-
-
-@pytest.mark.parametrize("kind", ["silence", "a step", "a burst", "heavy tails"])
-def test_a_start_with_no_lone_outlier_stays_in_the_mean(kind):
-    for seed in range(30):
-        random = np.random.default_rng(seed)
-        X = random.normal(size=(1000, 1)) * [1, 2, 3] + random.normal(0, 0.01, (1000, 3))
-        if kind == "heavy tails":
-            X = random.standard_t(4, X.shape)
-        elif kind == "silence":
-            X[200:] = 0
-        elif kind == "a step":
-            X[:20] += 1000
-        else:
-            X[:100] *= 1000
-        np.testing.assert_allclose(PAST(1).fit(X).mean_, X.mean(axis=0), atol=1e-9)
 
 
 @pytest.mark.parametrize("variant", GRADIENT, ids=str)

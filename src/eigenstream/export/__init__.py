@@ -15,6 +15,7 @@ from eigenstream.export.monitor import monitor_library
 from eigenstream.export.targets import board, emulator, host
 from eigenstream.export.tracker import per_sample, tracker_library
 from eigenstream.link import Encoder
+from eigenstream.modelfile import migrations
 from eigenstream.monitoring import Monitor
 
 __all__ = ["Library", "board", "build", "emulator", "host", "restore", "to_c"]
@@ -65,7 +66,8 @@ def build(
         model = per_sample(model, method, n_features)
         library = tracker_library(model, name, covariance)
     inputs = Inputs.checked(library.n_features, window, hop, gain, offset)
-    library = replace(library, identity=image.identity_of(model), inputs=inputs)
+    identity = image.identity_of(model.to_saved(), type(model)().get_params())
+    library = replace(library, identity=identity, inputs=inputs)
     _ = library.files  # any error is raised now
     return library
 
@@ -77,18 +79,22 @@ def restore(
 
     ``model``, ``method`` and ``n_features`` are as they were for the export, so a ``StreamingPCA``
     gives the tracker that it started. Bytes after the image, as in a page of flash, are ignored.
-    A damaged image, or one of another model, raises ``ValueError``.
+    A damaged image, or one of another model, raises ``ValueError``. One that an earlier release's
+    C wrote is migrated, as a model file is.
     """
     if isinstance(model, Encoder):
         model = model.tracker
     elif not isinstance(model, Monitor):
         model = per_sample(model, method, n_features)
-    saved = model.to_saved()
+    data = bytes(saved_bytes)
+    version = image.model_format(data)
+    saved, defaults = model.to_saved(), type(model)().get_params()
     # A device keeps no audit, and the old one knows nothing of what it has learnt.
-    saved.arrays = {key: x for key, x in saved.arrays.items() if not key.startswith("audit.")}
-    like = model.state.arrays() if isinstance(model, Monitor) else saved.arrays  # with its zeros
-    saved.arrays |= image.read(bytes(saved_bytes), image.identity_of(model), like)
-    return type(model).from_saved(saved)
+    arrays = model.state.arrays()  # with the zeros that a monitor's file leaves out
+    saved.arrays = {key: x for key, x in arrays.items() if not key.startswith("audit.")}
+    migrations.describe(saved, defaults, version)
+    saved.arrays |= image.read(data, image.identity_of(saved, defaults), saved.arrays)
+    return type(model).from_saved(migrations.migrate(saved, version))
 
 
 def to_c(

@@ -14,7 +14,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION = 1
+from eigenstream.modelfile import SavedModel
+
+VERSION = 2
+#: The model format whose fields each version of the image holds.
+MODEL_FORMATS = {1: 2, 2: 3}
 MAGIC = b"EIG"
 FORMAT = int.from_bytes(MAGIC + bytes([VERSION]), "little")
 _WORD = 4
@@ -25,7 +29,7 @@ _TUNING = {"forgetting_factor", "learning_rate", "decay", "alpha", "eta", "delta
 _TUNING |= {"threshold", "smoothing", "memory", "relearn_after"}
 
 
-def identity_of(model: Any) -> str:
+def identity_of(saved: SavedModel, defaults: Mapping[str, Any]) -> str:
     """What gives a state its meaning. Defaults are left out, so new parameters change nothing."""
 
     def meaning(key: str, value: Any) -> Any:
@@ -33,14 +37,13 @@ def identity_of(model: Any) -> str:
             return value
         return "a number" if key in _TUNING else float(value)
 
-    defaults = type(model)().get_params()
     chosen = {
         key: meaning(key, value)
-        for key, value in model.get_params().items()
+        for key, value in saved.parameters.items()
         if key not in _NO_EFFECT and meaning(key, value) != meaning(key, defaults[key])
     }
-    names = [str(name) for name in getattr(model, "feature_names_in_", ())]
-    return json.dumps([type(model).__name__, chosen, names], sort_keys=True)
+    names = [str(name) for name in saved.details["feature_names"] or ()]
+    return json.dumps([saved.kind, chosen, names], sort_keys=True)
 
 
 def layout_hash(identity: str, fields: Mapping[str, NDArray[Any]]) -> int:
@@ -64,17 +67,22 @@ def size_of(fields: Iterable[NDArray[Any]]) -> int:
     return _HEAD + sum(map(_room, fields)) + _WORD
 
 
-def read(data: bytes, identity: str, like: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """The fields in an image, in the shapes and types of a model's arrays."""
+def model_format(data: bytes) -> int:
+    """The format of the model whose fields an image holds."""
     if len(data) < _HEAD + _WORD or not data.startswith(MAGIC):
         raise ValueError(
             "These bytes are no saved state: they may be erased flash. Give what NAME_save wrote."
         )
-    if data[len(MAGIC)] != VERSION:
+    if (version := data[len(MAGIC)]) not in MODEL_FORMATS:
         raise ValueError(
-            f"The saved state has format {data[len(MAGIC)]}, and this release reads {VERSION}. "
-            "Upgrade eigenstream."
+            f"The saved state has format {version}, and this release reads formats up to "
+            f"{VERSION}. Upgrade eigenstream."
         )
+    return MODEL_FORMATS[version]
+
+
+def read(data: bytes, identity: str, like: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """The fields in an image, in the shapes and types of the arrays of a model of its format."""
 
     def word(place: int) -> int | None:
         return struct.unpack_from("<I", data, place)[0] if place + _WORD <= len(data) else None

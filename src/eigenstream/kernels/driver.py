@@ -2,14 +2,6 @@
 
 from eigenstream.kernels.audit import Audit, consider
 from eigenstream.kernels.averaging import Average, include_iterate
-from eigenstream.kernels.false_start import (
-    EARLY_SAMPLES,
-    KEPT_PAST,
-    WITNESSES,
-    FalseStart,
-    check_start,
-    restart_mean,
-)
 from eigenstream.kernels.gaps import (
     Gaps,
     expect_scores,
@@ -60,7 +52,6 @@ class Subspace(State):
     robust: bool = setting()
     averages: bool = setting()
     audits: bool = setting()
-    checks_start: bool = setting()
     most_samples: int = setting()  # that this precision should learn, or 0 for any number
     is_factored: bool = setting()  # U = BW, where only W turns inside the subspace
     basis: Matrix = stored("k", "n")  # U, or B
@@ -73,7 +64,6 @@ class Subspace(State):
     screen: Screen = stored(when="robust")
     average: Average = stored(when="averages")
     audit: Audit = stored(when="audits")
-    start: FalseStart = stored(when="checks_start")
     sample: Vector = scratch("n")
     residual: Vector = scratch("n")
     scores: Vector = scratch("k")
@@ -169,21 +159,13 @@ def prepare(state: Subspace, energy: Real) -> Real:
                 return 0
         energy = tame(state.screen, state.moments, state.basis, state.gaps.observed, state.sample)
         learn_scales(state.screen, state.moments, state.one_minus_beta, state.gaps.observed)
-    is_early = state.checks_start and state.seen < EARLY_SAMPLES
-    if is_early and state.start.witnesses >= WITNESSES:
-        restart_mean(state.start, state.moments)
-        discount_past(state, KEPT_PAST)
-        state.start.fills_from = state.seen + KEPT_SAMPLES * len(state.basis)
     if state.normalises:
         energy = normalise(state.moments, state.one_minus_beta, state.gaps.observed, state.sample)
-    if is_early:
-        check_start(state.start, state.moments, energy)
     if state.fills_gaps:
         if state.gaps.n_unread > 0 and meet_channels(state.gaps):
             weight = max(state.variances.weight.value, 1)
             discount_past(state, KEPT_SAMPLES * len(state.basis) / weight)
-        is_recovering = state.checks_start and state.seen < state.start.fills_from
-        if state.gaps.count > 0 and not is_recovering:
+        if state.gaps.count > 0:
             energy = fill(state)
         follow(state.gaps, state.one_minus_beta, state.sample)
     return energy

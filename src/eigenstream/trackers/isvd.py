@@ -54,7 +54,6 @@ class ISVD(PerSampleTracker):
             "k": int(self.n_components) + n_spare,
             "n_spare": n_spare,
             "is_factored": True,
-            "checks_start": False,  # it weighs all samples alike, as batch PCA does
         }
         if self.pimc:
             return {**shared, "pimc": True, "as_printed": self._starts_as_printed}

@@ -333,7 +333,6 @@ class PerSampleTracker(_Size, Tracker):
             "center": self.center,
             "standardize": self.standardize,
             "normalises": self.center or self.standardize,
-            "checks_start": self.center and not self.standardize,
             "fills_gaps": self.missing == "fill",
             "spans_noise": self.is_minor,
             "signal_size": max(n_features - noise_size, 1),
@@ -406,7 +405,6 @@ class PerSampleTracker(_Size, Tracker):
         tracked.weight.value = max(model.weight_ - self.center, 0)
         tracked.energy.value = variances.sum() + rest
         tracked.residual.value = rest
-        state.start.scatter = tracked.weight.value * tracked.energy.value
         if tracked.keeps_covariance:
             tracked.settled = np.diag(np.pad(variances, (0, len(tracked.settled) - len(variances))))
 

@@ -5,11 +5,12 @@ only arrays and JSON, and imports no model, so later changes to the classes cann
 """
 
 from collections.abc import Callable
+from typing import Any
 
-from eigenstream.modelfile.migrations import v1_monitor, v1_position, v1_trackers
+from eigenstream.modelfile.migrations import v1_monitor, v1_position, v1_trackers, v2_trackers
 from eigenstream.modelfile.saved import SavedModel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 #: The steps that take each format to the next, in the order in which they run.
 MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
@@ -19,10 +20,22 @@ MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
         v1_trackers.rename_upkeep,
         v1_trackers.centre_waiting_rows,
         v1_trackers.add_unread_channels,
-        v1_trackers.add_start_check,
         v1_trackers.keep_isvd_rank,
         v1_trackers.factor_oja_basis,
         v1_trackers.replace_automatic_step,
+    ],
+    2: [
+        v2_trackers.drop_start_check,
+    ],
+}
+
+#: A device's saved state names its fields but not their shapes, so it can be read only beside a
+#: model of its own format. Each of these gives a model of the next format the parameters, fields
+#: and shapes that its kind had in this one, and its class's defaults as they were then. The
+#: device's values replace those of the fields that it kept, and the migrations do the rest.
+DESCRIPTIONS: dict[int, list[Callable[[SavedModel, dict[str, Any]], None]]] = {
+    2: [
+        v2_trackers.describe_device,
     ],
 }
 
@@ -33,3 +46,10 @@ def migrate(saved: SavedModel, version: int) -> SavedModel:
         for step in MIGRATIONS[older]:
             step(saved)
     return saved
+
+
+def describe(saved: SavedModel, defaults: dict[str, Any], version: int) -> None:
+    """Give a current model, and its class's default parameters, the form of format ``version``."""
+    for older in reversed(range(version, FORMAT_VERSION)):
+        for step in DESCRIPTIONS[older]:
+            step(saved, defaults)

@@ -29,17 +29,6 @@ def add_unread_channels(saved: SavedModel) -> None:
             saved.arrays["usual_gaps"] = np.zeros((), weights.dtype)
 
 
-def add_start_check(saved: SavedModel) -> None:
-    """A tracker that only centres watches its first samples for an outlier. ISVD does not."""
-    arrays = saved.arrays
-    if "moments.mean" in arrays and "moments.variance" not in arrays and saved.kind != "ISVD":
-        # Its past counts as ordinary samples.
-        weight = arrays["moments.weight.value"]
-        arrays |= {f"start.{name}": np.zeros_like(weight) for name in ("largest", "dropped")}
-        arrays["start.scatter"] = np.asarray(weight * arrays["variances.energy.value"])
-        arrays |= {f"start.{name}": np.zeros((), np.int64) for name in ("witnesses", "fills_from")}
-
-
 def keep_isvd_rank(saved: SavedModel) -> None:
     """An ISVD goes on with the rows that it had, and no spare one."""
     if saved.kind == "ISVD":
