@@ -161,7 +161,7 @@ class Monitor(Model):
 
         This is fastest with an array of the model's dtype, and no names.
         """
-        with self._guard.lock:
+        with self._lock:
             if self._shortcut is not None and type(x) is np.ndarray and names is None:
                 kernel, address, rows, row, values, flat = self._shortcut
                 if x.dtype is row.dtype and x.shape == row.shape:

@@ -3,21 +3,19 @@
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenstream.checks import check_choice
-from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.trackers import parameters, validation
 from eigenstream.trackers.estimator import Transformer, available_if
 from eigenstream.trackers.lifecycle import Model, exclusive
 from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
 
-#: The energy that a model of any dtype takes.
-_LEAST_LIMIT = MAX_ENERGY.of(np.dtype(np.float32))
+Compute = Callable[[np.ndarray], np.ndarray]
 
 
 class Steps(NamedTuple):
@@ -76,12 +74,13 @@ class Tracker(Transformer, Model):
     @exclusive
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn any number of further rows. How the stream is cut changes only rounding."""
-        if self._is_ready(X, 1):
-            self._learn(X)
-            return self
         if isinstance(X, list) and not X:  # no rows, and so no width to check
             return self
-        self._check_and_learn(*validation.as_table(X), self.admit)
+        table, names = validation.as_table(X)
+        if self.is_started and self._is_plain(table, names):
+            self._learn(table)
+        else:
+            self._check_and_learn(table, names, self.admit)
         return self
 
     @exclusive
@@ -90,13 +89,12 @@ class Tracker(Transformer, Model):
 
         A sample that is passed over for its gaps gives NaN.
         """
-        if self._is_ready(x):
-            return self._update(x)
-        table, names = validation.sample_as_table(x)
-        has_gaps = self.admit(table, names)
-        (rows,) = validation.pieces(table, self.dtype_)
-        if has_gaps and not self._usable(rows)[0]:
-            return float("nan")
+        rows, names = validation.sample_as_table(x)
+        if not (self.is_started and self._is_plain(rows, names)):
+            has_gaps = self.admit(rows, names)
+            (rows,) = validation.pieces(rows, self.dtype_)
+            if has_gaps and not self._usable(rows)[0]:
+                return float("nan")
         return self._update(rows[0])
 
     @exclusive
@@ -134,18 +132,14 @@ class Tracker(Transformer, Model):
             start += len(piece)
         return steps
 
-    @exclusive
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The scores ``((X - mean_) / scale_) @ components_.conj().T``, of shape (m, k).
 
         Gaps follow ``missing``: they are refused, filled, or make the row's scores NaN.
         """
-        if self._is_ready(X, 1):
-            return self._projection().scores(X)
-        self._check_fitted()
-        rows = self._rows_to_apply(X)
-        projection = self._projection()
-        return self._gather(projection.scores, *rows, (len(projection.components),))
+        with self._lock:
+            self._check_fitted()
+            return self._applied(self._projection().scores, *validation.as_table(X))
 
     @exclusive
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
@@ -153,20 +147,16 @@ class Tracker(Transformer, Model):
         self._check_fitted()
         return self._reconstructed(self._projection(), X, "transform")
 
-    @exclusive
     def project(self, x: ArrayLike) -> np.ndarray:
         """Scores on ``basis_``, of one sample or of rows, as exported C's ``NAME_project`` gives.
 
         Unlike ``components_``, that basis is not reordered by variance. Nothing is whitened.
         """
-        if self._is_ready(x):
-            return self._raw_projection().scores(x)
-        is_one = np.ndim(x) == 1
+        is_one = (x.ndim if type(x) is np.ndarray else np.ndim(x)) == 1
         table, names = validation.sample_as_table(x) if is_one else validation.as_table(x)
-        self._check_columns(table, names)
-        fill = self._check_values(table, self.dtype_) and self.missing == "fill"
-        raw = self._raw_projection()
-        scores = self._gather(raw.scores, table, fill, (len(raw.components),))
+        with self._lock:
+            _ = self.state
+            scores = self._applied(self._raw_projection().scores, table, names)
         return scores[0] if is_one else scores
 
     @exclusive
@@ -183,10 +173,8 @@ class Tracker(Transformer, Model):
 
         It is measured after centring and scaling. Gaps are treated as in ``transform``.
         """
-        if self._is_ready(X, 1):
-            return self._projection().residual_energy(X)
-        rows = self._rows_to_apply(X)
-        return self._gather(self._projection().residual_energy, *rows, (), self._real_dtype)
+        _ = self.state
+        return self._applied(self._projection().residual_energy, *validation.as_table(X))
 
     @available_if(lambda self: not self.is_minor)
     @exclusive
@@ -200,7 +188,7 @@ class Tracker(Transformer, Model):
         table, names = validation.as_table(X)
         self._check_columns(table, names)
         has_gaps = validation.check_values(table, self.dtype_, allow_gaps=True)
-        filled = self._gather(lambda rows: rows, table, False, (self.n_features_in_,))
+        filled = self._gather(lambda rows: rows, table)
         if has_gaps:
             start = 0
             for rows in validation.pieces(filled, self.dtype_):
@@ -301,20 +289,12 @@ class Tracker(Transformer, Model):
     def __sklearn_is_fitted__(self) -> bool:
         """Whether the subspace comes from samples or from ``init``, and not from chance."""
         has_init = getattr(self, "init", None) is not None
-        return self.is_started and (has_init or self.n_samples_seen_ > 0)
+        return self.is_started and (has_init or self._n_seen > 0)
 
-    def _is_ready(self, x: Any, *leading: int) -> TypeGuard[np.ndarray]:
-        """Whether ``x`` is one sample, with these leading axes, that would pass every check."""
-        return (
-            type(x) is np.ndarray
-            and x.dtype is self.__dict__.get("dtype_")
-            and x.shape == (*leading, self.n_features_in_)
-            and (flags := x.flags).c_contiguous
-            and flags.aligned
-            and not self._has_new_parameters
-            and self._n_seen > 0
-            and float(np.vdot(x, x).real) <= _LEAST_LIMIT
-        )
+    def _is_plain(self, table: Table, names: list[str] | None) -> bool:
+        """Check the columns, and tell whether the table is one clear piece, to use as it is."""
+        self._check_columns(table, names)
+        return validation.is_piece(table, self.dtype_) and validation.is_clear(table)
 
     @property
     def _n_seen(self) -> int:
@@ -364,26 +344,24 @@ class Tracker(Transformer, Model):
                 f"components. Pass scores, as {source} returns them."
             )
         self._check_values(table, self.dtype_)
-        return self._gather(projection.reconstruct, table, False, (self.n_features_in_,))
+        return self._gather(projection.reconstruct, table)
 
-    def _rows_to_apply(self, X: ArrayLike) -> tuple[Table, bool]:
-        """The checked table, and whether it needs filling."""
-        table, names = validation.as_table(X)
-        self._check_columns(table, names)
-        return table, self._check_values(table, self.dtype_) and self.missing == "fill"
+    def _applied(self, compute: Compute, table: Table, names: list[str] | None) -> np.ndarray:
+        """Check a table, and compute on its rows with their gaps treated as ``missing`` says."""
+        if self._is_plain(table, names):
+            return compute(table)
+        if self._check_values(table, self.dtype_) and self.missing == "fill":
+            return self._gather(lambda rows: compute(self.filled(rows)), table)
+        return self._gather(compute, table)
 
-    def _gather(
-        self,
-        compute: Callable[[np.ndarray], np.ndarray],
-        table: Table,
-        fill: bool,
-        row_shape: tuple[int, ...],
-        dtype: np.dtype | None = None,
-    ) -> np.ndarray:
-        result = np.empty((table.shape[0], *row_shape), dtype or self.dtype_)
-        start = 0
-        for rows in validation.pieces(table, self.dtype_):
-            result[start : start + len(rows)] = compute(self.filled(rows) if fill else rows)
+    def _gather(self, compute: Compute, table: Table) -> np.ndarray:
+        """Compute on a checked table, piece by piece."""
+        pieces = validation.pieces(table, self.dtype_)
+        first = compute(next(pieces, np.empty((0, table.shape[1]), self.dtype_)))
+        result = np.empty((table.shape[0], *first.shape[1:]), first.dtype)
+        result[: (start := len(first))] = first
+        for rows in pieces:
+            result[start : start + len(rows)] = compute(rows)
             start += len(rows)
         return result
 

@@ -16,27 +16,13 @@ from eigenstream.trackers.validation import Table
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Guard:
-    """A model's lock. ``depth`` counts the calls that hold it, and is cheaper to read than it."""
-
-    __slots__ = ("depth", "lock")
-
-    def __init__(self) -> None:
-        self.lock, self.depth = RLock(), 0
-
-
 def exclusive(method: Method) -> Method:
     """Make a method of a ``Model`` wait until no other thread is in such a method."""
 
     @wraps(method)
     def guarded(self: "Model", *arguments: Any, **keywords: Any) -> Any:
-        guard = self._guard
-        with guard.lock:
-            try:
-                guard.depth += 1
-                return method(self, *arguments, **keywords)
-            finally:
-                guard.depth -= 1
+        with self._lock:
+            return method(self, *arguments, **keywords)
 
     return cast(Method, guarded)
 
@@ -49,7 +35,7 @@ class Model(BaseEstimator):
     """
 
     dtype: Any
-    _guard: Guard
+    _lock: RLock
 
     #: Parameters that give the state its meaning, so that only a fresh start can change them.
     _fixed_parameters: tuple[str, ...] = ("dtype",)
@@ -190,7 +176,8 @@ class Model(BaseEstimator):
 
     def _check_columns(self, table: Table, names: list[str] | None) -> None:
         """Refuse columns other than the model's, after taking up any new parameters."""
-        _ = self.state
+        if self._has_new_parameters:
+            self._apply_new_parameters()
         if names is not None:
             validation.check_names(names, self._feature_names)
         if table.shape[1] != self.n_features_in_:
@@ -233,7 +220,7 @@ class Model(BaseEstimator):
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         # scikit-learn's constructors only store, and unpickling calls none.
         model = super().__new__(cls)
-        model._guard = Guard()
+        model._lock = RLock()
         return model
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -247,7 +234,7 @@ class Model(BaseEstimator):
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        values = {key: value for key, value in super().__getstate__().items() if key != "_guard"}
+        values = {key: value for key, value in super().__getstate__().items() if key != "_lock"}
         # The state is pickled now, while no other thread can be changing it.
         return values | ({"_state": pickle.dumps(self._state)} if self.is_started else {})
 
@@ -255,4 +242,4 @@ class Model(BaseEstimator):
         state = {"_state": pickle.loads(values["_state"])} if "_state" in values else {}
         if "dtype_" in values:
             state["dtype_"] = np.dtype(values["dtype_"].name)
-        super().__setstate__(values | state | {"_guard": Guard()})
+        super().__setstate__(values | state | {"_lock": RLock()})

@@ -11,7 +11,7 @@ from eigenstream.checks import check_choice
 from eigenstream.kernels import compiled, driver, readout
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.kernels.robust import FIRST_READINGS
-from eigenstream.trackers import audit, frames
+from eigenstream.trackers import audit, frames, validation
 from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.lifecycle import exclusive
 from eigenstream.trackers.projection import Projection
@@ -21,8 +21,6 @@ from eigenstream.trackers.validation import Table
 RAMP_SAMPLES = 20
 #: After this many samples without forgetting, a step is too small to change a float32 basis.
 SINGLE_PRECISION_SAMPLES = 2**22
-#: What calls with one sample need to skip the checks.
-_SHORTCUT = ("_step", "_step_dtype", "_address", "_scorer")
 
 
 @dataclass
@@ -33,6 +31,19 @@ class _Reading:
     claimed: audit.Shares
     #: Found only when they are asked for, since scores do not need them.
     audited: audit.Shares | None = None
+
+
+def _converted(x: Any, dtype: np.dtype) -> ndarray | None:
+    """A plain sample in the layout that a kernel takes, or None if it needs the full checks."""
+    if type(x) not in (ndarray, list):
+        return None
+    row = np.asarray(x)
+    if row.dtype is dtype:
+        return np.asarray(row, order="C")
+    if not np.can_cast(row.dtype, dtype, "same_kind"):
+        return None
+    with np.errstate(over="ignore"):  # the kernel refuses what overflows
+        return row.astype(dtype)
 
 
 @dataclass(eq=False, repr=False)
@@ -76,8 +87,9 @@ class PerSampleTracker(_Size, Tracker):
     random_state: Any = None
 
     _rule: ClassVar[Any]  # the rule's state class
-    _step_dtype = None  # set while `update` may go straight to `_step`
-    _scorer = None  # the kernel, dtype and address with which `project` may do likewise
+    # Kernels that check and take one sample, each with its dtype and the state's address. They are
+    # set by the first fully checked call, and dropped when the parameters or the state change.
+    _learner = _scorer = None
 
     def update(self, x: ArrayLike) -> float:
         """Learn one sample of shape (n_features,); return its residual energy before learning.
@@ -85,28 +97,27 @@ class PerSampleTracker(_Size, Tracker):
         This is fastest with a contiguous array of the model's dtype. A sample that is passed
         over for its gaps gives NaN.
         """
-        is_ready = type(x) is ndarray and x.dtype is self._step_dtype and x.flags.c_contiguous
-        row = x if is_ready else self._converted(x)
-        # Taking the lock would add a fifth to the call. It is enough that it is free: this kernel
-        # keeps the GIL, and Python cannot switch threads on the way to it.
-        if row is not None and not self._guard.depth:
-            try:
-                energy: float = self._step(self._address, row)
-                if energy >= 0:
-                    return energy
-            except (TypeError, AttributeError):  # the full checks will name the cause
-                pass
-        return Tracker.update(self, x)
+        lock = self._lock
+        try:
+            lock.acquire()  # `with` would add a sixth to the call
+            if self._learner:
+                learn, dtype, address = self._learner
+                is_alike = type(x) is ndarray and x.dtype is dtype and x.flags.c_contiguous
+                row = x if is_alike else _converted(x, dtype)
+                try:
+                    if row is not None and (energy := learn(address, row)) >= 0:
+                        return energy
+                except TypeError:  # the full checks will name the cause
+                    pass
+            return Tracker.update(self, x)
+        finally:
+            lock.release()
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn any number of further rows. How the stream is cut changes only rounding."""
-        if type(X) is ndarray and X.dtype is self._step_dtype and X.shape[:-1] == (1,):
-            row = X[0]
-            try:  # without the lock, as in `update`
-                if not self._guard.depth and self._step(self._address, row) >= 0:
-                    return self
-            except (TypeError, AttributeError):
-                pass
+        if type(X) is ndarray and X.ndim == 2 and len(X) == 1:
+            self.update(X[0])
+            return self
         return super().partial_fit(X)
 
     def project(self, x: ArrayLike) -> ndarray:
@@ -114,22 +125,24 @@ class PerSampleTracker(_Size, Tracker):
 
         Unlike ``components_``, that basis is not reordered by variance. Nothing is whitened.
         """
-        if (scorer := self._scorer) and type(x) is ndarray and x.dtype is scorer[1]:
-            scores = np.empty(self.n_components, scorer[1])
-            try:  # without the lock, as in `update`
-                is_free = not self._guard.depth and self._scorer is scorer
-                if is_free and scorer[0](scorer[2], x, scores) == driver.ACCEPTED:
-                    return scores
-            except TypeError:
-                pass
-        return self._project(x)
-
-    @exclusive
-    def _project(self, x: ArrayLike) -> ndarray:
-        scores, state = super().project(x), self._state
-        if scores.ndim == 1 and state.dtype == self.dtype_ and not state.settings.get("complement"):
-            self._scorer = self._compiled(readout.project_one), self.dtype_, state.address
-        return scores
+        lock = self._lock
+        try:
+            lock.acquire()  # as in `update`
+            if self._scorer and type(x) is ndarray:
+                score, dtype, address = self._scorer
+                scores = np.empty(self.n_components, dtype)
+                try:
+                    if x.dtype is dtype and score(address, x, scores) == driver.ACCEPTED:
+                        return scores
+                except TypeError:
+                    pass
+            scores, state = Tracker.project(self, x), self._state
+            is_reported = state.dtype == self.dtype_ and not state.settings.get("complement")
+            if scores.ndim == 1 and is_reported:
+                self._scorer = self._compiled(readout.project_one), self.dtype_, state.address
+            return scores
+        finally:
+            lock.release()
 
     @exclusive
     def start_from(self, model: Any) -> Self:
@@ -178,7 +191,8 @@ class PerSampleTracker(_Size, Tracker):
         self._check_fitted()
         if not self.robust:
             raise ValueError("Only a tracker with `robust=True` tells wild cells from others.")
-        table, _ = self._rows_to_apply(X)
+        table, names = validation.as_table(X)
+        self.admit(table, names)
 
         def wild(rows: ndarray) -> ndarray:
             tamed = np.nan_to_num(rows) if self.missing == "skip" else rows
@@ -187,7 +201,7 @@ class PerSampleTracker(_Size, Tracker):
             has_begun = self._state.screen.counts >= FIRST_READINGS
             return np.where(has_begun & ~np.isnan(rows), rows - tamed, 0)
 
-        return self._gather(wild, table, False, (self.n_features_in_,))
+        return self._gather(wild, table).astype(self.dtype_, copy=False)
 
     @property
     @exclusive
@@ -446,19 +460,6 @@ class PerSampleTracker(_Size, Tracker):
         unused = [flag for flag in ("robust", "averages") if not state.settings.get(flag)]
         return compiled(function, self._rule.without(*unused), state.dtype, read_only=1)
 
-    def _converted(self, x: Any) -> ndarray | None:
-        """A plain sample in the layout that `_step` takes, or None if it needs the full checks."""
-        dtype = self._step_dtype
-        if dtype is None or type(x) not in (ndarray, list):
-            return None
-        row = np.asarray(x)
-        if row.dtype is dtype:
-            return np.asarray(row, order="C")
-        if not np.can_cast(row.dtype, dtype, "same_kind"):
-            return None
-        with np.errstate(over="ignore"):  # the kernel refuses what overflows
-            return row.astype(dtype)
-
     def _learn(self, rows: ndarray) -> None:
         if len(rows) == 1:
             self._update(rows[0])
@@ -476,11 +477,10 @@ class PerSampleTracker(_Size, Tracker):
 
     def _update(self, row: ndarray) -> float:
         self._widen_if_due()
-        dtype = self._state.dtype
-        self._step = self._compiled(driver.learn_one)
-        self._address = self._state.address
-        self._step_dtype = np.dtype(dtype.name)  # NumPy's one shared instance
-        energy: float = self._step(self._address, row.astype(dtype, copy=False))
+        learn, address = self._compiled(driver.learn_one), self._state.address
+        dtype = np.dtype(self._state.dtype.name)  # NumPy's one shared instance
+        self._learner = learn, dtype, address
+        energy: float = learn(address, row.astype(dtype, copy=False))
         return energy if energy >= 0 else float("nan")
 
     def _fill_and_learn(self, rows: ndarray, with_scores: bool) -> Steps:
@@ -502,8 +502,7 @@ class PerSampleTracker(_Size, Tracker):
         return mean + min(max(gaps.lagged.value / gaps.squared.value, 0), 1) * deviation
 
     def _parameters_changed(self) -> None:
-        for name in _SHORTCUT:
-            self.__dict__.pop(name, None)
+        self._learner = self._scorer = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key not in _SHORTCUT}
+        return super().__getstate__() | {"_learner": None, "_scorer": None}

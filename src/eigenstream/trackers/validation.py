@@ -11,6 +11,8 @@ from eigenstream.kernels.language import MAX_ENERGY
 #: Numbers in a piece. Pieces keep Ctrl-C prompt and stop a memory map being copied whole.
 PIECE_SIZE = 2**19
 
+_LIMITS = {code: MAX_ENERGY.of(np.dtype(code)) for code in "fdFD"}
+
 #: A 2-D numeric array in any layout, or a CSR matrix.
 Table = Any
 
@@ -65,6 +67,8 @@ def as_table(X: Any) -> tuple[Table, list[str] | None]:
 
 def sample_as_table(x: Any) -> tuple[Table, list[str] | None]:
     """One sample as a table of one row, and its names if it is a labelled series."""
+    if type(x) is np.ndarray and x.ndim == 1:
+        return as_table(x[None])
     if hasattr(type(x), "to_frame") and _is_pandas(x):
         return as_table(x.to_numpy(na_value=np.nan)[None])[0], _names(x.index)
     if hasattr(type(x), "tocsr") and x.shape[:-1] in ((), (1,)):
@@ -120,9 +124,17 @@ def as_piece(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return rows.astype(dtype, order="C")
 
 
+def is_piece(table: Table, dtype: np.dtype) -> bool:
+    """Whether ``pieces`` would give just the table itself."""
+    if type(table) is not np.ndarray or table.dtype != dtype or not 0 < table.size <= PIECE_SIZE:
+        return False
+    flags = table.flags
+    return flags.c_contiguous and flags.aligned
+
+
 def is_clear(piece: np.ndarray) -> bool:
     """Whether one sum clears a whole piece. NaN and infinity fail the comparison too."""
-    return bool(np.vdot(piece, piece).real <= MAX_ENERGY.of(piece.dtype))
+    return float(np.vdot(piece, piece).real) <= _LIMITS[piece.dtype.char]
 
 
 def check_values(table: Table, dtype: np.dtype, allow_gaps: bool) -> bool:
