@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 import eigenstream
+from eigenstream.options import Help
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.gradient import GradientTracker
 from eigenstream.trackers.per_sample import PerSampleTracker
@@ -45,6 +46,14 @@ def prose(thing):
     return intro
 
 
+def options(cls):
+    """The fields that a class declares with their help."""
+    for name, annotation in inspect.get_annotations(cls).items():
+        for note in getattr(annotation, "__metadata__", ()):
+            if isinstance(note, Help):
+                yield f"- `{name}`: {note.text}"
+
+
 def call(name, function):
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "cls")]
@@ -73,6 +82,8 @@ def entry(name, thing):
     if thing not in SHARED and not (is_class and issubclass(thing, Exception)):
         parts.append(f"```text\n{call(name, thing)}\n```")
     parts.append(prose(thing))
+    if is_class and (listed := list(options(thing))):
+        parts += ["Options:", "\n".join(listed)]
     if is_class and (listed := list(members(thing))):
         parts += ["Members:", "\n".join(listed)]
     return "\n\n".join(parts)

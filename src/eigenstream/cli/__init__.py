@@ -77,7 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     on_compile.append(announce := _first_compile_notice())
     try:
         try:
-            build_app()(args=arguments, prog_name="eigenstream")
+            # Typer would expand $NAME and patterns on Windows, whatever their quoting.
+            build_app()(args=arguments, prog_name="eigenstream", windows_expand_args=False)
         finally:
             sys.stdout.flush()
     except SystemExit as stop:

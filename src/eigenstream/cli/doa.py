@@ -1,14 +1,15 @@
 import math
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from eigenstream.cli.messages import note, print_json
-from eigenstream.cli.options import Json, TableOptions, check_plot, takes
+from eigenstream.cli.options import Json, check_plot, takes
 from eigenstream.cli.terminal import stop_on_signals
+from eigenstream.io.options import ReadOptions
 
 _FINDER_KEYWORDS = (
     "sample_rate",
@@ -22,7 +23,7 @@ _FINDER_KEYWORDS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoaRequest(TableOptions):
+class DoaRequest:
     """The options of `doa`. Each field is one option."""
 
     recording: Annotated[
@@ -48,6 +49,7 @@ class DoaRequest(TableOptions):
         Path | None, Option(metavar="FILE", help="Write the bearings (.csv, .jsonl or .parquet).")
     ] = None
     json: Json = False
+    reading: ReadOptions
 
     min_frequency: Annotated[float, Option(metavar="HZ", help="The band's start.")] = 200.0
     max_frequency: Annotated[
@@ -76,7 +78,7 @@ def doa(request: DoaRequest) -> None:
     import numpy as np
 
     from eigenstream.direction import Reports
-    from eigenstream.io import ReadOptions, open_sink
+    from eigenstream.io import open_sink
     from eigenstream.runtime import Hooks
     from eigenstream.runtime.bearings import choose_finder, follow
     from eigenstream.runtime.run import open_or_stop
@@ -85,13 +87,14 @@ def doa(request: DoaRequest) -> None:
     check_plot(request.plot, *inputs)
     if request.rows_to_stdout and request.json:
         raise ValueError("--json and --output both write to -. Give --output a file.")
-    reading = ReadOptions(decimal=request.decimal, encoding=request.encoding, sheet=request.sheet)
+    shared = request.reading
+    reading = ReadOptions(decimal=shared.decimal, encoding=shared.encoding, sheet=shared.sheet)
     keywords = {name: getattr(request, name) for name in _FINDER_KEYWORDS}
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         source = stack.enter_context(
             open_or_stop(
-                request.recording, request.read_options(sheet=None), Hooks(notify=note, stop=stop)
+                request.recording, replace(shared, sheet=None), Hooks(notify=note, stop=stop)
             )
         )
         finder = choose_finder(

@@ -1,22 +1,17 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from typer import Option
 
 from eigenstream.cli.messages import note, print_json, with_flags
-from eigenstream.cli.options import COMPONENTS, count, count_or_share, fill, given, takes, text
+from eigenstream.cli.options import COMPONENTS, count, count_or_share, given, takes, text
 from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files, run_fleet
+from eigenstream.runtime.options import MonitorOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorRequest(StreamRequest):
-    baseline: Annotated[
-        list[str] | None,
-        text("FILE", "Start from known-good history (files, or a saved monitor). May be repeated."),
-    ] = None
-    frozen: Annotated[
-        bool, Option("--frozen", help="Never change what is normal, so that slow wear is flagged.")
-    ] = False
+    options: MonitorOptions
     threshold: Annotated[
         float | None,
         text("SIGMAS", "The limit's height above the usual; lower is more alarms. [default: 3]"),
@@ -41,20 +36,9 @@ class MonitorRequest(StreamRequest):
         float | None,
         Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 0.95]"),
     ] = None
-    publish: Annotated[
-        str | None, text("URL", "Send events and states to mqtt[s]://[user@]host[:port]/topic.")
-    ] = None
-    notify: Annotated[
-        list[str] | None,
-        text("URL", "Send events to an Apprise URL; '$NAME' is read from the environment."),
-    ] = None
-    notify_after: Annotated[int, count("SAMPLES", "How long an event lasts before that.")] = 3
-    metrics: Annotated[
-        str | None, text("[HOST:]PORT", "Serve Prometheus metrics. [default host: 127.0.0.1]")
-    ] = None
 
 
-@takes(MonitorRequest)
+@takes(MonitorRequest, is_run=True)
 def monitor(request: MonitorRequest) -> None:
     """Tell when a stream goes wrong, and in which channels.
 
@@ -76,13 +60,7 @@ def monitor(request: MonitorRequest) -> None:
     )
     if request.relearn_after is not None:
         parameters["relearn_after"] = request.relearn_after or None
-    options = fill(
-        runtime.MonitorOptions,
-        request,
-        reading=request.read_options(),
-        parameters=parameters,
-        timeline=request.report is not None,
-    )
+    options = replace(request.options, parameters=parameters, timeline=request.report is not None)
 
     def write_page(outcome: runtime.Outcome, is_live: bool) -> None:
         if request.report:
@@ -92,7 +70,7 @@ def monitor(request: MonitorRequest) -> None:
             sections = monitoring_sections(outcome, notes)
             write_report(request.report, outcome.name, sections, is_live=is_live)
 
-    if request.by:
+    if options.reading.by:
         run_fleet(request, options, runtime.monitor)
         return
     with at_the_terminal(request, options, write_page) as hooks:

@@ -8,17 +8,17 @@ from eigenstream.cli.messages import note, print_json, printable
 from eigenstream.cli.options import (
     HalfLife,
     Json,
-    TableOptions,
     check_plot,
     fill,
     forgetting_factor,
     names,
     takes,
 )
+from eigenstream.io.options import ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkRequest(TableOptions):
+class NetworkRequest:
     """The options of `network`. Each field is one option."""
 
     samples: Annotated[
@@ -54,6 +54,7 @@ class NetworkRequest(TableOptions):
         Option(metavar="FILE", help="Draw the cells, errors and costs (.png, .svg or .pdf)."),
     ] = None
     json: Json = False
+    reading: ReadOptions
 
     half_duplex: Annotated[
         bool, Option("--half-duplex", help="Radios cannot listen while they send.")
@@ -111,7 +112,6 @@ def network(request: NetworkRequest) -> None:
     options = fill(
         TrialOptions,
         request,
-        reading=request.read_options(),
         scheme=names(request.scheme) or (),
         dead=names(request.dead) or (),
         forgetting_factor=forgetting_factor(request.half_life),

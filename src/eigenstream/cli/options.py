@@ -3,14 +3,17 @@
 import csv
 import inspect
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from enum import Enum, StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
-from typer import Option
+from typer import Argument, Option
 
-from eigenstream.io.options import ReadOptions
+from eigenstream.options import Help
 
 Options = TypeVar("Options")
 
@@ -32,41 +35,6 @@ HalfLife = Annotated[
     float | None, text("SAMPLES", "Follow drift: a sample's weight halves after this many more.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableOptions:
-    """The options of every command that reads a table. Each is a field of `ReadOptions`."""
-
-    columns: Annotated[
-        list[str] | None, text("NAMES", "Use only these columns, separated by commas.")
-    ] = None
-    exclude: Annotated[
-        list[str] | None, text("NAMES", "Leave out these columns, separated by commas.")
-    ] = None
-    time: Annotated[str | None, text("NAME", "The time column, if it is not recognised.")] = None
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether a row names the columns.")
-    ] = None
-    decimal: Annotated[str | None, text("MARK", "The decimal mark, if it is ambiguous.")] = None
-    encoding: Annotated[str, text("NAME", "The encoding of text.")] = "utf-8"
-    sheet: Annotated[str | None, text("NAME", "The sheet of a workbook.")] = None
-    long: Annotated[
-        str | None, text("TAG,VALUE", "A long table's columns, if they are not recognised.")
-    ] = None
-    every: Annotated[
-        str | None, text("TIME", "The spacing of rows made from single readings, such as 10s.")
-    ] = None
-    stale: Annotated[
-        str | None, text("TIME", "How long a tag's last value is held. [default: found per tag]")
-    ] = None
-    na_values: Annotated[
-        str | None, text("LIST", "The markers of a lost reading, in place of -9999 and the like.")
-    ] = None
-
-    def read_options(self, **others: Any) -> ReadOptions:
-        lists = {"columns": names(self.columns), "exclude": names(self.exclude) or ()}
-        return fill(ReadOptions, self, **lists | others)
 
 
 def fill(kind: type[Options], request: Any, **others: Any) -> Options:
@@ -138,20 +106,81 @@ def check_plot(path: Path | None, *inputs: str | Path | None) -> None:
         check_output(path, filter(None, inputs))
 
 
-def takes(request: type) -> Callable[[Callable[[Any], None]], Callable[..., None]]:
-    """Make a dataclass's fields a command's options, and hand the command one instance of it."""
+def takes(
+    request: type, *, is_run: bool = False
+) -> Callable[[Callable[[Any], None]], Callable[..., None]]:
+    """Make a dataclass's fields a command's options, and hand the command one instance of it.
+
+    A field that is itself a dataclass, such as the library's options, brings those of its fields
+    that have a `Help`. Fields of one name share a flag.
+    """
 
     def decorate(function: Callable[[Any], None]) -> Callable[..., None]:
         def command(**values: Any) -> None:
-            function(request(**values))
+            function(_build(request, values))
 
-        # A command's own options come first, and then those of each class that it inherits.
-        ranked = [name for kind in request.__mro__ for name in inspect.get_annotations(kind)]
-        parameters = inspect.signature(request).parameters.values()
-        ordered = sorted(parameters, key=lambda field: ranked.index(field.name))
-        command.__signature__ = inspect.Signature(ordered)  # type: ignore[attr-defined]
-        command.__annotations__ = {field.name: field.annotation for field in ordered}
+        flags: dict[str, inspect.Parameter] = {}
+        for flag in _flags(request, is_run):
+            flags.setdefault(flag.name, flag)
+        command.__signature__ = inspect.Signature(list(flags.values()))  # type: ignore[attr-defined]
+        command.__annotations__ = {name: flag.annotation for name, flag in flags.items()}
         command.__doc__ = function.__doc__
         return command
 
     return decorate
+
+
+def _flags(kind: Any, is_run: bool) -> Iterator[inspect.Parameter]:
+    """A class's own options first, then those that it inherits, then those of its parts."""
+    ranked = [name for base in kind.__mro__ for name in inspect.get_annotations(base)]
+    declared = sorted(
+        inspect.signature(kind).parameters.values(), key=lambda field: ranked.index(field.name)
+    )
+    for field in declared:
+        if (help := _help(field.annotation)) is None:
+            if get_origin(field.annotation) is Annotated:  # declared for Typer, by a command
+                yield field
+        elif is_run or not help.runs_only:
+            yield _flag(field, help)
+    for field in declared:
+        if is_dataclass(field.annotation):
+            yield from _flags(field.annotation, is_run)
+
+
+def _help(annotation: Any) -> Help | None:
+    notes = getattr(annotation, "__metadata__", ())
+    return next((note for note in notes if isinstance(note, Help)), None)
+
+
+def _flag(field: inspect.Parameter, help: Help) -> inspect.Parameter:
+    declared = get_args(field.annotation)[0]
+    kinds = get_args(declared) if get_origin(declared) in (Union, UnionType) else (declared,)
+    name, default = field.name.replace("_", "-"), field.default
+    spellings = []
+    kind: Any = str if str in kinds else kinds[0]
+    if kind is bool:
+        spellings = [f"--{name}/--no-{name}" if default is not False else f"--{name}"]
+    elif get_origin(kind) is Sequence:
+        kind, default = list[str], default if default is field.empty else None
+    elif get_origin(kind) is Literal:
+        choices = {choice: choice for choice in get_args(kind)}
+        kind = cast(Any, StrEnum)(field.name, choices)
+    words = re.sub(r"`(\w+)`", lambda found: "--" + found[1].replace("_", "-"), help.text)
+    declare = Argument if help.is_argument else Option
+    option = declare(*spellings, metavar=help.metavar or None, help=words, min=help.least)
+    kind = kind | None if default is None else kind
+    return field.replace(
+        annotation=Annotated[kind, option], default=default, kind=field.KEYWORD_ONLY
+    )
+
+
+def _build(kind: Any, values: dict[str, Any]) -> Any:
+    given = {}
+    for field in fields(kind):
+        value, help = values.get(field.name), _help(field.type)
+        if is_dataclass(field.type):
+            given[field.name] = _build(field.type, values)
+        elif value is not None and get_origin(field.type) is Annotated:
+            value = value.value if isinstance(value, Enum) else value
+            given[field.name] = names(value) if help and help.commas else value
+    return kind(**given)

@@ -4,77 +4,20 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from eigenstream.cli.messages import note, print_json, with_flags
-from eigenstream.cli.options import Json, TableOptions, count, text
+from eigenstream.cli.options import Json, text
 from eigenstream.cli.terminal import progress_bar, stop_on_signals
 
 
-class Engine(StrEnum):
-    local = "local"
-    dask = "dask"
-    mpi = "mpi"
-
-
 @dataclass(frozen=True, kw_only=True)
-class StreamRequest(TableOptions):
+class StreamRequest:
     """An option that is None takes its value from a resumed model, or else its default."""
 
-    sources: Annotated[
-        list[str],
-        Argument(
-            metavar="SOURCE...",
-            help="Files or patterns (CSV, JSON Lines, Parquet, NPY, xlsx, WAV), read as one "
-            "stream; or - for standard input; or mqtt[s]://[user@]host[:port]/topic.",
-        ),
-    ]
-    by: Annotated[
-        str | None, text("COLUMN", "Keep a model for each machine that this, or 'topic', names.")
-    ] = None
-    output: Annotated[
-        str | None,
-        text("FILE", "Write each row's scores (.csv, .jsonl, .parquet; - for standard output)."),
-    ] = None
     report: Annotated[Path | None, text("FILE", "Write a self-contained HTML page.")] = None
     json: Json = False
-
-    model: Annotated[
-        Path | None, text("FILE", "Save the model here: periodically, when stopped, at the end.")
-    ] = None
-    resume: Annotated[bool, Option("--resume", help="Carry on from --model.")] = False
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace an existing --model, or any other output.")
-    ] = False
-    checkpoint_every: Annotated[
-        float, Option(metavar="SECONDS", min=0, help="The time between saves of --model.")
-    ] = 30.0
-
-    engine: Annotated[
-        Engine,
-        Option(help="dask shares out files or --by's machines, and mpi an NPY file's columns."),
-    ] = Engine.local
-    scheduler: Annotated[
-        str | None, text("ADDRESS", "A Dask scheduler. [default: a cluster on this machine]")
-    ] = None
-
-    window: Annotated[int | None, count("ROWS", "Make each sample of this many rows.")] = None
-    hop: Annotated[
-        int | None, count("ROWS", "Rows from one window to the next. [default: --window]")
-    ] = None
-    client_id: Annotated[str | None, text("ID", "The name of the MQTT session.")] = None
-    ca_file: Annotated[
-        str | None, text("FILE", "The certificates to trust for mqtts://. [default: the system's]")
-    ] = None
-    cert_file: Annotated[str | None, text("FILE", "A client certificate for mqtts://.")] = None
-    key_file: Annotated[str | None, text("FILE", "Its key, if that is in another file.")] = None
-    rebirth: Annotated[
-        bool, Option("--rebirth", help="Command Sparkplug nodes to name their metrics, if need be.")
-    ] = False
 
 
 @contextmanager
@@ -92,20 +35,20 @@ def at_the_terminal(
     from eigenstream.runtime.locations import check_outputs, expand
 
     own = {"json": "-" if request.json else None, "report": request.report}
-    inputs = [*request.sources, *(getattr(request, "baseline", None) or [])]
+    inputs = [*options.sources, *(getattr(options, "baseline", None) or [])]
     check_outputs(own | options.outputs(), expand(inputs) if request.report else [])
     if (page := request.report) is not None:
         if str(page) == "-":
             raise ValueError("--report cannot go to standard output. Give the name of a file.")
         is_other = page.suffix.lower() not in (".html", ".htm") and page.is_file()
-        if is_other and page.stat().st_size and not request.overwrite:
+        if is_other and page.stat().st_size and not options.overwrite:
             raise ValueError(
                 f"--report {page} exists, and is not a page. Choose another name, or add "
                 "--overwrite."
             )
     has_bar = results_file(options) is sys.stdout
     with (
-        stop_on_signals(request.engine is Engine.local) as stop,
+        stop_on_signals(options.engine == "local") as stop,
         progress_bar(has_bar) as progress,
         refreshing(lambda outcome: write_page(outcome, True), note) as refresh,
     ):

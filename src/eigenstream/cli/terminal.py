@@ -34,6 +34,8 @@ def stop_on_signals(is_patient: bool = True) -> Iterator[Stop]:
     numbers = list(_IMPATIENT)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         numbers.append(signal.SIGHUP)
+    if hasattr(signal, "SIGBREAK"):  # Ctrl-Break, and how Windows stops a console's service
+        numbers.append(signal.SIGBREAK)
     before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop

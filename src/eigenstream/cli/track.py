@@ -1,18 +1,15 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Annotated
 
 from typer import Option
 
-from eigenstream import METHODS
 from eigenstream.cli.messages import note, print_json, printable, with_flags
 from eigenstream.cli.options import (
     COMPONENTS,
     HalfLife,
-    fill,
     given,
     takes,
-    text,
     tracker_parameters,
 )
 from eigenstream.cli.streaming import (
@@ -22,6 +19,7 @@ from eigenstream.cli.streaming import (
     results_file,
     run_fleet,
 )
+from eigenstream.runtime.options import TrackOptions
 
 
 class Missing(StrEnum):
@@ -35,12 +33,7 @@ class TrackRequest(StreamRequest):
         float | None,
         Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 5]"),
     ] = None
-    method: Annotated[
-        str | None, text("NAME", f"{', '.join(METHODS)}. [default: streamingpca]")
-    ] = None
-    minor: Annotated[
-        bool, Option("--minor", help="Track the directions of least variance instead.")
-    ] = False
+    options: TrackOptions
     half_life: HalfLife = None
     standardize: Annotated[
         bool | None,
@@ -60,12 +53,9 @@ class TrackRequest(StreamRequest):
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Set one of the method's own keywords."),
     ] = None
-    filled: Annotated[
-        str | None, text("FILE", "Write the stream, with each gap filled from the rows before.")
-    ] = None
 
 
-@takes(TrackRequest)
+@takes(TrackRequest, is_run=True)
 def track(request: TrackRequest) -> None:
     """Learn the leading components of files or a live stream.
 
@@ -76,14 +66,8 @@ def track(request: TrackRequest) -> None:
     from eigenstream import runtime
     from eigenstream.report import summary
 
-    missing = request.missing and request.missing.value
-    options = fill(
-        runtime.TrackOptions,
-        request,
-        reading=request.read_options(),
-        parameters=tracker_parameters(request) | given(missing=missing),
-        timeline=request.report is not None,
-    )
+    parameters = tracker_parameters(request) | given(missing=request.missing)
+    options = replace(request.options, parameters=parameters, timeline=request.report is not None)
 
     def write_page(outcome: runtime.Outcome, is_live: bool) -> None:
         if request.report:
@@ -93,7 +77,7 @@ def track(request: TrackRequest) -> None:
             section = tracking_section(outcome, notes)
             write_report(request.report, outcome.name, [section], is_live=is_live)
 
-    if request.by:
+    if options.reading.by:
         run_fleet(request, options, runtime.track)
         return
     with at_the_terminal(request, options, write_page) as hooks:

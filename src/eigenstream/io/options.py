@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Annotated, Any
+
+from eigenstream.options import Help
 
 MAX_COLUMNS = 100_000
 MAX_NPY_COLUMNS = 10_000_000
@@ -26,41 +28,8 @@ class ReadOptions:
 
     Parameters
     ----------
-    columns : sequence of str
-        Use exactly these columns, in this order. Patterns such as ``TI*`` are allowed.
-    exclude : sequence of str
-        Leave these out.
     expected : sequence of str
         A model's channels. They are found by name and put in this order.
-    time : str
-        The column to carry through as the time.
-    by : str
-        The column that says which machine a row is of. It fills `Block.keys`.
-    long : sequence of str
-        A long table's column of tags (or several), then its column of values. Empty if the table
-        is not long.
-    every : str or float
-        The spacing of the rows made from single readings, such as ``"10s"``, or in seconds.
-    stale : str or float
-        How long a tag's last value is held, in the same form.
-    na_values : sequence of str or float
-        The markers of a lost reading, in place of the customary ones.
-    header : bool
-        Whether a table has a row of names.
-    decimal : {".", ","}
-        The decimal mark.
-    encoding : str
-        The encoding of text.
-    sheet : str
-        The sheet of a workbook.
-    client_id : str
-        The name of the MQTT session.
-    ca_file : path
-        Certificates that vouch for the MQTT broker, in place of the system's.
-    cert_file, key_file : path
-        A client certificate for the broker, and its key if that is in another file.
-    rebirth : bool
-        Whether a Sparkplug node whose metrics are unknown may be sent the command to name them.
     checkpoint : path
         Where the consumer saves its model. MQTT messages are then acknowledged only by
         `Source.acknowledge`, and the session is named after this path.
@@ -69,26 +38,61 @@ class ReadOptions:
         empty dict carries on from wherever the sender is.
     """
 
-    columns: Sequence[str] | None = None
-    exclude: Sequence[str] = ()
+    columns: Annotated[
+        Sequence[str] | None,
+        Help("NAMES", "Use only these columns or patterns (TI*), in this order.", commas=True),
+    ] = None
+    exclude: Annotated[Sequence[str], Help("NAMES", "Leave out these columns.", commas=True)] = ()
     expected: Sequence[str] | None = None
-    time: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    client_id: str | None = None
-    ca_file: str | PathLike[str] | None = None
-    cert_file: str | PathLike[str] | None = None
-    key_file: str | PathLike[str] | None = None
-    rebirth: bool = False
+    time: Annotated[str | None, Help("NAME", "The time column, if it is not recognised.")] = None
+    header: Annotated[bool | None, Help("", "Whether a row names the columns.")] = None
+    decimal: Annotated[str | None, Help("MARK", "The decimal mark, if it is ambiguous.")] = None
+    encoding: Annotated[str, Help("NAME", "The encoding of text.")] = "utf-8"
+    sheet: Annotated[str | None, Help("NAME", "The sheet of a workbook.")] = None
+    client_id: Annotated[
+        str | None, Help("ID", "The name of the MQTT session.", runs_only=True)
+    ] = None
+    ca_file: Annotated[
+        str | PathLike[str] | None,
+        Help("FILE", "Certificates to trust for mqtts://. [default: the system's]", runs_only=True),
+    ] = None
+    cert_file: Annotated[
+        str | PathLike[str] | None,
+        Help("FILE", "A client certificate for mqtts://.", runs_only=True),
+    ] = None
+    key_file: Annotated[
+        str | PathLike[str] | None,
+        Help("FILE", "That certificate's key, if it is in another file.", runs_only=True),
+    ] = None
+    rebirth: Annotated[
+        bool, Help("", "Command Sparkplug nodes to name their metrics, if need be.", runs_only=True)
+    ] = False
     checkpoint: str | PathLike[str] | None = None
     resume_state: dict[str, Any] | None = None
-    by: str | None = None
-    long: Sequence[str] | None = None
-    every: str | float | None = None
-    stale: str | float | None = None
-    na_values: Sequence[str | float] | None = None
+    by: Annotated[
+        str | None,
+        Help("COLUMN", "The column, or 'topic', that names each row's machine.", runs_only=True),
+    ] = None
+    long: Annotated[
+        Sequence[str] | None,
+        Help(
+            "TAG,VALUE",
+            "A long table's tag and value columns; '' if not long.",
+            commas=True,
+        ),
+    ] = None
+    every: Annotated[
+        str | float | None,
+        Help("TIME", "The spacing of rows made from single readings, such as 10s."),
+    ] = None
+    stale: Annotated[
+        str | float | None,
+        Help("TIME", "How long a tag's last value is held. [default: found per tag]"),
+    ] = None
+    na_values: Annotated[
+        Sequence[str | float] | None,
+        Help("LIST", "The markers of a lost reading, in place of -9999 and the like.", commas=True),
+    ] = None
 
     def __post_init__(self) -> None:
         nanoseconds(self.every, "every")

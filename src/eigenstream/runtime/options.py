@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from eigenstream.io import ReadOptions
+from eigenstream import METHODS
+from eigenstream.io.options import ReadOptions
+from eigenstream.options import Help
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,43 +17,51 @@ class RunOptions:
 
     Parameters
     ----------
-    sources : sequence of str or path
-        Files or patterns, read as one stream; or "-" for standard input; or an MQTT topic's URL.
     reading : io.ReadOptions
-        How to read them. With its ``by``, the model is a `Fleet`.
+        How to read the sources. With its ``by``, the model is a `Fleet`.
     parameters : dict
         The model's keywords. Any that is left out comes from a resumed model, or is the default.
-    window, hop : int
-        Make each sample of ``window`` rows, with a new one every ``hop``.
-    output : path
-        A table of each sample's scores; "-" is standard output.
     timeline : bool
         Whether ``Outcome.history`` keeps what a report needs: a tracker's residual energy, or
         the trends around a monitor's events.
-    model : path
-        Where to save the model: every ``checkpoint_every`` seconds, when stopped, and at the end.
-    resume, overwrite : bool
-        Carry on from ``model``; or replace it, and any output.
-    engine : {"local", "dask", "mpi"}
-        Dask shares out a tracker's files or a fleet's machines, and MPI the columns of a tracker's
-        one file. Neither can be stopped midway.
-    scheduler : str
-        The address of a Dask scheduler.
     """
 
-    sources: Sequence[str | Path]
+    sources: Annotated[
+        Sequence[str | Path],
+        Help(
+            "SOURCE...",
+            "Files or patterns (CSV, JSON Lines, Parquet, NPY, xlsx, WAV), read as one stream; "
+            "or - for standard input; or mqtt[s]://[user@]host[:port]/topic.",
+            is_argument=True,
+        ),
+    ]
     reading: ReadOptions = field(default_factory=ReadOptions)
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    window: int | None = None
-    hop: int | None = None
-    output: str | Path | None = None
+    window: Annotated[int | None, Help("ROWS", "The rows that make one sample.", least=1)] = None
+    hop: Annotated[
+        int | None, Help("ROWS", "Rows from one window to the next. [default: `window`]", least=1)
+    ] = None
+    output: Annotated[
+        str | Path | None,
+        Help("FILE", "Write each row's scores (.csv, .jsonl, .parquet; - for standard output)."),
+    ] = None
     timeline: bool = False
-    model: str | Path | None = None
-    checkpoint_every: float = 30.0
-    resume: bool = False
-    overwrite: bool = False
-    engine: str = "local"
-    scheduler: str | None = None
+    model: Annotated[
+        str | Path | None,
+        Help("FILE", "Save the model here: periodically, when stopped, at the end."),
+    ] = None
+    checkpoint_every: Annotated[
+        float, Help("SECONDS", "The time between saves of `model`.", least=0)
+    ] = 30.0
+    resume: Annotated[bool, Help("", "Carry on from `model`.")] = False
+    overwrite: Annotated[bool, Help("", "Replace `model`, or any output that exists.")] = False
+    engine: Annotated[
+        Literal["local", "dask", "mpi"],
+        Help("", "dask shares out files or a fleet's machines, and mpi an NPY file's columns."),
+    ] = "local"
+    scheduler: Annotated[
+        str | None, Help("ADDRESS", "A Dask scheduler. [default: a cluster on this machine]")
+    ] = None
 
     def outputs(self) -> dict[str, str | Path | None]:
         return {"model": self.model, "output": self.output}
@@ -59,21 +69,16 @@ class RunOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TrackOptions(RunOptions):
-    """The `RunOptions`, and those of a tracker.
+    """The `RunOptions`, and those of a tracker."""
 
-    Parameters
-    ----------
-    method : str
-        A key of ``eigenstream.METHODS``.
-    minor : bool
-        Track the directions of least variance.
-    filled : path
-        A table of the stream, with each gap filled from the rows before it.
-    """
-
-    method: str | None = None
-    minor: bool = False
-    filled: str | Path | None = None
+    method: Annotated[
+        str | None, Help("NAME", f"{', '.join(METHODS)}. [default: streamingpca]")
+    ] = None
+    minor: Annotated[bool, Help("", "Track the directions of least variance instead.")] = False
+    filled: Annotated[
+        str | Path | None,
+        Help("FILE", "Write the stream, with each gap filled from the rows before."),
+    ] = None
 
     def outputs(self) -> dict[str, str | Path | None]:
         return {**super().outputs(), "filled": self.filled}
@@ -83,29 +88,30 @@ class TrackOptions(RunOptions):
 class MonitorOptions(RunOptions):
     """The `RunOptions`, what is normal, and the ways in which events reach people.
 
-    Parameters
-    ----------
-    baseline : sequence of str or path
-        Files or patterns of known-good history, or one saved monitor, for a model that is new.
-    frozen : bool
-        Never change what is normal. Without ``baseline``, a ``model`` that exists is the baseline
-        and is only read, unless a frozen run saved it and this one resumes.
-    publish : str
-        The URL of an MQTT topic for the events, below which each machine's state is retained.
-    notify : sequence of str
-        Apprise URLs, in which ``$NAME`` stands for an environment variable.
-    notify_after : int
-        The samples that an event must last to be sent there.
-    metrics : int or str
-        The port, or ``host:port``, at which to serve Prometheus metrics.
+    With ``frozen`` and no ``baseline``, a ``model`` that exists is the baseline and is only read,
+    unless a frozen run saved it and this one resumes.
     """
 
-    baseline: Sequence[str | Path] | None = None
-    frozen: bool = False
-    publish: str | None = None
-    notify: Sequence[str] | None = None
-    notify_after: int = 3
-    metrics: int | str | None = None
+    baseline: Annotated[
+        Sequence[str | Path] | None,
+        Help("FILE", "Start from known-good history (files, or a saved monitor). May be repeated."),
+    ] = None
+    frozen: Annotated[
+        bool, Help("", "Never change what is normal, so that slow wear is flagged.")
+    ] = False
+    publish: Annotated[
+        str | None, Help("URL", "Send events and states to mqtt[s]://[user@]host[:port]/topic.")
+    ] = None
+    notify: Annotated[
+        Sequence[str] | None,
+        Help("URL", "Send events to an Apprise URL; '$NAME' is read from the environment."),
+    ] = None
+    notify_after: Annotated[
+        int, Help("SAMPLES", "How long an event lasts before `notify` sends it.", least=1)
+    ] = 3
+    metrics: Annotated[
+        int | str | None, Help("[HOST:]PORT", "Serve Prometheus metrics. [default host: 127.0.0.1]")
+    ] = None
 
 
 def _deaf() -> Callable[..., None]:
