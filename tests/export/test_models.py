@@ -125,4 +125,3 @@ def test_the_documented_modules_can_be_imported():
     assert import_module("eigenstream.export.host").HostProgram is HostProgram
     assert import_module("eigenstream.export.emulator").measure is export.emulator.measure
     assert import_module("eigenstream.export.board").Board is export.board.Board
-    assert callable(import_module("eigenstream.reproduce.convergence").figure_3)

@@ -1,1 +1,0 @@
-"""The documented home of the first paper's Figure 3. The experiments are in ``papers``."""

@@ -1,3 +1,0 @@
-from eigenstream.papers.convergence import figure_3
-
-__all__ = ["figure_3"]
