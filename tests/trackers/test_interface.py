@@ -87,7 +87,9 @@ def test_one_row_gives_what_a_block_gives(variant):
         for method in tracker.transform, tracker.residual_energy:
             np.testing.assert_allclose(method(x[None]), method([x, x])[:1], atol=1e-12)
     assert not any(name.startswith("_") for name in tracker.get_params())
-    tracker.components_[:] = tracker.projection().components[:] = 0
+    tracker.projection().components[:] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        tracker.components_[:] = 0
     assert tracker.transform(X[:1]).all()
     for bad, cause in (np.full(9, np.nan), "NaN"), (np.ones(8), "8 features"):
         for method in tracker.project, tracker.partial_fit, tracker.transform:

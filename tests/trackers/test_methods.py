@@ -300,3 +300,20 @@ def test_the_sparse_rotation_separates_groups_of_channels(seed):
     rows = bases.sparse_rotation(components)
     assert subspace_error(components, rows) < 1e-12
     np.testing.assert_allclose(abs(rows @ loadings.T), np.eye(5), atol=0.02)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("kind", [StreamingPCA, PAST])
+@pytest.mark.parametrize("phase", [1, 1j], ids=["real", "complex"])
+def test_fills_stay_near_the_range_that_was_read(kind, standardize, phase):
+    """Two temperatures follow a setting, and then go unread while it takes new values."""
+    setting = np.r_[[3.0] * 20, [4.0] * 28, 5:13]
+    X = np.c_[setting, 20 * setting - 90, 20 * setting - 85]
+    X[:, 1:] += np.random.default_rng(0).normal(size=(56, 2))
+    X[48:, 1:] = np.nan
+    low, high = np.nanmin(X, axis=0), np.nanmax(X, axis=0)
+    model = kind(1, missing="fill", standardize=standardize)
+    learnt = model.fill_and_learn(X * phase).filled
+    for filled in learnt, type(model).from_saved(model.to_saved()).impute(X * phase):
+        assert (abs(filled / phase - (low + high) / 2) <= 0.6001 * (high - low)).all()
+    assert (learnt[-1, 1:] / phase).real == pytest.approx((high + 0.1 * (high - low))[1:])

@@ -35,5 +35,16 @@ def test_a_released_fleet_of_trackers_opens_and_carries_on():
     )
 
 
+@pytest.mark.parametrize("name", ["exact-fill", "short", "sketch"])
+def test_a_released_streaming_pca_carries_on_with_the_summary_that_it_had(name):
+    path = FIXTURES / f"format-2-streaming-pca/{name}.npz"
+    model, then = eigenstream.load(path), modelfile.read_metadata(path)
+    np.testing.assert_allclose(model.explained_variance_, then["before"], atol=1e-12)
+    np.testing.assert_allclose(
+        model.partial_fit(then["samples"]).explained_variance_[:2], then["after"]
+    )
+    assert model.state.is_exact == (name != "sketch")
+
+
 def test_the_released_files_are_there():
     assert len(FILES) == 24

@@ -80,7 +80,10 @@ def assert_sound(model, tolerance=1e-10):
     ids=["default", "filling"],
 )
 def test_scikit_learn_checks(model):
-    check_estimator(model, expected_failed_checks={"check_complex_data": "it is accepted"})
+    expected = {"check_complex_data": "it is accepted"}
+    for data in "dense", "sparse":
+        expected[f"check_sample_weight_equivalence_on_{data}_data"] = "its shuffle changes signs"
+    check_estimator(model, expected_failed_checks=expected)
 
 
 def test_the_docstring_shows_real_output():
@@ -348,12 +351,11 @@ def test_new_parameters_take_effect_in_mid_stream(kind):
         assert model.transform(X).shape == (700, 16)
 
 
-def test_attributes_are_copies():
+def test_writing_into_an_attribute_is_an_error():
     model = StreamingPCA(2, standardize=True).fit(spiked(50, n=5)[0])
-    before = copy.deepcopy(model)
     for name in ("components_", "mean_", "scale_", "var_", "explained_variance_"):
-        getattr(model, name)[:] = 0
-    assert_same_model(before, model, 0)
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(model, name)[:] = 0
 
 
 @pytest.mark.parametrize("shape", [(129, 40), (256, 64), (1025, 100)])

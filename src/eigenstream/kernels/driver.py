@@ -3,12 +3,14 @@
 from eigenstream.kernels.audit import Audit, consider
 from eigenstream.kernels.averaging import Average, include_iterate
 from eigenstream.kernels.gaps import (
+    RANGE_MARGIN,
     Gaps,
     expect_scores,
     fill_gaps,
     follow,
     mark_gaps,
     meet_channels,
+    widen_ranges,
 )
 from eigenstream.kernels.language import (
     EPSILON,
@@ -19,11 +21,16 @@ from eigenstream.kernels.language import (
     Real,
     RealVector,
     Vector,
+    abs2,
+    across,
+    any_lane,
     hot_kernel,
     is_finite,
     is_nan,
     kernel,
+    lanes,
     sqrt,
+    where,
 )
 from eigenstream.kernels.moments import Moments, normalise, squared_scale
 from eigenstream.kernels.passes import clear, copy_and_measure, split
@@ -97,6 +104,29 @@ def clean_residual(state: Subspace, outside: Real) -> Real:
 
 
 @kernel
+def keep_in_range(state: Subspace) -> Real:
+    """Pull each fill back to near the range that its channel has read, and return the energy."""
+    gaps = state.gaps
+    moments = state.moments
+    stretch = 1 / sqrt(max(moments.shrinkage, EPSILON))
+    energy = 0.0
+    for i in lanes(state.sample):
+        unit = stretch
+        if moments.standardize:
+            unit *= sqrt(squared_scale(moments, i, 0))
+        offset = unit * state.sample[i] - gaps.centre[i]
+        if moments.center:
+            offset += moments.mean[i]
+        offset *= (1 - gaps.observed[i]) * (1 - gaps.unread[i])
+        limit = (1 + 2 * RANGE_MARGIN) * gaps.radius[i]
+        if any_lane(abs2(offset) > abs2(limit)):
+            distance = sqrt(abs2(offset))
+            state.sample[i] -= offset * where(distance > limit, (1 - limit / distance) / unit, 0)
+        energy += abs2(state.sample[i])
+    return across(energy)
+
+
+@kernel
 def fill(state: Subspace) -> Real:
     """Fill the sample's gaps by a ridge fit, whose ridge is the noise over the scores' variance."""
     gaps = state.gaps
@@ -109,7 +139,8 @@ def fill(state: Subspace) -> Real:
             gaps.gram[j][j] = tracked.energy.value / state.signal_size
     noise = max(tracked.residual.value / state.noise_size, tracked.energy.value * EPSILON)
     expect_scores(gaps, noise + MIN_ENERGY)
-    return fill_gaps(gaps, state.basis, state.sample)
+    energy = fill_gaps(gaps, state.basis, state.sample)
+    return keep_in_range(state) if state.fills_gaps else energy
 
 
 @kernel
@@ -159,6 +190,8 @@ def prepare(state: Subspace, energy: Real) -> Real:
                 return 0
         energy = tame(state.screen, state.moments, state.basis, state.gaps.observed, state.sample)
         learn_scales(state.screen, state.moments, state.one_minus_beta, state.gaps.observed)
+    if state.fills_gaps:
+        widen_ranges(state.gaps, state.sample)
     if state.normalises:
         energy = normalise(state.moments, state.one_minus_beta, state.gaps.observed, state.sample)
     if state.fills_gaps:
@@ -259,6 +292,7 @@ def tame_rows(state: Subspace, rows: Matrix) -> None:
 @kernel
 def fill_rows(state: Subspace, rows: Matrix) -> None:
     """Fill the gaps of centred and scaled rows in place, without learning."""
+    state.moments.shrinkage = 1
     for t in range(len(rows)):
         mark_gaps(state.gaps, rows[t], state.sample)
         fill(state)

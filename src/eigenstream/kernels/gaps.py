@@ -1,6 +1,7 @@
 """Fill a sample's gaps from the subspace (Balzano, Nowak and Recht, 2010)."""
 
 from eigenstream.kernels.language import (
+    MIN_ENERGY,
     ByPrecision,
     Matrix,
     Real,
@@ -8,11 +9,13 @@ from eigenstream.kernels.language import (
     Vector,
     abs2,
     across,
+    any_lane,
     first_rows,
     is_nan,
     kernel,
     lanes,
     real,
+    sqrt,
     where,
 )
 from eigenstream.kernels.least_squares import factorise, solve_backward, solve_forward
@@ -21,6 +24,8 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 from eigenstream.kernels.sums import Total, add_to
 
 LEAST_RIDGE = ByPrecision(1e-5, 1e-12)  # keeps the fit solvable when few entries are observed
+RANGE_MARGIN = 0.1  # a fill may pass the range read by this share of it, so as to follow a trend
+GUESSED_RANGE = 4  # standard deviations each way, for readings whose range was not kept
 
 
 class Gaps(State):
@@ -32,6 +37,9 @@ class Gaps(State):
     squared: Total = stored()  # and with itself
     unread: RealVector = stored("n", when="fills_gaps")  # 1 until a channel's first reading
     n_unread: Real = stored(when="fills_gaps")
+    # The range of each channel's readings, in their own units. For complex ones it is a disc.
+    centre: Vector = stored("n", when="fills_gaps")
+    radius: RealVector = stored("n", when="fills_gaps")
     count: Real = scratch()
     observed: RealVector = scratch("n")  # 1 or 0
     work: Vector = scratch("n")
@@ -55,6 +63,19 @@ def mark_gaps(gaps: Gaps, source: Vector, sample: Vector) -> Real:
         energy += abs2(value)
     gaps.count = across(count)
     return across(energy)
+
+
+@kernel
+def widen_ranges(gaps: Gaps, sample: Vector) -> None:
+    """Stretch each observed channel's range to its reading."""
+    for i in lanes(sample):
+        offset = gaps.observed[i] * (sample[i] - gaps.centre[i])
+        if any_lane(abs2(offset) > abs2(gaps.radius[i])):
+            distance = sqrt(abs2(offset))
+            growth = 0.5 * max(distance - gaps.radius[i], 0)
+            is_first = gaps.unread[i] > 0
+            gaps.centre[i] += offset * where(is_first, 1, growth / max(distance, MIN_ENERGY))
+            gaps.radius[i] += where(is_first, 0, growth)
 
 
 @kernel

@@ -1,7 +1,8 @@
 """The scikit-learn interface that every tracker shares."""
 
-from collections.abc import Callable, Iterator
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy, deepcopy
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -53,34 +54,28 @@ class Tracker(Transformer, Model):
         @property
         def n_samples_seen_(self) -> int: ...
 
-    @exclusive
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Forget everything and learn ``X``, of shape (n_samples, n_features)."""
-        table, names = validation.as_table(X)
-        before = dict(vars(self))
-        try:
-            self._check_and_learn(table, names, self._start)
-            if self.n_samples_seen_ == 0:
-                raise ValueError(
-                    f"X has 0 sample(s) to learn (shape={table.shape}, missing={self.missing!r}) "
-                    "while a minimum of 1 is required. Rows with gaps need missing='fill'."
-                )
-        except BaseException:
-            self.__dict__ = before
-            self._parameters_changed()
-            raise
-        return self
+        """Forget everything and learn ``X``, of shape (n_samples, n_features).
 
-    @exclusive
+        An array that is not in memory, or an iterable of blocks of rows, is read a part at a time.
+        """
+        return self._fit(X, None)
+
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn any number of further rows. How the stream is cut changes only rounding."""
-        if isinstance(X, list) and not X:  # no rows, and so no width to check
-            return self
-        table, names = validation.as_table(X)
-        if self.is_started and self._is_plain(table, names):
-            self._learn(table)
-        else:
-            self._check_and_learn(table, names, self.admit)
+        with self._lock:
+            if (
+                self.is_started
+                and type(X) is np.ndarray
+                and X.ndim == 2
+                and self._is_plain(X, None)
+            ):
+                self._learn(X)
+            elif (blocks := validation.blocks(X)) is not None:
+                with self._undone_by(Exception):
+                    self._learn_blocks(blocks, self.admit, None)
+            elif not isinstance(X, list) or X:  # an empty list has no width to check
+                self._check_and_learn(*validation.as_table(X), self.admit)
         return self
 
     @exclusive
@@ -139,7 +134,10 @@ class Tracker(Transformer, Model):
         """
         with self._lock:
             self._check_fitted()
-            return self._applied(self._projection().scores, *validation.as_table(X))
+            projection = self._projection()
+            return self._applied(
+                projection.scores, *validation.as_table(X), projection.sparse_scores
+            )
 
     @exclusive
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
@@ -244,6 +242,10 @@ class Tracker(Transformer, Model):
         """Learn a checked, non-empty piece. It holds NaN only when ``missing="fill"``."""
         raise NotImplementedError
 
+    def _learn_weighted(self, table: Table, has_gaps: bool, weights: np.ndarray) -> None:
+        """Learn a checked table, in a tracker whose ``fit`` takes ``sample_weight``."""
+        raise NotImplementedError
+
     def _fill(self, rows: np.ndarray) -> np.ndarray:
         """A copy of ``rows`` with NaN filled from the current model."""
         raise NotImplementedError
@@ -322,6 +324,56 @@ class Tracker(Transformer, Model):
         gaps = np.isnan(rows)
         return ~(gaps.all(axis=1) if self.missing == "fill" else gaps.any(axis=1))
 
+    @exclusive
+    def _fit(self, X: Any, weights: np.ndarray | None) -> Self:
+        blocks = validation.blocks(X)
+        with self._undone_by(BaseException, is_state_replaced=True):
+            n_rows = self._learn_blocks([X] if blocks is None else blocks, self._start, weights)
+            if n_rows == 0 or self.n_samples_seen_ == 0:
+                raise ValueError(
+                    f"X has 0 sample(s) to learn ({n_rows} rows, missing={self.missing!r}) while a "
+                    "minimum of 1 is required. Rows with gaps need missing='fill', and rows of "
+                    "weight zero are left out."
+                )
+        return self
+
+    @contextmanager
+    def _undone_by(
+        self, kind: type[BaseException], is_state_replaced: bool = False
+    ) -> Iterator[None]:
+        """Put the model back as it was, if the body raises an error of this kind."""
+        before = dict(vars(self))
+        if self.is_started and not is_state_replaced:
+            before["_state"] = copy(self._state)
+        try:
+            yield
+        except kind:
+            self.__dict__ = before
+            self._parameters_changed()
+            raise
+
+    def _learn_blocks(
+        self, blocks: Iterable[Any], admit: Callable[..., bool], weights: np.ndarray | None
+    ) -> int:
+        """Check and learn tables one by one, and count their rows. ``admit`` takes the first."""
+        start = 0
+        for block in blocks:
+            table, names = validation.as_table(block)
+            stop = start + table.shape[0]
+            try:
+                if weights is None:
+                    self._check_and_learn(table, names, admit)
+                elif stop <= len(weights):
+                    self._learn_weighted(table, admit(table, names), weights[start:stop])
+            except validation.SampleError as error:
+                raise error.after(start) from None
+            start, admit = stop, self.admit
+        if weights is not None and len(weights) != start:
+            raise ValueError(
+                f"sample_weight has {len(weights):,} numbers for {start:,} rows. Give one for each."
+            )
+        return start
+
     def _check_and_learn(
         self, table: Table, names: list[str] | None, admit: Callable[..., bool]
     ) -> None:
@@ -346,12 +398,17 @@ class Tracker(Transformer, Model):
         self._check_values(table, self.dtype_)
         return self._gather(projection.reconstruct, table)
 
-    def _applied(self, compute: Compute, table: Table, names: list[str] | None) -> np.ndarray:
+    def _applied(
+        self, compute: Compute, table: Table, names: list[str] | None, if_sparse: Any = None
+    ) -> np.ndarray:
         """Check a table, and compute on its rows with their gaps treated as ``missing`` says."""
         if self._is_plain(table, names):
             return compute(table)
-        if self._check_values(table, self.dtype_) and self.missing == "fill":
+        has_gaps = self._check_values(table, self.dtype_)
+        if has_gaps and self.missing == "fill":
             return self._gather(lambda rows: compute(self.filled(rows)), table)
+        if if_sparse and not isinstance(table, np.ndarray):
+            return if_sparse(table)
         return self._gather(compute, table)
 
     def _gather(self, compute: Compute, table: Table) -> np.ndarray:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from functools import cached_property, wraps
 from threading import RLock
-from typing import Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -25,6 +25,22 @@ def exclusive(method: Method) -> Method:
             return method(self, *arguments, **keywords)
 
     return cast(Method, guarded)
+
+
+if TYPE_CHECKING:
+    learnt = property
+else:
+
+    def learnt(method):
+        """A property whose array is read-only, since writing to it would not reach the model."""
+
+        @wraps(method)
+        def read(self):
+            array = method(self).view()
+            array.flags.writeable = False
+            return array
+
+        return property(read)
 
 
 class Model(BaseEstimator):

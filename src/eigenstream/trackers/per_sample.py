@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from eigenstream.checks import check_choice
 from eigenstream.kernels import compiled, driver, readout
+from eigenstream.kernels.gaps import GUESSED_RANGE
 from eigenstream.kernels.language import EPSILON, MIN_ENERGY
 from eigenstream.kernels.robust import FIRST_READINGS
 from eigenstream.trackers import audit, frames, validation
 from eigenstream.trackers.base import Steps, Tracker
-from eigenstream.trackers.lifecycle import exclusive
+from eigenstream.trackers.lifecycle import exclusive, learnt
 from eigenstream.trackers.projection import Projection
 from eigenstream.trackers.validation import Table
 
@@ -31,6 +32,14 @@ class _Reading:
     claimed: audit.Shares
     #: Found only when they are asked for, since scores do not need them.
     audited: audit.Shares | None = None
+
+
+def _guess_ranges(state: Any, mean: ndarray, spread: ndarray) -> None:
+    """Mark every channel as read, in a state that did not see the readings."""
+    gaps = state.gaps
+    gaps.unread = gaps.n_unread = 0
+    if state.fills_gaps:
+        gaps.centre, gaps.radius = mean, GUESSED_RANGE * spread
 
 
 def _converted(x: Any, dtype: np.dtype) -> ndarray | None:
@@ -173,7 +182,7 @@ class PerSampleTracker(_Size, Tracker):
         state = self._new_state(n, dtype)
         signal = model.components_[:size]
         self._set_basis(state, frames.complement(signal) if state.gaps.spans_noise else signal)
-        state.gaps.unread = state.gaps.n_unread = 0
+        _guess_ranges(state, model.mean_, np.sqrt(model.var_))
         variances = model.explained_variance_.astype(float)
         rest = variances[size:].sum() + model.noise_variance_ * (n - len(variances))
         state.seen = model.n_samples_seen_
@@ -209,19 +218,19 @@ class PerSampleTracker(_Size, Tracker):
         """The number of samples learnt."""
         return int(self._state.seen)
 
-    @property
+    @learnt
     @exclusive
     def basis_(self) -> ndarray:
         """The raw iterate, of shape (k, n): row j is column j of the paper's U."""
         return self._rows().astype(self.dtype_)
 
-    @property
+    @learnt
     @exclusive
     def components_(self) -> ndarray:
         """Orthonormal rows, of shape (k, n), with the span of ``basis_``."""
         return self._projection().components.copy()
 
-    @property
+    @learnt
     def explained_variance_(self) -> ndarray:
         """The variance along each principal component, descending."""
         variances = self._shares().variances
@@ -229,7 +238,7 @@ class PerSampleTracker(_Size, Tracker):
             raise AttributeError("A minor subspace has only a noise_variance_.")
         return variances.astype(self._real_dtype)
 
-    @property
+    @learnt
     @exclusive
     def explained_variance_ratio_(self) -> ndarray:
         """Each principal component's share of the total variance, that of wild cells included."""
@@ -248,7 +257,7 @@ class PerSampleTracker(_Size, Tracker):
         size = self._noise_size(self.n_features_in_)
         return max(self._shares().residual, 0.0) / size if size else 0.0
 
-    @property
+    @learnt
     @exclusive
     def mean_(self) -> ndarray:
         """Each channel's mean, in double precision; zero without ``center``."""
@@ -256,7 +265,7 @@ class PerSampleTracker(_Size, Tracker):
         mean = np.zeros(self.n_features_in_, np.promote_types(self.dtype_, float))
         return mean + moments.mean + moments.mean_carry if moments.center else mean
 
-    @property
+    @learnt
     @exclusive
     def scale_(self) -> ndarray:
         """Each channel's standard deviation; 1 if it is constant, or without ``standardize``."""
@@ -392,7 +401,8 @@ class PerSampleTracker(_Size, Tracker):
         self._set_basis(state, frames.orthonormal(learnt["basis"]))
         state.moments.weights = self._state.moments.weight.value
         if self._state.seen:
-            state.gaps.unread = state.gaps.n_unread = 0
+            energy = self._state.variances.energy.value  # which no one channel's can exceed
+            _guess_ranges(state, self.mean_, self.scale_ * np.sqrt(energy))
         arrays = state.arrays().items()
         state.restore({name: learnt.get(name, new).astype(new.dtype) for name, new in arrays})
 

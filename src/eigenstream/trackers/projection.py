@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,15 @@ class Projection:
         if self.score_scale is not None:
             scores /= self.score_scale
         return scores
+
+    def sparse_scores(self, table: Any) -> np.ndarray:
+        """``scores`` for a sparse table, at a cost set by its non-zeros."""
+        divisors = self.scale[:, None] * (1 if self.score_scale is None else self.score_scale)
+        weights = np.ascontiguousarray(self._adjoint / divisors)
+        # In double precision, since centring after the product cancels digits.
+        scores = table @ weights
+        scores -= self.mean @ weights
+        return scores.astype(self.components.dtype, copy=False)
 
     def residual_energy(self, rows: np.ndarray) -> np.ndarray:
         """The energy of each row outside a principal subspace, or inside a minor one."""

@@ -17,17 +17,19 @@ from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSett
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.stream import CovarianceStream
-from eigenstream.trackers.lifecycle import exclusive
+from eigenstream.trackers.lifecycle import exclusive, learnt
 from eigenstream.trackers.projection import Projection
 
 #: The rows from which copying the state, to undo a refused call, costs less than a second reading.
 _LONG_TABLE = 4096
+#: Rows of whole weights up to this are learnt as copies, so that even signs and fills are theirs.
+_MOST_COPIES = 10
 
 
 class StreamingPCA(Tracker):
     """Principal components of a stream in fixed memory: a replacement for IncrementalPCA.
 
-    Up to 768 features, or 8 per component kept, it holds the exact weighted covariance and
+    Up to 2,048 features, or 8 per component kept, it holds the exact weighted covariance and
     equals batch PCA, at O(n²) a sample. Wider streams get a blocked incremental SVD with a few
     spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
     The state is in double precision, and nothing is compiled.
@@ -38,10 +40,10 @@ class StreamingPCA(Tracker):
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many components; or, between 0 and 1, the share of the variance to explain; or None
-        for all, which is as many as there are features or samples. The last two need the exact
-        covariance, and so at most 10,000 features.
+    n_components : int, float, "mle" or None
+        How many components; or, between 0 and 1, the share of the variance to explain; or "mle"
+        for the number that Minka's test finds; or None for as many as there are features or
+        samples. Past 10,000 features, all but a whole number limit the samples to 10,000 or fewer.
     subspace : {"principal", "minor"}
         Give the directions of most variance, or those of least, with the least first. A minor
         subspace needs the exact covariance.
@@ -70,7 +72,7 @@ class StreamingPCA(Tracker):
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: int | float | str | None = None,
         *,
         subspace: str = "principal",
         whiten: bool = False,
@@ -93,21 +95,67 @@ class StreamingPCA(Tracker):
         self.batch_size = batch_size
         self.copy = copy
 
-    def partial_fit(self, X: ArrayLike, y: object = None, check_input: bool = True) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Forget everything and learn ``X``, of shape (n_samples, n_features).
+
+        An array that is not in memory, or an iterable of blocks of rows, is read a part at a time.
+        A ``sample_weight`` of 2 is the row twice, and one of 0 leaves it out.
+        """
+        return self._fit(X, None if sample_weight is None else validation.as_weights(sample_weight))
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        check_input: bool = True,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn any number of further rows. They are checked whatever ``check_input`` says."""
-        return super().partial_fit(X)
+        if sample_weight is None:
+            return super().partial_fit(X)
+        weights, blocks = validation.as_weights(sample_weight), validation.blocks(X)
+        with self._lock, self._undone_by(Exception):
+            self._learn_blocks([X] if blocks is None else blocks, self.admit, weights)
+        return self
+
+    @exclusive
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Each row's log-likelihood under probabilistic PCA: shape (m,).
+
+        Directions with no variance are left out, as in ``get_precision``.
+        """
+        self._check_fitted()
+        model = self.principal()
+        projection, k = model._raw_projection(), model.n_components_
+        variances = np.append(model.explained_variance_, model.noise_variance_)
+        sizes = np.append(np.ones(k), self.n_features_in_ - k) * (variances > 0)
+        variances = np.where(variances > 0, variances, 1)
+        parts = 2 if self.dtype_.kind == "c" else 1  # real numbers in an entry
+        volume = sizes @ np.log(2 * np.pi * variances / parts) + 2 * np.log(model.scale_).sum()
+        precisions = (sizes > 0) / variances
+
+        def likelihood(rows: np.ndarray) -> np.ndarray:
+            distance = np.abs(projection.scores(rows)) ** 2 @ precisions[:k]
+            distance += projection.residual_energy(rows) * precisions[k]
+            return (-parts / 2 * (distance + volume)).astype(self._real_dtype)
+
+        return self._applied(likelihood, *validation.as_table(X))
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """The mean of ``score_samples``, over the rows that are not passed over for their gaps."""
+        return float(np.nanmean(self.score_samples(X), dtype=float))
 
     @property
     def is_minor(self) -> bool:
         """Whether the subspace is that of least variance."""
         return self.subspace == "minor"
 
-    @property
+    @learnt
     def components_(self) -> np.ndarray:
         """Orthonormal rows in order of variance: shape (k, n)."""
         return self._projection_of(self._now).components.copy()
 
-    @property
+    @learnt
     def basis_(self) -> np.ndarray:
         """The same as ``components_``, from which an exported tracker starts."""
         return self.components_
@@ -117,12 +165,12 @@ class StreamingPCA(Tracker):
         """The number of components, k."""
         return self._count(self._now)
 
-    @property
+    @learnt
     def explained_variance_(self) -> np.ndarray:
         """The unbiased variance along each component: shape (k,)."""
         return self._variances(self._now)
 
-    @property
+    @learnt
     def explained_variance_ratio_(self) -> np.ndarray:
         """Each component's share of the total variance: shape (k,)."""
         now = self._now
@@ -130,7 +178,7 @@ class StreamingPCA(Tracker):
         total = max(now.total, now.eigen[0].sum()) * (1 + 2e-15)
         return now.eigen[0][self._chosen(now)] / (total or 1)
 
-    @property
+    @learnt
     def singular_values_(self) -> np.ndarray:
         """The singular values of the centred, scaled and weighted samples: shape (k,)."""
         now = self._now
@@ -146,17 +194,17 @@ class StreamingPCA(Tracker):
         others = self.n_features_in_ - count
         return now.unexplained(count) / now.moments.degrees_of_freedom / others if others else 0.0
 
-    @property
+    @learnt
     def mean_(self) -> np.ndarray:
         """Each channel's weighted mean, or zeros without ``center``: shape (n,)."""
         return self._now.moments.mean.copy()
 
-    @property
+    @learnt
     def var_(self) -> np.ndarray:
         """Each channel's weighted mean squared deviation from ``mean_``, unscaled: shape (n,)."""
         return self._now.moments.variance
 
-    @property
+    @learnt
     def scale_(self) -> np.ndarray:
         """The root of ``var_``; 1 without ``standardize`` and for a constant channel."""
         return self._now.scale.copy()
@@ -278,20 +326,18 @@ class StreamingPCA(Tracker):
 
     def _check_n_components(self, n_features: int) -> None:
         wanted = self.n_components
-        is_share = isinstance(wanted, Real) and not isinstance(wanted, Integral)
-        if wanted is not None and (self.is_minor or not is_share):
-            parameters.check_n_components(wanted, n_features)
-        elif wanted is not None and not 0 < float(wanted) < 1:
+        if self.is_minor and n_features > parameters.MAX_COMPONENTS:
             raise ValueError(
-                f"n_components={wanted!r} is not valid. Choose a whole number, a share of the "
-                "variance between 0 and 1, or None for all."
-            )
-        if (self.is_minor or is_share or wanted is None) and n_features > parameters.MAX_COMPONENTS:
-            asked = "subspace='minor'" if self.is_minor else f"n_components={wanted!r}"
-            raise ValueError(
-                f"{asked} needs the whole covariance, which is limited to "
+                f"subspace='minor' needs the whole covariance, which is limited to "
                 f"{parameters.MAX_COMPONENTS:,} features, and X has {n_features:,}. "
                 "Choose a whole number of principal components."
+            )
+        if isinstance(wanted, Integral) or (self.is_minor and wanted is not None):
+            parameters.check_n_components(wanted, n_features)
+        elif not (0 < float(wanted) < 1 if isinstance(wanted, Real) else wanted in (None, "mle")):
+            raise ValueError(
+                f"n_components={wanted!r} is not valid. Choose a whole number, a share of the "
+                "variance between 0 and 1, 'mle', or None for all."
             )
 
     def _new_state(self, n_features: int, dtype: np.dtype) -> CovarianceStream:
@@ -301,8 +347,17 @@ class StreamingPCA(Tracker):
             check_count("batch_size", self.batch_size)
         is_fixed = isinstance(self.n_components, Integral)
         count = int(self.n_components) if is_fixed and not self.is_minor else n_features
-        flags = bool(self.center), bool(self.standardize), dtype.kind == "c", is_fixed, dtype == "f"
-        settings = CovarianceSettings(n_features, count, float(self.forgetting_factor), *flags)
+        settings = CovarianceSettings(
+            n_features,
+            count,
+            float(self.forgetting_factor),
+            center=bool(self.center),
+            standardize=bool(self.standardize),
+            is_complex=dtype.kind == "c",
+            has_fixed_size=is_fixed,
+            is_single=dtype == np.float32,
+            fills_gaps=self.missing == "fill",
+        )
         return CovarianceStream(settings)
 
     def _check_and_learn(
@@ -313,30 +368,42 @@ class StreamingPCA(Tracker):
         if not (is_long and isinstance(table, np.ndarray)):
             super()._check_and_learn(table, names, admit)
             return
-        before = vars(self) | ({"_state": copy.copy(self._state)} if self.is_started else {})
-        admit(table[:0], names)
-        rest = table
-        while len(rest):
-            rows = validation.as_piece(rest[: self._state.best_length()], self.dtype_)
-            if not validation.is_clear(rows):
-                try:
-                    has_gaps = self._check_values(table, self.dtype_)
-                except ValueError:
-                    self.__dict__ = before
-                    raise
-                self._learn_table(rest, has_gaps)
-                return
-            self._learn(rows)
-            rest = rest[len(rows) :]
+        with self._undone_by(ValueError):
+            admit(table[:0], names)
+            self._state.check_room(len(table))
+            rest = table
+            while len(rest):
+                rows = validation.as_piece(rest[: self._state.best_length()], self.dtype_)
+                if not validation.is_clear(rows):
+                    self._learn_table(rest, self._check_values(table, self.dtype_))
+                    return
+                self._learn(rows)
+                rest = rest[len(rows) :]
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
-        is_dense = isinstance(table, np.ndarray) or self._state.is_exact
-        if is_dense or self.missing == "fill" or self.dtype_.kind == "c":
+        self._state.check_room(table.shape[0])
+        if isinstance(table, np.ndarray) or not self._state.takes_sparse:
             super()._learn_table(table, has_gaps)
             return
         if has_gaps:
             table = table[~np.isnan(table @ np.zeros(table.shape[1]))]
         self._state.learn_sparse(table, self.dtype_)
+
+    def _learn_weighted(self, table: validation.Table, has_gaps: bool, weights: np.ndarray) -> None:
+        self._state.check_room(np.ceil(weights).sum())
+        is_whole = (weights % 1 == 0).all()
+        needs_copies = has_gaps and self.missing == "fill"
+        if needs_copies and not (is_whole and weights.max() <= _MOST_COPIES):
+            raise ValueError(
+                f"Rows with gaps are filled only under whole weights of up to {_MOST_COPIES}. "
+                "Fill them first with impute, or set missing='skip'."
+            )
+        for rows in validation.pieces(table, self.dtype_):
+            own, weights = weights[: len(rows)] * self._usable(rows), weights[len(rows) :]
+            if is_whole and own.max() <= _MOST_COPIES:
+                self._learn_table(rows.repeat(own.astype(int), axis=0), False)
+            elif own.any():
+                self._state.learn_weighted(rows[own > 0], own[own > 0])
 
     def _learn(self, rows: np.ndarray) -> None:
         if self.missing == "fill":
@@ -365,7 +432,7 @@ class StreamingPCA(Tracker):
         return Steps(np.concatenate(filled), all_scores, np.concatenate(energies))
 
     def _fill(self, rows: np.ndarray) -> np.ndarray:
-        return self._now.fill(rows)
+        return self._state.fill(rows)
 
     def _forecast(self, previous: np.ndarray | None) -> np.ndarray:
         return self._state.forecast(previous)
@@ -381,6 +448,8 @@ class StreamingPCA(Tracker):
         most = max(1, min(self.n_features_in_, snapshot.moments.count))
         if self.n_components is None:
             return most
+        if self.n_components == "mle":
+            return snapshot.likely_rank
         explained = np.cumsum(snapshot.eigen[0])
         return min(most, int(np.searchsorted(explained, self.n_components * snapshot.total)) + 1)
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ from eigenstream.kernels.language import MAX_ENERGY
 
 #: Numbers in a piece. Pieces keep Ctrl-C prompt and stop a memory map being copied whole.
 PIECE_SIZE = 2**19
+#: Numbers in one read of an array that is not in memory, and the most to which its chunks raise it.
+_READ_SIZE, _LARGEST_READ = 2**21, 2**25
+#: A row stands for as many samples as its weight, and their count must fit 64 bits.
+MAX_WEIGHT = 1e9
 
 _LIMITS = {code: MAX_ENERGY.of(np.dtype(code)) for code in "fdFD"}
 
@@ -24,6 +29,48 @@ class SampleError(ValueError):
         super().__init__(message)
         self.row = row
         self.column = column
+
+    def after(self, n_rows: int) -> "SampleError":
+        """The same error, for a table that came after so many rows in its call."""
+        row = self.row + n_rows
+        return SampleError(str(self).replace(f"row {self.row},", f"row {row},"), row, self.column)
+
+
+def blocks(X: Any) -> Iterable[Any] | None:
+    """The parts of an iterable of tables, or of an array that is read by slicing; or None."""
+    if hasattr(type(X), "tocsr") or (isinstance(X, np.ndarray) and X.dtype.kind != "V"):
+        return None
+    if hasattr(X, "shape") or hasattr(X, "__array__"):
+        is_sliceable = not _is_pandas(X) and hasattr(X, "dtype") and len(np.shape(X)) == 2
+        if is_sliceable and X.shape[0] > 0 and X.shape[1] > 0:  # Dask's unknown sizes are NaN
+            return (X[start:stop] for start, stop in pairwise(_edges(X)))
+        return None
+    if hasattr(type(X), "__len__") and hasattr(type(X), "__getitem__"):  # tables, or else rows
+        is_tables = not hasattr(X, "keys") and len(X) and len(getattr(X[0], "shape", ())) == 2
+        return X if is_tables else None
+    return X if isinstance(X, Iterable) else None
+
+
+def _edges(X: Any) -> list[int]:
+    """Where to cut an array into reads: between its chunks, so that each is fetched only once."""
+    length, width = X.shape
+    # HDF5 and zarr give a chunk's shape. Dask and xarray give every chunk's sizes.
+    chunk = int(np.max((getattr(X, "chunks", None) or [1])[0]))
+    step = chunk * max(1, _READ_SIZE // (chunk * width))
+    return [*range(0, length, max(1, min(step, _LARGEST_READ // width))), length]
+
+
+def as_weights(sample_weight: Any) -> np.ndarray:
+    """Checked weights, one for each row."""
+    weights = np.asarray(sample_weight, float)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight has shape {weights.shape}. Give one number for each row.")
+    for row in np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT))):
+        raise ValueError(
+            f"sample_weight is {weights[row]:g} at row {row}. "
+            f"Give numbers from 0 to {MAX_WEIGHT:g}."
+        )
+    return weights
 
 
 def as_table(X: Any) -> tuple[Table, list[str] | None]:
@@ -49,7 +96,7 @@ def as_table(X: Any) -> tuple[Table, list[str] | None]:
     if table.ndim == 0:
         raise ValueError(
             f"X is a {type(X).__name__}, not a table of samples by features. Give an array or a "
-            "DataFrame, or pass each block of a stream to partial_fit."
+            "DataFrame. Only fit and partial_fit also take an iterable of those."
         )
     if table.ndim != 2:
         raise ValueError(
@@ -204,7 +251,9 @@ def _is_pandas(X: Any) -> bool:
 
 
 def _as_numbers(X: Any, table: np.ndarray, names: list[str] | None) -> np.ndarray:
-    """Convert a table of objects, such as a frame with nullable columns."""
+    """Convert a table of objects, such as a frame with nullable columns, or of bfloat16."""
+    if table.dtype.name == "bfloat16":
+        return table.astype(np.float32)
     if _is_pandas(X):
         _refuse_other_columns(X, X.columns)
         is_complex = any(dtype.kind == "c" for dtype in X.dtypes)

@@ -26,6 +26,7 @@ MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
     ],
     2: [
         v2_trackers.drop_start_check,
+        v2_trackers.guess_ranges,
     ],
 }
 

@@ -10,17 +10,17 @@ from eigenstream.trackers.covariance.short import ShortScatter
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.parameters import MAX_COMPONENTS
 
-#: Up to this width the exact scatter costs no more than a sketch of real data.
-ALWAYS_EXACT = 768
+#: The covariance is kept up to this width, at which it takes 32 MB. A sketch is quicker from about
+#: 768, but where the spectrum is flat, as that of embeddings is, it misses whole directions.
+ALWAYS_EXACT = 2048
 
 
 def empty_scatter(settings: CovarianceSettings) -> ExactScatter | SketchedScatter:
     """The cheapest summary that can give the components."""
     n_features, rank = settings.n_features, rank_for(settings.n_components)
-    if n_features <= min(max(ALWAYS_EXACT, 8 * rank), MAX_COMPONENTS):
-        if not settings.has_fixed_size:
-            return ShortScatter(np.zeros((0, n_features), settings.dtype))
-        return ExactScatter(np.zeros((n_features, n_features), settings.dtype))
+    is_narrow = n_features <= min(max(ALWAYS_EXACT, 8 * rank), MAX_COMPONENTS)
+    if is_narrow or not settings.has_fixed_size:
+        return ShortScatter(np.zeros((0, n_features), settings.dtype))
     factor = np.zeros((min(rank, n_features), n_features), settings.dtype)
     return SketchedScatter(factor, np.zeros(n_features), settings.n_components)
 

@@ -52,7 +52,7 @@ class ExactScatter:
         return self.added_products(gram_of_columns(rows), len(rows), mean, shift)
 
     def added_products(
-        self, products: np.ndarray, count: int, mean: np.ndarray, shift: np.ndarray
+        self, products: np.ndarray, count: float, mean: np.ndarray, shift: np.ndarray
     ) -> "ExactScatter":
         """The same, from the Gram matrix of the ``count`` rows."""
         matrix = np.array([shift, -count * mean]).conj().T @ np.array([shift, mean])
@@ -88,12 +88,9 @@ class ExactScatter:
         matrix = self.scaled(scale)
         values, directions = leading.eigenpairs(matrix, count)
         if values[-1] < RESOLVED * values[0] and has_mixed_units(matrix.diagonal().real):
-            return _factored_eigen(matrix, count)
+            factor, spreads = _cholesky_of_correlations(matrix)
+            return eigen_of_factor(factor * spreads, count)
         return np.maximum(values, 0), np.ascontiguousarray(directions)
-
-    def eigen_of_few(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The same, and far quicker, for the scatter of only ``count`` rows."""
-        return _factored_eigen(self.scaled(scale), count)
 
 
 def has_mixed_units(energies: np.ndarray) -> bool:
@@ -113,12 +110,12 @@ def _cholesky_of_correlations(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.triu(triangle[:rank])[:, np.argsort(pivots)], spreads
 
 
-def _factored_eigen(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenpairs that stay accurate when the channels' units differ."""
-    factor, spreads = _cholesky_of_correlations(matrix)
+def eigen_of_factor(factor: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenpairs of some rows' scatter, which stay accurate when the channels' units differ."""
     rank = len(factor)
     factor = np.pad(factor, ((0, max(count - rank, 0)), (0, 0)))
-    order = np.argsort(-spreads)  # the SVD is most accurate with the largest columns first
-    _, roots, directions = np.linalg.svd((factor * spreads)[:, order], full_matrices=False)
+    # The SVD is most accurate with the largest columns first.
+    order = np.argsort(-np.linalg.norm(factor, axis=0))
+    _, roots, directions = np.linalg.svd(factor[:, order], full_matrices=False)
     roots[rank:] = 0
     return roots[:count] ** 2, np.ascontiguousarray(directions[:count, np.argsort(order)])

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenstream.kernels.gaps import GUESSED_RANGE, RANGE_MARGIN
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.moments import BlockMoments, channel_scale
+from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 #: Readings further out than this many deviations, or times the row's median, count as that far.
 _OUTLIER = 8.0
@@ -15,8 +17,7 @@ _BATCH = 2**21
 
 def ridge_for(moments: BlockMoments) -> float:
     """What a regression adds to the correlations' diagonal: from few samples they are chance."""
-    effective_samples = max(moments.weight, 1) ** 2 / max(moments.squared_weight, 1)
-    return 0.5 * len(moments.mean) / effective_samples + 1e-9
+    return 0.5 * len(moments.mean) / moments.effective_count + 1e-9
 
 
 class Filler:
@@ -26,9 +27,13 @@ class Filler:
         n_features = len(moments.mean)
         self._mean = moments.mean
         self._scale = channel_scale(moments.variance, moments.mean)
-        norms = self._scale * np.sqrt(max(moments.weight, 1))
+        norms = self._scale * np.sqrt(moments.weight or 1)
         ridge = ridge_for(moments)
-        if isinstance(moments.scatter, ExactScatter):
+        # A few rows give the same fills as their covariance does, without its inverse.
+        is_short = hasattr(moments.scatter, "factor") and (
+            8 * moments.count <= n_features or n_features > MAX_COMPONENTS
+        )
+        if isinstance(moments.scatter, ExactScatter) and not is_short:
             correlation = moments.scatter.matrix / norms / norms[:, None]
             self._precision = np.linalg.inv(correlation + ridge * np.eye(n_features))
             self._estimate = self._from_precision
@@ -71,6 +76,50 @@ class Filler:
             system = complete - self._loadings[:, absent] @ self._weighted[absent]
             factors[index] = np.linalg.solve(system.T, factors[index])
         return factors @ self._loadings
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """The least and greatest of each channel's readings, or of their real and imaginary parts."""
+
+    #: NaN where there has been no reading.
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def guessed(cls, moments: BlockMoments, seen: np.ndarray) -> "Ranges":
+        """For readings whose range was not kept."""
+        spread = GUESSED_RANGE * np.sqrt(moments.variance)
+        spread = spread * (1 + 1j) if moments.settings.is_complex else spread
+        return cls.of(np.where(seen, [moments.mean - spread, moments.mean + spread], np.nan))
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Ranges":
+        """Those of some rows with gaps."""
+        parts = _parts(rows)
+        return cls(np.fmin.reduce(parts).astype(float), np.fmax.reduce(parts).astype(float))
+
+    def joined(self, other: "Ranges") -> "Ranges":
+        """Those of both sets of readings."""
+        return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
+
+    def along(self, rows: np.ndarray) -> "Ranges":
+        """A row of ranges for each of some further rows, as they stand when it has been read."""
+        parts = _parts(rows)
+        return self.joined(Ranges(np.fmin.accumulate(parts), np.fmax.accumulate(parts)))
+
+    def bounded(self, rows: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        """The filled rows, with no fill far outside its channel's range."""
+        margin = RANGE_MARGIN * (self.high - self.low)
+        parts = np.fmin(np.fmax(_parts(filled), self.low - margin), self.high + margin)
+        return np.where(np.isnan(rows), parts.astype(rows.real.dtype).view(rows.dtype), rows)
+
+
+def _parts(rows: np.ndarray) -> np.ndarray:
+    """Real rows as they are, and complex ones as pairs, both of which are NaN in a gap."""
+    if rows.dtype.kind != "c":
+        return rows
+    return np.where(np.isnan(rows), complex(np.nan, np.nan), rows).view(rows.real.dtype)
 
 
 @dataclass

@@ -32,7 +32,7 @@ def completed(part: BlockMoments, lacking: np.ndarray, guide: BlockMoments) -> B
     shift = np.where(lacking, 0, part.mean - guide.mean)
     # The wider spread of the two, or a channel that is quiet in the guide would be extrapolated.
     spread = np.maximum(guide.variance, part.variance + np.abs(shift) ** 2)
-    weight = max(guide.weight, 1)
+    weight = guide.weight or 1
     units = np.where(lacking, np.inf, channel_scale(spread, guide.mean) * np.sqrt(weight))
     known = guide.scatter.rows()
     # What a sketch has dropped from a channel is noise, which makes it a worse regressor.

@@ -32,6 +32,7 @@ class CovarianceSettings(NamedTuple):
     has_fixed_size: bool
     #: Whether the samples are float32.
     is_single: bool
+    fills_gaps: bool
 
     @property
     def dtype(self) -> np.dtype:
@@ -58,6 +59,27 @@ def pool_means(
     return mean - difference * (past / total), difference * np.sqrt(past * weight / total)
 
 
+def weigh(
+    length: int, forgetting_factor: float, sample_weight: np.ndarray | None = None
+) -> tuple[int, np.ndarray, float]:
+    """The samples that a block stands for, its rows' weights, and the samples' squared weights.
+
+    A row of weight w stands for ⌈w⌉ samples in a row, which share that weight.
+    """
+    if sample_weight is None:
+        ages = np.arange(length - 1.0, -1, -1)
+        weights = forgetting_factor**ages if forgetting_factor < 1 else np.ones(length)
+        return length, weights, float(weights @ weights)
+    copies = np.ceil(sample_weight)
+    each, ages = sample_weight / copies, copies.sum() - np.cumsum(copies)
+
+    def sum_over_copies(ratio: float) -> np.ndarray:
+        return ratio**ages * (1 - ratio**copies) / (1 - ratio) if ratio < 1 else copies
+
+    squared_weight = float(each**2 @ sum_over_copies(forgetting_factor**2))
+    return int(copies.sum()), each * sum_over_copies(forgetting_factor), squared_weight
+
+
 @dataclass(frozen=True)
 class BlockMoments:
     """A summary of ``count`` samples. It never changes, so that reading has no side effect."""
@@ -75,7 +97,7 @@ class BlockMoments:
     @property
     def variance(self) -> np.ndarray:
         """Each channel's weighted mean squared deviation."""
-        return self.scatter.diagonal / max(self.weight, 1)
+        return self.scatter.diagonal / (self.weight or 1)
 
     @property
     def scale(self) -> np.ndarray:
@@ -88,40 +110,48 @@ class BlockMoments:
     def degrees_of_freedom(self) -> float:
         """What turns scatter into unbiased variance: N − 1 without forgetting."""
         if not self.settings.center or self.count < 2:
-            return max(self.weight, 1)
-        return max(self.weight - self.squared_weight / self.weight, 1e-16)
+            return self.weight or 1
+        return max(self.weight - self.squared_weight / self.weight, 1e-16 * self.weight)
+
+    @property
+    def effective_count(self) -> float:
+        """How many samples of equal weight would say as much."""
+        return self.weight**2 / self.squared_weight if self.squared_weight else 1.0
 
     def work_array(self, n_rows: int) -> np.ndarray:
         """Room for the scatter's own rows, ``n_rows`` centred ones, and the means' difference."""
         return np.empty((self.scatter.headroom + n_rows + 1, len(self.mean)), self.settings.dtype)
 
-    def after(self, rows: np.ndarray, work: np.ndarray | None = None) -> "BlockMoments":
+    def after(
+        self,
+        rows: np.ndarray,
+        work: np.ndarray | None = None,
+        sample_weight: np.ndarray | None = None,
+    ) -> "BlockMoments":
         """The moments once ``rows`` have followed. ``work`` is a ``work_array`` to reuse."""
         if len(rows) == 0:
             return self
         settings = self.settings
         rows = rows.astype(settings.dtype, copy=False)
-        forgets = settings.forgetting_factor < 1
-        weights = np.ones(len(rows))
-        if forgets:
-            weights = settings.forgetting_factor ** np.arange(len(rows) - 1.0, -1, -1)
+        is_uneven = settings.forgetting_factor < 1 or sample_weight is not None
+        count, weights, squared_weight = weigh(len(rows), settings.forgetting_factor, sample_weight)
         weight = float(weights.sum())
         mean = self.mean
         if settings.center:
             mean = (weights @ rows.view(np.float64)).view(rows.dtype) / weight
             mean = constant_kept(mean, rows[-1])
-        block = BlockMoments(settings, len(rows), weight, float(weights @ weights), mean, None)
+        block = BlockMoments(settings, count, weight, squared_weight, mean, None)
         pooled, decay, shift = self.pooled(block)
 
         # An offset within the spread cannot cancel digits, so such rows need no centred copy.
         is_exact = isinstance(self.scatter, ExactScatter)
-        if is_exact and not forgets and (np.abs(mean) ** 2 <= self.variance).all():
+        if is_exact and not is_uneven and (np.abs(mean) ** 2 <= self.variance).all():
             return pooled.with_scatter(self.scatter.added_uncentred(rows, mean, shift))
 
         top = self.scatter.headroom
         work = self.work_array(len(rows)) if work is None else work[: top + len(rows) + 1]
         np.subtract(rows, mean, out=work[top:-1])
-        if forgets:
+        if is_uneven:
             work[top:-1] *= np.sqrt(weights)[:, None]
         work[-1] = shift
         return pooled.with_scatter(self.scatter.added(work, decay, weight, pooled._scale_of()))

@@ -16,7 +16,7 @@ def block_size(moments: BlockMoments) -> int:
     """The rows that are buffered and folded together."""
     width = len(moments.mean)
     if isinstance(moments.scatter, ExactScatter):
-        return 2048 if width <= 128 else 1024
+        return 2048 if width <= 128 else min(1024, 1 + 2**24 // width)
     return max(moments.scatter.rank, min(512, 3_000_000 // width))
 
 

@@ -5,9 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenstream.trackers.covariance.exact import ROUNDING, ExactScatter, has_mixed_units
+from eigenstream.trackers.covariance import leading
+from eigenstream.trackers.covariance.exact import (
+    ROUNDING,
+    ExactScatter,
+    eigen_of_factor,
+    has_mixed_units,
+)
 from eigenstream.trackers.covariance.gram import gram_of_columns
 from eigenstream.trackers.covariance.sketch import column_energies
+from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 
 class ShortScatter(ExactScatter):
@@ -39,30 +46,52 @@ class ShortScatter(ExactScatter):
         scale_of: Callable[[np.ndarray], np.ndarray] | None,
     ) -> ExactScatter:
         """This scatter times ``decay``, plus that of the rows of ``work``."""
-        rows = np.vstack([np.sqrt(decay) * self.factor, work])
-        is_short = 2 * len(rows) < self.rank
-        return ShortScatter(rows) if is_short else ExactScatter(gram_of_columns(rows))
+        return _scatter_of(np.vstack([np.sqrt(decay) * self.factor, work]))
 
     def added_uncentred(
         self, rows: np.ndarray, mean: np.ndarray, shift: np.ndarray
     ) -> ExactScatter:
         """This scatter plus that of ``rows`` about their ``mean``, and the row ``shift``."""
-        return self.added(np.vstack([rows - mean, shift]), 1, len(rows), None)
+        return _scatter_of(np.vstack([self.factor, rows - mean, shift]))
 
-    def eigen_of_few(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def merged(
+        self,
+        other: ExactScatter,
+        decay: float,
+        shift: np.ndarray,
+        scale_of: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> ExactScatter:
+        """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
+        if isinstance(other, ShortScatter):
+            return self.added(np.vstack([other.factor, shift]), decay, 0, None)
+        return super().merged(other, decay, shift, scale_of)
+
+    def rows(self) -> np.ndarray:
+        """New rows whose scatter this is. They follow from it alone, and show no sample."""
+        return np.asarray(np.linalg.qr(self.factor, mode="r"))
+
+    def of_rows(self, rows: np.ndarray, diagonal: np.ndarray, scale: np.ndarray) -> ExactScatter:
+        """A summary of this kind for other rows."""
+        return _scatter_of(np.ascontiguousarray(rows))
+
+    def eigen(self, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The eigenpairs, from the rows' own small Gram matrix if that resolves them."""
         rows = self.factor / scale
-        if len(rows) < count or has_mixed_units(self.diagonal / scale / scale):
-            return super().eigen_of_few(scale, count)
-        values, mixes = np.linalg.eigh(rows @ rows.conj().T)
-        values, mixes = values[::-1][:count], mixes[:, ::-1][:, :count]
-        rank = np.count_nonzero(values > ROUNDING * values[0])
-        values[rank:] = 0
-        found = (mixes[:, :rank] / np.sqrt(values[:rank])).conj().T @ rows
-        # Centring leaves a direction with no variance, for which any orthogonal one will do.
-        others = np.random.default_rng(0).normal(size=(count - rank, self.rank))
-        others = np.linalg.qr((others - others @ found.conj().T @ found).T).Q.T
-        directions = np.vstack([found, others])
-        if np.abs(directions @ directions.conj().T - np.eye(count)).max() < 1e-11:
-            return values, directions
-        return super().eigen_of_few(scale, count)
+        if len(rows) and not has_mixed_units(self.diagonal / scale / scale):
+            values, mixes = leading.eigenpairs(rows @ rows.conj().T, min(count, len(rows)))
+            rank = int(np.count_nonzero(values > ROUNDING * values[0]))
+            found = mixes[:rank] / np.sqrt(values[:rank, None]) @ rows
+            # Past the rank there is no variance, and any orthogonal directions will do.
+            others = np.random.default_rng(0).normal(size=(count - rank, self.rank))
+            others = np.linalg.qr((others - others @ found.conj().T @ found).T).Q.T
+            directions = np.vstack([found, others])
+            if np.abs(directions @ directions.conj().T - np.eye(count)).max() < 1e-11:
+                return np.pad(values[:rank], (0, count - rank)), directions
+        return eigen_of_factor(rows, count)
+
+
+def _scatter_of(rows: np.ndarray) -> ExactScatter:
+    """The rows, while they are the smaller summary or their scatter would be too large."""
+    length, width = rows.shape
+    is_short = 2 * length < width or width > MAX_COMPONENTS
+    return ShortScatter(rows) if is_short else ExactScatter(gram_of_columns(rows))

@@ -8,6 +8,7 @@ from eigenstream.trackers.covariance import leading
 from eigenstream.trackers.covariance.exact import RESOLVED, ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import BlockMoments
+from eigenstream.trackers.covariance.rank import most_likely_rank
 from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
@@ -37,21 +38,26 @@ class Snapshot:
     def eigen(self) -> tuple[np.ndarray, np.ndarray]:
         """The scaled scatter's leading eigenvalues, and their directions with settled signs."""
         settings, scatter = self.moments.settings, self.moments.scatter
-        n_rows = max(self.moments.count, 1)
-        is_short = not settings.has_fixed_size and 2 * n_rows < settings.n_features
-        if is_short and isinstance(scatter, ExactScatter):
-            values, directions = scatter.eigen_of_few(self.scale, n_rows)
-        else:
-            values, directions = scatter.eigen(self.scale, settings.n_components)
+        count = settings.n_components
+        if not settings.has_fixed_size:
+            count = max(min(count, self.moments.count), 1)
+        values, directions = scatter.eigen(self.scale, count)
         # In mixed units a far smaller variance is real, and both summaries resolve it.
         rounding = 1e-24 if has_mixed_units(self._energies) else ROUNDING
         values = np.where(values > rounding * values[0], values, 0)
         return values, _aligned(directions, self._reference)
 
+    @cached_property
+    def likely_rank(self) -> int:
+        """Minka's choice of the number of components."""
+        n_varying = int(np.count_nonzero(self._energies))
+        n_samples = self.moments.effective_count + (not self.moments.settings.center)
+        return most_likely_rank(self.eigen[0], n_samples, n_varying)
+
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """``eigen``, or where that is slow, enough of it to hand the signs on."""
         count, scatter = self.moments.settings.n_components, self.moments.scatter
-        if isinstance(scatter, ExactScatter) and scatter.rank >= max(_WIDE, 4 * count):
+        if type(scatter) is ExactScatter and scatter.rank >= max(_WIDE, 4 * count):
             matrix, guess = scatter.scaled(self.scale), self._reference[:count]
             values, directions, _ = next(leading.estimates(matrix, count, guess))
             if values[count - 1] > RESOLVED * values[0]:

@@ -1,5 +1,6 @@
-"""Large sparse blocks, which join a sketch at a cost set by their non-zeros.
+"""Large sparse blocks, which are learnt at a cost set by their non-zeros.
 
+The exact scatter takes their sparse product.
 As in ``sketch``, M = [F; B] is cut back to QᴴM. Here B is centred only inside products, and is
 long enough to earn a better Q: that of a block Krylov space (Musco and Musco, 2015) started at F.
 """
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 import scipy
 
-from eigenstream.trackers.covariance.exact import RESOLVED
-from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept
+from eigenstream.trackers.covariance.exact import RESOLVED, ExactScatter
+from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept, weigh
 from eigenstream.trackers.covariance.sketch import SketchedScatter, has_giant, leading_rows
 
+#: Narrower rows are made dense, so that reading the model does not learn a whole batch again.
+LEAST_WIDTH = 769
 #: The size of a full batch: about 100 MB of non-zeros, or of scores.
 _BLOCK_SIZE = 2**23
 #: Dense products are quicker for a table with more non-zeros than this, or with fewer rows.
@@ -22,6 +25,8 @@ _MOST_DENSITY, _LEAST_ROWS = 0.1, 2048
 _SETTLED, _MOST_STEPS = 0.003, 8
 #: Products with the scatter lose a channel whose energy is a smaller share of the largest's.
 _WIDEST_RANGE = 1e-7
+#: Centring after the product cancels the digits of a variance this far below its squared mean.
+_LEAST_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,11 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
     is_short = length < _LEAST_ROWS and block.nnz < _BLOCK_SIZE / 8
     if is_short or block.nnz > _MOST_DENSITY * length * width:
         return None
-    weights = settings.forgetting_factor ** np.arange(length - 1.0, -1, -1)
+    _, weights, squared_weight = weigh(length, settings.forgetting_factor)
     weight, mean = float(weights.sum()), past.mean
     if settings.center:
         mean = constant_kept(weights @ block / weight, block[-1:].toarray()[0])
-    totals = length, weight, float(weights @ weights)
+    totals = length, weight, squared_weight
     pooled, decay, shift = past.pooled(BlockMoments(settings, *totals, mean, None))
 
     columns, entry_weights = block.indices, np.repeat(weights, np.diff(block.indptr))
@@ -74,6 +79,12 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
     zeros = np.maximum(weight - np.bincount(columns, entry_weights, width), 0)
     zeros[np.bincount(columns, minlength=width) == length] = 0
     diagonal = decay * sketch.diagonal + squares + zeros * mean**2 + shift**2
+    if isinstance(sketch, ExactScatter):
+        if (weight * mean**2 * _LEAST_SPREAD > diagonal).any():
+            return None
+        products = (block.T @ block.multiply(weights[:, None]).tocsr()).toarray()
+        earlier = sketch if decay == 1 else ExactScatter(decay * sketch.matrix)
+        return pooled.with_scatter(earlier.added_products(products, weight, mean, shift))
     scale = pooled.with_scatter(SketchedScatter(sketch.factor, diagonal, 0)).scale
     if has_giant(np.maximum(diagonal, weight * mean**2) / scale / scale, _WIDEST_RANGE):
         return None

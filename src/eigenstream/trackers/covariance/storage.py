@@ -7,6 +7,7 @@ import numpy as np
 from eigenstream.modelfile.saved import check_arrays
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
+from eigenstream.trackers.covariance.short import ShortScatter
 from eigenstream.trackers.covariance.sketch import SketchedScatter
 
 #: A row of smaller weight counts for nothing, and dividing by its weight could overflow.
@@ -48,6 +49,8 @@ def summary(moments: BlockMoments) -> dict[str, Any]:
         "squared_weight": moments.squared_weight,
         "mean": moments.mean,
     }
+    if isinstance(scatter, ShortScatter):
+        return values | {"triangle": scatter.rows()}
     if isinstance(scatter, ExactScatter):
         return values | {"scatter": scatter.matrix}
     sketch = {"factor": scatter.factor, "diagonal": scatter.diagonal, "loss": scatter.usual_loss}
@@ -59,6 +62,8 @@ def from_summary(arrays: dict[str, np.ndarray], settings: CovarianceSettings) ->
     scatter: ExactScatter | SketchedScatter
     if "scatter" in arrays:
         scatter = ExactScatter(arrays["scatter"])
+    elif "triangle" in arrays:
+        scatter = ShortScatter(arrays["triangle"])
     else:
         factor, diagonal, loss = arrays["factor"], arrays["diagonal"], float(arrays["loss"])
         scatter = SketchedScatter(factor, diagonal, settings.n_components, loss)
@@ -75,17 +80,20 @@ def check_layout(arrays: dict[str, np.ndarray], settings: CovarianceSettings) ->
     def table(name: str) -> tuple[tuple[int, ...], Any]:
         return (*np.shape(arrays.get(name, [0]))[:1], n_features), dtype
 
-    moments = {
-        "count": ((), np.int64),
-        **dict.fromkeys(("weight", "squared_weight"), ((), float)),
-        "mean": ((n_features,), dtype),
-    }
-    if "scatter" in arrays:
-        moments["scatter"] = (n_features, n_features), dtype
-    else:
-        moments.update(factor=table("factor"), diagonal=((n_features,), float), loss=((), float))
+    def moments(prefix: str) -> dict[str, Any]:
+        forms = {"count": ((), np.int64), "mean": ((n_features,), dtype)}
+        forms |= dict.fromkeys(("weight", "squared_weight"), ((), float))
+        if f"{prefix}scatter" in arrays:
+            forms["scatter"] = (n_features, n_features), dtype
+        elif f"{prefix}triangle" in arrays:
+            forms["triangle"] = table(f"{prefix}triangle")
+        else:
+            forms["factor"] = table(f"{prefix}factor")
+            forms |= {"diagonal": ((n_features,), float), "loss": ((), float)}
+        return {prefix + name: form for name, form in forms.items()}
+
     layout = {
-        **moments,
+        **moments(""),
         **dict.fromkeys(("step_weight", "forgetting_factor"), ((), float)),
         "next_reference": ((), np.int64),
         "last": ((n_features,), dtype),
@@ -95,8 +103,9 @@ def check_layout(arrays: dict[str, np.ndarray], settings: CovarianceSettings) ->
         "squared_steps": ((n_features,), float),
     }
     if "past.lacking" in arrays:
-        layout |= {f"past.{name}": form for name, form in moments.items()}
-        layout["past.lacking"] = layout["seen"]
+        layout |= moments("past.") | {"past.lacking": layout["seen"]}
+    if "ranges" in arrays:
+        layout["ranges"] = (2, n_features), dtype
     like = {
         name: np.broadcast_to(np.zeros((), kind), shape) for name, (shape, kind) in layout.items()
     }

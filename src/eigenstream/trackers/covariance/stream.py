@@ -11,11 +11,13 @@ from eigenstream.modelfile.saved import with_prefix
 from eigenstream.trackers.covariance import schedule, sparse
 from eigenstream.trackers.covariance.choice import as_sketch, empty_scatter
 from eigenstream.trackers.covariance.exact import ExactScatter
-from eigenstream.trackers.covariance.gaps import Persistence
+from eigenstream.trackers.covariance.gaps import Persistence, Ranges
 from eigenstream.trackers.covariance.latecomers import EarlierMoments, completed
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
+from eigenstream.trackers.covariance.sketch import rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.storage import check_layout, from_summary, stand_ins, summary
+from eigenstream.trackers.parameters import MAX_BASIS_SIZE, MAX_COMPONENTS
 from eigenstream.trackers.validation import pieces
 
 #: Samples, for each direction kept, from which a late channel's past is settled for good.
@@ -46,6 +48,8 @@ class CovarianceStream:
         self._seen = np.zeros(n_features, bool)
         #: The samples before the latest channels began, which `_folded` counts but lacks.
         self._past: EarlierMoments | None = None
+        #: Kept up only while gaps are filled.
+        self._ranges = Ranges.of(np.full((1, n_features), np.nan, dtype))
         self.persistence = Persistence(np.zeros(n_features, dtype), np.zeros(n_features), 0.0)
         mean = np.zeros(n_features, dtype)
         self._start_from(BlockMoments(settings, 0, 0.0, 0.0, mean, empty_scatter(settings)))
@@ -61,6 +65,25 @@ class CovarianceStream:
         """Whether the whole scatter matrix is kept."""
         return isinstance(self._folded.scatter, ExactScatter)
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether sparse rows are better given to ``learn_sparse`` than made dense."""
+        settings = self.settings
+        is_suited = not self.is_exact or sparse.LEAST_WIDTH <= settings.n_features <= MAX_COMPONENTS
+        return is_suited and not (settings.fills_gaps or settings.is_complex)
+
+    def check_room(self, n_samples: float) -> None:
+        """Refuse further samples, if these are so wide that each must be kept."""
+        width = self.settings.n_features
+        if width > MAX_COMPONENTS and self.is_exact:
+            most = min(MAX_COMPONENTS, MAX_BASIS_SIZE // width)
+            if self.count + n_samples > most:
+                raise ValueError(
+                    f"With {width:,} features and no fixed number of components the limit is "
+                    f"{most:,} samples, and there would be {self.count + n_samples:,.0f}. Choose "
+                    "a whole number as `n_components`."
+                )
+
     def now(self) -> Snapshot:
         """The model of all the samples so far."""
         return self._with_batch()._snapshot(self.count)
@@ -74,7 +97,9 @@ class CovarianceStream:
         """How many rows are best given next: they are learnt in one step, and without a copy."""
         if not self._folds_freely:
             return self._room()
-        return min(2 * SPAN if self._weakest else SPAN, max(1, self._next_reference - self.count))
+        return min(
+            2 * SPAN if self._weakest else self._span, max(1, self._next_reference - self.count)
+        )
 
     def learn(self, rows: np.ndarray) -> None:
         """Learn rows without gaps."""
@@ -82,17 +107,30 @@ class CovarianceStream:
             self._buffer[self._n_pending : waiting] = rows
             self._n_pending = waiting
             return
+        self.check_room(len(rows))
         self._end_batch()
         if len(rows) and not self._seen.all():
             self._meet_channels(rows[:1])
         self._append(rows)
         self._quiet_until = self._n_pending + self._room() if len(rows) else 0
+        if self.settings.n_features > MAX_COMPONENTS:  # each call must check that there is room
+            self._quiet_until = 0
+
+    def learn_weighted(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        """Learn rows without gaps, each of which has a weight above 0. They are not buffered."""
+        self._end_batch()
+        self._meet_channels(rows[:1])
+        if self.settings.fills_gaps:
+            self._follow(rows, rows)
+        self._fold(self._with_pending().after(rows, None, weights))
+        if self.count >= self._next_reference:
+            self._refresh_reference()
 
     def learn_sparse(self, table: Any, dtype: np.dtype) -> None:
-        """Learn a real CSR table without gaps, in a sketch, by its non-zeros."""
-        first = self.count
+        """Learn a real CSR table without gaps, by its non-zeros."""
+        first, rank = self.count, rank_for(1) if self.is_exact else self._folded.scatter.rank
         while (start := self.count - first) < table.shape[0]:
-            self._batch = self._batch.extended(table, start, self._folded.scatter.rank, dtype)
+            self._batch = self._batch.extended(table, start, rank, dtype)
             self._ahead, self._quiet_until = None, 0
             if self._batch.is_full:
                 self._end_batch()
@@ -103,25 +141,31 @@ class CovarianceStream:
             for _ in self.fill_and_learn(rows):
                 pass
             return
+        self.check_room(len(rows))
         for start in range(0, len(rows), self.block_size):
             part = rows[start : start + self.block_size]
             self._meet_channels(part[:1])
-            self.persistence.follow(part, self.settings.forgetting_factor)
+            self._follow(part, part)
             self._append(part)
 
     def fill_and_learn(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Snapshot]]:
         """Learn rows that may have gaps; yield runs of filled rows and the model before each."""
+        self.check_room(len(rows))
         self._end_batch()
         while len(rows):
             part = rows[: self._meet_channels(rows[: self._room()])]
-            part = part[: self._causal_span()[1] - self.count]
+            filled = part = part[: self._causal_span()[1] - self.count]
             rows = rows[len(part) :]
             before = self.recent()
             if np.isnan(part).any():
-                part = before.fill(part)
-            self.persistence.follow(part, self.settings.forgetting_factor)
-            self._append(part)
-            yield part, before
+                filled = self._ranges.along(part).bounded(part, before.fill(part))
+            self._follow(part, filled)
+            self._append(filled)
+            yield filled, before
+
+    def fill(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of rows with their gaps filled from all the samples so far."""
+        return self._ranges.bounded(rows, self.now().fill(rows))
 
     def forecast(self, previous: np.ndarray | None) -> np.ndarray:
         """The expected row after ``previous``, or after the last one learnt."""
@@ -131,9 +175,12 @@ class CovarianceStream:
         """Continue this stream with another."""
         if later.count == 0:
             return
+        self.check_room(later.count)
         self._end_batch()
         later = later._with_batch()
-        self._reference = self.now().eigen[1] if self.count else later._reference
+        if self.settings.fills_gaps:
+            self._ranges = self._ranges.joined(later._known_ranges())
+        self._reference = self.now().outline()[1] if self.count else later._reference
         self._weakest = 0.0
         newest = later._with_pending()
         if later._past is not None:
@@ -149,6 +196,8 @@ class CovarianceStream:
         self._start_from(moments)
         self._reference = components
         self._seen[:] = True
+        if self.settings.fills_gaps:
+            self._ranges = Ranges.guessed(moments, self._seen)
         self._schedule_reference()
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -173,6 +222,9 @@ class CovarianceStream:
             "squared_steps": self.persistence.squared_steps,
             "step_weight": self.persistence.weight,
         }
+        if self.settings.fills_gaps:
+            edges = np.array([self._ranges.low, self._ranges.high])
+            values["ranges"] = np.nan_to_num(edges).view(self.settings.dtype)
         if self._past is not None:
             past = summary(self._past.moments) | {"lacking": self._past.lacking}
             values |= {f"past.{name}": value for name, value in past.items()}
@@ -205,6 +257,10 @@ class CovarianceStream:
                 moments, self._past = self._whole(moments), None
             self._fold(replace(moments, settings=settings))
             self._schedule_reference()
+        if settings.fills_gaps and "ranges" in copies:
+            self._ranges = Ranges.of(np.where(self._seen, copies["ranges"], np.nan))
+        elif settings.fills_gaps:
+            self._ranges = Ranges.guessed(self.now().moments, self._seen)
 
     def __copy__(self) -> "CovarianceStream":
         twin = object.__new__(CovarianceStream)
@@ -225,10 +281,24 @@ class CovarianceStream:
 
     def _start_from(self, moments: BlockMoments) -> None:
         self.block_size = schedule.block_size(moments)
-        is_exact = isinstance(moments.scatter, ExactScatter)
-        self._work = moments.work_array(SPAN if is_exact else self.block_size)
+        has_matrix = (
+            isinstance(moments.scatter, ExactScatter) and len(moments.mean) <= MAX_COMPONENTS
+        )
+        self._span = SPAN if has_matrix else self.block_size
+        self._work = moments.work_array(self._span)
         self._buffer = np.empty((self.block_size, self.settings.n_features), self.settings.dtype)
         self._fold(moments)
+
+    def _follow(self, rows: np.ndarray, filled: np.ndarray) -> None:
+        """Keep up what filling needs besides the moments."""
+        self.persistence.follow(filled, self.settings.forgetting_factor)
+        if self.settings.fills_gaps:
+            self._ranges = self._ranges.joined(Ranges.of(rows))
+
+    def _known_ranges(self) -> Ranges:
+        if self.settings.fills_gaps:
+            return self._ranges
+        return Ranges.guessed(self.now().moments, self._seen)
 
     def _with_batch(self) -> "CovarianceStream":
         """This stream; or if sparse rows wait, a copy that has learnt them."""
@@ -279,8 +349,8 @@ class CovarianceStream:
             self._fold(single)
             return
         self._weakest = 0.0  # until the next reference
-        for start in range(0, len(rows), SPAN):
-            self._fold(self._folded.after(rows[start : start + SPAN], self._work))
+        for start in range(0, len(rows), self._span):
+            self._fold(self._folded.after(rows[start : start + self._span], self._work))
 
     def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
