@@ -32,7 +32,7 @@ def python(*arguments):
 def test_a_command_loads_only_what_it_uses(command, unused, tmp_path):
     path, X = tmp_path / "readings.csv", np.random.default_rng(0).normal(size=(1000, 8))
     np.savetxt(path, X, delimiter=",", header=",".join("abcdefgh"), comments="")
-    script = COMMAND.format(unused={"sklearn", "pandas", "duckdb", "matplotlib", *unused})
+    script = COMMAND.format(unused={"sklearn", "pandas", "matplotlib", *unused})
     assert "1,000" in python(script, command, str(path))
     # Once the kernels are cached, Numba's library and the BLAS that it brings are not loaded.
     assert "1,000" in python(COMMAND.format(unused={"scipy.linalg"}), command, str(path))

@@ -1,8 +1,11 @@
+import ast
+import re
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
-from eigenstream.io import ReadOptions, open_source
+from eigenstream.io import InputError, ReadOptions, open_source
 
 
 def read(path, content=None, **options):
@@ -19,3 +22,12 @@ def read(path, content=None, **options):
         source=source,
         **source.account.as_dict(),
     )
+
+
+def as_advised(path, content=None, choice=0, **options):
+    """The file must be refused. Read it with one of the options that the refusal gives to paste."""
+    with pytest.raises(InputError) as refusal:
+        read(path, content, **options)
+    name, value = re.findall(r"`(\w+)=([^`]+)`", str(refusal.value))[choice]
+    value = ast.literal_eval(value)
+    return read(path, **options | {name: [value] if name == "exclude" else value})

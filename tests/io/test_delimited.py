@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from eigenstream.io import InputError, ReadReport, open_source
-from eigenstream.io.text import delimited, lines
+from eigenstream.io.readers import delimited, lines
 from tests.io.reading import read
 
 NAMES = ["flow", "temp", "rpm"]

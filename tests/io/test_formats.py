@@ -12,7 +12,7 @@ import soundfile
 from numpy.testing import assert_array_equal
 
 from eigenstream.io import InputError, NpySource, open_source
-from eigenstream.io.formats import row_groups
+from eigenstream.io.readers import lines, row_groups
 from tests.io.reading import read
 
 TIMES = [datetime(2024, 1, day, 10) for day in (1, 2, 3)]
@@ -152,9 +152,40 @@ def test_json_lines_are_matched_by_name(tmp_path):
     assert "line 4" in table.notes[-1]
 
 
-def test_a_late_field_is_reported(tmp_path):
-    table = read(tmp_path / "a.jsonl", '{"a": 1.5}\n' * 2000 + '{"a": 1, "b": 2}\n')
-    assert table.left_out == {"b": "absent from the first records"}
+@pytest.mark.parametrize(
+    ("early", "late", "name"),
+    [
+        ('{"a": 1.5}', '{"a": 1, "b": 2}', "b"),
+        ('{"s1": 1.5}', '{"s2": 2}', "s2"),
+        ('{"a": 1.5, "m": {"x": 1}}', '{"a": 1, "m": {"x": 1, "y": 2}}', "m.y"),
+        ('{"a": [1.5, 3]}', '{"a": [1.5, 3, 2]}', "a.3"),
+        ('{"a": [{"id": "p1", "v": 1.5}]}', '{"a": [{"id": "p2", "v": 2}]}', "a.p2"),
+        ('{"a": 1.5}', '{"a": 1, "b": null}\n{"a": 1, "b": 2}', "b"),
+        ('{"a": nan, "c": 1.5}', '{"a": 1, "b": 2}', "b"),
+        ("a:1.5 c:3", "a:1 c:3 b:2", "b"),
+    ],
+)
+def test_a_field_that_first_appears_late_is_a_channel(tmp_path, monkeypatch, early, late, name):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 5000)
+    table = read(tmp_path / "a.txt", f"{early}\n" * 3000 + f"{late}\n" + f"{early}\n" * 999)
+    assert table.columns[-1] == name
+    assert (np.nansum(table.values[:, -1]), table.malformed) == (2, 0)
+
+
+def test_zoned_times_need_no_database_of_zones(tmp_path):
+    when = pa.array([0, 60, None], pa.timestamp("s", "Mars/Olympus"))
+    pq.write_table(pa.table({"when": when, "a": [1.5, 2.5, 0.5]}), tmp_path / "a.parquet")
+    times = ["1970-01-01 00:00:00.000Z", "1970-01-01 00:01:00.000Z", None]
+    assert read(tmp_path / "a.parquet").times == times
+
+
+@pytest.mark.usefixtures("either_way")
+def test_some_row_groups_of_a_parquet_file(tmp_path):
+    X = np.random.default_rng(0).normal(size=(9, 2))
+    pq.write_table(pa.table({"a": X[:, 0], "b": X[:, 1]}), tmp_path / "a.pq", row_group_size=3)
+    table = read(tmp_path / "a.pq", row_groups=[0, 2])
+    assert_array_equal(table.values, X[[0, 1, 2, 6, 7, 8]])
+    assert table.source.progress == 1
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "npy", "wav", "xlsx", "jsonl"])

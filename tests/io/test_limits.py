@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from eigenstream.io import InputError
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.long.times import NO_TIME, Clock
-from eigenstream.io.text.payloads import parse_labelled, parse_records
+from eigenstream.io.pivot.times import NO_TIME, Clock
+from eigenstream.io.readers.payloads import parse_labelled, parse_records
 from tests.io.reading import read
 
 X = np.random.default_rng(0).uniform(-1, 1, (1000, 2))

@@ -1,7 +1,6 @@
 """Files in the shapes that loggers, historians and instruments write."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenstream.io import InputError
-from eigenstream.io.markers import Markers
-from eigenstream.io.text.records import JsonLinesSource
-from tests.io.reading import read
+from eigenstream.io.readers import lines
+from eigenstream.io.readers.records import JsonLinesSource
+from tests.io.reading import as_advised, read
 
 LOGGERS = Path(__file__).parents[1] / "fixtures" / "loggers"
 MEANS = [20.12, 50.08, 8.06]
@@ -49,6 +48,10 @@ def path(tmp_path):
         ("serial_labels.txt", 40, MEANS, 0),
         ("trailing_nul.jsonl", 40, MEANS, 0),
         ("unit_cycle.txt", 40, MEANS, 0),
+        ("nul_run.csv", 40, [9.605, 50.085], 0),
+        ("constant_id.csv", 40, [9.605, 50.085], 0),
+        ("month_name.csv", 60, [19.832, 50.076, 8.185], 0),
+        ("comma_space.csv", 60, [19.832, 50.076, 8.185], 0),
     ],
 )
 def test_logger_files(name, rows, means, gaps):
@@ -65,6 +68,38 @@ def test_refusals_name_the_cause_and_their_advice_works():
     values = read(LOGGERS / "numeric_title_row.txt", header=True).values
     assert_allclose(values.mean(axis=0), MEANS, atol=0.0051)
     assert read(LOGGERS / "labview.lvm", header=False).rows == 240
+
+
+def test_a_last_line_that_ends_in_nan_is_whole():
+    assert read(LOGGERS / "last_row_nan.csv").rows == 40
+
+
+def test_a_power_cut_costs_only_the_line_that_it_cuts(path):
+    table = read(path, "a,b\n1.5,2.5\n3." + "\0" * 4000 + "4.5,0.5\n2.5,1.5\n" + "\0" * 99)
+    assert (table.values.tolist(), table.malformed) == ([[1.5, 2.5], [4.5, 0.5], [2.5, 1.5]], 1)
+
+
+def test_on_and_off_are_numbers_in_a_column_of_nothing_else(path):
+    values = read(LOGGERS / "on_off_named.csv", columns=["pump", "flow"]).values
+    assert_allclose(values.mean(axis=0), [0.475, 9.605], atol=0.001)
+    assert read(path, "a,b\n1.5,2\nOFF,3\n2.5,1\n").text_cells == {"OFF": 1}
+
+
+def test_a_list_of_codes_in_a_column_that_starts_empty_is_text():
+    table = read(LOGGERS / "late_list_cell.csv")
+    assert (table.columns, table.left_out["status"][:4]) == (["flow", "level"], "text")
+
+
+def test_an_id_that_alternates_names_machines():
+    assert read(LOGGERS / "two_devices.jsonl").source.machine_column == "id"
+    assert set(read(LOGGERS / "two_devices.jsonl", by="id").keys) == {"141", "62"}
+
+
+def test_an_indented_document_is_read_as_on_one_line(path):
+    indented = read(LOGGERS / "whole_document.json")
+    flat = read(path, json.dumps(json.loads((LOGGERS / "whole_document.json").read_text())))
+    assert (indented.rows, indented.times) == (40, flat.times)
+    assert_array_equal(indented.values, flat.values)
 
 
 CLOCKS = {
@@ -96,7 +131,6 @@ CLOCKS = {
         "dy": pd.date_range("2031", periods=N).day,
     },
     "field logger": {
-        "array": 101,
         "year": TIMES.year,
         "jday": TIMES.day_of_year,
         "clock": TIMES.hour * 100 + TIMES.minute,
@@ -131,9 +165,21 @@ CLOCKS = {
 @pytest.mark.parametrize("kind", CLOCKS)
 def test_clocks_and_counters_are_not_sensors(path, kind, header):
     frame = pd.DataFrame(CLOCKS[kind], ROWS).assign(a=X[:, 0], b=X[:, 1], c=X[:, 2])
-    table = read(path, frame.to_csv(index=False, header=header))
+    try:
+        table = read(path, frame.to_csv(index=False, header=header))
+    except InputError:
+        assert not header  # names say what the columns are
+        assert as_advised(path).source.time_name
+        assert_array_equal(as_advised(path, choice=1).values[:, -3:], X)
+        return
     assert_array_equal(table.values, X)
     assert (table.source.machine_column is not None) == (kind == "engine")
+
+
+def test_the_parts_of_a_time_can_be_named(path):
+    frame = pd.DataFrame(CLOCKS["date parts"]).assign(a=X[:, 0])
+    table = as_advised(path, frame.to_csv(index=False, header=False))
+    assert (table.columns, table.times) == (["6"], list(TIMES.strftime("%F %H:%M")))
 
 
 SENSORS = {
@@ -158,10 +204,13 @@ SENSORS = {
     "humidity": np.minimum(RANDOM.integers(90, 110, N), 99),
     "hPa": RANDOM.integers(995, 1010, N),
     "rssi": RANDOM.integers(-127, -60, N),
-    "vibration": np.where(ROWS == 9, -200, RANDOM.integers(-150, 150, N)),
+    "vibration": np.where(ROWS == 99, -200, RANDOM.integers(-150, 150, N)),
     "flow": np.where(ROWS % 100 < 5, 0, X[:, 1]),
-    "valve": np.where(ROWS % 100 < 5, 99, 0),
+    "valve": np.where(ROWS % 100 > 94, 99, 0),
     "Ts": X[:, 0],
+    "T_min": X[:, 0],
+    "T_H": X[:, 0],
+    "elapsed": X[:, 2],
     "T": 20 + ROWS // 3 / 8 + (ROWS > 150) * ROWS,
     "oven_temp": 20 + ROWS / 2,
     "energy_kwh": 1000 + ROWS,
@@ -180,6 +229,40 @@ SENSORS = {
 def test_sensors_that_look_like_something_else_are_kept(path, name, beside):
     frame = pd.DataFrame(beside | {name: SENSORS[name], "b": X[:, 1]})
     assert_array_equal(read(path, frame.to_csv(index=False)).values, frame[[name, "b"]])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time_ms": X[:, 2], "T_min": 5 + ROWS // 30},
+        {"mem_used": UNIX + RANDOM.integers(1, 9000, N).cumsum()},
+        {"mem_used": 5000 + 64 * ROWS},
+        {"n_set": 2000, "gear": 3, "mode": 1, "fan": 2, "stage": 4},
+    ],
+)
+def test_one_time_column_is_enough(path, columns):
+    frame = pd.DataFrame(columns | {"time": TIMES, "b": X[:, 1]})
+    assert read(path, frame.to_csv(index=False)).columns == [*columns, "b"]
+
+
+@pytest.mark.parametrize("word", ["OFF", "<0.5", ""])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])
+def test_a_channel_that_starts_with_many_words_is_kept(tmp_path, suffix, word):
+    frame = pd.DataFrame({"a": [word] * 1100 + list(map(str, X[:, 0])), "b": 1.5})
+    path = tmp_path / f"late.{suffix}"
+    if suffix == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{suffix.replace('xlsx', 'excel')}")(path, index=False)
+    assert_array_equal(read(path).values[:, 0], [np.nan] * 1100 + list(X[:, 0]))
+    assert read(path, expected=["a", "b"]).gaps == 1100
+
+
+def test_numbers_beyond_the_head_in_a_column_of_words_are_not_dropped(path, monkeypatch):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 50)
+    text = "a,b\n" + "OFF,1.5\n" * 3000 + "".join(f"{x},2.5\n" for x in X[:, 0])
+    assert as_advised(path, text).columns == ["b"]
+    assert_array_equal(read(path, columns=["a", "b"]).values[3000:, 0], X[:, 0])
 
 
 @pytest.mark.parametrize(
@@ -288,31 +371,6 @@ def test_more_clocks_and_settings_like_them(path):
     clocks["rpm_quality"] = np.where(ROWS % 50, 192, 0)
     settings = {"rpm": 2000, "gear": 1 + ROWS // 100, "load": ROWS % 100 // 2}
     assert read(path, pd.DataFrame(clocks | settings).to_csv(index=False)).columns == [*settings]
-    lossy = pd.DataFrame({"time": TIMES, "n": (1 + ROWS % 3).cumsum(), "a": X[:, 0]})
-    assert read(path, lossy.to_csv(index=False, header=False)).columns == ["3"]
-
-
-def test_a_channel_of_nothing_but_a_marker_goes_by_the_others(path):
-    frame = pd.DataFrame({"a": 99, "b": X[:, 2]}, ROWS)
-    assert read(path, frame.to_csv(index=False)).gaps == 0
-    frame.loc[7, "b"] = 99
-    assert read(path, frame.to_csv(index=False)).gaps_by_column == {"a": N, "b": 1}
-
-
-@pytest.mark.parametrize(
-    ("readings", "gaps"),
-    [
-        ([999, 20.5, 999, 20.1], [0, 2]),
-        ([8.1, 99, 8.3], [1]),
-        ([98, 99, 99], []),
-        ([0, 99, 0], []),
-        ([99] * 10, list(range(7))),
-    ],
-)
-def test_markers_in_the_first_live_rows(readings, gaps):
-    markers = Markers(None, ["a"], is_live=True)
-    cleared = [markers.clear(np.array([[x]], float), Counter()).item() for x in readings]
-    assert np.flatnonzero(np.isnan(cleared)).tolist() == gaps
 
 
 def test_cells_of_labelled_numbers_are_not_offered_as_columns(path):

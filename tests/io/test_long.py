@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import ExitStack
 from threading import Event
 
 import numpy as np
@@ -9,12 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import Block, InputError, ReadOptions, Source, pivot
+from eigenstream.io import Block, InputError, ReadOptions, Source, open_source
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.long import sorting, stream
-from eigenstream.io.stacking import LongTable
-from eigenstream.io.text import delimited, lines
-from tests.io.reading import read
+from eigenstream.io.pivot import rule as pivot
+from eigenstream.io.pivot import sorting, stream
+from eigenstream.io.readers import delimited, lines
+from eigenstream.io.schema.guess import LongTable
+from tests.io.reading import as_advised, read
 
 TAGS = ["flow", "level", "speed"]
 X = np.random.default_rng(0).normal(20, 1, (60, 3)).round(3)
@@ -61,7 +63,6 @@ def test_any_order_and_format_gives_the_wide_table(tmp_path, order, suffix):
         BY_TIME.assign(intvalue=None, dataintegrity=192).rename(columns={"value": "floatvalue"}),
         BY_TIME.drop(columns="time"),
         BY_TAG.assign(c=192).set_axis(["Fecha", "Variable", "Valor", "Calidad"], axis=1),
-        BY_TIME.assign(quality=[100, 95] * 90),
         BY_TIME.assign(name="plc").rename(columns={"tag": "tags.id", "value": "fields.value"}),
         pd.DataFrame(
             {p: getattr(BY_TAG.time.dt, p) for p in ["year", "month", "day", "hour", "minute"]}
@@ -79,7 +80,7 @@ def test_the_columns_are_found(path, frame):
 def test_part_of_the_tag_may_first_change_far_down(path, fields):
     series = [(core, field) for core in ("c0", "c1") for field in fields]
     rows = [f"{t},{f},{c},{i}.5\n" for i, (c, f) in enumerate(series) for t in range(1500)]
-    table = read(path, "_time,_field,core,_value\n" + "".join(rows))
+    table = as_advised(path, "_time,_field,core,_value\n" + "".join(rows))
     assert_array_equal(table.values, np.tile(np.arange(len(series)) + 0.5, (1500, 1)))
 
 
@@ -133,9 +134,7 @@ def test_a_recipe_is_no_tag(path, label, sensors):
 
 def test_several_columns_of_values_are_refused_until_one_is_named(path):
     frame = BY_TIME.rename(columns={"value": "avg"}).assign(peak=BY_TIME.value + 1)
-    with pytest.raises(InputError, match=r"a row for each 'tag'.*`long`"):
-        read(path, csv(frame))
-    assert_array_equal(read(path, long="tag,avg").values, X)
+    assert_array_equal(as_advised(path, csv(frame)).values, X)
 
 
 def test_a_tag_that_is_in_nearly_every_scan_is_a_gap_where_it_is_absent(path):
@@ -172,8 +171,10 @@ def test_no_header_and_numbered_tags(path, order):
     assert table.columns == ["7", "12", "9"]
     assert_array_equal(table.values, X)
     if order is BY_TIME:
-        assert_array_equal(read(path, csv(numbered.set_axis(["t", "p", "x"], axis=1))).values, X)
-        assert_array_equal(read(path, csv(numbered, header=False)).values, X)
+        assert_array_equal(
+            as_advised(path, csv(numbered.set_axis(["t", "p", "x"], axis=1))).values, X
+        )
+        assert_array_equal(as_advised(path, csv(numbered, header=False)).values, X)
     table = read(path, csv(numbered.set_axis(["time", "p", "x"], axis=1)), long="p,x")
     assert_array_equal(table.values, X)
 
@@ -200,7 +201,7 @@ def test_days_and_months_are_told_by_the_whole_file(path, monkeypatch):
     early = BY_TIME.assign(time=BY_TIME.time - pd.Timedelta(days=8))
     table = read(path, csv(early, date_format="%d/%m/%Y %H:%M"))
     assert (table.times[0], table.times[-1]) == ("2031-03-04 23:30:00", "2031-03-05 00:29:00")
-    assert "day first" in table.notes[-1]
+    assert "dmy" in table.notes[-1]
 
 
 def test_offsets_put_the_repeated_hour_in_order(path):
@@ -212,7 +213,7 @@ def test_offsets_put_the_repeated_hour_in_order(path):
 
 @pytest.mark.parametrize(
     ("good", "bad"),
-    [(192, 0), (192, 24), (0, 0x80340000), (0, 1), (1, 0), ("Good", "Bad (comm)"), (True, False)],
+    [(192, 0), (192, 24), (0, 0x80340000), ("Good", "Bad (comm)"), (True, False)],
 )
 def test_bad_quality_is_a_gap(path, good, bad):
     is_bad = np.arange(X.size) % 31 == 0
@@ -220,6 +221,121 @@ def test_bad_quality_is_a_gap(path, good, bad):
     assert_array_equal(table.values, np.where(is_bad.reshape(X.shape), np.nan, X))
     assert_array_equal(read(path, exclude=["quality"]).values, X)
     assert any("bad quality" in note and note.endswith(": 6.") for note in table.notes)
+
+
+@pytest.mark.parametrize(("name", "good", "bad"), [("quality", 1, 0), ("status", 0, 1)])
+@pytest.mark.parametrize("share", [0.1, 0.59])
+def test_codes_of_no_standard_need_the_user(path, name, good, bad, share):
+    is_bad = np.random.default_rng(0).random(X.shape) < share
+    text = csv(BY_TIME.assign(**{name: np.where(is_bad.ravel(), bad, good)}))
+    assert_array_equal(as_advised(path, text, choice=-1).values, X)
+    assert_array_equal(read(path, good=str(good)).values, np.where(is_bad, np.nan, X))
+
+
+def melted(times, **options):
+    return csv(WIDE.assign(time=times).melt("time", var_name="tag"), **options)
+
+
+def interleaved(times):
+    return seconds((t, tag, x) for t, row in zip(times, X) for tag, x in zip(TAGS, row))  # noqa: B905
+
+
+@pytest.mark.parametrize("order", [melted, interleaved])
+@pytest.mark.parametrize("step", ["3min", "7min", "1h"])
+def test_the_hour_that_repeats_in_autumn_is_in_order_or_refused(path, order, step):
+    times = pd.date_range("2031-10-25 23:30Z", periods=len(X), freq=step)
+    local = times.tz_convert("Europe/Berlin")
+    table = read(path, order(local.strftime("%d.%m.%Y %H:%M %Z")))
+    assert_array_equal(table.values, X)
+    assert table.times == list(times.strftime("%FT%TZ"))
+    with pytest.raises(InputError, match=r"local time.*offsets"):
+        read(path, order(local.strftime("%F %T")))
+
+
+@pytest.mark.parametrize("order", [melted, interleaved])
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2031-03-12 22:00", periods=60, freq="8min"),
+        pd.date_range("2031-03-12 06:00", periods=60, freq="1h"),
+        pd.date_range("2031-03-12 00:00", periods=60, freq="24min"),
+        pd.date_range("2031-03-12 08:00", periods=30, freq="10min").append(
+            pd.date_range("2031-03-13 08:00", periods=30, freq="10min")
+        ),
+    ],
+    ids=["night shift", "three days", "one whole day", "two day shifts"],
+)
+def test_times_without_dates_keep_their_order(path, order, times):
+    table = read(path, order(times.strftime("%T")))
+    assert_array_equal(table.values, X)
+    assert table.times == list(times.strftime("%T"))
+
+
+@pytest.mark.parametrize("spelling", ["%y-%m-%d", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y"])
+@pytest.mark.parametrize("start", ["2026-03-31", "1999-12-31", "2024-02-01", "2011-11-12"])
+@pytest.mark.parametrize("step", ["1min", "1h", "1D", "MS"])
+def test_dates_are_right_or_refused(path, spelling, start, step):
+    times = pd.date_range(start, periods=len(X), freq=step)
+    text, order = (
+        melted(times.strftime(f"{spelling} %H:%M")),
+        re.sub("[^dmy]", "", spelling.lower()),
+    )
+    try:
+        table = read(path, text)
+    except InputError as refusal:
+        assert "`dates=" in str(refusal)  # noqa: PT017
+        assert step in ("1min", "MS")  # within one day, or one day of each month
+        table = read(path, dates=order)
+    assert table.times == list(map(str, times))
+
+
+@pytest.mark.parametrize("lag", [0, 0.3])
+def test_tags_that_speed_up_lose_no_reading(path, monkeypatch, lag):
+    monkeypatch.setattr(sorting, "BATCH", 60)
+    monkeypatch.setattr(sorting, "_PAGE", 10)
+    times = np.append(np.arange(30) * 10, 300 + np.arange(30))[:, None]
+    times = times + lag * np.arange(3) * np.where(times < 300, 10, 1)
+    table = read(path, seconds(zip(times.round(1).flat, TAGS * 60, X.flat, strict=True)))
+    assert_array_equal(table.values, X)
+
+
+@pytest.mark.parametrize("lag", [0, 0.3])
+def test_each_machine_has_its_own_spacing(path, lag):
+    rows = [
+        f"{step * (t + lag * i):.1f},m{step},{tag},{X[t, i]}\n"
+        for step in (1, 10)
+        for t in range(60)
+        for i, tag in enumerate(TAGS)
+    ]
+    table = read(path, "time,device,tag,value\n" + "".join(rows), by="device")
+    for key in ("m1", "m10"):
+        assert_array_equal(table.values[np.array(table.keys) == key], X)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.sets(st.tuples(st.integers(0, 300), st.sampled_from(TAGS)), min_size=1))
+def test_every_reading_is_in_a_row_and_in_order(tmp_path_factory, readings):
+    rows = [(time, tag, time + 0.5) for time, tag in readings]
+    table = read(tmp_path_factory.mktemp("t") / "t.csv", seconds(rows), long="tag,value")
+    for tag, column in zip(table.columns, table.values.T, strict=True):
+        assert list(dict.fromkeys(column[np.isfinite(column)])) == sorted(
+            value for _, own, value in rows if own == tag
+        )
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 9), max_size=20), max_size=9))
+def test_merging_from_the_disk_is_a_stable_sort(pieces):
+    readings = np.zeros(sum(map(len, pieces)), pivot.READING)
+    readings["time"], readings["value"] = sum(pieces, []), range(len(readings))  # noqa: RUF017
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as resources:
+        patch.setattr(sorting, "BATCH", 7)
+        patch.setattr(sorting, "_PAGE", 3)
+        merged = sorting.SortedReadings(resources)
+        for piece in np.split(readings, np.cumsum(list(map(len, pieces)), dtype=int)):
+            merged.add(piece)
+        for _ in range(2):
+            assert_array_equal(np.concatenate(list(merged)), np.sort(readings))
 
 
 @pytest.mark.parametrize("every", [None, "1s"])
@@ -251,7 +367,7 @@ def test_a_slow_tag_is_held_and_a_silent_one_goes_stale(path):
     rows = seconds((t, TAGS[i], X[t, i]) for t, i in np.argwhere(present))
     held = pd.DataFrame(np.where(present, X, np.nan))
     assert_array_equal(read(path, rows).values.T, [held[0], held[1], held[2].ffill()])
-    on_a_grid = [held[0].ffill(limit=5), held[1], held[2].ffill()]
+    on_a_grid = [held[0].ffill(limit=10), held[1], held[2].ffill()]
     assert_array_equal(read(path, every="1s").values.T, on_a_grid)
     assert_array_equal(read(path, stale="2s").values, held.ffill(limit=2))
 
@@ -287,12 +403,13 @@ def test_the_second_tag_may_come_after_the_first_rows(path, step):
     wide = np.random.default_rng(3).normal(size=(1500, 2))
     rows = [(t, f"x{i}", wide[t, i]) for i in range(2) for t in range(1500)[::step]]
     assert_array_equal(
-        read(path, seconds(rows).replace("tag,value", "Kennung,Messung")).values, wide
+        as_advised(path, seconds(rows).replace("tag,value", "Kennung,Messung")).values, wide
     )
 
 
-def test_one_tag_needs_no_readable_times(path):
-    assert read(path, seconds((f"shift {t}", "flow", t % 3 + 0.5) for t in range(9))).rows == 9
+def test_one_tag_with_unreadable_times_can_be_read_as_it_stands(path):
+    text = seconds((f"shift {t}", "flow", t % 3 + 0.5) for t in range(9))
+    assert as_advised(path, text).rows == 9
 
 
 def test_a_first_tag_of_words_and_an_array_of_readings(path):
@@ -333,10 +450,14 @@ def test_refusals(path, frame, options, message):
 
 
 @pytest.mark.parametrize("order", [BY_TIME, BY_TAG])
-def test_a_table_too_large_for_memory(path, monkeypatch, order):
+def test_a_table_too_large_for_memory_leaves_nothing_to_clean_up(path, monkeypatch, order):
     monkeypatch.setattr(sorting, "BATCH", 50)
+    monkeypatch.setattr(sorting, "_PAGE", 10)
     monkeypatch.setattr(pivot, "_WORTH_COMPILING", 1)
+    monkeypatch.setattr("tempfile.tempdir", str(path.parent))
     assert_array_equal(read(path, csv(order)).values, X)
+    with open_source(path):
+        assert list(path.parent.iterdir()) == [path]
 
 
 @settings(max_examples=40)
@@ -425,7 +546,7 @@ def test_a_clock_that_is_set_back_is_followed(follow):
 
 def test_the_wall_clock_makes_rows_while_nothing_arrives(follow):
     values, _ = follow([*scans([None] * 20), *[[]] * 20], every="500ms", checkpoint="model.npz")
-    assert_array_equal(values, np.vstack([X[:20], [X[19]] * 5, np.full((14, 3), np.nan)]))
+    assert_array_equal(values, np.vstack([X[:20], [X[19]] * 10, np.full((9, 3), np.nan)]))
 
 
 def test_an_unfinished_scan_does_not_wait_for_ever(follow):

@@ -1,4 +1,5 @@
 import json
+import ssl
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 
 from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source
 from eigenstream.io.mqtt import subscription, topics
+from eigenstream.io.mqtt.broker import Broker, RefusedError, parse_address
 from tests.mosquitto import Amqtt, Mosquitto, wait_until
 from tests.programs import needs
 
@@ -302,6 +304,36 @@ def test_tls_and_passwords(tmp_path, monkeypatch):
         monkeypatch.setenv("EIGENSTREAM_MQTT_PASSWORD", "s3cret")
         with consuming(broker, messages(0, 200), url, prepare, ca_file=certificate) as consumer:
             assert consumer.take(200) == rows(0, 200)
+
+
+@needs("openssl", "openssl")
+def test_certificates_that_a_strict_python_refuses_can_be_made_again(tmp_path, monkeypatch):
+    def strict(**options):  # the default from Python 3.13
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    def connect():
+        files = {"certfile": "server.crt", "keyfile": "server.key"}
+        settings = [f"{name} {tmp_path / file}" for name, file in files.items()]
+        with Mosquitto(tmp_path, *settings, "allow_anonymous true") as broker:
+            address = parse_address(f"mqtts://127.0.0.1:{broker.port}/a")
+            Broker(address, ReadOptions(ca_file="ca.crt"), print).connect("a").client.disconnect()
+
+    usual = ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    monkeypatch.chdir(tmp_path)
+    for command in [  # as in `man mosquitto-tls`
+        "req -new -x509 -extensions v3_ca -nodes -keyout ca.key -out ca.crt -subj /CN=ca",
+        "req -new -nodes -keyout server.key -out server.csr -subj /CN=127.0.0.1",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt",
+    ]:
+        subprocess.run(["openssl", *command.split()], check=True)
+    with pytest.raises(RefusedError, match="key usage") as refusal:
+        connect()
+    for command in str(refusal.value).splitlines()[1:]:
+        subprocess.run(command.split(), check=True)
+    connect()
 
 
 @needs("openssl", "openssl")

@@ -1,4 +1,6 @@
+import gzip
 import json
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,11 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from eigenstream.io import ReadOptions, open_source, pivot
-from eigenstream.io.long import stream
+from eigenstream.io import InputError, ReadOptions, open_source
+from eigenstream.io.mqtt import sparkplug as decoding
 from eigenstream.io.mqtt import subscription, topics
 from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.sparkplug import Payload, Sparkplug
+from eigenstream.io.pivot import rule as pivot
+from eigenstream.io.pivot import stream
 from tests.mosquitto import wait_until
 from tests.programs import needs
 
@@ -208,6 +212,89 @@ def test_sparkplug_templates_and_quality():
         ("motor/rpm", "900.0"),
         ("motor/amps", "nan"),
     ]
+
+
+class Node:
+    """Sends Sparkplug messages straight to a decoder."""
+
+    def __init__(self):
+        self.reports, self.commands = [], []
+        self.decoder = Sparkplug(
+            "spBv1.0/#",
+            lambda event, count: self.reports.append(event),
+            lambda topic, payload: self.commands.append(topic),
+            None,
+        )
+
+    def send(self, kind, seq, *metrics, pack=None):
+        payload = Payload(timestamp=5, seq=seq, metrics=metrics).SerializeToString()
+        if pack:
+            payload = Payload(uuid=b"SPBV1.0_COMPRESSED", body=pack(payload)).SerializeToString()
+        readings = self.decoder.readings(Message(f"spBv1.0/plant/{kind}/edge", payload))
+        self.decoder.send_commands()
+        return {reading.tag: str(reading.value) for reading in readings}
+
+    def birth(self, session, **options):
+        flow = {"name": b"flow", "alias": 1, "datatype": 10, "double_value": 1.5}
+        return self.send(
+            "NBIRTH", 0, {"name": b"bdSeq", "datatype": 4, "long_value": session}, flow, **options
+        )
+
+    def death(self, session):
+        return self.send("NDEATH", None, {"name": b"bdSeq", "long_value": session})
+
+
+FLOW = {"alias": 1, "double_value": 2.5}
+
+
+def test_a_historical_metric_is_not_current():
+    (node := Node()).birth(0)
+    old = {"alias": 1, "double_value": 9, "timestamp": 1, "is_historical": True}
+    assert node.send("NDATA", 1, FLOW, old) == {"flow": "2.5"}
+    assert "historical" in node.reports[0]
+
+
+@pytest.mark.parametrize("pack", [zlib.compress, gzip.compress])
+def test_compressed_payloads(pack):
+    node = Node()
+    assert node.birth(0, pack=pack) == {"flow": "1.5"}
+    assert node.send("NDATA", 1, FLOW, pack=pack) == {"flow": "2.5"}
+    with pytest.raises(ValueError, match="over 4 MiB"):
+        node.send("NDATA", 2, pack=lambda payload: pack(bytes(5 << 20)))
+    with pytest.raises(ValueError, match="not Sparkplug"):
+        node.send("NDATA", 2, FLOW, pack=lambda payload: pack(payload)[:-6])
+
+
+@pytest.mark.parametrize("next_session", [0, 8, 9])
+def test_aliases_and_the_session_end_with_a_death(next_session):
+    (node := Node()).birth(7)
+    assert node.death(6) == {}
+    assert node.death(7) == {"flow": "nan"}
+    assert node.send("NDATA", 1, FLOW) == {}  # the missed birth may have given alias 1 to another
+    assert node.death(next_session) == {"flow": "nan"}
+
+
+def test_a_death_counts_when_both_the_last_and_the_birth_were_missed():
+    (node := Node()).birth(7)
+    assert node.death(10) == {"flow": "nan"}
+
+
+@pytest.mark.parametrize("is_born", [False, True])
+def test_a_throttled_command_is_sent_later_unless_the_birth_comes(monkeypatch, is_born):
+    (node := Node()).send("NDATA", 1, FLOW)
+    node.birth(0)
+    node.send("NDATA", 5, FLOW)
+    assert len(node.commands) == 1
+    if is_born:
+        node.birth(0)
+    monkeypatch.setattr(decoding, "_REBIRTH_SECONDS", -1)
+    node.decoder.send_commands()
+    assert len(node.commands) == 2 - is_born
+
+
+def test_sparkplug_cannot_be_shared(broker):
+    with pytest.raises(InputError, match=r"shared subscription.*'spBv1\.0/#'"):
+        open_source(f"{broker.url}/$share/group/spBv1.0/#")
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

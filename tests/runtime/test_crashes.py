@@ -15,7 +15,7 @@ import pytest
 import eigenstream
 from eigenstream import modelfile
 from eigenstream.cli import main
-from eigenstream.io.text import delimited
+from eigenstream.io.readers import delimited
 from tests.cli.streams import csv_text, faulty, write_csv
 from tests.cli.test_broker import messages
 from tests.mosquitto import Mosquitto, wait_until
@@ -50,7 +50,7 @@ def suffer(folder, line, fault, point):
         if fault == "kill in mid-write":
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     delimited.CHUNK_BYTES = 20_000
-    sys.modules["eigenstream.io.text.lines"].CHUNK_BYTES = 20_000
+    sys.modules["eigenstream.io.readers.lines"].CHUNK_BYTES = 20_000
     sys.exit(main([*line, "--model", "m.npz", "--resume"]))
 
 

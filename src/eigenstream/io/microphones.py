@@ -21,7 +21,7 @@ def read_microphones(path: str | PathLike[str], options: ReadOptions | None = No
     Columns are called x, y and z, perhaps with a unit as in ``x (mm)``, or are unnamed and in that
     order. Those left out are zero. A column of channel numbers gives the order of the rows.
     """
-    options = options or ReadOptions()
+    options = replace(options or ReadOptions(), time="")
     with open_source(path, options) as source:
         names = [*source.columns, *source.account.left_out]
         if source.named:

@@ -2,14 +2,13 @@
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.readers.lines import Lines, format_suffix
+from eigenstream.io.readers.payloads import is_labelled
 from eigenstream.io.source import Notify, Source
-from eigenstream.io.text.lines import Lines, format_suffix
-from eigenstream.io.text.payloads import is_labelled
 
 OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
 # A record, as opposed to a header such as "[s],[V]" or "{id},flow".
@@ -56,13 +55,10 @@ def open_source(
                 )
         return source
 
-    from eigenstream.io.long.file import MisjudgedError, PivotedFile
-    from eigenstream.io.long.stream import PivotedStream
+    from eigenstream.io.pivot.file import PivotedFile
+    from eigenstream.io.pivot.stream import PivotedStream
 
-    try:
-        return (PivotedStream if source.live else PivotedFile)(source)
-    except MisjudgedError as error:
-        return open_source(name, replace(options, long=error.long), notify, stop)
+    return (PivotedStream if source.live else PivotedFile)(source)
 
 
 def _open(name: str, options: ReadOptions, notify: Notify | None, stop: Event) -> Source:
@@ -76,20 +72,20 @@ def _open(name: str, options: ReadOptions, notify: Notify | None, stop: Event) -
         _check_readable(Path(name))
     suffix = Path(name).suffix.lower()
     if suffix in (".parquet", ".pq"):
-        from eigenstream.io.formats.parquet import ParquetSource
+        from eigenstream.io.readers.parquet import ParquetSource
 
         return ParquetSource(name, *context)
     if suffix in (".npy", ".wav", ".flac"):
-        from eigenstream.io.formats.arrays import AudioSource, NpySource
+        from eigenstream.io.readers.arrays import AudioSource, NpySource
 
         return (NpySource if suffix == ".npy" else AudioSource)(name, *context)
     if suffix in (".xlsx", ".xlsm"):
-        from eigenstream.io.formats.workbook import WorkbookSource
+        from eigenstream.io.readers.workbook import WorkbookSource
 
         return WorkbookSource(name, *context)
 
-    from eigenstream.io.text.delimited import DelimitedSource
-    from eigenstream.io.text.records import JsonLinesSource, LabelledSource
+    from eigenstream.io.readers.delimited import DelimitedSource
+    from eigenstream.io.readers.records import JsonLinesSource, LabelledSource
 
     lines = Lines(name, options.encoding, stop)
     start = next((chunk.text for chunk in lines.head() if chunk.text.strip()), b"")

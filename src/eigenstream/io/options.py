@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from eigenstream.options import Help
 
@@ -36,6 +36,8 @@ class ReadOptions:
     resume_state : dict
         What `Source.resume_state` gave when the model was saved. None starts afresh, and an
         empty dict carries on from wherever the sender is.
+    row_groups : sequence of int
+        Read only these row groups of a Parquet file.
     """
 
     columns: Annotated[
@@ -44,7 +46,9 @@ class ReadOptions:
     ] = None
     exclude: Annotated[Sequence[str], Help("NAMES", "Leave out these columns.", commas=True)] = ()
     expected: Sequence[str] | None = None
-    time: Annotated[str | None, Help("NAME", "The time column, if it is not recognised.")] = None
+    time: Annotated[
+        str | None, Help("NAME", "The time column, or those of its parts; '' if there is none.")
+    ] = None
     header: Annotated[bool | None, Help("", "Whether a row names the columns.")] = None
     decimal: Annotated[str | None, Help("MARK", "The decimal mark, if it is ambiguous.")] = None
     encoding: Annotated[str, Help("NAME", "The encoding of text.")] = "utf-8"
@@ -93,17 +97,27 @@ class ReadOptions:
         Sequence[str | float] | None,
         Help("LIST", "The markers of a lost reading, in place of -9999 and the like.", commas=True),
     ] = None
+    good: Annotated[
+        Sequence[str] | None,
+        Help("CODES", "The quality codes or patterns that mark good readings.", commas=True),
+    ] = None
+    dates: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, Help("", "The order of a date such as 01/02/03.")
+    ] = None
+    row_groups: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         nanoseconds(self.every, "every")
         nanoseconds(self.stale, "stale")
-        for name in ("long", "na_values"):
+        for name in ("long", "na_values", "good"):
             if isinstance(text := getattr(self, name), str):
                 object.__setattr__(
                     self, name, [part.strip() for part in text.split(",") if part.strip()]
                 )
         if self.decimal not in (None, ".", ","):
             raise InputError(f"`decimal={self.decimal!r}` is no decimal mark. Choose '.' or ','.")
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f"`dates={self.dates!r}` is no order. Choose 'dmy', 'mdy' or 'ymd'.")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:

@@ -41,7 +41,7 @@ def read_positions(
     It needs columns called latitude and longitude, or x and y, or just two columns of numbers.
     If another column holds the names of the ``channels``, rows are picked and ordered by it.
     """
-    options = replace(options or ReadOptions(), long=(), na_values=())
+    options = replace(options or ReadOptions(), long=(), na_values=(), time="")
     with open_source(path, options) as source:
         axes, geographic = _axes(source)
         others = [name for name in (*source.account.left_out, *source.columns) if name not in axes]

@@ -22,7 +22,7 @@ from eigenstream.io.arrow import from_numpy, from_texts, text_scalar
 from eigenstream.io.opening import OTHER_FORMATS
 from eigenstream.io.options import MAX_LINE_BYTES, InputError
 from eigenstream.io.read_report import listed, quoted
-from eigenstream.io.text.lines import COMPRESSIONS, READ_ERRORS, format_suffix
+from eigenstream.io.readers.lines import COMPRESSIONS, READ_ERRORS, format_suffix
 
 Location = str | os.PathLike[str]
 

@@ -1,22 +1,18 @@
 """The interface that files and live streams share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from threading import Event
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from eigenstream.io.arrow import as_texts, from_texts, text_scalar
-from eigenstream.io.columns import choose_columns
+from eigenstream.io.arrow import from_texts
 from eigenstream.io.markers import Markers
 from eigenstream.io.options import InputError, ReadOptions
-from eigenstream.io.profile import Column
 from eigenstream.io.read_report import ReadReport
-from eigenstream.io.rules import MACHINE, may_be_a_state
-from eigenstream.io.stacking import LongTable
+from eigenstream.io.schema.guess import LongTable
 
 #: The longest that a live source keeps its consumer waiting.
 IDLE_SECONDS = 0.2
@@ -39,6 +35,8 @@ class Block(NamedTuple):
     keys: pa.Array | None = None
     #: Each row's tag, on its way from a long table to the pivot. None for users.
     tags: pa.Array | None = None
+    #: The values before markers such as -9999 were guessed to be gaps, if any were.
+    raw: np.ndarray | None = None
 
 
 class Source:
@@ -99,7 +97,7 @@ class Source:
             self._resources = self._resources.pop_all()
 
     def _open(self) -> None:
-        """Look at the start of the input, and call `_choose`."""
+        """Look at the start of the input, and name its `columns`."""
         raise NotImplementedError
 
     def _blocks(self) -> Iterator[Block]:
@@ -110,18 +108,16 @@ class Source:
         if not self.live:
             self.account.restart(self.columns)
         given = self.options.na_values
-        markers = Markers(given if self._has_markers or given else (), self.columns, self.live)
-        for values, times, keys, _ in self._blocks():
-            if keys is not None and not self.options.by:
-                self._watch_for_machines(keys)
-                keys = None
+        markers = Markers(given if self._has_markers or given else (), self.columns)
+        for raw, times, keys, *_ in self._blocks():
             had_markers = bool(self.account.markers)
-            values = markers.clear(values, self.account.markers)
+            values = markers.clear(raw, self.account.markers)
             if self.live and self.account.markers and not had_markers:
                 marker = next(iter(self.account.markers))
                 self._notify(f"{self.name}: took {marker} for a lost reading; see `na_values`.")
             if len(values) or self.live:
-                yield Block(self.account.add_rows(values), times, keys)
+                guessed = raw if markers.is_guess and values is not raw else None
+                yield Block(self.account.add_rows(values), times, keys, raw=guessed)
             if self._stop.is_set() and not self.live:
                 return
 
@@ -155,40 +151,6 @@ class Source:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _choose(self, columns: list[Column]) -> None:
-        choice = choose_columns(self.name, columns, self.options, self.named, self.live)
-        self._choice, self._channels, self._clocks = choice, choice.channels, choice.clocks
-        #: The columns that are read as text, in the order that `_assemble` takes them.
-        self._labels = choice.clocks + choice.machine + choice.tags
-        self.columns, self.long = choice.names, choice.long
-        is_told = self.options.columns or self.options.expected or self.long
-        self._is_unsure = not is_told and any(map(may_be_a_state, columns))
-        if choice.machine and not self.options.by:
-            self._suspect, self._machines = columns[choice.machine[0]].name, set[str]()
-            self._watch_for_machines(from_texts(columns[choice.machine[0]].texts))
-        self.time_name = None
-        if choice.clocks:
-            names = [columns[i].name for i in choice.clocks if columns[i].named]
-            self.time_name = " ".join(names) if 0 < len(names) < 3 else "time"
-        self.account.left_out = choice.left_out
-        self.account.set_columns(self.columns)
-
-    def _watch_for_machines(self, keys: pa.Array) -> None:
-        if not self.machine_column:
-            self._machines.update(filter(None, keys.unique()[:3].to_pylist()))
-            if len(self._machines) > 1:
-                self.machine_column = self._suspect
-                self.account.left_out[self._suspect] = MACHINE
-
-    def _assemble(self, values: np.ndarray, labels: Sequence[pa.Array]) -> Block:
-        """A block of the channels' values and of the columns in ``_labels``."""
-        clocks, machine = len(self._clocks), len(self._choice.machine)
-        times = labels[0] if clocks == 1 else _spelt_time(labels[:clocks])
-        keys = _joined(labels[clocks : clocks + machine], "")
-        if self.long and values.shape[1] > 1:  # a column for each type of value
-            values = np.fmax.reduce(values, axis=1, keepdims=True)
-        return Block(values, times, keys, _joined(labels[clocks + machine :], TAG_SEPARATOR))
-
     def _empty_block(self) -> Block:
         times, keys = (from_texts([]) if has else None for has in (self.time_name, self.options.by))
         return Block(np.empty((0, len(self.columns))), times, keys)
@@ -206,20 +168,3 @@ class Source:
             raise InputError(
                 f"Too much of {self.name} cannot be read. {self.account.summary()[-1]} {remedy}"
             )
-
-
-def _spelt_time(parts: Sequence[pa.Array]) -> pa.Array | None:
-    """A date and a time of day as one text; or a year, a month, a day and so on in ISO 8601."""
-    if len(parts) > 2:
-        parts = [pc.ascii_lpad(as_texts(part), 2, "0") for part in parts]
-        if len(parts) == 4:
-            parts.append(pa.repeat(text_scalar("00"), len(parts[0])))
-        parts = [_joined(parts[:3], "-"), _joined(parts[3:], ":")][: len(parts) - 2]
-    return _joined(parts, " ")
-
-
-def _joined(columns: Sequence[pa.Array], separator: str) -> pa.Array | None:
-    texts = [as_texts(column) for column in columns]
-    if len(texts) > 1:
-        return pc.binary_join_element_wise(*texts, text_scalar(separator))
-    return texts[0] if texts else None

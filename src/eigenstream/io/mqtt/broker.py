@@ -23,6 +23,15 @@ _TRIAL_SECONDS = 3
 #: The first and the longest wait before connecting again; it doubles in between.
 BACK_OFF_SECONDS = (0.25, 30)
 
+#: OpenSSL's codes for a certificate that lacks what RFC 5280 requires, as Python checks from 3.13.
+_STRICT_ERRORS = range(78, 95)
+_REISSUE = """Python 3.13 and later require a key usage in the authority's certificate, and key \
+identifiers in the broker's. Make both again from their keys, and sign any client's again:
+  openssl req -new -x509 -key ca.key -subj /CN=Authority -days 3650 -out ca.crt \
+-addext keyUsage=critical,keyCertSign,cRLSign
+  openssl req -new -x509 -key server.key -subj /CN=Broker -days 3650 -out server.crt \
+-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName={kind}:{host}"""
+
 # urllib would take the wildcard "#" for the start of a fragment.
 _URL = re.compile(
     r"(?P<origin>(?i:mqtt(?P<tls>s?))://(?:(?P<user>[^/:]+)@)?(?P<host>[\w.-]+|\[[\w:.]+\])"
@@ -77,7 +86,7 @@ class Connection(NamedTuple):
 
 
 class RefusedError(InputError):
-    """The broker turned a connection down."""
+    """The broker turned a connection down, or is not to be trusted."""
 
 
 class Broker:
@@ -138,10 +147,15 @@ class Broker:
         try:
             client.connect(address.host, address.port, **terms)
         except ssl.SSLCertVerificationError as error:
-            raise InputError(
+            remedy = (
+                "Use the host name that it was issued for, and `ca_file` for a private authority."
+            )
+            if error.verify_code in _STRICT_ERRORS:
+                kind = "IP" if re.fullmatch(r"[\d.]+|.*:.*", address.host) else "DNS"
+                remedy = _REISSUE.format(kind=kind, host=address.host)
+            raise RefusedError(
                 f"{address.origin}: the broker's certificate is not trusted "
-                f"({error.verify_message}). Use the host name that it was issued for, and "
-                "`ca_file` for a private authority."
+                f"({error.verify_message}). {remedy}"
             ) from None
         except (OSError, ValueError) as error:
             raise InputError(

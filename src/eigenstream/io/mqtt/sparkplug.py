@@ -1,6 +1,7 @@
 """Readings from Sparkplug B: its births, aliases, sequence numbers and deaths."""
 
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -20,21 +21,30 @@ from eigenstream.io.options import MAX_LINE_BYTES
 MAX_METRICS = 1_000_000
 _REBIRTH_SECONDS = 30
 _SEQUENCE_NUMBERS = 256
+_COMPRESSED = b"SPBV1.0_COMPRESSED"
 _GOOD_QUALITY = 192
 _LAST_MILLISECOND = 2**63 // 10**6  # that the pivot's nanoseconds can hold
 _NOT_SENSORS = ("bdSeq", "Node Control/", "Device Control/", "Properties/")
 _DEATHS = "Deaths of Sparkplug nodes or devices, whose metrics are gaps until a birth: {}."
+_HISTORICAL = "Sparkplug readings passed over, as they are marked as historical: {}."
 # Data types by their numbers: Int8 to Int64 with their bits, and all up to Boolean.
 _SIGNED_BITS, _NUMERIC, _DOUBLE, _BOOLEAN = {1: 8, 2: 16, 3: 32, 4: 64}, range(1, 12), 10, 11
 
 # The fields of the Sparkplug B schema that are read here; "*" marks a repeated one.
 _SCHEMA = {
-    "Payload": {1: "uint64 timestamp", 2: "*Metric metrics", 3: "uint64 seq"},
+    "Payload": {
+        1: "uint64 timestamp",
+        2: "*Metric metrics",
+        3: "uint64 seq",
+        4: "bytes uuid",
+        5: "bytes body",
+    },
     "Metric": {
         1: "bytes name",
         2: "uint64 alias",
         3: "uint64 timestamp",
         4: "uint32 datatype",
+        5: "bool is_historical",
         7: "bool is_null",
         9: "PropertySet properties",
         10: "uint32 int_value",
@@ -88,6 +98,12 @@ class _Node(msgspec.Struct):
     interval: int = 1
     heard: float = 0
 
+    def forget(self) -> None:
+        """Aliases and numbers hold for one connection only."""
+        self.session = self.seq = None
+        for device in self.devices.values():
+            device.aliases = {}
+
 
 def whole_nodes(topic_filter: str) -> str:
     """The filter widened to all that its nodes say, without which their data cannot be read."""
@@ -116,7 +132,9 @@ class Sparkplug:
         self._report, self._publish = report, publish
         self._nodes: dict[str, _Node] = checked(nodes or {}, dict[str, _Node])
         self._count = sum(len(d.types) for n in self._nodes.values() for d in n.devices.values())
+        #: When each node was last commanded, and those that are yet to be.
         self._commanded: dict[str, float] = {}
+        self._unborn: set[str] = set()
         #: The metrics that are no numbers.
         self.left_out: set[str] = set()
 
@@ -129,19 +147,16 @@ class Sparkplug:
         kind = levels[2] if len(levels) in (4, 5) else ""
         if kind[1:] not in ("BIRTH", "DATA", "DEATH"):  # a command, or a host's state
             return []
-        if len(message.payload) > MAX_LINE_BYTES:
-            raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
-        try:
-            payload = Payload.FromString(message.payload)
-        except _DecodeError:
-            raise ValueError("it is not Sparkplug B") from None
+        payload = _decoded(message.payload)
         name, machine = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
         node = self._nodes.setdefault(name, _Node())
         session = next((m.long_value for m in payload.metrics if m.name == b"bdSeq"), None)
         if kind == "NDEATH":
             return self._node_death(node, session)
         if kind == "NBIRTH":
+            node.forget()
             node.session = session
+            self._unborn.discard(name)
         elif payload.HasField("seq"):
             self._check_sequence(name, node, payload.seq)
         node.seq = payload.seq if payload.HasField("seq") else None
@@ -155,6 +170,7 @@ class Sparkplug:
         device = node.devices.setdefault(machine, _Device())
         if kind == "DDEATH":
             self._report(_DEATHS, 1)
+            device.aliases = {}
             return _gaps(machine, device.types, now)
         if kind.endswith("DATA"):
             return list(self._values(machine, device, payload.metrics, "", now, False))
@@ -192,25 +208,30 @@ class Sparkplug:
                 aliases[alias] = tag
             # In a birth, a metric's own time may be that of its last change, long ago.
             stamp = now if is_birth and now else metric.timestamp or now
-            if metric.HasField("template_value"):
+            if metric.is_historical and not is_birth:
+                self._report(_HISTORICAL, 1)
+            elif metric.HasField("template_value"):
                 if not (template := metric.template_value).is_definition:
                     members = template.metrics
                     yield from self._values(machine, device, members, f"{tag}/", stamp, is_birth)
             elif tag.startswith(_NOT_SENSORS):
                 continue
             elif datatype in _NUMERIC:
-                yield TagValue(machine, tag, nan if value is None else value, _spelt(stamp))
+                yield TagValue(
+                    machine,
+                    tag,
+                    nan if value is None or metric.is_historical else value,
+                    _spelt(stamp),
+                )
             else:
                 self.left_out.add(tag)
 
     def _node_death(self, node: _Node, session: int | None) -> list[TagValue]:
-        # pysparkplug signs off with the number of its next connection.
-        if (
-            session is not None
-            and node.session is not None
-            and (session - node.session) % _SEQUENCE_NUMBERS > 1
-        ):
+        # A later number than the birth's is that of a birth that was missed.
+        behind = 0 if session is None or node.session is None else node.session - session
+        if 0 < behind % _SEQUENCE_NUMBERS < _SEQUENCE_NUMBERS // 2:
             return []  # the will of an earlier connection
+        node.forget()
         self._report(_DEATHS, 1)
         # A will is written on connecting, so the time of death is reckoned on the node's clock.
         silence = round(1000 * (time.time() - node.heard))
@@ -227,6 +248,7 @@ class Sparkplug:
                 "Values may be out of date until its next birth; see `rebirth`.",
                 1,
             )
+            node.session = None  # a birth may be among them
             self._ask_for_birth(name)
 
     def _miss_birth(self, node: str) -> None:
@@ -238,8 +260,15 @@ class Sparkplug:
         self._ask_for_birth(node)
 
     def _ask_for_birth(self, node: str) -> None:
+        if self._publish:
+            self._unborn.add(node)
+
+    def send_commands(self) -> None:
+        """Ask for the births that are wanted, but of each node only now and then."""
         now = time.time()
-        if self._publish and now - self._commanded.get(node, 0) > _REBIRTH_SECONDS:
+        for node in [n for n in self._unborn if now - self._commanded.get(n, 0) > _REBIRTH_SECONDS]:
+            assert self._publish
+            self._unborn.remove(node)
             self._commanded[node] = now
             command = Payload(timestamp=round(1000 * now))
             command.metrics.add(
@@ -249,6 +278,22 @@ class Sparkplug:
                 boolean_value=True,
             )
             self._publish(f"spBv1.0/{node.replace('/', '/NCMD/')}", command.SerializeToString())
+
+
+def _decoded(data: bytes) -> Any:
+    try:
+        payload = Payload.FromString(data[: MAX_LINE_BYTES + 1])
+        if payload.uuid == _COMPRESSED:  # by DEFLATE or GZIP, which zlib tells apart
+            unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            data = unpacker.decompress(payload.body, MAX_LINE_BYTES + 1)
+            payload = Payload.FromString(data) if unpacker.eof else None
+    except (_DecodeError, zlib.error):
+        payload = None
+    if len(data) > MAX_LINE_BYTES:
+        raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
+    if payload is None:
+        raise ValueError("it is not Sparkplug B")
+    return payload
 
 
 def _value(metric: Any, datatype: int | None) -> float | None:

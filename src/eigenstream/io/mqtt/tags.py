@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from eigenstream.io.cells import Cell, Kind, kind_of
 from eigenstream.io.mqtt.ledger import Message
-from eigenstream.io.text.payloads import Record, parse_records, reading_of, role_of
+from eigenstream.io.readers.payloads import Record, parse_records, reading_of, role_of
+from eigenstream.io.schema.cells import Cell, Kind, kind_of
 
 #: Longer text is no value, and no word for a lost one.
 _MAX_WORD_BYTES = 40

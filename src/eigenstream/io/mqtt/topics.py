@@ -8,18 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.cells import Kind, kind_of
 from eigenstream.io.mqtt.broker import parse_address
 from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.subscription import Subscription
 from eigenstream.io.mqtt.tags import TagValue, TopicTags, Wildcards, carries_tags
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import quoted
+from eigenstream.io.readers.base import Piece
+from eigenstream.io.readers.payloads import MAX_NAME_LENGTH, Record, parse_records
+from eigenstream.io.readers.records import Payload, RecordReader
+from eigenstream.io.schema.cells import Kind, kind_of
+from eigenstream.io.schema.guess import LongTable
+from eigenstream.io.schema.layout import Row
 from eigenstream.io.source import TAG_SEPARATOR, Block
-from eigenstream.io.stacking import LongTable
-from eigenstream.io.text.layout import Row
-from eigenstream.io.text.payloads import MAX_NAME_LENGTH, Record, parse_records
-from eigenstream.io.text.records import Payload, RecordSource
 
 #: How long a wildcard is listened to, to see whether its topics carry samples or tags.
 _SURVEY_SECONDS = 1.0
@@ -29,7 +30,7 @@ _MAX_LEFT_OUT = 200
 _VOLATILE = "Messages sent at QoS 0, which a broker need not keep: {}."
 
 
-class MqttSource(RecordSource):
+class MqttSource(RecordReader):
     """JSON samples, a topic for each tag, or Sparkplug B, at QoS 1."""
 
     live = True
@@ -47,6 +48,11 @@ class MqttSource(RecordSource):
         if is_sparkplug:
             from eigenstream.io.mqtt import sparkplug
 
+            if address.topic != wanted:
+                raise InputError(
+                    f"{self.name}: a shared subscription gets only some of a Sparkplug node's "
+                    f"messages, and its data need them all. Subscribe to {quoted(wanted)}."
+                )
             address = address._replace(topic=sparkplug.whole_nodes(wanted))
         self._subscription = subscription = Subscription(
             address, options, self._notify, self._report
@@ -168,14 +174,17 @@ class MqttSource(RecordSource):
         return messages
 
     def _blocks(self) -> Iterator[Block]:
+        return map(self._readings_of, self._batches()) if self._decoder else super()._blocks()
+
+    def _pieces(self) -> Iterator[Piece]:
+        for messages in self._batches():  # a retained message is an old sample
+            yield self._piece_of(self._payloads([m for m in messages if not m.retained]))
+
+    def _batches(self) -> Iterator[list[Message]]:
         messages, self._first = self._first, []
         while True:
-            if self._decoder:
-                block = self._readings_of(messages)
-            else:  # a retained message is an old sample
-                block = self._block_of(self._payloads([m for m in messages if not m.retained]))
+            yield messages
             self._received += len(messages)
-            yield block
             if self._stop.is_set():
                 if self.options.checkpoint is None:
                     self.acknowledge()
@@ -214,6 +223,8 @@ class MqttSource(RecordSource):
             else:
                 readings += found
                 rows += [Row(number, [reading.value]) for reading in found]
+        if self.options.rebirth and self.long and self.long.on_change:
+            self._decoder.send_commands()
         while self._decoder.left_out:
             tag = self._decoder.left_out.pop()[:MAX_NAME_LENGTH]
             if len(self.account.left_out) < _MAX_LEFT_OUT:

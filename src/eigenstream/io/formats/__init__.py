@@ -1,1 +1,0 @@
-"""Binary formats: Parquet, NPY, recordings and workbooks."""

@@ -1,0 +1,148 @@
+"""Long tables in files."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from eigenstream.io.options import InputError, spelt_duration
+from eigenstream.io.pivot.rule import REPLACED
+from eigenstream.io.pivot.sorting import SortedReadings
+from eigenstream.io.pivot.source import PivotedSource
+from eigenstream.io.pivot.times import HOUR, NO_TIME, SECOND
+from eigenstream.io.read_report import ReadReport, counted, listed, quoted
+from eigenstream.io.source import Block
+
+_TIME_REMEDY = (
+    "Write the times as 2024-01-31 10:00:00, or name their column with `time`. If each row is a "
+    "sample, pass `long=''`."
+)
+
+
+class PivotedFile(PivotedSource):
+    """A long table. It is read whole when opened, since its last row may name a new tag."""
+
+    def _open(self) -> None:
+        super()._open()
+        self._is_stamped = self.time_name is not None
+        if self.options.every and not self._is_stamped:
+            raise InputError(f"{self.name} has no time column for `every`. Name it with `time`.")
+        if self._is_stamped:
+            self._clock.settle((block.times for block in self._source._blocks()), self.name)
+        self.account.restart([])
+        self._sorted = SortedReadings(self._resources)
+        try:
+            numeric = self._read_all()
+        except OSError as error:
+            raise self._no_room(error) from None
+        self._check_malformed(_TIME_REMEDY)
+        if not len(self._sorted):
+            raise InputError(f"{self.name} has no reading with a time. {_TIME_REMEDY}")
+        self._judge_qualities()
+        self._choose_tags(np.isin(np.arange(len(self._tags.texts)), list(numeric)) & ~self._is_bad)
+        if len(self._source.columns) > 1:  # most cells of a column for each type are no gaps
+            self.account.text_cells.clear()
+        self._read_report, self._is_described = copy.deepcopy(self.account), False
+
+    def _read_all(self) -> set[int]:
+        """Take in every reading, and return the tags that have had a number."""
+        numeric, order, untimed = set(), _Order(), ReadReport()
+        for block in self._source._blocks():
+            if self._stop.is_set():
+                raise KeyboardInterrupt
+            readings = self._readings(block)
+            self.account.rows += len(readings)
+            if block.times is None:
+                readings["time"] = 0
+            elif (is_untimed := readings["time"] == NO_TIME).any():
+                for row in np.flatnonzero(is_untimed)[:3].tolist():
+                    untimed.add_malformed(
+                        f"a reading at {quoted(block.times[row])}, which is no time"
+                    )
+                untimed.malformed += max(int(is_untimed.sum()) - 3, 0)
+                readings = readings[~is_untimed]
+            tags = readings["tag"][np.isfinite(readings["value"])]
+            numeric.update(np.flatnonzero(np.bincount(tags)).tolist())
+            self._sorted.add(readings)
+            order.add(readings)
+        self.account.add_findings(untimed)
+        if not self._is_stamped and 0 < order.changes < len(self._sorted) / 4:
+            raise InputError(
+                f"{self.name} lists one tag after another, with no time to match their readings "
+                "by. Name the column of times or sample numbers with `time`."
+            )
+        if self._clock.midnights > 1 + len(self._sorted) / 10:
+            raise InputError(f"{self.name} has times with no date, out of order. {_TIME_REMEDY}")
+        if self._clock.is_local and (time := order.repeated_hour()) and not self.options.every:
+            raise InputError(
+                f"{self.name} goes back to {self._clock.write(np.array([time]))[0]}, as local time "
+                "does in autumn. Export the times in UTC or with their offsets, or give `every` to "
+                "keep one reading of each tag for each interval of that hour."
+            )
+        return numeric
+
+    def _no_room(self, error: OSError) -> InputError:
+        return InputError(
+            f"{self.name} could not be sorted in the temporary folder ({error}). Set TMPDIR to a "
+            "folder with room for 32 bytes a reading."
+        )
+
+    def _blocks(self) -> Iterator[Block]:
+        self.account.add_findings(self._read_report)
+        self._pivot, done, self.is_unfinished = self._new_pivot(), 0, False
+        try:
+            for batch in self._sorted:
+                done += len(batch)
+                self.progress = done / len(self._sorted)
+                self._pivot.add(readings := self._as_channels(batch))
+                if len(readings) and not self._is_described:
+                    self._is_described = bool(self._describe())
+                yield from self._checked(self._as_blocks(self._pivot.rows()), done)
+        except OSError as error:
+            raise self._no_room(error) from None
+        self.is_unfinished = True  # a file that grows may add to its last row
+        yield from self._checked(self._as_blocks(self._pivot.last_rows()), done)
+
+    def _checked(self, blocks: Iterator[Block], readings: int) -> Iterator[Block]:
+        """Refuse to lose a whole row, or more than the odd reading, unless `every` asks for it."""
+        for block in blocks:
+            lost, (step, doubled) = self.account.events[REPLACED], self._pivot.losses()
+            if not self.options.every and (doubled or lost > max(3, readings // 100)):
+                table, value = self._table, self._source.columns[0]
+                columns = ",".join([*table.tags, *table.spare, value])
+                spare = f" ({listed(map(quoted, table.spare))}?)" * bool(table.spare)
+                raise InputError(
+                    f"{self.name} has {counted(lost, 'reading')} or more with the tag and time of "
+                    f"another. If a column tells them apart{spare}, name it with `by`, or as in "
+                    f"`long={columns!r}`. If local time repeats an hour, export it with offsets. "
+                    f"To keep the last of each, pass `every={spelt_duration(step or SECOND)!r}`."
+                )
+            yield block
+
+
+class _Order:
+    """Tallies how tags and times move from one of a file's readings to the next."""
+
+    def __init__(self) -> None:
+        self.changes, self._last = 0, {"time": np.zeros(0, int), "tag": np.zeros(0, int)}
+        #: For steps back in time and then forward: their count, and a time where one may be DST's.
+        self._counts, self._autumn = [0, 0], [0, 0]
+
+    def add(self, readings: np.ndarray) -> None:
+        times, tags = (np.append(last, readings[name]) for name, last in self._last.items())
+        self._last = {"time": times[-1:], "tag": tags[-1:]}
+        self.changes += int(np.count_nonzero(np.diff(tags)))
+        steps = np.diff(times)
+        for side, sign in enumerate((-1, 1)):
+            self._counts[side] += int(np.count_nonzero(sign * steps > 0))
+            # Clocks go back by an hour, within one hour of the dial, early on a Sunday.
+            rows = np.flatnonzero(sign * steps >= HOUR // 2)
+            hours, months = times[rows] // HOUR, times[rows].astype("M8[ns]").astype("M8[M]")
+            fits = (hours == times[rows + 1] // HOUR) & ((hours - 3 * 24) % (7 * 24) < 4)
+            fits &= np.isin(months.astype(int) % 12 + 1, (4, 10, 11))
+            self._autumn[side] = int(times[rows + 1][fits].max(initial=self._autumn[side]))
+
+    def repeated_hour(self) -> int:
+        """Where a file that is otherwise in order goes over an hour again, or 0."""
+        back, forward = self._counts
+        return self._autumn[0] if 3 * back < forward else self._autumn[1] * (3 * forward < back)

@@ -1,0 +1,87 @@
+"""Which channel a reading belongs to, and whether its quality is good."""
+
+import re
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pyarrow as pa
+
+from eigenstream.io.arrow import to_integers
+
+MAX_NAME_LENGTH = 1000
+
+_GOOD = re.compile(r"|good.*|ok|okay|true|valid|normal|uncertain.*|gut", re.IGNORECASE)
+_BAD = re.compile(
+    r"false|.*(bad|err|fail|fault|invalid|not ?(ok|good|conn)|offline|stale|time ?out|lost|missing"
+    r"|no ?data|schlecht).*",
+    re.IGNORECASE,
+)
+# OPC Classic codes are bad below 64 and good from 192; OPC UA sets the top bit of bad ones.
+_OPC_UNCERTAIN, _OPC_GOOD, _UA_UNCERTAIN, _UA_BAD = 64, range(192, 220), 1 << 30, 1 << 31
+
+
+class Numbering:
+    """Numbers texts from 0 as they first appear, up to a limit. Any others get -1."""
+
+    def __init__(self, limit: int) -> None:
+        self.texts: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self.limit = limit
+
+    def extend(self, texts: Sequence[str]) -> list[int]:
+        """Number these texts, and return their numbers."""
+        return [self._number(text) for text in texts]
+
+    def number(self, texts: pa.Array) -> np.ndarray:
+        """The number of each text."""
+        coded = texts.dictionary_encode()
+        numbers = self.extend(coded.dictionary.to_pylist())
+        return np.array(numbers, np.int32)[to_integers(coded.indices)]
+
+    def _number(self, text: str) -> int:
+        if (number := self._numbers.get(text)) is None:
+            if len(self.texts) >= self.limit or len(text) > MAX_NAME_LENGTH:
+                return -1
+            number = self._numbers[text] = len(self.texts)
+            self.texts.append(text)
+        return number
+
+
+def needed_parts(tags: Sequence[Sequence[str]]) -> list[int]:
+    """Which of several tag columns tell the tags apart. Earlier ones are preferred."""
+    parts, count = list(range(len(tags[0]))), len(set(map(tuple, tags)))
+    for part in reversed(parts[1:]):
+        others = [other for other in parts if other != part]
+        if len({tuple(tag[other] for other in others) for tag in tags}) == count:
+            parts = others
+    if len(parts) > 1 and len({tag[0] for tag in tags}) == 1:
+        return parts[1:]
+    return parts
+
+
+def is_bad_quality(quality: object) -> bool:
+    """Whether one reading's quality is bad for certain."""
+    return quality is not None and bool(bad_qualities([str(quality)]))
+
+
+def bad_qualities(
+    qualities: Collection[str], name: str = "", good: Sequence[str] | None = None
+) -> set[str] | None:
+    """Those of a column's qualities that are bad, or None if no word or standard says which."""
+    if good is not None:
+        plain = {text: text.removesuffix(".0").lower() for text in qualities if text}
+        return {t for t in plain if not any(fnmatchcase(plain[t], code.lower()) for code in good)}
+    codes = {}
+    for text in qualities:
+        if re.fullmatch(r"-?\d{1,10}(\.0)?|0x[\da-fA-F]{1,8}", text):
+            codes[text] = (int(text, 16) if "x" in text else int(float(text))) % 2**32
+    words = {text for text in qualities if text not in codes and not _GOOD.fullmatch(text)}
+    bad = {text for text in words if _BAD.fullmatch(text)}
+    if any(code in _OPC_GOOD for code in codes.values()):
+        return bad | {text for text, code in codes.items() if not _OPC_UNCERTAIN <= code < _UA_BAD}
+    if any(code >= _UA_UNCERTAIN for code in codes.values()) and "-1" not in codes:
+        return bad | {text for text, code in codes.items() if code >= _UA_BAD}
+    if re.search(r"(?<!in)valid|good", name.lower()) and 1 in codes.values():
+        return bad | {text for text, code in codes.items() if code != 1}
+    return bad if len(set(codes.values())) < 2 else None  # 0 is good here, and bad there

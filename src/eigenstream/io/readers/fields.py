@@ -1,0 +1,64 @@
+"""Finding the records of a JSON file that bring a field which no earlier one has."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+
+from eigenstream.io.readers.lines import Chunk
+from eigenstream.io.readers.payloads import Record
+
+_SCALAR = float | str | bool | None
+#: Shapes of record that are told apart. With more, every record is parsed in full.
+_MAX_SHAPES = 100
+
+
+def with_new_fields(
+    chunks: Iterable[Chunk], known: set[str], parse: Callable[[bytes], list[Record]]
+) -> Iterator[Record]:
+    """Each record that has a field outside ``known``, which grows meanwhile.
+
+    Lines that fit the shape of the earlier ones can have no such field. To check that is several
+    times as quick as to read them.
+    """
+    shape: Any = None
+    decoder, changes = msgspec.json.Decoder(None), 0
+    for chunk in chunks:
+        with suppress(ValueError, RecursionError):
+            decoder.decode_lines(chunk.text)
+            continue
+        for line in chunk.text.splitlines():
+            with suppress(ValueError, RecursionError):
+                decoder.decode(line)
+                continue
+            with suppress(ValueError, RecursionError):
+                for record in parse(line):
+                    if not known.issuperset(record):
+                        known.update(record)
+                        yield record
+                if changes < _MAX_SHAPES:
+                    changes += 1
+                    shape = _merged(shape, msgspec.json.decode(line))
+                    decoder = msgspec.json.Decoder(_type_of(shape))
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if type(old) is dict and type(new) is dict:
+        return old | {name: _merged(old.get(name), inner) for name, inner in new.items()}
+    return new
+
+
+def _type_of(shape: Any) -> Any:
+    """A type that admits only the fields of ``shape``."""
+    if type(shape) is dict:
+        names = {f"f{i}": name for i, name in enumerate(shape)}
+        fields = [(field, _type_of(shape[name]), None) for field, name in names.items()]
+        return msgspec.defstruct(
+            "Shape", fields, rename=names, forbid_unknown_fields=True, gc=False
+        )
+    if type(shape) is not list:
+        return _SCALAR
+    if not any(type(item) is dict and str in map(type, item.values()) for item in shape):
+        return tuple[*map(_type_of, shape)]  # type: ignore[misc]
+    return Annotated[list[None], msgspec.Meta(max_length=0)]  # its items may be named by their ids

@@ -1,0 +1,168 @@
+"""What a cell holds, and its value as people write numbers."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenstream.io.arrow import text_scalar
+from eigenstream.io.options import InputError
+from eigenstream.io.read_report import quoted
+
+#: Text, or the value that a workbook or a JSON record gives.
+Cell = Any
+
+_EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+_PLAIN = rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
+_is_plain = re.compile(_PLAIN).fullmatch
+_SPELLINGS = {
+    ".": re.compile(rf"{_PLAIN}|[-+]?[1-9]\d{{0,2}}(?:[, '’]\d{{3}}){{1,3}}(?:\.\d+)?", re.ASCII),
+    ",": re.compile(
+        rf"[-+]?(?:(?:\d+(?:,\d+)?|,\d+){_EXPONENT}"
+        r"|[1-9]\d{0,2}(?:[. '’]\d{3}){1,3}(?:,\d+)?)",
+        re.ASCII,
+    ),
+}
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_UNIT = re.compile(r" ?(%|°[CF]?)$")
+_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_TIME = re.compile(
+    r"(?<![a-su-z\d:])\d+:\d\d"  # unlike an address such as N7:10
+    r"|^\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}(?![\d.])|^\d{4}[-/]W?\d\d$|^\d{8}[T_ -]\d{4}"
+    rf"|\d(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/ ,]*\d\d|\b{_MONTH}[-/ ]\d{{1,2}}\w*,?[-/ ]\d\d|\d年\d",
+    re.IGNORECASE,
+)
+# What loggers, historians and spreadsheets write in place of a reading.
+_GAP = re.compile(
+    r"|[-–—?*.]+|[-+]?(nan|inf|infinity)|n[./]?a\.?|<na>|nat|null|none|nil|missing|no ?data"
+    r"|#(n/?[adv]|[a-z/0]+[!?])|#+|bad( input| data| quality)?|err(or)?|invalid|offline"
+    r"|shutdown|configure|[<>]=? ?(-?[\d.,]+|[lm]?[dq]l|lo[dq])"
+    r"|(inp )?out ?(of )?(range|serv)|(over|under) ?(range|flow|load)|(i/o |scan )?timeout"
+    r"|(comm|calc) fail(ed)?|scan off|intf shut|pt created|not connect(ed)?|unavailable"
+    r"|(?-i:MM)|ovf|(calib|calibrating|calibration|zeroing|warm(ing)?[ _-]?up)\W*"
+    r"|(init|initiali[sz]ing|starting|waiting|stabili[sz]ing|warming)\W*|not ready|disconnected"
+    r"|no (signal|reading|value|sensor)|sensor (error|fault|fail(ed|ure)?)|undefined",
+    re.IGNORECASE,
+)
+_TRUTHS = {"true": 1.0, "false": 0.0}
+#: These are numbers only in a column of nothing else: among readings, OFF is not zero.
+SWITCH_WORDS = _TRUTHS | {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
+
+
+class Kind(Enum):
+    """What a cell or a column holds."""
+
+    NUMBER = "numbers"
+    TIME = "times"
+    TEXT = "text"
+    GAP = "nothing"
+
+
+class DecimalMarkError(InputError):
+    """A number's value depends on a decimal mark that is not known, or not the table's."""
+
+
+def kind_of(cell: Cell) -> Kind:
+    """Classify a cell, whatever the decimal mark."""
+    if not isinstance(cell, str):
+        if cell is None:
+            return Kind.GAP
+        return Kind.NUMBER if type(cell) in (int, float) else Kind.TEXT
+    text = cell.strip()
+    if _is_plain(text) or readings(text):
+        return Kind.NUMBER
+    if _GAP.fullmatch(text):
+        return Kind.GAP
+    has_a_date = len(text) < 50 and _TIME.search(text)
+    return Kind.TIME if has_a_date else Kind.TEXT
+
+
+def readings(text: str) -> dict[str, float]:
+    """The value of ``text`` under each decimal mark with which it is a number."""
+    if _is_plain(text):  # the common cases, quickly
+        if "." not in text:
+            return dict.fromkeys(".,", float(text))
+        if not _SPELLINGS[","].fullmatch(text):
+            return {".": float(text)}
+        return {".": float(text), ",": float(text.replace(".", ""))}
+    if not text.isascii():  # full-width digits, no-break spaces and the typographic minus
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    if not text[-1:].isdigit():
+        text = _UNIT.sub("", text)
+        if negative := _NEGATIVE.fullmatch(text):
+            text = "-" + (negative[1] or negative[2])
+    values = {}
+    for mark, spelling in _SPELLINGS.items():
+        if spelling.fullmatch(text):
+            digits = text.replace("," if mark == "." else ".", "").replace(",", ".")
+            values[mark] = float(digits.replace(" ", "").replace("'", "").replace("’", ""))
+    return values
+
+
+def find_decimal_mark(cells: Iterable[Cell]) -> str | None:
+    """The mark that most cells call for, or None if any would do for each."""
+    options = (readings(cell.strip()) for cell in cells if isinstance(cell, str))
+    votes = Counter(next(iter(values)) for values in options if len(values) == 1)
+    return votes.most_common(1)[0][0] if votes else None
+
+
+class NumberReader:
+    """Turns cells into numbers, and tallies the text that it turns into gaps.
+
+    With ``strict``, a number spelt with the other decimal mark is an error, not a gap.
+    """
+
+    def __init__(self, decimal: str | None, strict: bool) -> None:
+        self.decimal, self.strict = decimal, strict
+        self.texts: Counter[str] = Counter()
+
+    def cell(self, cell: Cell, count: int = 1, is_switch: bool = False) -> float:
+        """The value of a cell that occurs ``count`` times."""
+        if type(cell) is float:
+            return cell
+        text = "" if cell is None else str(cell).strip()
+        if self.decimal != "," and _is_plain(text):
+            return float(text)
+        values = readings(text)
+        if self.decimal is None and "," in text and values:
+            raise DecimalMarkError(
+                f"{quoted(text)} may have a decimal comma or a thousands separator. "
+                "Say which with `decimal=','` or `decimal='.'`."
+            )
+        mark = self.decimal or "."
+        if mark in values:
+            return values[mark]
+        if values and self.strict:
+            raise DecimalMarkError(
+                f"{quoted(text)} does not have the decimal mark {mark!r} of the other numbers. "
+                f"Correct it, or pass `decimal={mark!r}` to count such cells as gaps."
+            )
+        if text.lower() in (SWITCH_WORDS if is_switch else _TRUTHS):
+            return SWITCH_WORDS[text.lower()]
+        if text and text.lower() != "nan":
+            self.texts[text] += count
+        return math.nan
+
+    def column(self, texts: pa.Array, is_switch: bool) -> pa.Array:
+        """The values of a column of strings. Only its unusual cells pass through Python."""
+        trimmed = plain = pc.ascii_trim_whitespace(texts)
+        if self.decimal == ",":
+            # Spoil the cells that have a point, which separates thousands here.
+            plain = pc.replace_substring(pc.replace_substring(plain, ".", "!"), ",", ".")
+        try:
+            return plain.cast(pa.float64())
+        except pa.ArrowInvalid:
+            is_plain = pc.match_substring_regex(plain, f"^{_PLAIN}$")
+        unusual, counts = pc.value_counts(trimmed.filter(pc.invert(is_plain))).flatten()
+        pairs = zip(unusual.to_pylist(), counts.to_pylist(), strict=True)
+        known = np.array([self.cell(text, count, is_switch) for text, count in pairs])
+        table = pa.Array.from_buffers(pa.float64(), len(known), [None, pa.py_buffer(known)])
+        values = pc.if_else(is_plain, plain, text_scalar("0")).cast(pa.float64())
+        return pc.if_else(is_plain, values, table.take(pc.index_in(trimmed, unusual)))

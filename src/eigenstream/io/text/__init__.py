@@ -1,1 +1,0 @@
-"""Text as loggers write it: delimited tables and JSON records."""
