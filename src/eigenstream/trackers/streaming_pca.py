@@ -355,6 +355,9 @@ class StreamingPCA(Tracker):
             standardize=bool(self.standardize),
             is_complex=dtype.kind == "c",
             has_fixed_size=is_fixed,
+            share=float(wanted)
+            if isinstance(wanted := self.n_components, Real) and not is_fixed
+            else 0.0,
             is_single=dtype == np.float32,
             fills_gaps=self.missing == "fill",
         )
@@ -370,7 +373,7 @@ class StreamingPCA(Tracker):
             return
         with self._undone_by(ValueError):
             admit(table[:0], names)
-            self._state.check_room(len(table))
+            self._state.expect(len(table))
             rest = table
             while len(rest):
                 rows = validation.as_piece(rest[: self._state.best_length()], self.dtype_)
@@ -381,7 +384,7 @@ class StreamingPCA(Tracker):
                 rest = rest[len(rows) :]
 
     def _learn_table(self, table: validation.Table, has_gaps: bool) -> None:
-        self._state.check_room(table.shape[0])
+        self._state.expect(table.shape[0])
         if isinstance(table, np.ndarray) or not self._state.takes_sparse:
             super()._learn_table(table, has_gaps)
             return
@@ -390,7 +393,7 @@ class StreamingPCA(Tracker):
         self._state.learn_sparse(table, self.dtype_)
 
     def _learn_weighted(self, table: validation.Table, has_gaps: bool, weights: np.ndarray) -> None:
-        self._state.check_room(np.ceil(weights).sum())
+        self._state.expect(np.ceil(weights).sum())
         is_whole = (weights % 1 == 0).all()
         needs_copies = has_gaps and self.missing == "fill"
         if needs_copies and not (is_whole and weights.max() <= _MOST_COPIES):

@@ -20,9 +20,6 @@ class ExactScatter:
 
     matrix: np.ndarray
 
-    #: Rows that ``added`` needs free at the top of its work array.
-    headroom = 0
-
     @property
     def rank(self) -> int:
         """The most components that this summary can give."""

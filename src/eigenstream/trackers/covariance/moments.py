@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import gram_of_columns
+from eigenstream.trackers.covariance.precision import Tolerance, integers_pay
 
 #: A spread below this share of the mean is the mean's own rounding error.
 _ROUNDING = 1e-13
-#: Single precision keeps four digits of a variance that is this many times below the total, and
-#: below the total's share of each of the noise's directions, among which its errors are spread.
-_SINGLE_RANGE, _SINGLE_RANGE_EACH = 1e5, 500
-#: Its products underflow below this variance.
+#: Products in single precision underflow below this variance.
 _LEAST_SINGLE = 1e-25
 
 
@@ -30,6 +29,8 @@ class CovarianceSettings(NamedTuple):
     is_complex: bool
     #: Whether ``n_components`` was given as a count.
     has_fixed_size: bool
+    #: The share of the variance that it gave instead, or 0.
+    share: float
     #: Whether the samples are float32.
     is_single: bool
     fills_gaps: bool
@@ -119,8 +120,8 @@ class BlockMoments:
         return self.weight**2 / self.squared_weight if self.squared_weight else 1.0
 
     def work_array(self, n_rows: int) -> np.ndarray:
-        """Room for the scatter's own rows, ``n_rows`` centred ones, and the means' difference."""
-        return np.empty((self.scatter.headroom + n_rows + 1, len(self.mean)), self.settings.dtype)
+        """Room for ``n_rows`` centred rows, and the means' difference."""
+        return np.empty((n_rows + 1, len(self.mean)), self.settings.dtype)
 
     def after(
         self,
@@ -148,47 +149,58 @@ class BlockMoments:
         if is_exact and not is_uneven and (np.abs(mean) ** 2 <= self.variance).all():
             return pooled.with_scatter(self.scatter.added_uncentred(rows, mean, shift))
 
-        top = self.scatter.headroom
-        work = self.work_array(len(rows)) if work is None else work[: top + len(rows) + 1]
-        np.subtract(rows, mean, out=work[top:-1])
+        work = self.work_array(len(rows)) if work is None else work[: len(rows) + 1]
+        np.subtract(rows, mean, out=work[:-1])
         if is_uneven:
-            work[top:-1] *= np.sqrt(weights)[:, None]
+            work[:-1] *= np.sqrt(weights)[:, None]
         work[-1] = shift
         return pooled.with_scatter(self.scatter.added(work, decay, weight, pooled._scale_of()))
 
     def after_single(
-        self, rows: np.ndarray, weakest: float, work: np.ndarray
+        self, rows: np.ndarray, tolerance: Tolerance, expected: float, work: np.ndarray
     ) -> "BlockMoments | None":
-        """``after`` for float32 samples and the exact scatter, with products in single precision.
-
-        The result is None if rounding could blur ``weakest``, the least variance of interest.
-        """
+        """``after`` for float32 samples, or None if rounding would show."""
         length, variance = len(rows), self.variance
         if ((variance > 0) & (variance < _LEAST_SINGLE)).any():
             return None
-        # An offset within the spread cannot cancel digits, so such rows need no centred copy.
-        origin = np.zeros(len(variance), np.float32)
+        is_exact, scale = isinstance(self.scatter, ExactScatter), self.scale
+        origin, found = self.mean.astype(np.float32), None
+        work = work.view(np.float32).reshape(-1, len(origin))[: length + 1]
         with np.errstate(all="ignore"):  # overflow fails the test below
-            if (self.mean**2 > variance).any() or rows.dtype != np.float32:
-                origin = self.mean.astype(np.float32)
-                out = work.view(np.float32).reshape(-1, len(origin))[:length]
-                rows = np.subtract(rows, origin, out=out)
-            products = gram_of_columns(rows)
-            energy = products.diagonal() @ self.scale**-2 / length
-        others = len(origin) - self.settings.n_components
-        if not energy <= min(_SINGLE_RANGE, _SINGLE_RANGE_EACH * others) * weakest:
-            return None
-        offset = np.zeros(len(origin))
-        if self.settings.center:
-            offset += np.ones(length, rows.dtype) @ rows
-            offset /= length
-        block = BlockMoments(self.settings, length, length, length, origin + offset, None)
-        pooled, _, shift = self.pooled(block)
-        return pooled.with_scatter(self.scatter.added_products(products, length, offset, shift))
+            if is_exact and integers_pay(length, len(origin), expected):
+                from eigenstream.kernels.integer_gram import integer_gram
+
+                allows = partial(tolerance.allows_integers, scale)
+                found = integer_gram(
+                    rows.astype(np.float32, copy=False), origin, allows, self.count
+                )
+            if found:
+                products, sums = found
+            else:
+                # An offset within the spread cannot cancel digits, so it needs no centred copy.
+                if (self.mean**2 <= variance).all() and rows.dtype == np.float32:
+                    origin[:] = 0
+                else:
+                    rows = np.subtract(rows, origin, out=work[:-1])
+                sums = np.ones(length, np.float32) @ rows
+            offset = sums.astype(float) / length * self.settings.center
+            block = BlockMoments(self.settings, length, length, length, origin + offset, None)
+            pooled, _, shift = self.pooled(block)
+            if is_exact:
+                products = products if found else gram_of_columns(rows)
+                scatter = self.scatter.added_products(products, length, offset, shift)
+            else:
+                np.subtract(rows, offset.astype(np.float32), out=work[:-1])
+                work[-1] = shift
+                scatter = self.scatter.added(work, 1, length, pooled._scale_of())
+            gained = scatter.diagonal - self.scatter.diagonal + length * offset**2
+        is_fine = tolerance.allows_single(gained @ scale**-2 / length)
+        return pooled.with_scatter(scatter) if is_fine else None
 
     def emptied(self) -> "BlockMoments":
         """Moments that count these samples, but hold nothing of them."""
-        nothing = np.zeros((self.scatter.headroom, len(self.mean)), self.settings.dtype)
+        length = 0 if isinstance(self.scatter, ExactScatter) else self.scatter.rank
+        nothing = np.zeros((length, len(self.mean)), self.settings.dtype)
         scatter = self.scatter.of_rows(nothing, np.zeros(len(self.mean)), self.scale)
         return BlockMoments(self.settings, self.count, 0.0, 0.0, self.mean, scatter)
 

@@ -42,6 +42,8 @@ def next_reference(count: int, moments: BlockMoments) -> int:
         first, shortest = max(8, width // 4), max(64, 4 * width)
     else:
         first, shortest = moments.scatter.rank, block_size(moments)
+        if first <= count < shortest:  # later ones then fall on the edges of blocks
+            return shortest
     interval = min(3 * count, max(shortest, math.log(4) * memory))
     return count + max(first, int(interval))
 

@@ -8,7 +8,9 @@ eigenproblem. A block that loses more energy than the one before gets further st
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +20,17 @@ from eigenstream.trackers.covariance.exact import RESOLVED
 _PROBES = 8
 #: A first block of fewer rows is solved exactly, so that a short stream gives batch PCA.
 _EXACT_START = 512
+#: The steps from a random guess, for a longer first block.
+_FIRST_STEPS = 2
+#: The rounding of Cholesky's Q grows as the square of this measure of the columns' condition.
+_WELL_CONDITIONED = 30
 #: The unusual loss that earns each further step, relative to the weakest component sought.
-_TOLERANCES = (0.1, 2.0)
+_TOLERANCES = (0.5, 2.0)
 
 
 def rank_for(n_components: int) -> int:
     """The rows kept for ``n_components``. The spare ones catch directions on their way up."""
-    return n_components + max(12, n_components // 4)
+    return n_components + max(12, min(4 * n_components // 5, 36), n_components // 4)
 
 
 @dataclass(frozen=True)
@@ -35,17 +41,12 @@ class SketchedScatter:
     diagonal: np.ndarray
     #: The components sought; the rest of the factor's rows are spare.
     n_components: int
-    #: The energy that the last block lost, per unit of weight.
+    #: The energy that the last block lost in its first step, per unit of weight.
     usual_loss: float = 0.0
 
     @property
     def rank(self) -> int:
         """The most components that this summary can give."""
-        return len(self.factor)
-
-    @property
-    def headroom(self) -> int:
-        """Rows that ``added`` needs free at the top of its work array."""
         return len(self.factor)
 
     def added(
@@ -57,24 +58,30 @@ class SketchedScatter:
     ) -> "SketchedScatter":
         """This scatter times ``decay``, plus that of the rows of ``work``, which it overwrites.
 
-        ``weight`` is that of the new rows. ``scale_of`` gives the channels' scales from the
-        diagonal, so that what is discarded is judged in standardized units.
+        ``weight`` is that of the new rows, which may be float32. ``scale_of`` gives the channels'
+        scales from the diagonal, so that what is discarded is judged in standardized units.
         """
-        rank = self.rank
-        squares = column_energies(work[rank:])
+        rank, squares = self.rank, column_energies(work)
         diagonal = decay * self.diagonal + squares
-        np.multiply(self.factor, np.sqrt(decay), out=work[:rank])
+        past = self.factor if decay == 1 else np.sqrt(decay) * self.factor
         if scale_of is not None:
             scale = scale_of(diagonal)
-            work *= 1 / scale
-            squares = squares / scale / scale
-        total = _row_energies(work[:rank]).sum() + squares.sum()
-        is_short_start = len(work) - rank <= _EXACT_START and not self.diagonal.any()
-        if len(work) <= 3 * rank or is_short_start or has_giant(squares):
-            factor, usual_loss = leading_rows(work, rank), self.usual_loss
+            work *= (1 / scale).astype(work.real.dtype)
+            past, squares = past / scale, squares / scale / scale
+        is_short_start = len(work) <= _EXACT_START and not self.diagonal.any()
+        if is_short_start:  # the past's rows are zero, and only make up the rank
+            past = past[len(work) :]
+        if len(work) <= 2 * rank or is_short_start or has_giant(squares):
+            factor, usual_loss = leading_rows(np.vstack([past, work]), rank), self.usual_loss
         else:
-            factor = self._iterated(work, total - self.usual_loss * weight)
-            usual_loss = max(total - _row_energies(factor).sum(), 0) / weight
+            rows, total = _Stacked(past, work), np.vdot(past, past).real + squares.sum()
+            if self.diagonal.any():
+                factor, held = self._iterated(rows, total - self.usual_loss * weight)
+            else:
+                factor = rows.started(rank)
+                held = np.vdot(factor, factor).real
+                weight *= 1 - rank / len(work)  # a first block loses nothing of `rank` rows
+            usual_loss = max(total - held, 0) / weight
         if scale_of is not None:
             factor *= scale
         return SketchedScatter(factor, diagonal, self.n_components, usual_loss)
@@ -117,33 +124,74 @@ class SketchedScatter:
         _, singular_values, rows = np.linalg.svd(factor, full_matrices=False)
         return singular_values[:count] ** 2, rows[:count]
 
-    def _iterated(self, work: np.ndarray, energy_expected: float) -> np.ndarray:
+    def _iterated(self, rows: "_Stacked", energy_expected: float) -> tuple[np.ndarray, float]:
+        """The new factor, and the energy that its first step held."""
         rank = self.rank
         random = np.random.default_rng(0)
-        images = _images(work, work[:rank])
+        images = rows.images(rows.past)
         energies = images.diagonal().real
         empty = energies <= 1e-26 * energies.max()
         if empty.any():
-            images[:, empty] = _probes(work, empty.sum(), random)
+            images[:, empty] = rows.probes(empty.sum(), random)
             # A random guess needs one more step than the past does.
-            images = _images(work, _adjoint(np.linalg.qr(images).Q) @ work)
-        left = np.linalg.qr(images).Q
-        factor = _adjoint(left) @ work
+            images = rows.images(rows.mixed(orthonormal(images)))
+        left = orthonormal(images)
+        factor = rows.mixed(left)
+        held = np.vdot(factor, factor).real
         for tolerance in _TOLERANCES:
             energies = np.sort(_row_energies(factor))[::-1]
             if energies.sum() >= energy_expected - tolerance * energies[self.n_components - 1]:
                 break
             if len(factor) == rank:
-                probes = _probes(work, _PROBES, random)
+                probes = rows.probes(_PROBES, random)
                 probes = probes - left @ (_adjoint(left) @ probes)
-                factor = np.vstack([factor, _adjoint(np.linalg.qr(probes).Q) @ work])
-            factor = _adjoint(np.linalg.qr(_images(work, factor)).Q) @ work
-        return factor if len(factor) == rank else leading_rows(factor, rank)
+                factor = np.vstack([factor, rows.mixed(orthonormal(probes))])
+            factor = rows.mixed(orthonormal(rows.images(factor)))
+        return factor if len(factor) == rank else leading_rows(factor, rank), held
 
 
-def _probes(rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Images of random directions. Any rows with the same scatter then give the same sketch."""
-    return _images(rows, random.random((count, rows.shape[1])) - 0.5)
+class _Stacked(NamedTuple):
+    """M = [F; B]. The past stays in double precision, so that no rounding gathers in it."""
+
+    past: np.ndarray
+    block: np.ndarray
+
+    def images(self, directions: np.ndarray) -> np.ndarray:
+        """``M @ directionsᴴ``, to a common factor, in the order that BLAS computes fastest."""
+        unit = np.sqrt(_row_energies(directions).max()) or 1  # or float32 would overflow
+        across = np.empty(directions.shape, self.block.dtype)
+        np.multiply(_adjoint(directions).T, 1 / unit, out=across)
+        parts = self.past.astype(across.dtype, copy=False), self.block
+        return np.hstack([across @ part.T for part in parts], dtype=self.past.dtype).T
+
+    def mixed(self, left: np.ndarray) -> np.ndarray:
+        """``leftᴴ @ M``."""
+        of_past, of_block = np.split(_adjoint(left), [len(self.past)], axis=1)
+        rows = of_past @ self.past
+        rows += of_block.astype(self.block.dtype) @ self.block
+        return rows
+
+    def started(self, rank: int) -> np.ndarray:
+        """A factor for rows that have no past to guess from."""
+        rows = self._replace(past=self.past[:0])
+        factor = rows.mixed(orthonormal(rows.probes(rank, np.random.default_rng(0))))
+        for _ in range(_FIRST_STEPS):
+            factor = rows.mixed(orthonormal(rows.images(factor)))
+        return factor
+
+    def probes(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Images of random directions. Any rows with the same scatter then give the same sketch."""
+        return self.images(random.random((count, self.past.shape[1])) - 0.5)
+
+
+def orthonormal(columns: np.ndarray) -> np.ndarray:
+    """The Q of a tall matrix: by Cholesky's method, which is far quicker, if that is accurate."""
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        gram = _adjoint(columns) @ columns
+        inverse = np.linalg.inv(np.linalg.cholesky(gram))
+        if np.abs(inverse * np.sqrt(gram.diagonal().real)).max() < _WELL_CONDITIONED:
+            return columns @ _adjoint(inverse)
+    return np.linalg.qr(columns).Q
 
 
 def leading_rows(rows: np.ndarray, count: int) -> np.ndarray:
@@ -164,11 +212,6 @@ def has_giant(energies: np.ndarray, least_share: float = RESOLVED) -> bool:
     return len(live) > 0 and bool(least_share * live.max() > np.median(live))
 
 
-def _images(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """``rows @ directionsᴴ``, in the order that BLAS computes a quarter faster."""
-    return (_adjoint(directions).T @ rows.T).T
-
-
 def _adjoint(matrix: np.ndarray) -> np.ndarray:
     return (matrix.conj() if matrix.dtype.kind == "c" else matrix).T
 
@@ -178,6 +221,6 @@ def _row_energies(rows: np.ndarray) -> np.ndarray:
 
 
 def column_energies(rows: np.ndarray) -> np.ndarray:
-    """Each column's sum of squares, for contiguous double-precision rows."""
-    parts = rows.view(np.float64)
-    return np.einsum("ij,ij->j", parts, parts).reshape(rows.shape[1], -1).sum(axis=1)
+    """Each column's sum of squares, for contiguous rows."""
+    parts = rows.view(rows.real.dtype)
+    return np.einsum("ij,ij->j", parts, parts).reshape(rows.shape[1], -1).sum(axis=1, dtype=float)

@@ -8,11 +8,14 @@ from eigenstream.trackers.covariance import leading
 from eigenstream.trackers.covariance.exact import RESOLVED, ROUNDING, ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import BlockMoments
+from eigenstream.trackers.covariance.precision import Tolerance
 from eigenstream.trackers.covariance.rank import most_likely_rank
+from eigenstream.trackers.parameters import MAX_COMPONENTS
 from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
 _WIDE = 64  # from here an estimate is much quicker than an eigendecomposition
+_FOLLOWED = 64  # the components of a wide model that keep their signs, if their number is not fixed
 
 
 class Snapshot:
@@ -41,7 +44,10 @@ class Snapshot:
         count = settings.n_components
         if not settings.has_fixed_size:
             count = max(min(count, self.moments.count), 1)
-        values, directions = scatter.eigen(self.scale, count)
+        found = None
+        if settings.is_single and type(scatter) is ExactScatter:
+            found = leading.single_eigenpairs(scatter.scaled(self.scale), count, settings.share)
+        values, directions = found or scatter.eigen(self.scale, count)
         # In mixed units a far smaller variance is real, and both summaries resolve it.
         rounding = 1e-24 if has_mixed_units(self._energies) else ROUNDING
         values = np.where(values > rounding * values[0], values, 0)
@@ -56,7 +62,8 @@ class Snapshot:
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """``eigen``, or where that is slow, enough of it to hand the signs on."""
-        count, scatter = self.moments.settings.n_components, self.moments.scatter
+        settings, scatter = self.moments.settings, self.moments.scatter
+        count = settings.n_components if settings.has_fixed_size else _FOLLOWED
         if type(scatter) is ExactScatter and scatter.rank >= max(_WIDE, 4 * count):
             matrix, guess = scatter.scaled(self.scale), self._reference[:count]
             values, directions, _ = next(leading.estimates(matrix, count, guess))
@@ -64,14 +71,13 @@ class Snapshot:
                 return values[:count], _aligned(directions, self._reference)
         return self.eigen
 
-    def weakest_for_single(self, values: np.ndarray) -> float:
-        """The least variance, the noise's included; or 0 where products need double precision."""
-        settings = self.moments.settings
-        others = settings.n_features - len(values)
-        is_exact = isinstance(self.moments.scatter, ExactScatter)
-        if not (settings.is_single and is_exact and others and settings.forgetting_factor == 1):
-            return 0.0
-        return max(min(values[-1], (self.total - values.sum()) / others), 0) / self.moments.weight
+    def tolerance(self, values: np.ndarray, directions: np.ndarray) -> Tolerance | None:
+        """The rounding that the ``outline`` can bear, or None if it needs double precision."""
+        settings, weight = self.moments.settings, self.moments.weight
+        has_cut = settings.has_fixed_size or (settings.share and len(self.scale) <= MAX_COMPONENTS)
+        if not (settings.is_single and has_cut and settings.forgetting_factor == 1):
+            return None
+        return Tolerance.of(values / weight, directions, self.total / weight, settings.share)
 
     def unexplained(self, count: int) -> float:
         """The part of ``total`` that lies outside the first ``count`` components."""
@@ -91,12 +97,12 @@ class Snapshot:
 
 
 def _aligned(directions: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Give each row the sign, or phase, of the reference row most like it."""
-    if len(reference) == 0:
-        # As in scikit-learn, the largest entry is positive. Of two that tie, it is the first.
-        sizes = np.abs(directions) * np.linspace(1 + _TIE, 1, directions.shape[1])
-        largest = np.take_along_axis(directions, sizes.argmax(axis=1, keepdims=True), axis=1)
-        return directions * np.sign(largest).conj()
-    overlaps = directions.conj() @ reference.T
-    nearest = overlaps[np.arange(len(overlaps)), np.abs(overlaps).argmax(axis=1)]
-    return directions * np.sign(np.where(nearest == 0, 1, nearest))[:, None]
+    """Give each row the sign, or phase, of the reference row most like it, as far as those go."""
+    followers, others = directions[: len(reference)], directions[len(reference) :]
+    # As in scikit-learn, the largest entry is positive. Of two that tie, it is the first.
+    sizes = np.abs(others) * np.linspace(1 + _TIE, 1, others.shape[1])
+    signs = others[np.arange(len(others)), sizes.argmax(axis=1)].conj()
+    if len(reference):
+        overlaps = followers.conj() @ reference.T
+        signs = np.r_[overlaps[np.arange(len(overlaps)), np.abs(overlaps).argmax(axis=1)], signs]
+    return directions * np.sign(np.where(signs == 0, 1, signs))[:, None]

@@ -13,7 +13,12 @@ import scipy
 
 from eigenstream.trackers.covariance.exact import RESOLVED, ExactScatter
 from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept, weigh
-from eigenstream.trackers.covariance.sketch import SketchedScatter, has_giant, leading_rows
+from eigenstream.trackers.covariance.sketch import (
+    SketchedScatter,
+    has_giant,
+    leading_rows,
+    orthonormal,
+)
 
 #: Narrower rows are made dense, so that reading the model does not learn a whole batch again.
 LEAST_WIDTH = 769
@@ -22,7 +27,7 @@ _BLOCK_SIZE = 2**23
 #: Dense products are quicker for a table with more non-zeros than this, or with fewer rows.
 _MOST_DENSITY, _LEAST_ROWS = 0.1, 2048
 #: The Krylov space grows until a step adds less than this share to the components' energy.
-_SETTLED, _MOST_STEPS = 0.003, 8
+_SETTLED, _MOST_STEPS = 0.008, 8
 #: Products with the scatter lose a channel whose energy is a smaller share of the largest's.
 _WIDEST_RANGE = 1e-7
 #: Centring after the product cancels the digits of a variance this far below its squared mean.
@@ -65,7 +70,8 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
     """The moments once a block has followed, or None if it is better learnt dense."""
     settings, sketch, (length, width) = past.settings, past.scatter, block.shape
     is_short = length < _LEAST_ROWS and block.nnz < _BLOCK_SIZE / 8
-    if is_short or block.nnz > _MOST_DENSITY * length * width:
+    is_narrow = isinstance(sketch, SketchedScatter) and width < 4 * sketch.rank
+    if is_short or is_narrow or block.nnz > _MOST_DENSITY * length * width:
         return None
     _, weights, squared_weight = weigh(length, settings.forgetting_factor)
     weight, mean = float(weights.sum()), past.mean
@@ -88,17 +94,20 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
     scale = pooled.with_scatter(SketchedScatter(sketch.factor, diagonal, 0)).scale
     if has_giant(np.maximum(diagonal, weight * mean**2) / scale / scale, _WIDEST_RANGE):
         return None
-    dense = np.vstack([np.sqrt(decay) * sketch.factor, shift]) / scale
+    start = np.sqrt(decay) * sketch.factor / scale
+    dense = np.vstack([start[start.any(axis=1)], shift / scale, mean / scale])
 
     def times_scatter(vectors: np.ndarray) -> np.ndarray:
-        unscaled = vectors / scale[:, None]
+        unscaled = np.divide(vectors, scale[:, None], order="C")
         scores = block @ unscaled
         scores -= mean @ unscaled
         scores *= weights[:, None]
-        product = block.T @ scores - np.outer(mean, scores.sum(axis=0))
-        return product / scale[:, None] + dense.T @ (dense @ vectors)
+        product = block.T @ scores
+        product /= scale[:, None]
+        product += dense.T @ np.vstack([dense[:-1] @ vectors, -scores.sum(axis=0)])
+        return product
 
-    factor = _krylov_factor(times_scatter, dense[:-1], sketch.n_components) * scale
+    factor = _krylov_factor(times_scatter, start, sketch.n_components) * scale
     return pooled.with_scatter(SketchedScatter(factor, diagonal, sketch.n_components))
 
 
@@ -106,20 +115,29 @@ def _krylov_factor(times_scatter: Any, start: np.ndarray, n_components: int) -> 
     """As many rows as ``start`` has, which hold most of a scatter and never more than it."""
     rank, width = start.shape
     empty = ~start.any(axis=1, keepdims=True)
-    vectors = (start + empty * np.random.default_rng(0).normal(size=start.shape)).T
-    basis = images = np.empty((width, 0))
+    guess = start + empty * (np.random.default_rng(0).random(start.shape) - 0.5)
+    n_steps = min(_MOST_STEPS, width // rank - 1)
+    basis = np.empty(((n_steps + 1) * rank, width))
+    basis[:rank] = orthonormal(guess.T).T
+    # Each row's image under the scatter, in the basis. It lies in the next block and the last two.
+    images = np.zeros((n_steps * rank, len(basis)))
     held = 0.0
-    for _ in range(min(_MOST_STEPS, width // rank)):
-        for _ in range(2):  # once leaves the rounding error of what it removed
-            vectors = np.linalg.qr(vectors - basis @ (basis.T @ vectors)).Q
-        basis, vectors = np.hstack([basis, vectors]), times_scatter(vectors)
-        images = np.hstack([images, vectors])
-        values, axes = np.linalg.eigh(basis.T @ images)
+    for size in range(rank, len(basis), rank):
+        recent, stop = max(size - 2 * rank, 0), size + rank
+        vectors = image = times_scatter(basis[size - rank : size].T)
+        for earlier in (
+            basis[recent:size],
+            basis[:size],
+        ):  # once leaves the rounding of what it removed
+            vectors = orthonormal(vectors - earlier.T @ (earlier @ vectors))
+        basis[size:stop] = vectors.T
+        images[size - rank : size, recent:stop] = (basis[recent:stop] @ image).T
+        values, axes = np.linalg.eigh(images[:size, :size])
         roots = np.sqrt(np.where(values > RESOLVED * values[-1].clip(0), values, np.inf))
-        rows = (axes / roots).T @ images.T
+        rows = (axes / roots).T @ images[:size, :stop]
         energies = np.linalg.eigvalsh(rows @ rows.T)[-n_components:]
         # Judged by the weakest, or one strong component would hide that the others still gain.
         if energies.sum() - held <= _SETTLED * n_components * energies[0]:
             break
         held = energies.sum()
-    return leading_rows(rows, rank)
+    return leading_rows(rows, rank) @ basis[:stop]

@@ -14,6 +14,7 @@ from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gaps import Persistence, Ranges
 from eigenstream.trackers.covariance.latecomers import EarlierMoments, completed
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
+from eigenstream.trackers.covariance.precision import Tolerance
 from eigenstream.trackers.covariance.sketch import rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.storage import check_layout, from_summary, stand_ins, summary
@@ -24,6 +25,8 @@ from eigenstream.trackers.validation import pieces
 SETTLING_SAMPLES = 10
 #: The most rows in one product for the exact scatter; twice as many fit in single precision.
 SPAN = 4096
+#: Numbers in the waiting rows, from which a reading gains by single precision too.
+_LARGE_PRODUCT = 2**17
 
 
 class CovarianceStream:
@@ -39,8 +42,10 @@ class CovarianceStream:
         #: Earlier components, whose signs later ones follow.
         self._reference = np.zeros((0, n_features), dtype)
         self._next_reference = 0
-        #: The least variance at the latest reference, or 0 if products need double precision.
-        self._weakest = 0.0
+        #: The rounding that the latest reference can bear, or None if it needs double precision.
+        self._tolerance: Tolerance | None = None
+        #: The samples that there will be when the present call ends.
+        self._expected = 0.0
         self._batch = sparse.Batch()
         #: A copy of this stream that has learnt the waiting batch, kept between reads.
         self._ahead: CovarianceStream | None = None
@@ -72,8 +77,9 @@ class CovarianceStream:
         is_suited = not self.is_exact or sparse.LEAST_WIDTH <= settings.n_features <= MAX_COMPONENTS
         return is_suited and not (settings.fills_gaps or settings.is_complex)
 
-    def check_room(self, n_samples: float) -> None:
-        """Refuse further samples, if these are so wide that each must be kept."""
+    def expect(self, n_samples: float) -> None:
+        """Prepare for further samples, or refuse them if they are too wide and too many to keep."""
+        self._expected = max(self._expected, self.count + n_samples)
         width = self.settings.n_features
         if width > MAX_COMPONENTS and self.is_exact:
             most = min(MAX_COMPONENTS, MAX_BASIS_SIZE // width)
@@ -97,9 +103,8 @@ class CovarianceStream:
         """How many rows are best given next: they are learnt in one step, and without a copy."""
         if not self._folds_freely:
             return self._room()
-        return min(
-            2 * SPAN if self._weakest else self._span, max(1, self._next_reference - self.count)
-        )
+        span = 2 * self._span if self._tolerance else self._span
+        return min(span, max(1, self._next_reference - self.count))
 
     def learn(self, rows: np.ndarray) -> None:
         """Learn rows without gaps."""
@@ -107,7 +112,7 @@ class CovarianceStream:
             self._buffer[self._n_pending : waiting] = rows
             self._n_pending = waiting
             return
-        self.check_room(len(rows))
+        self.expect(len(rows))
         self._end_batch()
         if len(rows) and not self._seen.all():
             self._meet_channels(rows[:1])
@@ -141,7 +146,7 @@ class CovarianceStream:
             for _ in self.fill_and_learn(rows):
                 pass
             return
-        self.check_room(len(rows))
+        self.expect(len(rows))
         for start in range(0, len(rows), self.block_size):
             part = rows[start : start + self.block_size]
             self._meet_channels(part[:1])
@@ -150,7 +155,7 @@ class CovarianceStream:
 
     def fill_and_learn(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Snapshot]]:
         """Learn rows that may have gaps; yield runs of filled rows and the model before each."""
-        self.check_room(len(rows))
+        self.expect(len(rows))
         self._end_batch()
         while len(rows):
             part = rows[: self._meet_channels(rows[: self._room()])]
@@ -175,13 +180,13 @@ class CovarianceStream:
         """Continue this stream with another."""
         if later.count == 0:
             return
-        self.check_room(later.count)
+        self.expect(later.count)
         self._end_batch()
         later = later._with_batch()
         if self.settings.fills_gaps:
             self._ranges = self._ranges.joined(later._known_ranges())
         self._reference = self.now().outline()[1] if self.count else later._reference
-        self._weakest = 0.0
+        self._tolerance = None
         newest = later._with_pending()
         if later._past is not None:
             self._join(later._past.moments, later._seen & ~later._past.lacking)
@@ -344,13 +349,17 @@ class CovarianceStream:
         return self.is_exact and self._past is None and not self._n_pending
 
     def _fold_rows(self, rows: np.ndarray) -> None:
-        single = self._weakest and self._folded.after_single(rows, self._weakest, self._work)
-        if single:
+        if single := self._after_single(rows):
             self._fold(single)
             return
-        self._weakest = 0.0  # until the next reference
+        self._tolerance = None  # until the next reference
         for start in range(0, len(rows), self._span):
             self._fold(self._folded.after(rows[start : start + self._span], self._work))
+
+    def _after_single(self, rows: np.ndarray) -> BlockMoments | None:
+        if self._tolerance is None or len(rows) == 0:
+            return None
+        return self._folded.after_single(rows, self._tolerance, self._expected, self._work)
 
     def _fold(self, moments: BlockMoments) -> None:
         self._folded, self._n_pending = moments, 0
@@ -364,7 +373,9 @@ class CovarianceStream:
     def _snapshot(self, count: int) -> Snapshot:
         snapshot = self._snapshots.get(count)
         if snapshot is None:
-            moments = self._folded.after(self._buffer[: count - self._folded.count])
+            rows = self._buffer[: count - self._folded.count]
+            is_large = rows.size > _LARGE_PRODUCT
+            moments = (is_large and self._after_single(rows)) or self._folded.after(rows)
             snapshot = Snapshot(self._whole(moments), self._reference)
             in_use = self._causal_span()[0], self.count
             kept = {key: value for key, value in self._snapshots.items() if key in in_use}
@@ -397,7 +408,7 @@ class CovarianceStream:
     def _refresh_reference(self) -> None:
         now, had_past = self.now(), self._past is not None
         values, self._reference = now.outline()
-        self._weakest = 0.0 if had_past else now.weakest_for_single(values)
+        self._tolerance = None if had_past else now.tolerance(values, self._reference)
         if self._is_settled() and self.count >= 2 * self._past_count:
             self._past = None
         # A sketch is more accurate for folding whole blocks, so it keeps its first rows waiting.

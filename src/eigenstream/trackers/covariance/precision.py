@@ -1,0 +1,62 @@
+"""The cheapest products of float32 samples whose rounding no reported variance would show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+#: Single precision keeps four digits of a variance that is this many times below the total, and
+#: below the total's share of each of the noise's directions, among which its errors are spread.
+_SINGLE_RANGE, _SINGLE_RANGE_EACH = 1e5, 500
+#: Rounding noise of variance q moves a variance λ by √(2q/λ) of its sampling error. Under this q/λ,
+#: a twentieth of that error is three standard deviations away.
+_MOST_NOISE = 1 / (2 * (3 * 20) ** 2)
+#: Integers repay their packing from this width and length, and their compiling after so many n².
+_LEAST_WIDTH, _LEAST_LENGTH, _LEAST_WORK = 96, 512, 4e9
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How much rounding the reported variances can bear, judged from the samples so far."""
+
+    #: The least of those variances, the noise's included.
+    weakest: float
+    #: The directions that the components leave.
+    n_others: int
+    #: Each variance's q/λ is its row of this, times the channels' q. None unless all are known.
+    sensitivity: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, variances: np.ndarray, directions: np.ndarray, total: float, share: float
+    ) -> "Tolerance | None":
+        """That of the leading components, or of those of them that explain a ``share``."""
+        count = (
+            int(np.searchsorted(np.cumsum(variances), share * total)) + 1
+            if share
+            else len(variances)
+        )
+        is_known = count <= len(variances)
+        variances, loadings = variances[:count], directions[:count] ** 2
+        rest = total - variances.sum() if is_known else (1 - share) * total - variances[-1]
+        n_others = directions.shape[1] - len(variances)
+        if n_others == 0 or (weakest := min(variances[-1], rest / n_others)) <= 0:
+            return None
+        # With an exact diagonal, the noise's variance takes up the errors of all the others.
+        rows = [loadings / variances[:, None], variances / rest @ loadings * (n_others / rest)]
+        return cls(weakest, n_others, np.vstack(rows) if is_known else None)
+
+    def allows_single(self, energy: float) -> bool:
+        """Whether samples of this mean energy may be multiplied in single precision, or less."""
+        return energy <= min(_SINGLE_RANGE, _SINGLE_RANGE_EACH * self.n_others) * self.weakest
+
+    def allows_integers(self, scale: np.ndarray, bits: int, noise: np.ndarray) -> bool:
+        """Whether samples may be rounded to integers, which adds this noise to the channels."""
+        noise = noise / scale / scale
+        if bits == 16:
+            return bool(noise.max() <= _MOST_NOISE * self.weakest)
+        return self.sensitivity is not None and (self.sensitivity @ noise).max() <= _MOST_NOISE
+
+
+def integers_pay(length: int, width: int, expected: float) -> bool:
+    """Whether they are quicker for a block, in a stream of at least ``expected`` samples."""
+    return width >= _LEAST_WIDTH and length >= _LEAST_LENGTH and expected * width**2 >= _LEAST_WORK
