@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
@@ -225,3 +226,15 @@ def test_a_damaged_file_is_refused(name, change, tmp_path):
     modelfile.write(tmp_path / "fleet.npz", saved)
     with pytest.raises(modelfile.ModelFileError):
         eigenstream.load(tmp_path / "fleet.npz")
+
+
+def test_saving_copies_only_a_small_part_at_a_time(tmp_path):
+    fleet = Fleet(Monitor(warmup=100).fit(plant(300)))
+    fleet.process(np.arange(5000), plant(5000))
+    tracemalloc.start()
+    try:
+        fleet.save(tmp_path / "fleet.npz")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < (tmp_path / "fleet.npz").stat().st_size / 2

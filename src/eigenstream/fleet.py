@@ -1,6 +1,6 @@
 """A model for each of many machines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from itertools import repeat
@@ -139,12 +139,20 @@ class Fleet(Model):
     @exclusive
     def to_saved(self) -> modelfile.SavedModel:
         """All that the fleet is: the saved model that new keys start as, and the keys' states."""
+        return self._saved(Stack.arrays)
+
+    @exclusive
+    def save(self, path: modelfile.FilePath, metadata: dict[str, Any] | None = None) -> None:
+        """Write the fleet atomically to one ``.npz`` file, copying one field at a time."""
+        modelfile.write(path, replace(self._saved(Stack.lazy_arrays), metadata=metadata or {}))
+
+    def _saved(self, arrays_of: Callable[[Stack], dict[str, Any]]) -> modelfile.SavedModel:
         members = self.state if self.is_started else None
         saved = (members.template if members else self.model).to_saved()
         details = {"kind": saved.kind, "model": saved.details, "keys": members and list(self)}
         arrays = {f"model.{name}": array for name, array in saved.arrays.items()}
         if members:
-            arrays |= {f"keys.{name}": array for name, array in members.stack.arrays().items()}
+            arrays |= {f"keys.{name}": array for name, array in arrays_of(members.stack).items()}
         return modelfile.SavedModel("Fleet", saved.parameters, details, arrays)
 
     @classmethod
@@ -167,7 +175,7 @@ class Fleet(Model):
         members.add(keys)
         for other in fleets:
             places = np.array([members.places[key] for key in other], np.intp)
-            members.stack.extend(other.state.stack.arrays(), places)
+            members.stack.extend(other.state.stack.lazy_arrays(), places)
         return fleet
 
     def _check_kind(self, kind: type, other: str) -> None:
@@ -213,7 +221,7 @@ class Fleet(Model):
             raise ValueError(f"{new!r} does not fit what {old!r} learnt. Set the model back.")
         if new.state.dtype.itemsize < old.state.dtype.itemsize:
             new.widen()
-        self._begin(new, list(self), self._state.stack.arrays())
+        self._begin(new, list(self), self._state.stack.lazy_arrays())
 
     def _walk(self, keys: Any, table: Table, names: Any) -> tuple[np.ndarray, list[Event]]:
         """Learn the rows. Return the values that the kernel gives for each, and closed events."""

@@ -179,3 +179,28 @@ def test_silence_is_judged_by_the_usual_pace():
 )
 def test_numbers_have_the_digits_that_tell_them_apart(read, expected, text):
     assert wording.finding({"state": "high", "read": read, "expected": expected}) == f"high: {text}"
+
+
+@pytest.mark.parametrize("options", [[], ["--window", 2], ["--by", "unit"]])
+def test_a_marker_that_a_channel_has_not_shown_is_an_event_once(run, options):
+    X = readings(2400)
+    X[[50, 1900], 0] = -9999  # first seen during the warm-up
+    X[2000:2025, 3] = X[2300, 3] = 99.9
+    text = csv_text(X)
+    if "--by" in options:
+        text = "".join(f"{'a' if i else 'unit'},{row}\n" for i, row in enumerate(text.split()))
+    told = []
+    for length in (2100, 2401):
+        Path("a.csv").write_text("".join(text.splitlines(keepends=True)[:length]))
+        told += run("monitor", "a.csv", *options, *RESUME, "--report", "r.html").json
+    (event,) = (event for event in told if "first time" in event["message"])
+    assert event["start_time"] == time_of(2000 + ("--window" in options))
+    assert "torque read 99.9, for the first time" in event["message"]
+
+
+def test_a_marker_that_the_baseline_shows_is_no_event(run):
+    X = readings(1200)
+    X[[50, 1000], 0] = -9999
+    write_csv("old.csv", X[:900])
+    result = run("monitor", write_csv("a.csv", X[900:], first=900), "--baseline", "old.csv")
+    assert not any("first time" in event["message"] for event in result.json)

@@ -6,12 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import eigenstream
 from eigenstream import runtime
+from eigenstream.cluster import archive
 from eigenstream.io import ReadOptions
 from eigenstream.runtime import pace
+from eigenstream.runtime.monitoring import MonitorJob
 from tests.cli.streams import command
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
@@ -173,6 +177,51 @@ def test_dask_gives_the_serial_events_and_model(run, frame):
         assert_same(first[key], second[key])
     assert "already learnt" in run(*line, "b.npz", "--resume").err
     assert eigenstream.load("b.npz").n_samples_seen_ == len(frame)
+
+
+@pytest.mark.parametrize("layout", ["files", "row groups", "a machine that comes late"])
+def test_dask_workers_read_only_their_own_machines(run, frame, monkeypatch, layout):
+    distributed = pytest.importorskip("distributed")
+    groups = [own for _, own in frame.groupby("unit")]
+    halves = [own[:300] for own in groups] + [own[300:] for own in groups]
+    if layout == "row groups":
+        files, tables = (
+            ["all.parquet"],
+            [pa.Table.from_pandas(own, preserve_index=False) for own in halves],
+        )
+        with pq.ParquetWriter(files[0], tables[0].schema) as writer:
+            for own in tables:
+                writer.write_table(own)
+    else:
+        if layout != "files":  # past the first block, by which a text file is judged
+            monkeypatch.setattr("eigenstream.cluster.archive._start", first_key_only)
+            late = halves.pop(len(groups))
+            halves[-1] = pd.concat([halves[-1], late])
+        files = [f"{number}.csv" for number in range(len(halves))]
+        for name, own in zip(files, halves, strict=False):
+            own.to_csv(name, index=False)
+    line = ["monitor", *files, "--by", "unit", *QUICK, "--model"]
+    serial, read = run(*line, "a.npz"), []
+    learn = MonitorJob.learn
+    monkeypatch.setattr(
+        MonitorJob, "learn", lambda job, rows: read.append(len(rows)) or learn(job, rows)
+    )
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, protocol="tcp", **local
+    ) as cluster:
+        shared = run(*line, "b.npz", "--engine", "dask", "--scheduler", cluster.scheduler_address)
+    assert events(shared) == events(serial) != []
+    assert sum(read) == len(frame) * (3 if "late" in layout else 1)
+    assert run(*line, "b.npz", "--resume").status == 0
+    first, second = eigenstream.load("a.npz"), eigenstream.load("b.npz")
+    assert list(first) == list(second)
+    for key in KEYS:
+        assert_same(first[key], second[key])
+
+
+def first_key_only(path, reading):
+    return [archive._Piece(path, None, 1, [pd.read_csv(path, dtype=str).unit[0]])]
 
 
 def test_one_machines_silence_is_told_while_the_others_go_on(frame, monkeypatch):

@@ -48,7 +48,7 @@ def test_an_edited_file_is_refused_but_a_finished_last_line_is_not(run):
     assert run("track", write_csv("a.csv", X), *RESUME).status == 0
     X[20, 0] += 1
     status, _, err = run("track", write_csv("a.csv", X), *RESUME)
-    assert (status, "edited or removed" in err, seen()) == (2, True, 100)
+    assert (status, "--overlap skip" in err, seen()) == (2, True, 100)
 
 
 def test_a_monitor_resumed_inside_an_event_tells_the_same_story(run):
@@ -60,7 +60,9 @@ def test_a_monitor_resumed_inside_an_event_tells_the_same_story(run):
         events += run("monitor", "a.csv", *RESUME, "--output", "s.csv", "--report", "r.html").json
     assert [e for e in events if not e["open"]] == [e for e in whole.json if not e["open"]]
     assert Path("s.csv").read_text() == Path("whole.csv").read_text()
-    resumed, single = (read_metadata(name)["position"]["history"] for name in ("m.npz", "w.npz"))
+    resumed, single = (
+        read_metadata(name)["position"]["histories"][""] for name in ("m.npz", "w.npz")
+    )
     assert (resumed["timeline"], resumed["events"]) == (single["timeline"], single["events"])
     assert "<td>2024-01-01T00:11:40</td>" in Path("r.html").read_text()
 
@@ -161,7 +163,7 @@ def test_a_full_disk_keeps_the_old_model_and_does_not_stop_the_watch(run, tmp_pa
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (status, '"start": 700' in out, seen()) == (2, True, 600)
     assert "Could not save m.npz" in err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "m.npz"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".m.npz.sqlite", "a.csv", "m.npz"]
 
 
 def test_rows_from_a_pipe_are_saved_when_an_output_fails(pipe):
@@ -187,3 +189,11 @@ def test_memory_is_flat_over_ten_million_samples(tmp_path, monkeypatch, name):
     assert seen(tmp_path / "m.npz") == 10_000_000
     # One float32 kept for each sample would add 28 MB.
     assert np.median(sizes[80:]) - np.median(sizes[10:30]) < 15e6
+
+
+def test_a_save_that_lacks_memory_is_a_clear_error_and_keeps_the_old_model(run, monkeypatch):
+    run("track", write_csv("a.csv", readings(50)), *RESUME)
+    monkeypatch.setattr(np.lib.format, "write_array", lambda *_, **__: np.empty(2**57))
+    monkeypatch.setattr("eigenstream.runtime.bookmark.Marks.pack", lambda marks: b"")
+    status, _, err = run("track", write_csv("a.csv", readings(90)), *RESUME)
+    assert (status, "out of memory: m.npz could not be saved" in err, seen()) == (2, True, 50)

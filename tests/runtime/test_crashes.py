@@ -22,9 +22,11 @@ from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "eigenstream.runtime", "eigenstream.report.summary"])
+PROCESSES.set_forkserver_preload(
+    [__name__, "eigenstream.runtime.monitoring", "eigenstream.report.summary"]
+)
 #: The calls that change a file or tell the broker something.
-CHANGES = {"replace", "fsync", "truncate", "unlink", "send", "sendall"}
+CHANGES = {"replace", "fsync", "truncate", "unlink", "send", "sendall", "executemany"}
 FAULTS = ["kill", "kill", "stop", "full disk", "kill in mid-write"]
 
 
@@ -73,8 +75,9 @@ def assert_same(broken, unbroken, table):
     assert found.details == wanted.details
     for name, array in wanted.arrays.items():
         np.testing.assert_allclose(found.arrays[name], array, rtol=1e-7, atol=1e-9, err_msg=name)
-    histories = (saved.metadata["position"]["history"] for saved in (found, wanted))
-    assert len({str([event["start"] for event in history["events"]]) for history in histories}) == 1
+    histories = (saved.metadata["position"]["histories"].values() for saved in (found, wanted))
+    first, second = ([e["start"] for own in each for e in own["events"]] for each in histories)
+    assert first == second
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from eigenstream import runtime
 from eigenstream.io import ReadOptions
-from eigenstream.runtime.delivery import Status, notifications, open_delivery
+from eigenstream.modelfile.store import Store
+from eigenstream.runtime.delivery import Status, notifications, open_delivery, service
 from tests.cli.streams import NAMES, command, faulty, write_csv
 from tests.cli.test_broker import messages, wait_for_samples
 from tests.mosquitto import wait_until
@@ -35,8 +36,10 @@ def webhook():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.asked += 1
             server.may_answer.wait(30)
-            if (status := server.status) == 200:
+            status = 400 if server.status == 200 and server.refuses(body) else server.status
+            if status == 200:
                 server.heard.append(body | {"path": self.path})
             self.send_response(status)
             self.end_headers()
@@ -46,6 +49,7 @@ def webhook():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.heard, server.status, server.may_answer = [], 200, Event()
+        server.asked, server.refuses = 0, lambda body: False
         server.url = f"json://127.0.0.1:{server.server_port}"
         server.may_answer.set()
         Thread(target=server.serve_forever, args=[0.01]).start()
@@ -270,4 +274,108 @@ def test_events_that_a_broker_missed_go_with_the_next_run(broker, monkeypatch):
             delivery.announce(event(2))
         wait_until(lambda: len(heard) >= 2)
     assert [told["id"] for _, told in heard] == ["id1", "id2"]
-    assert not list(Path().glob(".*.outbox"))
+    assert Store("m.npz").read("outbox/") == {}
+
+
+@pytest.fixture
+def discord(webhook, monkeypatch):
+    """Apprise's own Discord plugin, posting to a server that has Discord's limit."""
+    monkeypatch.setattr(
+        "apprise.plugins.discord.NotifyDiscord.notify_url", f"http{webhook.url[4:]}"
+    )
+    monkeypatch.setenv("HOOK", "1234567890/" + "t" * 68)
+    webhook.refuses = lambda body: len(body["content"]) > 2000
+    return "discord://$HOOK"
+
+
+def test_messages_fit_discord_and_call_nobody(webhook, discord):
+    webhook.may_answer.clear()
+    with delivering(said := [], notify=[discord]) as delivery:
+        delivery.announce(event(0, key="<@&77> é" * 400))
+        wait_until(lambda: webhook.asked)
+        for number in range(1, 40):
+            delivery.announce(event(number, key=f"@everyone at feed pump {number}"))
+        webhook.may_answer.set()
+    single, summary = (heard["content"] for heard in webhook.heard)
+    assert (said, single.endswith("Event: id0"), "39 events" in summary) == ([], True, True)
+    assert f"And {39 - summary.count('Event: id')} more." in summary
+    assert "@everyone" not in summary
+    assert "<@&" not in single
+
+
+def test_a_message_that_keeps_failing_holds_up_no_other(webhook, monkeypatch):
+    monkeypatch.setattr(notifications, "RETRY_SECONDS", (0.01, 0.01))
+    monkeypatch.setenv("TOKEN", "s3cret")
+    webhook.refuses = lambda body: "poison" in body["message"]
+    webhook.status = 503
+    with delivering(said := [], notify=[f"{webhook.url}/$TOKEN"]) as delivery:
+        delivery.announce(event(0, key="poison"))
+        delivery.announce(event(1))
+        wait_until(lambda: webhook.asked >= 3)
+        webhook.status = 200
+        delivery.announce(event(2))
+        wait_until(lambda: len(webhook.heard) == 2)
+    assert sorted(heard["message"][-3:] for heard in webhook.heard) == ["id1", "id2"]
+    assert ["503" in said[0], "400" in " ".join(said), "s3cret" in " ".join(said)] == [1, 1, 0]
+    assert said[-1] == "Receiver 1 (JSON): could not deliver 1 event."
+
+
+def test_one_bad_address_brings_the_others_no_repeats(monkeypatch):
+    class Mailbox(list):
+        refusals = 0
+
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            self.refusals += address.startswith("gone")
+            envelope.rcpt_tos.append(address)
+            return "550 No such user" if address.startswith("gone") else "250 OK"
+
+        async def handle_DATA(self, server, session, envelope):
+            self.extend(envelope.rcpt_tos)
+            return "250 OK"
+
+    monkeypatch.setattr(notifications, "RETRY_SECONDS", (0.01, 0.01))
+    server = Controller(mailbox := Mailbox(), hostname="127.0.0.1", port=free_port())
+    server.start()
+    to = "ada@example.com,gone@example.com,zoe@example.com"
+    mail = f"mailto://127.0.0.1:{server.port}?from=monitor@example.com&to={to}"
+    try:
+        with delivering(said := [], notify=[mail], model="m.npz") as delivery:
+            delivery.announce(event(0))
+            wait_until(lambda: mailbox.refusals == 4)
+    finally:
+        server.stop()
+    assert (sorted(mailbox), mailbox.refusals) == (["ada@example.com", "zoe@example.com"], 4)
+    assert "gone@example.com" in said[0]
+    assert Store("m.npz").read("outbox/") == {}
+
+
+@pytest.mark.parametrize(
+    ("url", "value", "whole"),
+    [
+        ("slack://$PART/alarms", "T1/B2/c3", "slack://T1/B2/c3/alarms"),
+        ("json://$PART/a", "host:81", "json://host:81/a"),
+        ("${PART}/a", "json://host", "json://host/a"),
+        ("json://ada:$PART@host", "a/b@c:d", "json://ada:a%2Fb%40c%3Ad@host"),
+        ("json://$PART@host", "ada:a#b", "json://ada:a%23b@host"),
+        ("json://host?+key=$PART", "a&b", "json://host?+key=a%26b"),
+    ],
+)
+def test_a_variable_stands_for_any_part_of_a_url(monkeypatch, url, value, whole):
+    monkeypatch.setenv("PART", value)
+    assert service._filled_in(1, url) == whole
+    assert service.Service(1, url).name.startswith("Receiver 1")
+
+
+def test_a_broker_that_is_down_at_the_start_gets_the_events_later(broker):
+    broker.stop()
+    with delivering(said := [], publish=f"{broker.url}/alarms", model="m.npz") as delivery:
+        assert "Events wait until it is back" in said[0]
+        delivery.announce(event(1))
+        delivery.update(Status("pump", 9, 0.5, True, []))
+        delivery.keep()
+        assert len(Store("m.npz").read("outbox/")) == 1
+        broker.start()
+        with broker.listening("alarms/state/#") as heard:
+            wait_until(lambda: heard)
+    assert Store("m.npz").read("outbox/") == {}
+    assert not any("could not deliver" in sentence for sentence in said)

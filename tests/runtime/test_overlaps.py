@@ -15,7 +15,8 @@ from eigenstream.datasets import PLANT
 from eigenstream.io import open_source
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.bookmark import Bookmark
-from eigenstream.runtime.outline import Search, stretches
+from eigenstream.runtime.options import Hooks
+from eigenstream.runtime.resuming import Learnt
 from tests.cli.streams import NAMES, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]
@@ -74,7 +75,7 @@ def test_rows_that_files_share_are_scored_once(run, options):
 
 def test_dask_refuses_files_that_overlap(run):
     files = export("a.csv", slice(3000)), export("b.csv", slice(1000, 4000))
-    assert "b.csv repeats rows of a.csv" in run("track", *files, "--engine", "dask").err
+    assert "a.csv and b.csv share rows" in run("track", *files, "--engine", "dask").err
 
 
 def test_a_month_after_its_days_adds_only_what_they_lacked(run):
@@ -119,7 +120,7 @@ def test_an_overlap_that_was_revised_is_refused(run):
     revised = X.copy()
     revised[2900:3000] += 0.5
     status, _, err = run("track", export("b.csv", slice(1000, 4000), revised), *RESUME)
-    assert (status, "edited or removed" in err) == (2, True)
+    assert (status, "--overlap skip" in err) == (2, True)
     assert eigenstream.load("m.npz").n_samples_seen_ == 3000
 
 
@@ -135,13 +136,13 @@ def signal(kind, generator):
 
 
 def overlap(old, new, cuts):
-    bookmark = Bookmark("a")
-    for part in np.split(old, sorted(cuts)):
-        bookmark.advance(Batch(part, None))
-    search = Search(bookmark.outline, Batch(new, None))
-    for stretch in stretches((Batch(part, None) for part in np.split(new, sorted(cuts))), [search]):
-        search.add(stretch)
-    return search.overlap()
+    bookmark, cuts = Bookmark("a"), sorted(set(cuts) - {3000})
+    for part in np.split(old, cuts):
+        bookmark.advance(Batch(part))
+    search = Learnt([bookmark], Hooks(), None).search([bookmark])
+    for part in np.split(new, cuts):
+        search.add(Batch(part))
+    return [(span.start, span.stop) for span in search.spans() if not span.doubt]
 
 
 CUTS = st.lists(st.integers(100, 3000), max_size=4)
@@ -156,7 +157,7 @@ CUTS = st.lists(st.integers(100, 3000), max_size=4)
 )
 def test_a_signal_that_goes_on_is_never_taken_for_an_overlap(kind, seed, decimals, cuts):
     values = signal(kind, np.random.default_rng(seed)).round(5)
-    assert overlap(values[:3000], values[3000:].round(decimals), cuts) is None
+    assert overlap(values[:3000], values[3000:].round(decimals), cuts) == []
 
 
 @given(st.sampled_from(["noise", "drift"]), st.integers(0, 2900), st.integers(2, 5), CUTS)
@@ -164,7 +165,7 @@ def test_an_overlap_is_found_however_the_rows_are_cut(kind, start, decimals, cut
     values = signal(kind, np.random.default_rng(start)).round(5)
     start = start if decimals == 5 else start // 2
     found = overlap(values[:3000], values[start : start + 3000].round(decimals), cuts)
-    assert found == (-start, False)
+    assert found == [(0, 3000 - start)]
 
 
 @pytest.mark.parametrize("form", ["%.1f", "%.4g", "%.3g"])
@@ -201,7 +202,7 @@ def test_half_a_line_is_learnt_again_once_it_is_whole(run, line, cut):
     for key in ("n_samples", "explained_variance" if name == "track" else "n_alarms"):
         assert totals[key] == pytest.approx(whole.json[-1][key], rel=1e-9)
     assert Path("out.csv").read_text() == Path("whole.csv").read_text()
-    assert not list(Path().glob(".*"))
+    assert [path.name for path in Path().glob(".*")] == [".m.npz.sqlite"]
 
 
 @pytest.mark.parametrize("timed", [True, False])

@@ -69,6 +69,6 @@ def test_a_folder_that_moved_keeps_its_messages_though_another_takes_its_place(b
     Path("plant").rename("moved")
     assert learn(broker, "plant", 4)[0] == 1
     assert learn(broker, "moved", 5)[0] == 5
-    Path("moved/.m.npz.session").unlink()
+    Path("moved/.m.npz.sqlite").unlink()
     send(broker, 6)
     assert learn(broker, "moved", 7)[0] == 7

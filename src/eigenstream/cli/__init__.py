@@ -90,6 +90,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, MissingExtraError) as error:
         note(f"Error: {_cause(error)}")
         return BAD_INPUT
+    except MemoryError as error:
+        cause = f": {str(error).rstrip('.')}" * bool(str(error))
+        note(
+            f"Error: out of memory{cause}. Allow more, or give each run fewer machines or channels."
+        )
+        return BAD_INPUT
     finally:
         on_compile.remove(announce)
     return 0

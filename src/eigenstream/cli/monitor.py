@@ -3,9 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenstream.cli.messages import note, print_json, with_flags
 from eigenstream.cli.options import COMPONENTS, count, count_or_share, given, takes, text
-from eigenstream.cli.streaming import StreamRequest, at_the_terminal, name_files, run_fleet
+from eigenstream.cli.streaming import StreamRequest, run_command
 from eigenstream.runtime.options import MonitorOptions
 
 
@@ -48,7 +47,6 @@ def monitor(request: MonitorRequest) -> None:
     eigenstream monitor mqtt://localhost/pump --model pump.npz --resume
     """
     from eigenstream import runtime
-    from eigenstream.report import summary
 
     parameters = given(
         n_components=count_or_share(request.components),
@@ -60,24 +58,4 @@ def monitor(request: MonitorRequest) -> None:
     )
     if request.relearn_after is not None:
         parameters["relearn_after"] = request.relearn_after or None
-    options = replace(request.options, parameters=parameters, timeline=request.report is not None)
-
-    def write_page(outcome: runtime.Outcome, is_live: bool) -> None:
-        if request.report:
-            from eigenstream.report.run import monitoring_sections, write_report
-
-            notes = list(map(with_flags, outcome.account.summary()))
-            sections = monitoring_sections(outcome, notes)
-            write_report(request.report, outcome.name, sections, is_live=is_live)
-
-    if options.reading.by:
-        run_fleet(request, options, runtime.monitor)
-        return
-    with at_the_terminal(request, options, write_page) as hooks:
-        outcome = runtime.monitor(options, hooks)
-    if request.json:
-        print_json(summary.monitoring_json(outcome))
-    for line in summary.monitoring_lines(outcome) + outcome.account.summary():
-        note(line)
-    write_page(outcome, False)
-    name_files(request, options)
+    run_command(request, replace(request.options, parameters=parameters), runtime.monitor)

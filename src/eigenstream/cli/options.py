@@ -59,7 +59,13 @@ def forgetting_factor(half_life: float | None) -> float:
     return float(0.5 ** (1 / half_life))
 
 
-def count_or_share(k: float | None) -> float | None:
+def count_or_share(k: float | str | None) -> float | str | None:
+    if k == "auto":
+        return "mle"
+    try:
+        k = None if k is None else float(k)
+    except ValueError:
+        raise ValueError(f"-k {k} is not a count, a share between 0 and 1, or auto.") from None
     if k is None or 0 < k < 1:
         return k
     if not (k >= 1 and float(k).is_integer()):

@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from eigenstream.cli.messages import note, print_json, with_flags
+from eigenstream.cli.messages import note, print_json, printable, with_flags
 from eigenstream.cli.options import Json, text
 from eigenstream.cli.terminal import progress_bar, stop_on_signals
 
@@ -61,35 +61,35 @@ def at_the_terminal(
         )
 
 
-def run_fleet(request: StreamRequest, options: Any, run: Callable[..., Any]) -> None:
-    """Either command, with --by."""
-    from eigenstream.report import fleet_summary
+def run_command(request: StreamRequest, options: Any, run: Callable[..., Any]) -> None:
+    """Run `track` or `monitor`, and show the outcome."""
+    from eigenstream.report import summary
+
+    options = replace(options, timeline=request.report is not None)
 
     def write_page(outcome: Any, is_live: bool) -> None:
         if request.report:
-            from eigenstream.report.fleet import sections
-            from eigenstream.report.run import write_report
+            from eigenstream.report.run import sections_of, write_report
 
-            notes = list(map(with_flags, outcome.account.summary()))
-            page = sections(outcome, outcome.roster, notes)
+            page = sections_of(outcome, list(map(with_flags, summary.remarks(outcome))))
             write_report(request.report, outcome.name, page, is_live=is_live)
 
     with at_the_terminal(request, options, write_page) as hooks:
         outcome = run(options, hooks)
     if request.json:
-        print_json(fleet_summary.as_json(outcome, outcome.roster))
-    for line in fleet_summary.lines(outcome, outcome.roster) + outcome.account.summary():
-        note(line)
+        print_json(summary.as_json(outcome))
+    if not summary.is_lone_tracker(outcome):
+        note("\n".join(summary.lines(outcome)))
+    elif not request.json:  # its components are the result
+        print(printable("\n".join(summary.lines(outcome))), file=results_file(options), flush=True)
+    for remark in summary.remarks(outcome):
+        note(remark)
     write_page(outcome, False)
-    name_files(request, options)
+    paths = [*options.outputs().values(), request.report]
+    if written := [str(path) for path in paths if path not in (None, "-")]:
+        note(f"Wrote {', '.join(written)}.")
 
 
 def results_file(options: Any) -> Any:
     """Standard output, unless a table takes it."""
     return sys.stderr if "-" in options.outputs().values() else sys.stdout
-
-
-def name_files(request: StreamRequest, options: Any) -> None:
-    paths = [*options.outputs().values(), request.report]
-    if written := [str(path) for path in paths if path not in (None, "-")]:
-        note(f"Wrote {', '.join(written)}.")

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenstream.cli.messages import note, print_json, printable, with_flags
 from eigenstream.cli.options import (
     COMPONENTS,
     HalfLife,
@@ -14,10 +13,7 @@ from eigenstream.cli.options import (
 )
 from eigenstream.cli.streaming import (
     StreamRequest,
-    at_the_terminal,
-    name_files,
-    results_file,
-    run_fleet,
+    run_command,
 )
 from eigenstream.runtime.options import TrackOptions
 
@@ -30,8 +26,8 @@ class Missing(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class TrackRequest(StreamRequest):
     components: Annotated[
-        float | None,
-        Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 5]"),
+        str | None,
+        Option("-k", "--components", metavar="K", help=f"{COMPONENTS} Or auto. [default: 5]"),
     ] = None
     options: TrackOptions
     half_life: HalfLife = None
@@ -64,33 +60,6 @@ def track(request: TrackRequest) -> None:
     eigenstream track plant.csv -k 5 --standardize --report plant.html
     """
     from eigenstream import runtime
-    from eigenstream.report import summary
 
     parameters = tracker_parameters(request) | given(missing=request.missing)
-    options = replace(request.options, parameters=parameters, timeline=request.report is not None)
-
-    def write_page(outcome: runtime.Outcome, is_live: bool) -> None:
-        if request.report:
-            from eigenstream.report.run import tracking_section, write_report
-
-            notes = list(map(with_flags, summary.tracking_remarks(outcome)))
-            section = tracking_section(outcome, notes)
-            write_report(request.report, outcome.name, [section], is_live=is_live)
-
-    if options.reading.by:
-        run_fleet(request, options, runtime.track)
-        return
-    with at_the_terminal(request, options, write_page) as hooks:
-        outcome = runtime.track(options, hooks)
-    if request.json:
-        print_json(summary.tracking_json(outcome))
-    else:
-        print(
-            printable("\n".join(summary.tracking_lines(outcome))),
-            file=results_file(options),
-            flush=True,
-        )
-    for remark in summary.tracking_remarks(outcome):
-        note(remark)
-    write_page(outcome, False)
-    name_files(request, options)
+    run_command(request, replace(request.options, parameters=parameters), runtime.track)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from eigenstream.kernels.state import ARRAY_KINDS, VECTOR_BYTES, Field, State, aligned_zeros
 
 WORD_BYTES = 8
+_MOVED_AT_ONCE = 256  # copies, as NumPy holds them a third time on the way
 EXTRA_WORDS = (
     2  # of a header: the bytes from one copy's part to the next's, and the first's address
 )
@@ -40,7 +41,7 @@ class Stack:
         """Add copies of the original, as it was when the stack was made."""
         for part in self._parts.values():
             if self.size + count > len(part.memory):
-                part.move(max(self.size + count, 2 * self.size), self.size)
+                part.move(max(self.size + count, self.size + self.size // 4), self.size)
             if part.first.any():
                 part.memory[self.size : self.size + count] = part.first
         self.size += count
@@ -56,10 +57,14 @@ class Stack:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Each field of the copies that ``used.PART`` lists, in which its part is not zero."""
-        arrays = {}
+        return {name: np.asarray(array) for name, array in self.lazy_arrays().items()}
+
+    def lazy_arrays(self) -> dict[str, Any]:
+        """The same, but each is copied only when NumPy asks for it."""
+        arrays: dict[str, Any] = {}
         for name, part in self._parts.items():
             used = arrays[f"used.{name}"] = part.used(self.size) if name else np.arange(self.size)
-            arrays |= {field: column[used] for field, column in part.columns.items()}
+            arrays |= {field: _Rows(column, used) for field, column in part.columns.items()}
         return arrays
 
     def extend(self, arrays: Mapping[str, NDArray[Any]], places: NDArray[Any]) -> None:
@@ -70,7 +75,7 @@ class Stack:
                 part.move(self.size, len(part.memory))
             used = places[arrays[f"used.{name}"]] if name else places
             for field, column in part.columns.items():
-                found, shape = arrays[field], (len(used), *column.shape[1:])
+                found, shape = np.asarray(arrays[field]), (len(used), *column.shape[1:])
                 if found.shape != shape or not np.can_cast(found.dtype, column.dtype):
                     raise ValueError(
                         f"The state's {field!r} is {found.dtype} of shape {found.shape}, but "
@@ -144,8 +149,9 @@ class _Part:
         """Go on in new memory, of which only the pages in use are touched."""
         used, width = self.used(count), self.memory.shape[1]
         memory = aligned_zeros(capacity, width // WORD_BYTES, np.dtype(float)).view(np.uint8)
-        kept = slice(count) if len(used) == count else used
-        memory[kept] = self.memory[kept]
+        for start in range(0, len(used), _MOVED_AT_ONCE):
+            kept = used[start : start + _MOVED_AT_ONCE]
+            memory[kept] = self.memory[kept]
         self.memory, start = memory, memory.ctypes.data
         for header in self.headers:
             header[-EXTRA_WORDS:] = width, start
@@ -154,6 +160,14 @@ class _Part:
             if value.size:
                 shape, strides = (capacity, *value.shape), (width, *value.strides)
                 self.columns[name] = np.ndarray(shape, value.dtype, memory, offset, strides)
+
+
+class _Rows:
+    def __init__(self, column: NDArray[Any], rows: NDArray[Any]) -> None:
+        self._column, self._rows, self.nbytes = column, rows, column[:1].nbytes * len(rows)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self._column[self._rows], dtype)
 
 
 class _View:

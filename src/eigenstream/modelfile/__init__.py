@@ -5,6 +5,7 @@ from eigenstream.modelfile.archive import (
     ModelFileError,
     blaming,
     read,
+    read_from,
     read_metadata,
     write,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "SavedModel",
     "blaming",
     "read",
+    "read_from",
     "read_metadata",
     "write",
 ]

@@ -5,8 +5,8 @@ import math
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import IO, Any
 
 import numpy as np
 
@@ -29,8 +29,22 @@ class ModelFileError(ValueError):
     """A file cannot be opened as a model."""
 
 
-def write(path: FilePath, saved: SavedModel) -> None:
-    """Replace ``path`` in one step, so that a crash leaves the old file or the new one."""
+def write(path: FilePath | IO[bytes], saved: SavedModel) -> None:
+    """Replace ``path`` in one step, so that a crash leaves the old file or the new one.
+
+    An open file is written as it stands.
+    """
+    try:
+        with replacing(path) if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
+            _write(file, saved)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The model cannot be saved to {path}: {error}.") from error
+    except MemoryError as error:
+        raise MemoryError(f"{path} could not be saved, and is left as it was") from error
+
+
+def _write(file: IO[bytes], saved: SavedModel) -> None:
+    """An array may be anything that NumPy can make one of: only one is made at a time."""
     entries: dict[str, Any] = {_STATE + name: array for name, array in saved.arrays.items()}
     header = {
         "format": FORMAT_VERSION,
@@ -39,23 +53,25 @@ def write(path: FilePath, saved: SavedModel) -> None:
         "details": saved.details,
         "metadata": saved.metadata,
     }
-    try:
-        text = json.dumps(header, default=lambda value: encode(value, entries)).encode()
-        entries[_HEADER] = np.frombuffer(text, np.uint8)
-        # Never replace a good file with one that would be refused.
-        _check_sizes(len(text), sum(array.nbytes for array in entries.values()))
-        for name, array in entries.items():
-            _check_numbers(name, array)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"The model cannot be saved to {path}: {error}.") from error
-
-    with replacing(path) as file:
-        np.savez(file, **entries)
+    text = json.dumps(header, default=lambda value: encode(value, entries)).encode()
+    entries[_HEADER] = np.frombuffer(text, np.uint8)
+    # Never replace a good file with one that would be refused.
+    _check_sizes(len(text), sum(array.nbytes for array in entries.values()))
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, entry in entries.items():
+            _check_numbers(name, array := np.asarray(entry))
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, array, allow_pickle=False)
 
 
 def read(path: FilePath) -> SavedModel:
     """Read a model file of any format as the current one, or raise ``ModelFileError``."""
-    with _opened(path) as (archive, header):
+    with open(path, "rb") as file:
+        return read_from(file, path)
+
+
+def read_from(file: IO[bytes], path: FilePath) -> SavedModel:
+    with _opened(file, path) as (archive, header):
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         entries = {name: _read_array(archive, name) for name in names if name != _HEADER}
         saved = SavedModel(
@@ -70,7 +86,7 @@ def read(path: FilePath) -> SavedModel:
 
 def read_metadata(path: FilePath) -> dict[str, Any]:
     """The ``metadata`` given to ``save``. The state is read only if it needs migrating."""
-    with _opened(path) as (_, header):
+    with open(path, "rb") as file, _opened(file, path) as (_, header):
         if header["format"] == FORMAT_VERSION:
             return dict(header["metadata"])
     return read(path).metadata
@@ -81,15 +97,17 @@ def blaming(path: FilePath) -> Iterator[None]:
     """Turn whatever a file's contents provoke into an error that names the file."""
     try:
         yield
+    except MemoryError:
+        raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ModelFileError(f"{path} cannot be opened as a model: {cause}.") from error
 
 
 @contextmanager
-def _opened(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+def _opened(file: IO[bytes], path: FilePath) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
     foreign = "it is not an eigenstream model file. Give a file that eigenstream saved"
-    with open(path, "rb") as file, blaming(path):
+    with blaming(path):
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise ValueError(foreign)
         try:
@@ -98,7 +116,7 @@ def _opened(path: FilePath) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
                     raise ValueError(foreign)
                 unpacked = sum(entry.file_size for entry in archive.infolist())
                 _check_sizes(archive.getinfo(f"{_HEADER}.npy").file_size, unpacked)
-                if unpacked > os.fstat(file.fileno()).st_size:
+                if unpacked > file.seek(0, os.SEEK_END):
                     raise ValueError(
                         f"it would unpack to {unpacked:,} bytes, more than its size, and model "
                         "files are never compressed. Give the file as it was saved"

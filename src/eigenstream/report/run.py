@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from eigenstream.report import plots, summary
+from eigenstream.report import fleet, plots, summary
 from eigenstream.report.blocks import component_blocks, timeline_block
 from eigenstream.report.events import event_blocks
 from eigenstream.report.loadings import Loadings
@@ -23,6 +23,14 @@ def write_report(
         title += f", as of {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"
     footer = f"Made by eigenstream {version('eigenstream')}. {credit}"
     write_page(path, title, sections, footer, is_live)
+
+
+def sections_of(outcome: Outcome, notes: Sequence[str]) -> list[Section]:
+    if outcome.roster is not None:
+        return fleet.sections(outcome, outcome.roster, notes)
+    if summary.is_lone_tracker(outcome):
+        return [tracking_section(outcome, notes)]
+    return monitoring_sections(outcome, notes)
 
 
 def tracking_section(outcome: Outcome, notes: Sequence[str]) -> Section:

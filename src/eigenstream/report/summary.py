@@ -5,11 +5,32 @@ from typing import Any
 import numpy as np
 
 from eigenstream.io.read_report import counted
+from eigenstream.report import fleet_summary
 from eigenstream.report.loadings import Loadings
 from eigenstream.runtime import Outcome, wording
 from eigenstream.runtime.history import notable
 
 _MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
+
+
+def is_lone_tracker(outcome: Outcome) -> bool:
+    return outcome.roster is None and not hasattr(outcome.model, "warmup")
+
+
+def lines(outcome: Outcome) -> list[str]:
+    if outcome.roster is not None:
+        return fleet_summary.lines(outcome, outcome.roster)
+    return tracking_lines(outcome) if is_lone_tracker(outcome) else monitoring_lines(outcome)
+
+
+def as_json(outcome: Outcome) -> dict[str, Any]:
+    if outcome.roster is not None:
+        return fleet_summary.as_json(outcome, outcome.roster)
+    return tracking_json(outcome) if is_lone_tracker(outcome) else monitoring_json(outcome)
+
+
+def remarks(outcome: Outcome) -> list[str]:
+    return tracking_remarks(outcome) if is_lone_tracker(outcome) else outcome.account.summary()
 
 
 def tracking_remarks(outcome: Outcome) -> list[str]:

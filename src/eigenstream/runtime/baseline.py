@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import eigenstream
 from eigenstream import modelfile
 from eigenstream.fleet import Fleet, encoded, grouped
 from eigenstream.io import InputError, ReadOptions, open_source
@@ -19,6 +20,7 @@ from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import check_outputs, expand, is_topic
 from eigenstream.runtime.models import alone, choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions
+from eigenstream.runtime.position import Position
 from eigenstream.runtime.run import Run, check_order, open_run
 from eigenstream.windows import Windower
 
@@ -59,15 +61,16 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
     if any(location == "-" or is_topic(location) for location in locations):
         raise ValueError("`baseline` takes files. Save the known-good history as one.")
     if len(locations) == 1 and Path(locations[0]).suffix.lower() == ".npz":
-        os.stat(locations[0])
-        saved = replace(alone(options), model=locations[0], resume=True, overwrite=False)
-        origin = Checkpoint(saved, lambda sentence: None)
-        if isinstance(origin.resumed, Fleet):
+        saved = replace(alone(options), model=locations[0])
+        found = eigenstream.load(locations[0])
+        if isinstance(found, Fleet):
             raise ValueError(
                 f"{locations[0]} holds a fleet, and a baseline is one monitor. Give known-good "
                 "history as `baseline`, and another `model`."
             )
-        monitor, position = choose_monitor(saved, origin.resumed, hooks.notify), origin.position
+        monitor = choose_monitor(saved, found, hooks.notify)
+        with modelfile.blaming(locations[0]):
+            position = Position.of(found, modelfile.read_metadata(locations[0]))
         if not monitor.ready:
             raise ValueError(f"{locations[0]} has not finished its warm-up, so it is no baseline.")
         settings.end_history(monitor.state)
@@ -78,9 +81,11 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
             sources=locations, reading=reading, window=options.window, hop=options.hop
         )
         with open_run(files, hooks) as run:
+            run.start()
             _fit(monitor, run, for_fleet=bool(options.reading.by))
         position = run.position
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
+    checkpoint.position.markers = position.markers + position.history.markers
     if (used := position.windower) is not None:
         checkpoint.position.windower = Windower(used.window, used.hop)
     return monitor
@@ -119,6 +124,10 @@ def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
             if not count:
                 check_order(monitor, run.name, batch)
             count += len(batch)
+            rows, entries = np.nonzero(batch.markers)
+            signals = np.repeat(run.columns, len(run.names) // len(run.columns))[entries]
+            markers = zip(signals.tolist(), batch.as_written[rows, entries].tolist(), strict=True)
+            run.position.markers = sorted({*run.position.markers, *markers})
             yield _apart(batch)
 
     rest, head = blocks(), []

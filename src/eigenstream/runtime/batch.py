@@ -1,10 +1,8 @@
 """Some rows of a stream."""
 
-import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
 
@@ -13,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenstream.io import Source
+from eigenstream.io.arrow import from_numpy
 from eigenstream.windows import Windower
 
 _MAX_CELLS, _FLEET_CELLS = 2**20, 2**22
@@ -22,38 +21,39 @@ _MAX_KEPT_BYTES = 32 << 20
 @dataclass(frozen=True)
 class Batch:
     values: np.ndarray
-    #: An Arrow array with a time for each row, or None.
-    times: Any
+    #: Arrow arrays with each row's time and machine, or None.
+    times: Any = None
+    keys: Any = None
+    #: The values before guessed markers became gaps; None if that changed none.
+    raw: np.ndarray | None = None
     #: Whether it ends in a file's last line, and that may be half written.
     is_unfinished: bool = False
-    #: An Arrow array with each row's machine, or None.
-    keys: Any = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "Batch":
-        times = None if self.times is None else self.times[rows]
-        keys = None if self.keys is None else self.keys[rows]
-        return Batch(self.values[rows], times, self.is_unfinished, keys)
+        return self._each(lambda array: array[rows])
 
     def take(self, rows: np.ndarray) -> "Batch":
-        """Some of a fleet's rows, by number."""
-        times = None if self.times is None else self.times.take(rows)
-        return Batch(self.values.take(rows, 0), times, self.is_unfinished, self.keys.take(rows))
+        """Some rows, by number."""
+        return self._each(lambda a: a.take(rows, 0) if isinstance(a, np.ndarray) else a.take(rows))
 
-    @cached_property
-    def signed(self) -> np.ndarray:
-        """The values by which rows are recognised, in which machines that read alike differ."""
-        if self.keys is None:
-            return self.values
-        keys = self.keys.dictionary_encode(null_encoding="encode")
-        offsets = [zlib.crc32(str(key).encode()) % 2**20 for key in keys.dictionary.to_pylist()]
-        return np.asarray(self.values + np.array(offsets, float)[keys.indices.to_numpy(), None])
+    def _each(self, pick: Callable[[Any], Any]) -> "Batch":
+        parts = (self.times, self.keys, self.raw)
+        times, keys, raw = (None if part is None else pick(part) for part in parts)
+        return Batch(pick(self.values), times, keys, raw, self.is_unfinished)
 
-    def after(self, earlier: "Batch | None") -> "Batch":
-        """The rows of ``earlier``, and then these."""
-        return self if earlier is None else joined([earlier, self])
+    @property
+    def as_written(self) -> np.ndarray:
+        return self.values if self.raw is None else self.raw
+
+    @property
+    def markers(self) -> np.ndarray:
+        """Which cells were guessed to mark a lost reading; without any, it has no columns."""
+        if self.raw is None:
+            return np.empty((len(self), 0), bool)
+        return np.asarray(np.isnan(self.values) & np.isfinite(self.raw))
 
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]
@@ -80,7 +80,17 @@ class Batch:
             rows = self[start : start + step]
             windows = windower.push(rows.values)
             if len(windows):
-                yield Batch(windows, None if rows.times is None else rows.times.take(windower.ends))
+                times = None if rows.times is None else rows.times.take(from_numpy(windower.ends))
+                yield Batch(windows, times, raw=rows._in_windows(windows, windower))
+
+    def _in_windows(self, windows: np.ndarray, windower: Windower) -> np.ndarray | None:
+        """The windows that these rows have just completed, with the markers among them put back."""
+        if self.raw is None:
+            return None
+        raw = windows.reshape(len(windows), -1, windower.window).copy()
+        rows = windower.ends[:, None] + np.arange(1 - windower.window, 1)
+        raw.transpose(0, 2, 1)[rows >= 0] = self.raw[rows[rows >= 0]]
+        return raw.reshape(windows.shape)
 
 
 def joined(parts: list[Batch]) -> Batch:
@@ -88,14 +98,16 @@ def joined(parts: list[Batch]) -> Batch:
         None if arrays[0] is None else pa.concat_arrays(arrays)
         for arrays in ([part.times for part in parts], [part.keys for part in parts])
     )
-    return Batch(np.concatenate([part.values for part in parts]), times, keys=keys)
+    has_raw = any(part.raw is not None for part in parts)
+    raw = np.concatenate([part.as_written for part in parts]) if has_raw else None
+    return Batch(np.concatenate([part.values for part in parts]), times, keys, raw)
 
 
 def batches_of(source: Source) -> Iterator[Batch]:
     """A source's rows. A fleet's file gives large batches, as each machine in one costs time."""
     waiting: list[Batch] = []
     for block in source:
-        batch = Batch(block.values, block.times, source.is_unfinished, block.keys)
+        batch = Batch(block.values, block.times, block.keys, block.raw, source.is_unfinished)
         if source.machine_column and not source.live:
             raise ValueError(several_machines(source))
         if waiting and (batch.is_unfinished or sum(b.values.size for b in waiting) > _FLEET_CELLS):
@@ -119,56 +131,42 @@ def several_machines(source: Source) -> str:
 
 
 class Cursor:
-    """Batches, taken by counts of rows."""
+    """A file's batches, taken by counts of rows. Going back rereads it, unless the way is short."""
 
-    def __init__(self, batches: Iterable[Batch]) -> None:
-        self.row = 0
-        self._batches = iter(batches)
-        self._left: list[Batch] = []
+    def __init__(self, source: Source) -> None:
+        self.row, self._source = 0, source
+        self._ahead, self._left = batches_of(source), deque[Batch]()
+        self._behind, self._bytes = deque[Batch](), 0
 
-    def take(self, count: int) -> Iterator[Batch]:
+    def take(self, count: float = np.inf) -> Iterator[Batch]:
         stop = self.row + count
-        while self.row < stop and (batch := next(iter(self), None)) is not None:
-            if len(batch) > stop - self.row:
-                batch, self._left = batch[: stop - self.row], [batch[stop - self.row :]]
+        while self.row < stop:
+            if (batch := self._left.popleft() if self._left else next(self._ahead, None)) is None:
+                return
+            if len(batch) > (wanted := stop - self.row):
+                self._left.appendleft(batch[int(wanted) :])
+                batch = batch[: int(wanted)]
             self.row += len(batch)
+            self._behind.append(batch)
+            self._bytes += batch.values.nbytes
+            while self._bytes - batch.values.nbytes > _MAX_KEPT_BYTES:
+                self._bytes -= self._behind.popleft().values.nbytes
             yield batch
 
-    def __iter__(self) -> Iterator[Batch]:
-        left, self._left = self._left, []
-        return chain(left, self._batches)
+    def peek(self) -> Batch | None:
+        if (batch := next(self.take(), None)) is not None:
+            self.go_to(self.row - len(batch))
+        return batch
 
+    def go_to(self, row: int) -> None:
+        while self.row > row and self._behind:
+            self._left.appendleft(batch := self._behind.pop())
+            self.row, self._bytes = self.row - len(batch), self._bytes - batch.values.nbytes
+        if self.row > row:
+            self.row, self._ahead, self._left = 0, batches_of(self._source), deque()
+        deque(self.take(row - self.row), maxlen=0)
 
-class Replay:
-    """A file's batches from row ``start`` on, as often as asked: from memory, if they are few."""
-
-    def __init__(
-        self, source: Source, start: int = 0, ahead: Iterator[Batch] | None = None
-    ) -> None:
-        self._source, self._start = source, start
-        self._ahead = ahead or batches_of(source)
-        self._kept: list[Batch] | None = []
-
-    def first(self) -> Batch | None:
-        return next(filter(len, self), None)
-
-    def __iter__(self) -> Iterator[Batch]:
-        kept = self._rewind()
-        yield from kept
-        size = sum(batch.values.nbytes for batch in kept)
-        for batch in self._ahead:
-            size += batch.values.nbytes
-            kept.append(batch)
-            if size > _MAX_KEPT_BYTES and len(kept) > 1:
-                kept, self._kept = [], None
-            yield batch
-
-    def for_the_last_time(self) -> Iterator[Batch]:
-        return chain(self._rewind(), self._ahead)
-
-    def _rewind(self) -> list[Batch]:
-        if self._kept is None:
-            cursor = Cursor(batches_of(self._source))
-            deque(cursor.take(self._start), maxlen=0)
-            self._ahead, self._kept = iter(cursor), []
-        return self._kept
+    def rest(self) -> Iterator[Batch]:
+        """The remaining batches, after which there is no going back."""
+        self._behind.clear()
+        return chain(self._left, self._ahead)

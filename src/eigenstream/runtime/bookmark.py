@@ -4,14 +4,154 @@ A file is known by its readings, not by its name or its bytes. So it may be rena
 saved again with its columns in another order, and another file may take its name.
 """
 
+import io
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from eigenstream.io.arrow import as_texts, from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import Count
-from eigenstream.runtime.outline import SPAN, Outline
+
+#: A file keeps at most so many rows, and so many cells, as marks.
+MAX_MARKS, _MAX_CELLS = 8192, 2**17
+#: So many consecutive rows identify a place, even in a signal of few values.
+RUN = 16
+_SAMPLED_CELLS = 251
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Rows:
+    """A batch in the form in which files are compared. It follows the rows of ``before``."""
+
+    def __init__(self, batch: Batch, start: int = 0, before: np.ndarray | None = None) -> None:
+        self.batch, self.start, self.stop = batch, start, start + len(batch)
+        values = batch.as_written
+        self.cells = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
+        self.keys = np.zeros(len(batch), np.uint64) if batch.keys is None else _hashed(batch.keys)
+        self.digests = digests_of(self.cells) + self.keys
+        self.recent = np.append(
+            np.zeros(RUN - 1, np.uint64) if before is None else before, self.digests
+        )
+
+    @property
+    def tail(self) -> np.ndarray:
+        """The next batch's ``before``."""
+        return self.recent[1 - RUN :].copy()
+
+    def times(self, rows: np.ndarray) -> pa.Array:
+        if self.batch.times is None:
+            return from_texts([""] * len(rows))
+        return as_texts(self.batch.times.take(from_numpy(rows)))
+
+    def checksums(self, shift: int, before: int) -> np.ndarray:
+        """Running sums that depend on each row's number in a file that starts ``shift`` later."""
+        odd = np.arange(2 * (self.start - shift) + 1, 2 * (self.stop - shift), 2).view(np.uint64)
+        odd *= self.digests
+        odd[:1] += np.uint64(before)
+        return np.cumsum(odd, out=odd)
+
+
+def digests_of(cells: np.ndarray) -> np.ndarray:
+    """A hash of each row, which changes with any one of its cells."""
+    bits = (cells + 0.0).view(f"u{cells.itemsize}")  # -0.0 becomes 0.0, as in a spreadsheet
+    digests = np.einsum("ij,j->i", bits, _weights(cells.shape[1], bits.dtype)).astype(np.uint64)
+    digests ^= digests >> np.uint64(32)  # round numbers differ only in their highest bits
+    digests *= _ODD
+    return digests
+
+
+def runs_of(digests: np.ndarray) -> np.ndarray:
+    """A hash of every `RUN` consecutive digests, along the first axis."""
+    for power in range(RUN.bit_length() - 1):
+        digests = digests[: -(2**power)] * _weights(RUN, digests.dtype)[power] + digests[2**power :]
+    return digests
+
+
+@cache
+def _weights(count: int, dtype: np.dtype) -> np.ndarray:
+    """Odd numbers without a pattern, and the same in every release of NumPy."""
+    mixed = np.arange(1, count + 1, dtype=np.uint64) * _ODD
+    return ((mixed ^ mixed >> np.uint64(29)) * _ODD).astype(dtype) | 1
+
+
+def _hashed(keys: pa.Array) -> np.ndarray:
+    coded = keys.dictionary_encode(null_encoding="encode")
+    hashes = [zlib.crc32(str(key).encode()) for key in coded.dictionary.to_pylist()]
+    return np.array(hashes, np.uint64)[to_integers(coded.indices)]
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """Every so many rows of a file and its last ones, in all channels. They are not shared."""
+
+    spacing: int
+    rows: np.ndarray
+    cells: np.ndarray
+    keys: np.ndarray
+    #: The hash of the run that ends at each; 0 where too few of its rows differ to identify it.
+    runs: np.ndarray
+    #: Of all the rows up to each.
+    checksums: np.ndarray
+    times: Any
+
+    def thinned(self, most: int) -> "Marks":
+        length, spacing = int(self.rows[-1]) + 1, self.spacing
+        while length > most * spacing:
+            spacing *= 2
+        kept = np.flatnonzero((self.rows % spacing == 0) | (self.rows >= length - min(RUN, most)))
+        arrays = (array[kept] for array in self._arrays)
+        return Marks(spacing, *arrays, self.times.take(from_numpy(kept)))  # type: ignore[call-arg]
+
+    @classmethod
+    def of(cls, rows: Rows, checksums: np.ndarray, earlier: "Marks | None") -> "Marks":
+        most = min(max(_MAX_CELLS // rows.cells.shape[1], 1), MAX_MARKS)
+        spacing = 1 << ((rows.stop - 1) // most).bit_length()
+        count, last = len(checksums), max(len(checksums) - min(RUN, most), 0)
+        own = np.append(np.arange(-rows.start % spacing, last, spacing), np.arange(last, count))
+        digests = rows.recent[own + np.arange(RUN)[:, None]]
+        is_lively = (digests[1:] != digests[:-1]).sum(axis=0) >= RUN // 2
+        runs = runs_of(digests)[0] * (is_lively & (own + rows.start >= RUN - 1))
+        arrays = [own + rows.start, rows.cells[own], rows.keys[own], runs, checksums[own]]
+        times = rows.times(own)
+        if earlier is not None:
+            arrays = list(map(np.concatenate, zip(earlier._arrays, arrays, strict=True)))
+            times = pa.concat_arrays([earlier.times, times])
+        return cls(spacing, *arrays, times).thinned(most)  # type: ignore[call-arg]
+
+    @cached_property
+    def digits(self) -> int:
+        return usual_digits(self.cells)
+
+    @property
+    def _arrays(self) -> list[np.ndarray]:
+        return [self.rows, self.cells, self.keys, self.runs, self.checksums]
+
+    def pack(self) -> bytes:
+        times = np.frombuffer("\0".join(self.times.to_pylist()).encode(), np.uint8)
+        np.savez(packed := io.BytesIO(), self.spacing, *self._arrays, times)
+        return packed.getvalue()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Marks":
+        spacing, *arrays, times = np.load(io.BytesIO(packed)).values()
+        texts = from_texts(times.tobytes().decode().split("\0"))
+        return cls(int(spacing), *arrays, texts)  # type: ignore[call-arg]
+
+
+def usual_digits(cells: np.ndarray) -> int:
+    """The significant digits of the longer readings in a sample, which rounding cuts."""
+    picks = np.arange(_SAMPLED_CELLS)
+    sample = cells[picks * 7919 % len(cells), picks % cells.shape[1]].tolist()
+    most = np.finfo(cells.dtype).precision - 1
+    digits = sorted(len(f"{abs(x):.{most}e}"[: most + 2].rstrip("0")) for x in sample if x == x)
+    return digits[len(digits) * 19 // 20] if digits else 0
 
 
 @dataclass(eq=False)
@@ -23,44 +163,68 @@ class Bookmark:
     rows: Count = 0
     #: A checksum of the first row and its time.
     opening: int = 0
-    #: The sum of the rows' bits, which does not depend on how they were cut into batches.
+    #: The sum of the rows' bits, the last row's part of that sum, and its time.
     checksum: int = 0
-    #: The last row's part of that sum, and its time.
     last: int = 0
     last_time: str | None = None
-    #: Kept for the latest files only.
-    outline: Outline | None = None
+    #: A checksum of all rows but the last, in their order.
+    order: int | None = None
+    #: Whether the last row came from a line that may have been half written.
+    is_unfinished: bool = False
+
+    def __post_init__(self) -> None:
+        self.marks: Marks | None = None
+        self._tail: np.ndarray | None = None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.opening}-{self.rows}-{self.order}-{self.last}"
 
     def advance(self, batch: Batch) -> None:
-        if len(batch):
-            if self.rows == 0:
-                self.opening, self.outline = opening(batch), Outline.start(batch)
-            self.rows += len(batch)
-            self.checksum = (self.checksum + _sum_of_bits(batch.signed)) % 2**64
-            self.last = _sum_of_bits(batch.signed[-1:])
-            self.last_time = batch.time_of(len(batch) - 1)
-            if self.outline is not None:
-                self.outline.extend(batch, self.rows)
+        """Take the next rows, of a bookmark that this run began."""
+        rows = Rows(batch, self.rows, self._tail)
+        before = 0 if self.marks is None else int(self.marks.checksums[-1])
+        checksums = rows.checksums(0, before)
+        self.marks, self._tail = Marks.of(rows, checksums, self.marks), rows.tail
+        self.opening = self.opening if self.rows else opening(batch)
+        self.rows, self.order = rows.stop, int(checksums[-2]) if len(batch) > 1 else before
+        sums = _with_keys(batch.values, rows.keys if batch.keys is not None else None)
+        self.checksum = (self.checksum + _sum_of_bits(sums)) % 2**64
+        self.last, self.last_time = _sum_of_bits(sums[-1:]), batch.time_of(len(batch) - 1)
+        self.is_unfinished = batch.is_unfinished
 
-    def agrees_with(self, other: "Bookmark") -> bool:
+    def agrees_with(self, known: "Bookmark") -> bool:
         """Whether both cover the same rows, apart from a last one that was being written."""
-        difference = self.checksum - self.last - other.checksum + other.last
-        return self.rows == other.rows and difference % 2**64 == 0
+        difference = self.checksum - self.last - known.checksum + known.last
+        is_same = difference % 2**64 == 0 if known.order is None else self.order == known.order
+        ends_alike = (self.last, self.last_time) == (known.last, known.last_time)
+        return self.rows == known.rows and is_same and (ends_alike or known.is_unfinished)
 
-    def short_overlap(self, first: Batch) -> int:
-        """How many of a file's first rows end this one, where that is too few for an outline."""
-        times = [first.time_of(row) for row in range(min(len(first), SPAN))]
-        if self.last_time is None or self.last_time not in times or len(set(times)) < len(times):
-            return 0
-        rows = times.index(self.last_time) + 1
-        is_same = rows <= self.rows and _sum_of_bits(first.signed[rows - 1 : rows]) == self.last
-        return rows * is_same
+    def last_row_in(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Which of some rows have the readings of the last one learnt, and which have its time."""
+        values = _with_keys(rows.batch.values, None if rows.batch.keys is None else rows.keys)
+        has_time = np.zeros(len(values), bool)
+        if self.last_time is not None and (times := rows.batch.times) is not None:
+            with suppress(pa.ArrowException):  # they are times of another kind
+                last = from_texts([self.last_time]).cast(times.type)[0]
+                has_time = to_integers(pc.equal(times, last)) > 0
+        return _bits(values).sum(axis=1, dtype=np.uint64) == self.last, has_time
 
 
 def opening(batch: Batch) -> int:
-    return zlib.crc32(repr((batch.signed[0].tolist(), batch.time_of(0))).encode())
+    first = _with_keys(batch.values[:1], None if batch.keys is None else _hashed(batch.keys[:1]))
+    return zlib.crc32(repr((first[0].tolist(), batch.time_of(0))).encode())
+
+
+def _with_keys(values: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
+    """Values in which machines that read alike differ."""
+    return values if keys is None else values + (keys % 2**20).astype(float)[:, None]
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    cells = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
+    return cells.view(f"u{cells.itemsize}")
 
 
 def _sum_of_bits(values: np.ndarray) -> int:
-    parts = (values.real, values.imag) if np.iscomplexobj(values) else (values,)
-    return sum(int(part.view(f"u{part.itemsize}").sum(dtype=np.uint64)) for part in parts) % 2**64
+    return int(_bits(values).sum(dtype=np.uint64))

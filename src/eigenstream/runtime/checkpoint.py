@@ -1,48 +1,60 @@
-"""A checkpoint: a model, and the place in the stream that it has reached, saved as one file."""
+"""A checkpoint: a model, and the place in the stream that it has reached, saved in one step."""
 
-import glob
+import io
 import json
 import secrets
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import eigenstream
 from eigenstream import modelfile
-from eigenstream.atomic import remove_drafts, replacing
+from eigenstream.atomic import remove_drafts
 from eigenstream.io.source import Notify
-from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.loading import build
+from eigenstream.modelfile.store import Store
+from eigenstream.runtime.bookmark import Marks
 from eigenstream.runtime.options import RunOptions
-from eigenstream.runtime.position import Position, Undo, to_json
-from eigenstream.windows import Windower
+from eigenstream.runtime.position import Fallback, Position, to_json
+
+_PIECE_BYTES = 16 << 20  # SQLite holds no value over a gigabyte
 
 
 class Checkpoint:
-    """Loads and saves the model. Without a path it saves nothing."""
+    """Loads and saves the model. Without a path it saves nothing.
+
+    People share models, so readings go first into the `Store`, under names that the model gives.
+    """
 
     def __init__(self, options: RunOptions, notify: Notify) -> None:
         self.path = None if options.model is None else Path(options.model)
         #: What messages name as the origin of the columns and windows: this file or a baseline.
         self.origin = str(self.path)
-        self._notify = notify
         #: The model that was resumed, or None.
         self.resumed: Any = None
-        self.position = Position()
-        self._metadata: dict[str, Any] = {}
-        self._interval = options.checkpoint_every
+        self.position, self.store = Position(), Store(self.path)
+        self._notify, self._interval = notify, options.checkpoint_every
         self._last_try = time.monotonic()
-        if self.path is not None and self.path.exists() and not options.overwrite:
-            if not options.resume:
-                raise ValueError(
-                    f"{self.path} exists. Add `resume=True` to carry on from it, or "
-                    "`overwrite=True` to replace it."
-                )
-            self._load(self.path)
+        self._metadata: dict[str, Any] = {}
+        self._stored: dict[str, Marks] = {}
+        exists = self.path is not None and self.path.exists() and not options.overwrite
+        if exists and not options.resume:
+            raise ValueError(
+                f"{self.path} exists. Add `resume=True` to carry on from it, or "
+                "`overwrite=True` to replace it."
+            )
+        self.store.upgrade()
+        if exists and self.path is not None:
+            self.resumed = eigenstream.load(self.path)
+            self._metadata = modelfile.read_metadata(self.path)
+            self.position = self._position(self.resumed, self._metadata)
         elif options.resume:
-            self._notify(f"{self.path} does not exist yet: starting a new model.")
+            notify(f"{self.path} does not exist yet: starting a new model.")
 
     @property
     def is_due(self) -> bool:
@@ -53,89 +65,72 @@ class Checkpoint:
         self._last_try = time.monotonic()
 
     def save(self, model: Any) -> None:
-        """Replace the file in one step.
-
-        People share models, so raw readings go first into a file beside it, which it names.
-        """
         if self.path is None:
             return
-        history, machines = self.position.history, self.position.machines
-        public = replace(self.position, private=None, history=history.without_readings())
-        public.machines = {key: own.without_readings() for key, own in machines.items()}
-        windower, tables = public.windower, public.tables or []
-        private = {"windower": windower, "tables": tables, "history": history, "machines": machines}
-        has_rows = (windower and len(windower.state()["tail"])) or any(t.unwritten for t in tables)
-        if has_rows or public.history is not history or public.machines != machines:
+        public, private = self.position.split()
+        if private:
             public.private = secrets.token_hex(4)
-            with self._blaming_model(), replacing(self._beside(public.private)) as file:
-                file.write(json.dumps(to_json(private)).encode())
-            public.windower = windower and Windower(windower.window, windower.hop)
-            public.tables = [replace(end, unwritten=b"") for end in tables]
-        try:
-            self._write(model, self.path, public)
-        except OSError:
-            if public.private:
-                self._beside(public.private).unlink()
-            raise
-        kept = [public.private, public.undo and public.undo.token]
-        target = self.path.resolve()
-        for old in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.private"):
-            if old.name.split(".")[-2] not in kept:
-                old.unlink()
+        self._put([(f"saves/{public.private}/", private)] if private else [])
+        model.save(self.path, metadata=self._with(public))
+        kept = {public.private, *(bookmark.identity for bookmark in public.bookmarks)}
+        kept |= {public.fallback.token, public.fallback.marks} if public.fallback else set()
+        names = (name.split("/") for name in self.store.names())
+        old = {(kind, key) for kind, key, *_ in filter(_is_ours, names) if key not in kept}
+        with suppress(OSError):  # the model is saved, and the next save tries again
+            self.store.write(remove=[f"{kind}/{key}/" for kind, key in old])
+        self._stored = {key: marks for key, marks in self._stored.items() if key in kept}
 
-    def save_undo(self, model: Any) -> None:
-        """Keep the model as it is now, for `roll_back`."""
-        undo = Undo(secrets.token_hex(4), [])
-        with self._blaming_model():
-            self._write(model, self._beside(undo.token), replace(self.position, undo=None))
-        self.position.undo = undo
+    def save_fallback(self, model: Any) -> None:
+        """Keep the model as it is now, in the store alone."""
+        fallback = Fallback(secrets.token_hex(4), [], self.position.bookmarks[-1].identity)
+        metadata = self._with(replace(self.position, fallback=None))
+        with tempfile.TemporaryFile(dir=Path(self.path or "").resolve().parent) as file:
+            model.save(file, metadata)
+            file.seek(0)
+            pieces = enumerate(iter(lambda: file.read(_PIECE_BYTES), b""))
+            self._put((f"saves/{fallback.token}/{number}", piece) for number, piece in pieces)
+        self.position.fallback = fallback
 
-    def bookmarks_at(self, undo: Undo) -> list[Bookmark]:
-        if not (path := self._beside(undo.token)).exists():
-            return []
-        return Position.from_json(modelfile.read_metadata(path)["position"]).bookmarks
+    def at(self, fallback: Fallback) -> tuple[Any, Position] | None:
+        """The model and position of that save, unless it is lost."""
+        if not (pieces := self.store.read(f"saves/{fallback.token}/")):
+            return None
+        saved = modelfile.read_from(io.BytesIO(b"".join(pieces.values())), str(self.store.path))
+        return (model := build(saved)), self._position(model, saved.metadata)
 
-    def roll_back(self, undo: Undo) -> None:
-        if self._beside(undo.token).exists():
-            self._load(self._beside(undo.token))
+    def _with(self, position: Position) -> dict[str, Any]:
+        return {**self._metadata, "position": to_json(position)}
 
-    def _beside(self, token: str) -> Path:
-        target = Path(self.path or "").resolve()
-        return target.with_name(f".{target.name}.{token}.private")
+    def _put(self, items: Iterable[tuple[str, bytes]]) -> None:
+        """Store these, and the marks that have changed."""
+        marks = {known.identity: known.marks for known in self.position.bookmarks if known.marks}
+        new = {key: own for key, own in marks.items() if self._stored.get(key) is not own}
+        if items or new:
+            self.store.write(chain(items, ((f"marks/{key}/", new[key].pack()) for key in new)))
+        self._stored |= new
 
-    @contextmanager
-    def _blaming_model(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from error
-
-    def _write(self, model: Any, path: Path, position: Position) -> None:
-        model.save(path, metadata={**self._metadata, "position": to_json(position)})
-
-    def _with_private(self, position: Position, saved: dict[str, Any]) -> Position:
-        if position.private is None:
-            return position
-        if not (path := self._beside(position.private)).exists():
+    def _position(self, model: Any, metadata: dict[str, Any]) -> Position:
+        with modelfile.blaming(self.path or ""):
+            position = Position.of(model, metadata)
+        private = self.store.read(f"saves/{position.private}/") if position.private else {}
+        if position.private and not private:
             self._notify(
-                f"{path.name} is missing, with the events' evidence or the last few rows: "
-                "carrying on without."
+                f"{Path(self.store.path or '').name} is missing or out of date, so the events' "
+                "evidence or the last few rows are lost: carrying on without."
             )
-            return replace(position, private=None)
-        return Position.from_json(saved | json.loads(path.read_bytes()) | {"private": None})
+        packed = self.store.read("marks/")
+        with modelfile.blaming(self.store.path or ""):
+            if private:
+                whole = metadata["position"] | json.loads(private[""])
+                position = Position.of(model, {"position": whole})
+            for known in position.bookmarks:
+                if marks := packed.get(f"{known.identity}/"):
+                    known.marks = self._stored[known.identity] = Marks.unpack(marks)
+        return replace(position, private=None)
 
-    def _load(self, path: Path) -> None:
-        self.resumed = eigenstream.load(path)
-        self._metadata = modelfile.read_metadata(path)
-        if "position" in self._metadata:
-            with modelfile.blaming(path):
-                saved = self._metadata["position"]
-                self.position = self._with_private(Position.from_json(saved), saved)
-        elif hasattr(self.resumed, "feature_names_in_"):
-            self.position.columns = list(self.resumed.feature_names_in_)
-        timeline = self.position.history.timeline
-        if timeline.count == 0:
-            timeline.first = int(getattr(self.resumed, "n_samples_seen_", 0))
+
+def _is_ours(name: list[str]) -> bool:
+    return name[0] in ("saves", "marks")
 
 
 @contextmanager

@@ -1,22 +1,25 @@
-"""Tracking on several processes: Dask shares out files, and MPI shares out columns."""
+"""Runs on several processes: Dask shares out files or machines, and MPI shares out columns."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenstream.extras import require
 from eigenstream.io import ReadOptions, ReadReport, open_source
-from eigenstream.runtime.batch import Replay, batches_of
+from eigenstream.runtime.batch import batches_of
 from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import checked_locations
 from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
-from eigenstream.runtime.options import Hooks, RunOptions, TrackOptions
-from eigenstream.runtime.outcome import StoppedError
-from eigenstream.runtime.resuming import add_bookmark, search
+from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions, TrackOptions
+from eigenstream.runtime.outcome import Outcome, StoppedError
+from eigenstream.runtime.position import Position
+from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run, open_run
 
 ENGINES = ("local", "dask", "mpi")
@@ -24,78 +27,146 @@ _MPI_KEYWORDS = ("n_components", "forgetting_factor", "center", "standardize")
 
 
 def check_engine(options: RunOptions) -> None:
-    if options.engine not in ENGINES:
-        raise ValueError(
-            f"There is no `engine` {options.engine}. Choose from: {', '.join(ENGINES)}."
-        )
-    if options.scheduler and options.engine != "dask":
+    """Refuse what does not go with a fleet, or needs one process to see every row in turn."""
+    engine, by = options.engine, options.reading.by
+    if engine not in ENGINES:
+        raise ValueError(f"There is no `engine` {engine}. Choose from: {', '.join(ENGINES)}.")
+    if options.overlap not in (None, "skip", "learn"):
+        raise ValueError(f"There is no `overlap` {options.overlap}. Choose skip or learn.")
+    if isinstance(options, MonitorOptions) and not by and (engine != "local" or options.scheduler):
+        raise ValueError("`engine` shares out the machines of a fleet, so it needs `by`.")
+    if options.scheduler and engine != "dask":
         raise ValueError("`scheduler` is the address of a Dask cluster: add `engine='dask'`.")
-
-
-def check_fleet(options: RunOptions) -> None:
-    """Refuse what does not go with a model for each machine."""
-    check_engine(options)
     given = {name for name, value in vars(options).items() if value}
-    if odd := sorted(given & {"window", "filled"}):
+    if by and (odd := sorted(given & {"window", "filled"})):
         raise ValueError(f"`{odd[0]}` does not go with `by`. Leave one out.")
-    if options.engine == "mpi":
+    if by and engine == "mpi":
         raise ValueError("`engine='mpi'` does not go with `by`. Use `engine='dask'`.")
     serial = {"resume", "output", "publish", "notify", "metrics"}
-    if options.engine == "dask" and (odd := sorted(given & serial)):
-        raise ValueError(f"`{odd[0]}` does not go with `engine='dask'`. Leave one out.")
+    if isinstance(options, TrackOptions) and not by:
+        serial = {"minor", "resume", "window", "filled"}
+        serial |= {"method"} if (options.method or "").lower() != DEFAULT_METHOD else set()
+    odd = [f"`{name}`" for name in sorted(given & serial)]
+    if engine == "mpi":
+        odd += sorted(options.parameters.keys() - {*_MPI_KEYWORDS, "random_state"})
+    if odd and engine != "local":
+        raise ValueError(f"{odd[0]} does not go with `engine='{engine}'`. Leave one out.")
 
 
-def check(options: TrackOptions) -> None:
-    """Refuse what needs one process to see every row in turn."""
-    check_engine(options)
-    if options.engine == "local":
-        return
-    serial = [
-        f"`{name}`" for name in ("minor", "resume", "window", "filled") if vars(options)[name]
-    ]
-    if (options.method or DEFAULT_METHOD).lower() != DEFAULT_METHOD:
-        serial.append("`method`")
-    if options.engine == "mpi":
-        serial += sorted(options.parameters.keys() - {*_MPI_KEYWORDS, "random_state"})
-    if serial:
-        raise ValueError(
-            f"{serial[0]} does not go with `engine='{options.engine}'`. Leave one out."
-        )
-
-
-def fit_with_dask(options: TrackOptions, run: Run) -> Any:
-    from eigenstream.cluster.dask import fit_files
-
+def _paths(run: Run) -> list[str]:
     if run.live:
         raise ValueError(f"`engine='dask'` reads files, and {run.name} is a live stream.")
-    reading = replace(options.reading, expected=run.columns)
-    read = partial(_read_on_worker, reading)
-    untrained = new_tracker(options, len(run.names))
-    # Workers do not start in this folder.
-    paths = [os.path.realpath(location) for location in run.locations]
-    tracker, summaries = fit_files(untrained, paths, read, options.scheduler)
-    for location, (account, bookmark) in zip(run.locations, summaries, strict=True):
-        if run.position.bookmarks:
-            _check_follows(run.position.bookmarks[-1], location, reading)
+    return list(map(os.path.realpath, run.locations))  # workers do not start in this folder
+
+
+def fit_with_dask(run: Run, untrained: Any) -> Any:
+    from eigenstream.cluster.dask import fit_files
+
+    read = partial(_read_on_worker, replace(run.options.reading, expected=run.columns))
+    tracker, summaries = fit_files(untrained, _paths(run), read, run.options.scheduler)
+    bookmarks = run.position.bookmarks
+    for account, bookmark in summaries:
         run.account.merge(account)
-        add_bookmark(run.position.bookmarks, bookmark)
+        bookmarks.append(bookmark)
+    # Workers cannot pass over rows that another has. Of two files, one starts in any overlap.
+    for index, location in enumerate(run.locations):
+        others = bookmarks[index + 1 :][::-1] + bookmarks[:index]
+        search = run.learnt.search([known for known in others if known.rows])
+        with run.open_source(location) as source:
+            for batch in batches_of(source) if others else ():
+                search.add(batch)
+                if search.rows > 2 * max(known.marks.spacing for known in bookmarks if known.marks):
+                    break
+        for span in search.spans():
+            if not (span.doubt and run.options.overlap == "learn"):
+                raise ValueError(
+                    f"{location} and {span.known.name} share rows, which `engine='dask'` would "
+                    "learn twice. Leave that option out."
+                )
     if run.source.named:
         tracker.feature_names_in_ = np.array(run.names, dtype=object)
     return tracker
 
 
-def _check_follows(before: Bookmark, location: str, reading: ReadOptions) -> None:
-    """Workers cannot pass over rows that another has, so an overlap is refused."""
-    with open_source(location, reading) as source:
-        batches = Replay(source)
-        if (first := batches.first()) is None:
-            return
-        searches = search([before], batches, first, thorough=set()).values()
-        if before.short_overlap(first) or any(found.overlap() for found in searches):
-            raise ValueError(
-                f"{location} repeats rows of {before.name}, which `engine='dask'` would learn "
-                "twice. Leave that option out."
+class _Share(NamedTuple):
+    """What a worker made of its machines."""
+
+    fleet: Any
+    roster: Roster
+    position: Position
+    account: ReadReport
+    events: list[dict[str, Any]]
+    notes: list[str]
+    #: Where each key was first met: the number of the file's part, and its place in the roster.
+    met: dict[str, tuple[int, int]]
+
+
+def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
+    """Learn a fleet's files on Dask, announce the events, and save the model."""
+    from eigenstream.cluster.archive import split_by_key, whole_files
+    from eigenstream.cluster.dask import connect
+
+    paths, reading = _paths(run), replace(run.options.reading, expected=run.columns)
+    options = run.options
+    start = Position(run.columns, markers=run.position.markers)
+    work = partial(_work, options, start, fleet, job)
+    with connect(options.scheduler) as client:
+        count = max(sum(client.nthreads().values()), 1)
+        plan = split_by_key(client, paths, reading, count)
+        shares = client.gather(client.map(work, plan, pure=False)) if len(plan) > 1 else []
+        keys = [key for share in shares for key in share.met]
+        # Where machines are mixed, every worker reads all the files and takes every nth machine.
+        if is_mixed := not shares or len(set(keys)) < len(keys):
+            turns = [(index, count) for index in range(count)]
+            shares = client.gather(
+                client.map(work, [whole_files(paths)] * count, turns, pure=False)
             )
+    for share in shares[:1] if is_mixed else shares:
+        run.account.merge(share.account)
+        run.position.bookmarks += share.position.bookmarks
+        for sentence in share.notes:
+            run.hooks.notify(sentence)
+    met = {key: place for share in shares for key, place in share.met.items()}
+    if not met:
+        raise ValueError(f"{run.name} has no rows to learn.")
+    (roster := Roster(options.timeline)).places_of(sorted(met, key=met.__getitem__))
+    for share in shares:
+        roster.merge(share.roster)
+        run.position.histories |= share.position.histories
+    for event in sorted((e for share in shares for e in share.events), key=lambda e: e["open"]):
+        run.hooks.on_event(event)
+    fleet = type(fleet).joined([share.fleet for share in shares], list(roster.places))
+    run.checkpoint.save(fleet)
+    return replace(run.outcome(fleet), roster=roster)
+
+
+def _work(
+    options: RunOptions,
+    start: Position,
+    fleet: Any,
+    make_job: Callable[[Run, Any], Any],
+    parts: list[Any],
+    turn: tuple[int, int] = (0, 1),
+) -> _Share:
+    events: list[dict[str, Any]] = []
+    notes: list[str] = []
+    met: dict[str, tuple[int, int]] = {}
+    hooks = Hooks(on_event=events.append, notify=notes.append)
+    checkpoint = Checkpoint(replace(options, model=None), hooks.notify)
+    checkpoint.position = Position(start.columns, markers=start.markers)
+    with ExitStack() as resources:
+        run = Run(options, hooks, [part.path for part in parts], checkpoint, resources)
+        run.keeps_bookmarks |= options.model is not None
+        run.share, run.row_groups = turn, [part.row_groups for part in parts]
+        run.start()
+        job = make_job(run, type(fleet)(fleet.model))
+        for _, part in zip(run.read(job), parts, strict=True):
+            new = list(job.roster.places.items())[len(met) :]
+            met |= {key: (part.number, place) for key, place in new}
+        job.finish()
+    if options.model is None:  # marks are large, and only a saved model needs them
+        run.position.bookmarks = []
+    return _Share(job.model, job.roster, run.position, run.account, events, notes, met)
 
 
 def _read_on_worker(
@@ -128,10 +199,11 @@ def fit_with_mpi(options: TrackOptions) -> Any:
 
 
 def _plan_for_mpi(options: TrackOptions) -> tuple[str, dict[str, Any]]:
-    check(options)
+    check_engine(options)
     (location, *others) = checked_locations(options)
     if others or not location.lower().endswith(".npy"):
         raise ValueError("`engine='mpi'` reads one .npy file. For many, use `engine='dask'`.")
     with open_run(options, Hooks()) as run:
+        run.start()
         tracker = new_tracker(options, len(run.names))
     return location, {name: getattr(tracker, name) for name in _MPI_KEYWORDS}

@@ -41,7 +41,7 @@ class _EventFields(TypedDict):
     shares: list[float]
     n_channels: int
     evidence: list[_EvidenceFields]
-    id: NotRequired[str]
+    id: str
     key: NotRequired[str]
     seconds: NotRequired[float]
     as_of: NotRequired[float]
@@ -142,27 +142,16 @@ class History:
     trends: dict[str, Trend] = field(default_factory=dict)
     #: The times of the past samples that a later event may name.
     times: dict[int, str | None] = field(default_factory=dict)
+    #: The channels and guessed markers that have been seen.
+    markers: list[tuple[str, float]] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
 
     def __post_init__(self) -> None:
         msgspec.convert(self.all_events, list[_EventFields])
 
-    def add(
-        self,
-        closed: list[dict[str, Any]],
-        standing: list[dict[str, Any]],
-        readings: Any,
-        time_of: Callable[[int], str | None],
-    ) -> None:
-        """Take a monitor's ``Readings``, the events that they closed, and those now open."""
-        self.timeline.add(readings.score, readings.limit, time_of)
-        self.n_alarms += int(np.count_nonzero(readings.alarm))
-        self.open_events = standing
-        self.add_events(closed)
-
-    def add_events(self, closed: list[dict[str, Any]]) -> None:
+    def add_events(self, closed: list[dict[str, Any]], most: int = MAX_EVENTS) -> None:
         if closed:
-            self.events = notable(self.events + closed, MAX_EVENTS)
+            self.events = notable(self.events + closed, most)
             self.n_closed += len(closed)
             self.n_regimes += sum(event["kind"] == "new_regime" for event in closed)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.fleet import Fleet
 from eigenstream.io.sinks import plain
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
@@ -14,8 +15,10 @@ from eigenstream.runtime import wording
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, Status, event_id
 from eigenstream.runtime.history import MAX_EVENTS, History, Timeline, event_name
+from eigenstream.runtime.run import Run
 
 _MOMENTS = ("start", "end", "peak")
+_FLEET_EVENTS = 12  # kept of each machine, for reports
 
 
 class Machine:
@@ -30,16 +33,11 @@ class Machine:
     """
 
     def __init__(
-        self,
-        key: str,
-        monitor: Any,
-        history: History,
-        signals: list[str],
-        delivery: Delivery,
-        is_live: bool,
+        self, key: str, monitor: Any, history: History, run: Run, delivery: Delivery
     ) -> None:
-        self.key, self.monitor, self.history = key, monitor, history
-        self._signals, self._delivery, self._is_live = signals, delivery, is_live
+        self.key, self.monitor, self.history = key or delivery.name, monitor, history
+        self._signals, self._delivery, self._is_live = run.columns, delivery, run.live
+        self._is_lone, self._usual_markers = not key, run.position.markers
         self.this_run = History(Timeline(self._seen), open_events=history.open_events)
         self._severity = math.nan
         self._heard: float | None = None
@@ -47,7 +45,7 @@ class Machine:
         starts = (event["start"] for event in history.all_events if event["kind"] == "sensor")
         self._sensor_starts = deque(starts, MAX_EVENTS)
         for event in history.open_events:
-            event |= self._named(event, event if "id" in event else None)  # format 1 had no ids
+            event |= self._named(event, event)  # the model file holds no message
         self._tell_status()
 
     def record(self, batch: Batch, readings: Readings) -> None:
@@ -70,12 +68,16 @@ class Machine:
             return self._named(fields, before.pop(event_name(event.kind, event.start), None))
 
         was_open = {event["id"] for event in before.values()}
-        closed = self._end_silence(batch)
+        closed = self._end_silence(batch) + self._new_markers(batch, readings, first)
         closed += [described(event, is_open=False) for event in readings.events]
         standing = [described(event, is_open=True) for event in self.monitor.open_events]
         history.times = {sample: time_of(sample) for sample in self._samples_in_question()}
         for record in (history, self.this_run):
-            record.add(closed, standing, readings, batch.time_of)
+            record.n_alarms += int(np.count_nonzero(readings.alarm))
+            record.open_events = standing
+            record.add_events(closed, MAX_EVENTS if self._is_lone else _FLEET_EVENTS)
+            if self._is_lone:  # in a fleet, the roster's strips stand in for timelines
+                record.timeline.add(readings.score, readings.limit, batch.time_of)
         if closed:
             history.prune_trends(self.this_run)
 
@@ -91,11 +93,7 @@ class Machine:
         if self._lengthen_silence() or waited < history.pace.patience or not self._seen:
             return
         last = self._seen - 1
-        fields: dict[str, Any] = {"kind": "silence", "open": True, "returned": False}
-        fields |= dict.fromkeys(_MOMENTS, last)
-        fields |= {f"{key}_time": history.times.get(last) for key in _MOMENTS}
-        fields |= dict.fromkeys(["peak_score", "peak_limit", "severity"], 1.0)
-        fields |= {"channels": [], "shares": [], "evidence": [], "n_channels": 0}
+        fields = _unscored("silence", last, history.times.get(last)) | {"open": True}
         event = self._named(fields | {"seconds": waited, "as_of": time.time()}, None)
         history.open_events = self.this_run.open_events = [*history.open_events, event]
         self._delivery.announce(event)
@@ -131,10 +129,28 @@ class Machine:
         end = {"end": event["start"] + 1, "end_time": batch.time_of(0)}
         return [self._named(event | end | {"open": False, "returned": True}, event)]
 
+    def _new_markers(self, batch: Batch, readings: Readings, first: int) -> list[dict[str, Any]]:
+        """An event for each guessed marker that a channel shows for the first time."""
+        events, markers = [], batch.markers
+        for entry in np.flatnonzero(markers.any(axis=0)).tolist():
+            channel = self._signals[entry * len(self._signals) // markers.shape[1]]
+            rows = np.flatnonzero(markers[:, entry])
+            values, firsts = np.unique(batch.as_written[rows, entry], return_index=True)
+            for value, row in zip(values.tolist(), rows[firsts].tolist(), strict=True):
+                if (channel, value) in self.history.markers + self._usual_markers:
+                    continue
+                self.history.markers.append((channel, value))
+                is_scored = not np.isnan(readings.score[row]) or first + row >= self.monitor.warmup
+                if is_scored and self.monitor.ready:
+                    item = {"channel": channel, "state": "marker", "read": value, "expected": None}
+                    fields = _unscored("sensor", first + row, batch.time_of(row))
+                    fields |= {"channels": [channel], "shares": [1.0], "n_channels": 1}
+                    events.append(self._named(fields | {"evidence": [item]}, None))
+        return events
+
     def _samples_in_question(self) -> list[int]:
         """Where an event that is yet to open may have begun: a gap, a still spell, a silence."""
-        channels = self.monitor.state.channels
-        lengths = {1, *channels.absent.tolist(), *channels.still.tolist()} - {0}
+        lengths = {1, *_spells(self.monitor.state).ravel().tolist()} - {0}
         return [self._seen - int(length) for length in lengths]
 
     def _fields(self, event: Event, is_open: bool) -> dict[str, Any]:
@@ -162,20 +178,64 @@ class Machine:
 
     def _named(self, event: dict[str, Any], earlier: dict[str, Any] | None) -> dict[str, Any]:
         """An event keeps the key and id that it opened with, though the next file has begun."""
-        identity = earlier or self._identity(event)
-        names = {"id": identity["id"], "key": identity["key"]}
+        known = earlier or {"id": self._id(event)}
+        names = {"id": known["id"], "key": known.get("key", self.key)}
         return event | names | {"message": wording.message(event)}
 
-    def _identity(self, event: dict[str, Any]) -> dict[str, str]:
+    def _id(self, event: dict[str, Any]) -> str:
         # A live sample's time may be that of its arrival, which differs after a restart.
         start = [event["start"], None if self._is_live else event["start_time"]]
-        if event["kind"] == "sensor":
+        if wording.is_marker(event):  # its gap may become an event too
+            start += [event["channels"][0], "marker"]
+        elif event["kind"] == "sensor":
             # One that is slow to show may have begun with another that has closed.
             start += [event["channels"][0]] * (event["start"] in self._sensor_starts)
             self._sensor_starts.append(event["start"])
-        return {"id": event_id(self.key, event["kind"], *start), "key": self.key}
+        return event_id(self.key, event["kind"], *start)
 
     def _tell_status(self) -> None:
         ready, events = self.monitor.ready, self.history.open_events
         status = Status(self.key, self._seen, self._severity, ready, events, self._heard)
         self._delivery.update(status)
+
+
+class Member:
+    """What a `Machine` reads of a monitor, straight from the fleet's state."""
+
+    def __init__(self, fleet: Fleet, key: str) -> None:
+        self._fleet, self._key, self.state = fleet, key, fleet.states_of(key)
+        self.channel_names_, self.warmup = fleet.state.template.channel_names_, fleet.model.warmup
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return int(self.state.seen)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.state.age >= self.warmup)
+
+    @property
+    def open_events(self) -> list[Event]:
+        return self._fleet.open_events_of(self._key)
+
+    def impute(self, rows: np.ndarray) -> Any:
+        return self._fleet[self._key].impute(rows)
+
+
+def may_have_event(states: Any) -> np.ndarray:
+    """Which of a fleet's machines have an open event, or a spell that may become one."""
+    has_event = (states.event.status | states.outages.n_open) > 0
+    return np.asarray(has_event | _spells(states).any(axis=(0, 2)))
+
+
+def _spells(state: Any) -> np.ndarray:
+    """For how many samples each channel has been missing, and for how many it has stood still."""
+    return np.stack([state.channels.absent, state.channels.still])
+
+
+def _unscored(kind: str, sample: int, time: str | None) -> dict[str, Any]:
+    """The fields of an event that the run notices, and the monitor does not."""
+    fields: dict[str, Any] = {"kind": kind, "open": False, "returned": False}
+    fields |= dict.fromkeys(_MOMENTS, sample) | {f"{key}_time": time for key in _MOMENTS}
+    fields |= dict.fromkeys(["peak_score", "peak_limit", "severity"], 1.0)
+    return fields | {"channels": [], "shares": [], "evidence": [], "n_channels": 0}

@@ -29,9 +29,14 @@ def new_tracker(options: TrackOptions, n_features: int) -> Any:
     return tracker
 
 
-def resumed_tracker(options: TrackOptions, tracker: Any, notify: Notify) -> Any:
+def choose_tracker(options: TrackOptions, tracker: Any, n_features: int, notify: Notify) -> Any:
+    if tracker is None and options.reading.by:
+        chosen = replace(options, method=options.method or DEFAULT_FLEET_METHOD)
+        return eigenstream.Fleet(new_tracker(chosen, n_features))
+    if tracker is None:
+        return new_tracker(options, n_features)
     if _is_fleet(options, tracker):
-        tracker.model = resumed_tracker(alone(options), tracker.model, notify)
+        tracker.model = choose_tracker(alone(options), tracker.model, n_features, notify)
         return tracker
     if not isinstance(tracker, Tracker):
         raise ValueError(f"{options.model} holds a monitor. Resume it with monitor, not track.")

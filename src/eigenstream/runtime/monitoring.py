@@ -1,24 +1,29 @@
-"""A monitor's job: feeding it, and passing on its readings."""
+"""The job of `monitor`: one call judges the rows of all machines, and each is then followed."""
 
-from contextlib import ExitStack
+import time
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from eigenstream.fleet import Fleet
+from eigenstream.monitoring import Event, Readings
 from eigenstream.runtime.baseline import first_monitor, with_baseline
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.checkpoint import open_checkpoint
 from eigenstream.runtime.delivery import Delivery, open_delivery
-from eigenstream.runtime.engines import check_fleet
-from eigenstream.runtime.fleets import READINGS, MonitorFleetJob
-from eigenstream.runtime.locations import checked_locations
-from eigenstream.runtime.machine import Machine
-from eigenstream.runtime.models import choose_monitor
+from eigenstream.runtime.engines import check_engine, share_out
+from eigenstream.runtime.history import History
+from eigenstream.runtime.keys import Round, named, rounds
+from eigenstream.runtime.machine import Machine, Member, may_have_event
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
-from eigenstream.runtime.run import Job, Run
-from eigenstream.runtime.sharing import share_out
-from eigenstream.runtime.trends import TrendRecorder
+from eigenstream.runtime.position import LONE
+from eigenstream.runtime.roster import Roster
+from eigenstream.runtime.run import Job, Run, open_run
+from eigenstream.runtime.trends import STEP, FleetTrends, TrendRecorder
+
+READINGS = ["score", "limit", "alarm", "t2", "q"]
+_SILENCE_CHECK_SECONDS = 0.2
 
 
 def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
@@ -28,63 +33,124 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
     stop that leaves no result raises `StoppedError`.
     """
     hooks = hooks or Hooks()
-    if options.reading.by:
-        check_fleet(options)
-    elif options.engine != "local" or options.scheduler:
-        raise ValueError("`engine` shares out the machines of a fleet, so it needs `by`.")
+    check_engine(options)
     options = with_baseline(options, hooks)
-    with open_delivery(options, hooks) as delivery, ExitStack() as resources:
-        locations = checked_locations(options)
-        checkpoint = resources.enter_context(open_checkpoint(options, hooks.notify))
-        model = first_monitor(options, checkpoint, hooks)
-        resumed = checkpoint.resumed
-        run = Run(options, hooks, locations, checkpoint, resources)
-        if checkpoint.resumed is not resumed:  # the run went back to before a half-written line
-            model = choose_monitor(options, checkpoint.resumed, lambda sentence: None)
-        job: Job
-        if options.reading.by:
-            fleet = model if isinstance(model, Fleet) else Fleet(model)
-            if options.engine == "dask":
-                return share_out(options, run, fleet, delivery)
-            job = MonitorFleetJob(run, fleet, delivery)
-        else:
-            job = MonitorJob(options, run, delivery, model)
-        run.feed(job)
-        return job.outcome(run)
+    with open_delivery(options, hooks) as delivery, open_run(options, hooks) as run:
+        model = first_monitor(options, run.checkpoint, hooks)
+        if options.reading.by and not isinstance(model, Fleet):
+            model = Fleet(model)
+        run.start()
+        if options.engine == "dask":
+            return share_out(run, model, MonitorJob)
+        return run.feed(MonitorJob(run, model, delivery))
 
 
 class MonitorJob(Job):
-    def __init__(self, options: MonitorOptions, run: Run, delivery: Delivery, model: Any) -> None:
-        self.model, self._run, history = model, run, run.position.history
-        self._table = run.open_table(options.output, READINGS) if options.output else None
-        self._trends = TrendRecorder(history.trends, run.columns) if options.timeline else None
-        delivery.start()
-        self.machine = Machine(delivery.name, model, history, run.columns, delivery, run.live)
+    """Feeds a fleet, or a lone monitor in the place of one."""
+
+    def __init__(self, run: Run, model: Any, delivery: Delivery | None = None) -> None:
+        self.model, self._run, options = model, run, run.options
+        self._delivery = delivery or Delivery(options, run.hooks)
+        self._is_lone = not isinstance(model, Fleet)
+        self._template = model if self._is_lone else model.model
+        self.roster = Roster(options.timeline and not self._is_lone)
+        self.roster.places_of(keys := [LONE] if self._is_lone else list(model))
+        columns = READINGS if self._is_lone else ["key", *READINGS]
+        self._table = run.open_table(options.output, columns) if options.output else None
+        self._trends: Any = None
+        if options.timeline and self._is_lone:
+            self._trends = TrendRecorder(run.position.history.trends, run.columns)
+        elif options.timeline:
+            self._trends = FleetTrends(self.roster.histories, run.columns)
+        #: The machines that are followed. In files, one need not be until something happens to it.
+        self.machines: dict[str, Machine] = {}
+        self._follows_all = self._is_lone or run.live or bool(self._delivery.outlets)
+        self._check_at = 0.0
+        self._delivery.start()
+        for key in keys:
+            if self._follows_all or key in run.position.histories:
+                self.roster.enter(key, self._machine(key))
 
     def learn(self, batch: Batch) -> None:
-        monitor, run = self.model, self._run
-        is_first, was_ready = not getattr(monitor, "n_samples_seen_", 0), monitor.ready
-        if is_first:
-            monitor.process(batch.values[:0], names=run.names)
-        if not len(batch):
+        run = self._run
+        if not self.model.is_started:
+            self.model.admit(np.empty((0, len(run.names))), run.names)
+        if not len(batch := named(run, batch)):
             return
-        if self._trends is None:
-            readings = monitor.process(batch.values)
-        else:
-            readings = self._trends.process(monitor, batch)
+        self._tell_stage()
+        columns = [np.empty(len(batch), bool if name == "alarm" else float) for name in READINGS]
+        for part in rounds(run, self.roster, batch, STEP if self._trends else None):
+            self._follow(part, readings := self._process(part.rows))
+            for column, values in zip(columns, readings if self._table else (), strict=False):
+                column[part.where] = values
         if self._table is not None:
-            self._table.write([getattr(readings, name) for name in READINGS], batch.times)
-        if run.live and is_first and not was_ready:
-            run.hooks.notify(f"Learning what is normal from the first {monitor.warmup:,} samples.")
-        if run.live and monitor.ready and (is_first or not was_ready):
-            run.hooks.notify(f"Watching {len(run.columns):,} channels.")
-        self.machine.record(batch, readings)
+            self._table.write(columns if self._is_lone else [batch.keys, *columns], batch.times)
+        self._tell_stage()
 
-    def idle(self) -> None:
-        self.machine.check_silence()
+    def attend(self) -> None:
+        if self._run.live and (now := time.monotonic()) >= self._check_at:
+            for key, machine in self.machines.items():
+                machine.check_silence()
+                self.roster.enter(key, machine)
+            # A large fleet is checked less often, as that takes time from the stream.
+            self._check_at = now + max(_SILENCE_CHECK_SECONDS, 50 * (time.monotonic() - now))
+        self._delivery.keep()
 
     def finish(self) -> None:
-        self.machine.finish()
+        for machine in self.machines.values():
+            machine.finish()
 
-    def outcome(self, run: Run) -> Outcome:
-        return replace(run.outcome(self.model), this_run=self.machine.this_run)
+    def outcome(self) -> Outcome:
+        outcome = self._run.outcome(self.model)
+        if self._is_lone:
+            return replace(outcome, this_run=self.machines[LONE].this_run)
+        return replace(outcome, roster=self.roster)
+
+    def _tell_stage(self) -> None:
+        run, is_ready = self._run, self._template.ready
+        if run.live and self._is_lone and not is_ready:
+            warmup = self._template.warmup
+            run.notify_once(f"Learning what is normal from the first {warmup:,} samples.")
+        elif run.live:
+            whose = " of each machine" * (not self._is_lone)
+            start = f", after its first {self._template.warmup:,} samples" * (not is_ready)
+            run.notify_once(f"Watching {len(run.columns):,} channels{whose}{start}.")
+
+    def _process(self, rows: Batch) -> Any:
+        if not self._is_lone:
+            return self.model.process(rows.keys, rows.values)
+        if self._trends is not None:
+            return self._trends.process(self.model, rows)
+        return self.model.process(rows.values)
+
+    def _follow(self, part: Round, readings: Readings) -> None:
+        stops = np.cumsum(part.counts)
+        starts = stops - part.counts
+        closed: dict[str, list[Event]] = {}
+        for event in readings.events:
+            closed.setdefault(event.key or LONE, []).append(event)
+        needs_a_look = np.full(len(starts), self._follows_all)
+        if not self._is_lone:
+            self.roster.add(part.places, part.counts, readings.score / readings.limit)
+            alarms = np.add.reduceat(readings.alarm, starts, dtype=int)
+            self.roster.alarms[part.places] += alarms
+            needs_a_look |= (alarms > 0) | may_have_event(self.model.states_of(part.keys))
+            needs_a_look |= np.logical_or.reduceat(part.rows.markers.any(axis=1), starts)
+        eventful = {}
+        spans = zip(part.keys, starts.tolist(), stops.tolist(), needs_a_look.tolist(), strict=True)
+        for key, start, stop, is_needed in spans:
+            if is_needed or key in closed or key in self.roster.histories:
+                machine, own = self._machine(key), part.rows[start:stop]
+                values = (column[start:stop] for column in readings[:-1])
+                machine.record(own, Readings._make([*values, closed.get(key, [])]))
+                if self.roster.enter(key, machine):
+                    eventful[key] = machine.monitor, own, closed.get(key, [])
+        if isinstance(self._trends, FleetTrends):
+            self._trends.follow(part.rows, eventful)
+
+    def _machine(self, key: str) -> Machine:
+        if key not in self.machines:
+            history = self._run.position.histories.setdefault(key, History())
+            monitor = self.model if self._is_lone else Member(self.model, key)
+            self.machines[key] = Machine(key, monitor, history, self._run, self._delivery)
+        return self.machines[key]

@@ -55,6 +55,10 @@ class RunOptions:
     ] = 30.0
     resume: Annotated[bool, Help("", "Carry on from `model`.")] = False
     overwrite: Annotated[bool, Help("", "Replace `model`, or any output that exists.")] = False
+    overlap: Annotated[
+        Literal["skip", "learn"] | None,
+        Help("", "What to do with rows that may or may not have been learnt. [default: refuse]"),
+    ] = None
     engine: Annotated[
         Literal["local", "dask", "mpi"],
         Help("", "dask shares out files or a fleet's machines, and mpi an NPY file's columns."),

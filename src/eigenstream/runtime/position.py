@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +12,9 @@ from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.history import Count, History
 from eigenstream.windows import Windower
 
-#: Part of the name of a file beside the model.
+#: The key of a lone model's one machine.
+LONE = ""
+#: Part of a name in the store.
 Token = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{8}$")]
 
 
@@ -30,12 +32,14 @@ class Ending:
 
 
 @dataclass
-class Undo:
-    """A checkpoint from just before a last line that may have been half written."""
+class Fallback:
+    """The save from just before a last line that may have been half written."""
 
     token: Token
     #: The files learnt from since: each one's `opening`, and its size if its line was unfinished.
     files: list[tuple[int, int | None]]
+    #: The `Bookmark.identity` of the file that had the line.
+    marks: str = ""
 
 
 @dataclass
@@ -44,17 +48,18 @@ class Position:
     windower: Windower | None = None
     #: The files that were learnt, the latest last.
     bookmarks: list[Bookmark] = field(default_factory=list)
-    undo: Undo | None = None
+    fallback: Fallback | None = None
     #: A live source's `resume_state`.
     source: dict[str, Any] | None = None
     #: None where a live run of format 1 kept no record of them.
     tables: list[Ending] | None = field(default_factory=list)
-    history: History = field(default_factory=History)
-    #: In a fleet, by key.
-    machines: dict[str, History] = field(default_factory=dict)
+    #: By key.
+    histories: dict[str, History] = field(default_factory=dict)
+    #: The channels and guessed markers that the baseline showed.
+    markers: list[tuple[str, float]] = field(default_factory=list)
     #: The channels, by number, that a tracker has had no reading of.
     unread: list[Count] = field(default_factory=list)
-    #: The file that holds what must not be shared with the model: see `Checkpoint.save`.
+    #: The name under which the store holds what `split` keeps from the model file.
     private: Token | None = None
 
     def __post_init__(self) -> None:
@@ -62,6 +67,35 @@ class Position:
             width = len(self.columns) * (self.windower.window if self.windower else 1)
             if max(self.unread) >= width:
                 raise ValueError("its position names a channel that it lacks")
+
+    @property
+    def history(self) -> History:
+        """A lone model's."""
+        return self.histories.setdefault(LONE, History())
+
+    def split(self) -> tuple["Position", bytes]:
+        """What may be shared with the model, and the fields that hold readings, as JSON."""
+        public, tables = replace(self), self.tables or []
+        public.histories = {key: own.without_readings() for key, own in self.histories.items()}
+        held = ["histories"] * (public.histories != self.histories)
+        if self.windower and len(self.windower.state()["tail"]):
+            public.windower = Windower(self.windower.window, self.windower.hop)
+            held.append("windower")
+        if any(ending.unwritten for ending in tables):
+            public.tables = [replace(ending, unwritten=b"") for ending in tables]
+            held.append("tables")
+        private = {name: getattr(self, name) for name in held}
+        return public, msgspec.json.encode(private, enc_hook=_pack) if private else b""
+
+    @classmethod
+    def of(cls, model: Any, metadata: dict[str, Any]) -> "Position":
+        """That of a saved model, which may never have been in a run."""
+        position = cls.from_json(metadata.get("position", {}))
+        if "position" not in metadata and hasattr(model, "feature_names_in_"):
+            position.columns = list(model.feature_names_in_)
+        if not hasattr(model, "model") and not position.history.timeline.count:
+            position.history.timeline.first = int(getattr(model, "n_samples_seen_", 0))
+        return position
 
     @classmethod
     def from_json(cls, saved: Any) -> "Position":

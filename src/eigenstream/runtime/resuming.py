@@ -1,168 +1,122 @@
-"""Passing over the rows of a file that the model has learnt already."""
+"""Passing over the rows of a file that the model has learnt already, and no others."""
 
 import os
-from collections.abc import Iterable, Iterator
-from copy import deepcopy
+from collections import deque
+from collections.abc import Iterator
+from copy import copy
 from pathlib import Path
 
 from eigenstream.io import Source
 from eigenstream.io.read_report import counted
-from eigenstream.runtime.batch import Batch, Cursor, Replay
+from eigenstream.runtime.batch import Batch, Cursor
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.options import Hooks
-from eigenstream.runtime.outline import SPAN, Search, stretches
+from eigenstream.runtime.overlaps import Index, Search, Span
 
-#: The latest files, whose rows are recognised anywhere in another. Older ones must start it.
-MAX_OUTLINES = 32
-#: All but the last few outlines are thinned to so many marks, which keeps the model file small.
-_FULL_OUTLINES, _FEW_MARKS = 4, 16
+#: The marks of all a model's files hold about so many cells, counting 8 for each one's labels.
+_MARKED_CELLS = 2**21
 
 
-class Places:
-    """Keeps the bookmarks, of the ``resumed`` model if any, and finds which rows are new."""
+class Learnt:
+    """The files that a model has learnt, as ``bookmarks``, which it keeps up to date."""
 
     def __init__(
-        self, bookmarks: list[Bookmark], hooks: Hooks, resumed: Path | None = None
+        self,
+        bookmarks: list[Bookmark],
+        hooks: Hooks,
+        overlap: str | None,
+        resumed: Path | None = None,
     ) -> None:
-        self._bookmarks, self._hooks, self._resumed = bookmarks, hooks, resumed
+        self._bookmarks, self._hooks = bookmarks, hooks
+        self._overlap, self._resumed = overlap, resumed
+        self._bookmarks[:] = [known for known in bookmarks if known.rows]
+        self._index, self._thinned_for = Index(), 0
         self.has_passed_over = False
-        self._bookmarks[:] = [known for known in self._bookmarks if known.rows]
-        self._unmatched = list(self._bookmarks)
-        self._new: set[Bookmark] = set()
 
-    def find(self, source: Source) -> tuple[Bookmark, Iterator[Batch]]:
+    def new_rows(self, source: Source) -> tuple[Bookmark, Iterator[Batch]]:
         """A file's bookmark, and its new rows. The caller advances the one by the other."""
-        bookmark, rest = Bookmark(os.path.basename(source.name)), Replay(source)
-        if (first := rest.first()) is None:
+        cursor = Cursor(source)
+        bookmark = self._continued(source, cursor)
+        search = None
+        # What a file has gained is not doubted on the word of another's last row.
+        if others := [known for known in self._bookmarks if known.marks or not bookmark.rows]:
+            search = self.search(others)
+        self._bookmarks.append(bookmark)
+        if self._hooks.stop.is_set():
             return bookmark, iter(())
-        start = opening(first)
-        similar = [known for known in self._unmatched if known.opening == start]
-        similar.sort(key=lambda known: (known.name != bookmark.name, -known.rows))
-        for known in similar:
-            cursor = Cursor(rest)
-            seen = _advanced(bookmark, cursor.take(known.rows))
+        return bookmark, self._sifted(source, cursor, bookmark, search) if search else cursor.rest()
+
+    def search(self, among: list[Bookmark]) -> Search:
+        """A search for some files. The marks of all are thinned whenever their number doubles."""
+        if is_due := (share := len(self._bookmarks).bit_length()) > self._thinned_for:
+            self._index, self._thinned_for = Index(), share
+        for known in self._bookmarks:
+            if known.marks is not None and (is_due or known not in self._index.files):
+                most = max((_MARKED_CELLS >> share) // (known.marks.cells.shape[1] + 8), 1)
+                if known.rows > most * known.marks.spacing:
+                    known.marks = known.marks.thinned(most)
+                self._index.add(known, known.marks)
+        return Search(among, self._index)
+
+    def _continued(self, source: Source, cursor: Cursor) -> Bookmark:
+        """Pass over the longest learnt file with which this one begins, and take its place."""
+        bookmark = Bookmark(os.path.basename(source.name))
+        start = None if (first := cursor.peek()) is None else opening(first)
+        similar = [known for known in self._bookmarks if known.opening == start]
+        earlier, seen = None, copy(bookmark)
+        for known in sorted(similar, key=lambda known: known.rows):
+            for batch in cursor.take(known.rows - seen.rows):
+                seen.advance(batch)
             if seen.agrees_with(known):
-                self._continue(source, known, seen)
-                bookmark, rest, similar = seen, Replay(source, seen.rows, iter(cursor)), []
-                break
-        else:
-            self._new.add(bookmark)
-        spans = self._learnt_spans(source, rest, start, similar)
-        add_bookmark(self._bookmarks, bookmark)
-        if self._hooks.stop.is_set():
-            return bookmark, iter(())
-        if spans or bookmark.rows:
+                earlier, bookmark = known, copy(seen)
+        cursor.go_to(bookmark.rows)
+        if earlier is not None:
+            self._bookmarks.remove(earlier)
             self.has_passed_over = True
-        elif self._resumed is not None:
-            self._hooks.notify(f"{source.name} is new to {self._resumed}: learning all of it.")
-        return bookmark, self._between(spans, source, bookmark, Cursor(rest.for_the_last_time()))
+            name, rows = source.name, bookmark.rows
+            self._hooks.notify(f"{name}: passing over the {rows:,} rows already learnt.")
+            if bookmark.last != earlier.last:
+                self._hooks.notify(f"{name}: row {rows:,} has changed, and stays as it was learnt.")
+        return bookmark
 
-    def _continue(self, source: Source, known: Bookmark, seen: Bookmark) -> None:
-        self._unmatched.remove(known)
-        self._bookmarks.remove(known)
-        self._hooks.notify(f"{source.name}: passing over the {known.rows:,} rows already learnt.")
-        if seen.last != known.last:
-            self._hooks.notify(
-                f"{source.name}: row {known.rows:,} has changed, and stays as it was learnt."
-            )
-
-    def _learnt_spans(
-        self, source: Source, rest: Replay, start: int, similar: list[Bookmark]
-    ) -> list[tuple[int, int, str]]:
-        """Where rows of other files lie in ``rest``: each one's start, stop and name."""
-        if (first := rest.first()) is None:
-            return []
-        # Searching costs a pass. Within a run, it is spent on the start of the file, and on the
-        # last few files or a twin.
-        latest = self._bookmarks[-_FULL_OUTLINES:]
-        others = [
-            known
-            for known in self._bookmarks[-MAX_OUTLINES:]
-            if known not in self._new or known in latest or known.opening == start
-        ]
-        searches = search(others, rest, first, thorough=set(others) - self._new)
-        if self._hooks.stop.is_set():
-            return []
-        spans = []
-        for known in {*others, *similar}:
-            found = searches[known].overlap() if known in searches else None
-            if found is None:
-                is_outlined = known in searches and known.rows >= 4 * SPAN
-                is_edited = known in similar and known.name == os.path.basename(source.name)
-                is_edited &= not is_outlined
-                span = 0, known.short_overlap(first)
-            else:
-                span = max(found.shift, 0), found.shift + known.rows
-                # It starts alike and is as long, yet its checksum differs: a cell was changed.
-                is_cell = known in similar and searches[known].rows >= known.rows
-                is_edited = found.is_edited or (is_cell and not searches[known].is_rounded)
-            if is_edited:
-                raise ValueError(
-                    f"{source.name} has some of the {known.rows:,} rows that were learnt from "
-                    f"{known.name}, but others among them were edited or removed. Leave it out, "
-                    "keep only its new rows, or start again without the earlier file."
-                )
-            if span[1]:
-                spans.append((*span, known.name))
-        return sorted(spans, key=lambda span: (span[0], -span[1], span[2]))
-
-    def _between(
-        self, spans: list[tuple[int, int, str]], source: Source, bookmark: Bookmark, cursor: Cursor
+    def _sifted(
+        self, source: Source, cursor: Cursor, bookmark: Bookmark, search: Search
     ) -> Iterator[Batch]:
-        for start, stop, name in spans:
-            yield from cursor.take(start - cursor.row)
-            # The bookmark moves in one step, as half of an overlap may be too short to find again.
-            passed = _advanced(bookmark, cursor.take(stop - cursor.row))
-            if self._hooks.stop.is_set():
-                return
-            if count := passed.rows - bookmark.rows:
-                rows = counted(count, "row")
+        """Rows are given as the search clears them. At an overlap, it first runs to the end."""
+        origin, waiting, is_clear = cursor.row, deque[Batch](), search.shows_early
+        for batch in cursor.take():
+            cleared = origin + search.add(batch)
+            if is_clear := is_clear and not search.spans():
+                waiting.append(batch)
+                while bookmark.rows + len(waiting[0]) <= cleared:
+                    yield waiting.popleft()
+        if self._hooks.stop.is_set():
+            return
+        spans = self._settled(source, search.spans() or search.between_marks(), origin)
+        if not (spans or origin) and self._resumed is not None:
+            self._hooks.notify(f"{source.name} is new to {self._resumed}: learning all of it.")
+        cursor.go_to(bookmark.rows)
+        for start, stop, known, _ in spans:
+            yield from cursor.take(origin + start - cursor.row)
+            before = bookmark.rows
+            for batch in cursor.take(origin + stop - cursor.row):
+                bookmark.advance(batch)
+            if bookmark.rows > before:
+                self.has_passed_over, rows = True, counted(bookmark.rows - before, "row")
                 self._hooks.notify(
-                    f"{source.name}: passing over {rows} already learnt from {name}."
+                    f"{source.name}: passing over {rows} already learnt from {known.name}."
                 )
-            vars(bookmark).update(vars(passed))
-        yield from cursor
+        yield from cursor.rest()
 
-
-def add_bookmark(bookmarks: list[Bookmark], bookmark: Bookmark) -> None:
-    bookmarks.append(bookmark)
-    for old in bookmarks[-_FULL_OUTLINES - 1 : -_FULL_OUTLINES]:
-        if old.outline is not None:
-            old.outline.thin(old.rows, _FEW_MARKS)
-    for old in bookmarks[-MAX_OUTLINES - 1 : -MAX_OUTLINES]:
-        old.outline = None
-
-
-def search(
-    bookmarks: list[Bookmark], batches: Iterable[Batch], first: Batch, thorough: set[Bookmark]
-) -> dict[Bookmark, Search]:
-    """Search for each file's rows. Unless ``thorough``, give up if the start has none of them."""
-    searches = {
-        known: Search(known.outline, first)
-        for known in bookmarks
-        if known.outline is not None and known.outline.marks
-    }
-    going = dict(searches)
-    for stretch in stretches(batches, list(searches.values())) if going else ():
-        for known, found in list(going.items()):
-            found.add(stretch)
-            if known not in thorough and found.is_hopeless:
-                del going[known]
-        if not going:
-            break
-    return searches
-
-
-def goes_past(known: Bookmark, batches: Iterable[Batch], first: Batch) -> bool:
-    """Whether a file starts among the rows of a bookmark, and has more after them."""
-    found = search([known], batches, first, thorough=set()).get(known)
-    if found is None or (overlap := found.overlap()) is None:
-        return False
-    return overlap.shift + known.rows < found.rows
-
-
-def _advanced(bookmark: Bookmark, batches: Iterable[Batch]) -> Bookmark:
-    moved = deepcopy(bookmark)
-    for batch in batches:
-        moved.advance(batch)
-    return moved
+    def _settled(self, source: Source, spans: list[Span], origin: int) -> list[Span]:
+        """The spans to pass over, in order. Only the user can settle one that is in doubt."""
+        sure = [span for span in spans if not span.doubt]
+        for start, stop, known, doubt in spans if self._overlap is None else ():
+            if doubt and not any(span.start <= start and stop <= span.stop for span in sure):
+                raise ValueError(
+                    f"{source.name}: rows {origin + start + 1:,} to {origin + stop:,} seem to "
+                    f"have been learnt from {known.name}, {doubt}. Add `overlap='skip'` to pass "
+                    "over them, or `overlap='learn'` if they are new."
+                )
+        chosen = spans if self._overlap == "skip" else sure
+        return sorted(chosen, key=lambda span: (span.start, -span.stop, span.known.name))

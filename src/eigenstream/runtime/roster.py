@@ -57,11 +57,17 @@ class Roster:
             cells = owners * STRIP_CELLS + (samples >> self.doublings[owners])
             np.maximum.at(self.strips.reshape(-1), cells, known.astype(np.float32))
 
+    def enter(self, key: str, machine: Any) -> bool:
+        """List a `Machine` if it has events, and tell whether it has."""
+        if machine.history.n_events:
+            self.histories[key], self.this_run[key] = machine.history, machine.this_run
+        return key in self.histories
+
     def merge(self, other: "Roster") -> None:
-        """Take in the roster of a run that met the same machines, and followed others of them."""
-        self.places_of(list(other.places))
+        """Take in the roster of a run that followed other machines."""
+        places = self.places_of(list(other.places))
         for name, array in other._arrays():
-            getattr(self, name)[: len(self.places)] += array[: len(self.places)]
+            getattr(self, name)[places] += array[: len(places)]
         self.histories |= other.histories
         self.this_run |= other.this_run
 

@@ -1,10 +1,10 @@
 """The loop: from the sources, through windows, to a job's model, with checkpoints on the way."""
 
-import math
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,19 +15,20 @@ from threadpoolctl import threadpool_limits
 
 from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.kernels.language import MAX_ENERGY
-from eigenstream.runtime.batch import Batch, Replay, batches_of, several_machines
+from eigenstream.runtime.batch import Batch, batches_of, several_machines
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
-from eigenstream.runtime.locations import checked_locations, is_live, is_topic
+from eigenstream.runtime.fallback import fall_back, may_grow
+from eigenstream.runtime.history import History
+from eigenstream.runtime.locations import checked_locations, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
-from eigenstream.runtime.resuming import Places, goes_past
+from eigenstream.runtime.resuming import Learnt
 from eigenstream.runtime.tables import Tables
 from eigenstream.trackers.validation import SampleError, check_values
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
-WRITING_SECONDS = 3600  # a file that has not changed for this long has no writer
 
 
 class Job:
@@ -39,22 +40,22 @@ class Job:
         """Take some samples. An empty batch comes first, from which a new model gets its shape."""
         raise NotImplementedError
 
-    def idle(self) -> None:
-        """A live source has had nothing to give for a moment."""
+    def attend(self) -> None:
+        """Do what is due between batches. A live source gives an empty one every moment."""
 
     def finish(self) -> None:
         """The run has ended well."""
 
-    def outcome(self, run: "Run") -> Outcome:
+    def outcome(self) -> Outcome:
         """The results so far."""
-        return run.outcome(self.model)
+        raise NotImplementedError
 
 
 @contextmanager
 def open_run(options: RunOptions, hooks: Hooks) -> Iterator["Run"]:
+    """A run that has its checkpoint. Choose its model, then `Run.start` and `Run.feed` it."""
     locations = checked_locations(options)
-    with ExitStack() as resources:
-        checkpoint = resources.enter_context(open_checkpoint(options, hooks.notify))
+    with open_checkpoint(options, hooks.notify) as checkpoint, ExitStack() as resources:
         yield Run(options, hooks, locations, checkpoint, resources)
 
 
@@ -79,40 +80,43 @@ class Run:
         checkpoint: Checkpoint,
         resources: ExitStack,
     ) -> None:
-        self.options, self.hooks = options, hooks
-        self.locations = locations
-        self.checkpoint, self.position = checkpoint, checkpoint.position
+        self.options, self.hooks, self.locations = options, hooks, locations
+        self.checkpoint, self._resources = checkpoint, resources
         # Taken before any reading, so that a file which grows meanwhile is seen to have grown.
         self._sizes = {name: os.path.getsize(name) for name in locations if os.path.isfile(name)}
-        self._undo_half_a_line()
-        self._has_undo = self._is_failing = False
-        #: What is closed when the run ends.
-        self.resources = resources
+        fall_back(checkpoint, self._sizes, self.open_source)
+        self.position = checkpoint.position
         self.tables = Tables(options, locations[0], checkpoint, resources)
         resumed = None if checkpoint.resumed is None else checkpoint.path
-        self._places = Places(self.position.bookmarks, hooks, resumed)
+        self.learnt = Learnt(self.position.bookmarks, hooks, options.overlap, resumed)
         self.keeps_bookmarks = checkpoint.path is not None or len(locations) > 1
-        self._choose_windows()
-
-        #: The source being read, and how many of its rows came before the batch in hand.
-        self.source = self._first = resources.enter_context(self._open(locations[0]))
+        #: On a Dask worker: ``(i, n)`` to take every nth machine, and each location's row groups.
+        self.share = (0, 1)
+        self.row_groups: list[Sequence[int] | None] = [None] * len(locations)
+        self.account, self._said = ReadReport(), set[str]()
+        self._has_fallback = self._is_failing = False
+        #: The rows of the source that came before the batch in hand.
         self.rows_before = 0
-        self.account = ReadReport()
-        self.live, self.time_name = self.source.live, self.source.time_name
+
+    def start(self) -> None:
+        """Open the first source, which may wait long for its first record."""
+        self._choose_windows()
+        first = self.open_source(self.locations[0], self.row_groups[0])
+        self.source = self._first = self._resources.enter_context(first)
+        self.live, self.time_name, self.name = first.live, first.time_name, first.name
         if self.live:  # its end, with the full account, may be months away
-            for sentence in self.source.account.omissions():
-                hooks.notify(sentence)
-        self.name = self.source.name
-        if len(locations) > 1:
-            self.name = f"{len(locations):,} files from {self.name}"
-        self.position.columns = self.columns = self.source.columns
+            for sentence in first.account.omissions():
+                self.hooks.notify(sentence)
+        if len(self.locations) > 1:
+            self.name = f"{len(self.locations):,} files from {self.name}"
+        self.position.columns = self.columns = first.columns
         windower = self.position.windower
         #: The names of a sample's entries.
         self.names = self.columns if windower is None else windower.names(self.columns)
 
-    def feed(self, job: Job) -> None:
+    def feed(self, job: Job) -> Outcome:
         """Hand the job each sample that its model has not seen, and leave the model saved."""
-        self.read(job)
+        deque(self.read(job), maxlen=0)
         stopped, has_learnt = self.hooks.stop.is_set(), _has_learnt(job.model)
         if not (stopped or has_learnt):
             raise ValueError(self._why_empty())
@@ -125,14 +129,21 @@ class Run:
         if stopped and not (self.live and has_learnt):
             raise StoppedError
         job.finish()
+        return job.outcome()
 
-    def read(self, job: Job) -> None:
-        """The loop alone."""
+    def read(self, job: Job) -> Iterator[None]:
+        """The loop alone, a source at a time."""
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
                 self.source = source
                 self._feed_source(job, index)
                 self.account.merge(source.account)
+                yield
+
+    def notify_once(self, sentence: str) -> None:
+        if sentence not in self._said:
+            self._said.add(sentence)
+            self.hooks.notify(sentence)
 
     def learnable(self, batch: Batch, dtype: np.dtype) -> Batch:
         """Refuse readings too large for a tracker, or make them gaps if the source is live."""
@@ -158,24 +169,25 @@ class Run:
         used = self.position.windower
         windower = None if used is None else Windower(used.window, used.hop)
         # Rows that two of the files share are scored once.
-        places = Places([], replace(self.hooks, notify=lambda sentence: None))
-        has_repeats, rows = self._places.has_passed_over and len(self.locations) > 1, 0
+        learnt = Learnt([], replace(self.hooks, notify=lambda sentence: None), self.options.overlap)
+        has_repeats, rows = self.learnt.has_passed_over and len(self.locations) > 1, 0
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
                 bookmark, batches = None, batches_of(source)
                 if has_repeats:
-                    bookmark, batches = places.find(source)
+                    bookmark, batches = learnt.new_rows(source)
                 for batch in batches:
                     yield from batch.samples(windower)
                     if bookmark is not None:
                         bookmark.advance(batch)
                     rows += len(batch)
-                    self.hooks.progress(task, self._share(index, source), rows)
+                    self.hooks.progress(task, self._progress(index, source), rows)
         if self.hooks.stop.is_set():
             raise StoppedError
 
     def outcome(self, model: Any) -> Outcome:
-        return Outcome(self.name, model, self.names, self.account, self.position.history)
+        history = History() if self.options.reading.by else self.position.history
+        return Outcome(self.name, model, self.names, self.account, history)
 
     def open_table(self, path: str | Path, names: list[str]) -> Sink:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
@@ -185,21 +197,19 @@ class Run:
         source, model = self.source, job.model
         bookmark, batches = None, batches_of(source)
         if not self.live and self.keeps_bookmarks:
-            bookmark, batches = self._places.find(source)
-        self.rows_before, unsaved, show_at, is_mixed = 0, False, 0.0, False
+            bookmark, batches = self.learnt.new_rows(source)
+        self.rows_before, unsaved, show_at = 0, False, 0.0
         try:
             for batch in batches:
-                if source.machine_column and not is_mixed:  # no reason to stop watching
-                    self.hooks.notify(several_machines(source))
-                    is_mixed = True
+                if source.machine_column:  # no reason to stop watching
+                    self.notify_once(several_machines(source))
                 if bookmark is not None:
                     self.rows_before = bookmark.rows
                 if len(batch) or self.live:
                     self._prepare(job, batch, bookmark, self.locations[index])
                 for samples in batch.samples(self.position.windower):
                     job.learn(samples)
-                if self.live and not len(batch):
-                    job.idle()
+                job.attend()
                 if bookmark is not None:
                     bookmark.advance(batch)
                 self.tables.flush()
@@ -208,10 +218,12 @@ class Run:
                 if (unsaved and self.checkpoint.is_due) or source.needs_checkpoint:
                     unsaved = not (self._is_worth_saving(model) and self._try_to_commit(model))
                 if self.live and time.monotonic() >= show_at and _has_learnt(model):
-                    self.hooks.on_checkpoint(job.outcome(self))
+                    self.hooks.on_checkpoint(job.outcome())
                     show_at = time.monotonic() + self.options.checkpoint_every
                 rows = self.account.rows + self.rows_before
-                self.hooks.progress("Learning", self._share(index, source), rows)
+                self.hooks.progress("Learning", self._progress(index, source), rows)
+                if self.hooks.stop.is_set() and not self.live:
+                    break
         except Exception:
             # A file can be read again and a broker sends again, but a pipe's rows are gone.
             if source.live and not is_topic(self.locations[0]) and _has_learnt(model):
@@ -222,7 +234,7 @@ class Run:
         """Do what must come before a batch is learnt."""
         if self.rows_before == 0 and not self.live:
             check_order(job.model, self.source.name, batch)
-        if not _is_started(job.model):
+        if not job.model.is_started:
             # The model can then be saved before the first window is complete.
             job.learn(Batch(np.empty((0, len(self.names)), batch.values.dtype), None))
         if self.checkpoint.path is None:
@@ -233,20 +245,16 @@ class Run:
             self.checkpoint.save(job.model)
             self.tables.need_commit = False
         if bookmark is None:
-            self.position.undo = None
+            self.position.fallback = None
             return
-        is_written = batch.is_unfinished and (
-            location == self.locations[-1]
-            or time.time() - os.path.getmtime(location) < WRITING_SECONDS
-        )
-        if is_written and not self._has_undo:
+        if not self._has_fallback and may_grow(batch, location, location == self.locations[-1]):
             self.position.tables = self.tables.endings()
-            self.checkpoint.save_undo(job.model)
-            self._has_undo = True
-        if (undo := self.position.undo) is not None:
+            self.checkpoint.save_fallback(job.model)
+            self._has_fallback = True
+        if (fallback := self.position.fallback) is not None:
             start = bookmark.opening if bookmark.rows else opening(batch)
             size = self._sizes[location] if batch.is_unfinished else None
-            undo.files = list((dict(undo.files) | {start: size}).items())
+            fallback.files = list((dict(fallback.files) | {start: size}).items())
 
     def _commit(self, model: Any, is_last: bool = False) -> None:
         """Save the model, its tables' ends and its place in the source, as one step."""
@@ -262,10 +270,10 @@ class Run:
         was_failing, path = self._is_failing, self.checkpoint.path
         try:
             self._commit(model)
-        except OSError as error:
-            self._is_failing = True
+        except (OSError, MemoryError) as error:
+            self._is_failing, cause = True, getattr(error, "strerror", "not enough memory")
             if not was_failing:
-                self.hooks.notify(f"Could not save {path}: {error.strerror}. Trying again later.")
+                self.hooks.notify(f"Could not save {path}: {cause}. Trying again later.")
         else:
             self._is_failing = False
             if was_failing:
@@ -273,27 +281,7 @@ class Run:
         self.checkpoint.wait()
         return not self._is_failing
 
-    def _undo_half_a_line(self) -> None:
-        """Go back to before an unfinished line that has grown, if all that followed comes again."""
-        if (undo := self.position.undo) is None or is_live(self.locations[0]):
-            return
-        before = self.checkpoint.bookmarks_at(undo)[-1:]
-        sizes: dict[int, float] = {}
-        for location in self.locations:
-            with self._open(location) as source:
-                if (first := (batches := Replay(source)).first()) is None:
-                    continue
-                sizes[start := opening(first)] = self._sizes[location]
-                for known in before:  # a rolling export has the line too, though it starts later
-                    if known.opening != start and goes_past(known, batches, first):
-                        sizes[known.opening] = math.inf
-        if all(start in sizes for start, _ in undo.files) and any(
-            size is not None and sizes[start] > size for start, size in undo.files
-        ):
-            self.checkpoint.roll_back(undo)
-            self.position = self.checkpoint.position
-
-    def _share(self, index: int, source: Source) -> float | None:
+    def _progress(self, index: int, source: Source) -> float | None:
         return None if source.progress is None else (index + source.progress) / len(self.locations)
 
     def _sharing_cores(self) -> AbstractContextManager[Any]:
@@ -302,21 +290,22 @@ class Run:
         is_main = threading.current_thread() is threading.main_thread()
         return threadpool_limits(1 if is_main and len(self.names) <= NARROW else None, "blas")
 
-    def _open(self, location: str) -> Source:
+    def open_source(self, location: str, row_groups: Sequence[int] | None = None) -> Source:
         reading = replace(
             self.options.reading,
-            expected=self.position.columns,
+            expected=self.checkpoint.position.columns,
             checkpoint=self.checkpoint.path,
-            resume_state=self.position.source,
+            resume_state=self.checkpoint.position.source,
+            row_groups=row_groups,
         )
         return open_or_stop(location, reading, self.hooks)
 
     def _sources(self) -> Iterator[Source]:
         yield self._first
-        for location in self.locations[1:]:
+        for location, row_groups in zip(self.locations[1:], self.row_groups[1:], strict=True):
             if self.hooks.stop.is_set():
                 return
-            with self._open(location) as source:
+            with self.open_source(location, row_groups) as source:
                 if (source.time_name is None) != (self.time_name is None):
                     raise ValueError(
                         f"Only one of {self._first.name} and {source.name} has a time column. "
@@ -345,7 +334,7 @@ class Run:
 
     def _is_worth_saving(self, model: Any) -> bool:
         """A broker waits for a save even of rows that have not yet made a sample."""
-        return _has_learnt(model) or (self.live and _is_started(model))
+        return _has_learnt(model) or (self.live and model.is_started)
 
     def _why_empty(self) -> str:
         rows, windower = self.account.rows, self.position.windower
@@ -364,10 +353,6 @@ def check_order(model: Any, name: str, batch: Batch) -> None:
             f"{name} has its newest row first: {batch.time_of(0)}, then {batch.time_of(10)}. "
             "Sort it from oldest to newest."
         )
-
-
-def _is_started(model: Any) -> bool:
-    return hasattr(model, "n_features_in_")
 
 
 def _has_learnt(model: Any) -> bool:

@@ -3,19 +3,20 @@
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from eigenstream.fleet import Fleet
 from eigenstream.runtime import engines
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.fleets import TrackerFleetJob
 from eigenstream.runtime.history import History
-from eigenstream.runtime.models import DEFAULT_FLEET_METHOD, new_tracker, resumed_tracker
+from eigenstream.runtime.keys import named, rounds
+from eigenstream.runtime.models import choose_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import ExplainedVariances, Outcome
+from eigenstream.runtime.position import LONE
+from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Job, Run, open_run
-from eigenstream.runtime.sharing import share_out
 from eigenstream.runtime.tables import check_not_live
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.per_sample import PerSampleTracker
@@ -28,61 +29,53 @@ def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
     Bad input raises ``ValueError`` or ``OSError``, and a stop that leaves no result raises
     `StoppedError`. Under MPI so does every rank but the first.
     """
-    if options.reading.by:
-        engines.check_fleet(options)
-    else:
-        if options.engine == "mpi":
-            tracker = engines.fit_with_mpi(options)
-        engines.check(options)
+    if options.engine == "mpi" and not options.reading.by:
+        tracker = engines.fit_with_mpi(options)
+    engines.check_engine(options)
     with open_run(options, hooks or Hooks()) as run:
+        run.start()
         if options.output and not (run.live or options.overwrite):
             check_not_live(Path(options.output))
-        if options.reading.by:
-            return _track_fleet(options, run)
+        if options.engine != "mpi":
+            tracker = choose_tracker(
+                options, run.checkpoint.resumed, len(run.names), run.hooks.notify
+            )
         if options.engine == "local":
-            run.feed(job := TrackerJob(options, run))
-            tracker = job.model
+            outcome = run.feed(TrackJob(run, tracker))
+        elif options.reading.by:
+            outcome = engines.share_out(run, tracker, TrackJob)
         else:
             if options.engine == "dask":
-                tracker = engines.fit_with_dask(options, run)
+                tracker = engines.fit_with_dask(run, tracker)
             else:
                 run.account.merge(run.source.account)
                 run.account.rows = tracker.n_samples_seen_
             run.checkpoint.save(tracker)
+            outcome = run.outcome(tracker)
         # Such a tracker only estimates its variances, and these files are all that it has learnt.
         measures = isinstance(tracker, PerSampleTracker) and run.checkpoint.resumed is None
-        measured = None
-        if not run.live and (options.output or options.timeline or measures):
-            measured = _score_files(options, run, tracker)
+        if run.live or options.reading.by or not (options.output or options.timeline or measures):
+            return outcome
+        measured = _score_files(options, run, tracker)
         return replace(run.outcome(tracker), measured=measured if measures else None)
 
 
-def _track_fleet(options: TrackOptions, run: Run) -> Outcome:
-    if (fleet := run.checkpoint.resumed) is None:
-        chosen = replace(options, method=options.method or DEFAULT_FLEET_METHOD)
-        fleet = Fleet(new_tracker(chosen, len(run.names)))
-    else:
-        fleet = resumed_tracker(options, fleet, run.hooks.notify)
-    if options.engine == "dask":
-        return share_out(options, run, fleet)
-    run.feed(job := TrackerFleetJob(run, fleet))
-    return job.outcome(run)
+class TrackJob(Job):
+    """Feeds a tracker or a fleet of them, and writes what each sample was before it was learnt."""
 
-
-class TrackerJob(Job):
-    """Feeds a tracker, and writes what is wanted of each sample from before it was learnt."""
-
-    def __init__(self, options: TrackOptions, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, tracker: Any) -> None:
+        self.model, self._run = tracker, run
+        options: Any = run.options
         self._scores = self._filled = None
         self._keeps_timeline = run.live and options.timeline
+        self.roster = Roster(options.timeline)
+        if options.reading.by:
+            self.roster.places_of(list(tracker))
+            if options.output:
+                self._scores = run.open_table(options.output, ["key", "residual_energy"])
+            return
         if run.checkpoint.resumed is None:
-            self.model = tracker = new_tracker(options, len(run.names))
             run.position.unread = list(range(len(run.names)))
-        else:
-            self.model = tracker = resumed_tracker(
-                options, run.checkpoint.resumed, run.hooks.notify
-            )
         if options.filled:
             if tracker.is_minor or run.position.windower or tracker.missing != "fill":
                 raise ValueError(
@@ -93,24 +86,41 @@ class TrackerJob(Job):
         if options.output and run.live:
             if not isinstance(tracker.n_components, int):
                 raise ValueError(
-                    "With a share of the variance as `components`, the number of scores changes "
+                    "Unless `components` is a count, the number of scores changes "
                     "along a live stream. For `output`, choose a whole number."
                 )
             self._scores = run.open_table(options.output, _score_names(tracker.n_components))
 
     def learn(self, batch: Batch) -> None:
+        tracker, run = self.model, self._run
+        if not tracker.is_started:
+            tracker.start(
+                len(run.names), run.names if run.source.named else None, batch.values.dtype
+            )
+        if not len(batch):
+            return
+        if batch.keys is not None:
+            self._learn_by_key(named(run, run.learnable(batch, tracker.dtype_)))
+            return
         try:
             self._learn(batch)
         except SampleError:
-            self._learn(self._run.learnable(batch, self.model.dtype_))
+            self._learn(run.learnable(batch, tracker.dtype_))
+
+    def outcome(self) -> Outcome:
+        roster = self.roster if self._run.options.reading.by else None
+        return replace(self._run.outcome(self.model), roster=roster)
+
+    def _learn_by_key(self, batch: Batch) -> None:
+        energies = np.empty(len(batch))
+        for part in rounds(self._run, self.roster, batch):
+            energies[part.where] = found = self.model.update(part.rows.keys, part.rows.values)
+            self.roster.add(part.places, part.counts, found)
+        if self._scores is not None:
+            self._scores.write([batch.keys, energies], batch.times)
 
     def _learn(self, batch: Batch) -> None:
         tracker = self.model
-        if not tracker.is_started:
-            names = self._run.names
-            tracker.start(len(names), names if self._run.source.named else None, batch.values.dtype)
-        if not len(batch):
-            return
         # Going row by row is slower, and `filled` alone needs it only where there are gaps.
         by_row = self._scores or self._keeps_timeline
         if not (by_row or (self._filled and np.isnan(batch.values).any())):
@@ -140,7 +150,7 @@ class TrackerJob(Job):
 
 def _score_files(options: TrackOptions, run: Run, tracker: Tracker) -> ExplainedVariances:
     """Apply the final model to every sample, and measure what its components hold of them."""
-    run.position.history, table = History(), None
+    run.position.histories[LONE], table = History(), None
     k, memory = tracker.n_components_, tracker.forgetting_factor
     if options.output:
         table = run.tables.open_whole(options.output, _score_names(k), run.time_name)

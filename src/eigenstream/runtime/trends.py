@@ -1,15 +1,18 @@
 """The blamed channels' readings around an event's start, beside what was expected of them."""
 
+import heapq
 from collections import deque
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from eigenstream.io.sinks import plain
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
 from eigenstream.runtime.batch import Batch, joined
-from eigenstream.runtime.history import Trend, event_name
+from eigenstream.runtime.history import History, Trend, event_name, strength
+from eigenstream.runtime.roster import leading
 
 BEFORE, LENGTH = 60, 180  # samples before the start, and in all
 MOST_CHANNELS = 3
@@ -17,6 +20,8 @@ MOST_CHANNELS = 3
 STEP = 200
 #: The past that is kept, for a sensor event that opens long after its start.
 _RECENT_SAMPLES, _RECENT_CELLS = 5000, 2**22
+_RECENT_ROUNDS = 500
+MOST_TRACED = 12  # machines of a fleet
 
 
 class TrendRecorder:
@@ -81,6 +86,36 @@ class TrendRecorder:
             plain(rows.values[:, entries].T),
             plain(monitor.impute(others)[:, entries].T),
         )
+
+
+class FleetTrends:
+    """Records trends for the few machines that most need attention."""
+
+    def __init__(self, histories: dict[str, History], signals: list[str]) -> None:
+        self._histories, self._signals = histories, signals
+        self._recorders: dict[str, TrendRecorder] = {}
+        self._recent, self._cells = deque[Batch](), 0
+
+    def follow(self, rows: Batch, eventful: dict[str, tuple[Any, Batch, list[Event]]]) -> None:
+        """Take a round's rows, and the arguments of `TrendRecorder.follow` for some machines."""
+        histories, recent = self._histories, self._recent
+        recent.append(rows)
+        self._cells += rows.values.size
+        while len(recent) > _RECENT_ROUNDS or self._cells > max(_RECENT_CELLS, rows.values.size):
+            self._cells -= recent.popleft().values.size
+        chosen = heapq.nlargest(
+            MOST_TRACED, self._recorders | eventful, lambda key: strength(leading(histories[key]))
+        )
+        for key in self._recorders.keys() - chosen:
+            histories[key].trends.clear()
+            del self._recorders[key]
+        for key in eventful.keys() & chosen:
+            monitor, own, closed = eventful[key]
+            if key not in self._recorders:
+                self._recorders[key] = TrendRecorder(histories[key].trends, self._signals)
+                past = joined(list(recent))
+                own = past.take(pc.indices_nonzero(pc.equal(past.keys, key)).to_numpy())
+            self._recorders[key].follow(monitor, own, closed)
 
 
 def blamed_signals(event: Event, n_signals: int) -> list[int]:

@@ -17,6 +17,11 @@ def is_scored(event: dict[str, Any]) -> bool:
     return event["kind"] in ("alarm", "new_regime")
 
 
+def is_marker(event: dict[str, Any]) -> bool:
+    """Whether it tells of a value that is taken for a lost reading."""
+    return any(item["state"] == "marker" for item in event["evidence"])
+
+
 def span_of(event: dict[str, Any]) -> str:
     start, end = (event.get(f"{key}_time") or f"sample {event[key]:,}" for key in ("start", "end"))
     if event["open"]:
@@ -27,6 +32,8 @@ def span_of(event: dict[str, Any]) -> str:
 def finding(item: dict[str, Any]) -> str:
     """One channel's evidence, such as "high: 44.1, expected 40.2"."""
     state, read, expected = item["state"], item["read"], item["expected"]
+    if state == "marker":
+        return f"read {read:.10g}, for the first time"
     if read is None or expected is None:
         return f"frozen at {read:.6g}" if state == "frozen" and read is not None else str(state)
     gap = abs(read - expected)
@@ -52,6 +59,11 @@ def ending(event: dict[str, Any]) -> str:
     """A sentence, if the event closed though the machine did not come back."""
     if event["kind"] == "new_regime":
         return "The machine has not returned: this now counts as normal."
+    if is_marker(event):
+        return (
+            "It may be saturated, or this may mark a lost reading, as it is taken to from now on; "
+            "see `na_values`."
+        )
     if event["open"] or event["returned"]:
         return ""
     if event["kind"] == "sensor":

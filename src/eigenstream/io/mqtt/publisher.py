@@ -1,12 +1,13 @@
 """Events to an MQTT topic, within the limits that the broker states."""
 
 import json
+import math
 import secrets
 import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from threading import Event, Lock, Thread
+from threading import Event, RLock, Thread
 from typing import Any, Self
 
 from eigenstream.io.mqtt.broker import (
@@ -27,6 +28,8 @@ _MAX_IN_FLIGHT = 10
 _MAX_ATTEMPTS = 3
 #: The most that a PUBLISH packet adds to its topic and payload.
 _HEADER_BYTES = 10
+#: Messages in paho's hands at once. It has only 65,535 numbers for them.
+_MAX_HANDED = 20_000
 _POLL_SECONDS = 0.05
 
 
@@ -34,15 +37,17 @@ _POLL_SECONDS = 0.05
 class _Outgoing:
     topic: str
     payload: bytes
-    is_state: bool = False
-    attempts: int = 0
+    #: None for a state.
+    event: Mapping[str, Any] | None = None
+    hang_ups: int = 0
 
 
 class EventPublisher:
     """Publishes JSON objects to ``mqtt[s]://[user@]host[:port]/topic``, at QoS 1.
 
-    `publish` never waits. Up to 10,000 events are kept through an outage, and leaving the
-    ``with`` block waits up to 10 s for them.
+    `publish` never waits. Up to 10,000 events are kept through an outage, even one at the start,
+    and leaving the ``with`` block waits up to 10 s for them. A broker that turns the first
+    connection down raises `InputError`.
 
     Parameters
     ----------
@@ -69,24 +74,23 @@ class EventPublisher:
             raise InputError(f"{address.origin}: events cannot go to a wildcard. Name one topic.")
         self._notify = notify or (lambda message: None)
         self._broker = Broker(address, options or ReadOptions(), self._notify)
-        self._name = f"eigenstream{secrets.token_hex(6)}"
         self._will = will and self._outgoing(*will)
-        self._published = self._accepted = self._refused = self._overflowed = self._lost = 0
+        self._published = self._accepted = self._lost = self._complaints = 0
         self._events: deque[_Outgoing] = deque()
         self._states: dict[str, _Outgoing] = {}  # the latest for each topic
         self._unsent_states: dict[str, _Outgoing] = {}
-        self._in_flight: dict[int, _Outgoing] = {}
-        self._lock, self._closing = Lock(), Event()
-        self._deadline = float("inf")
-        self._can_retain = True
+        self._handed: deque[tuple[_Outgoing, Any]] = deque()
+        self._refusals: dict[int, str] = {}
+        self._lock, self._closing, self._deadline = RLock(), Event(), math.inf
+        self._window, self._can_retain = _MAX_IN_FLIGHT, True
+        self._client: Any = None
         try:
             self._connect()
-        except RefusedError as error:
-            if "Retain not supported" not in str(error):
-                raise
-            self._can_retain = False
-            self._connect()
-        self._thread = Thread(target=self._run, name="eigenstream-publisher", daemon=True)
+        except RefusedError:
+            raise
+        except InputError as error:
+            self._notify(f"{error} Events wait until it is back.")
+        self._thread = Thread(target=self._stay_connected, name="eigenstream-mqtt", daemon=True)
         self._thread.start()
 
     @property
@@ -95,24 +99,30 @@ class EventPublisher:
 
     @property
     def waiting(self) -> int:
-        return self.undelivered - self._refused - self._overflowed
+        return len(self.waiting_events())
+
+    def waiting_events(self) -> list[Mapping[str, Any]]:
+        with self._lock:
+            messages = [*(message for message, _ in self._handed), *self._events]
+        return [message.event for message in messages if message.event is not None]
 
     def publish(self, event: Mapping[str, Any]) -> bool:
         """Send an event, now or once the broker is back. False if there is no room for it."""
-        self._published += 1
-        if len(self._events) < _MAX_WAITING_EVENTS:
-            self._events.append(self._outgoing(None, event))
-            return True
-        self._overflowed += 1
-        if self._overflowed.bit_count() == 1:
-            self._notify(f"{self._address.url}: too many events are waiting; new ones are lost.")
-        return False
+        with self._lock:
+            self._published += 1
+            if has_room := self.undelivered - self._lost <= _MAX_WAITING_EVENTS:
+                self._events.append(self._outgoing(None, event))
+                self._hand_over()
+            else:
+                self._lose(self._outgoing(None, event), "too many are waiting")
+        return has_room
 
     def retain(self, subtopic: str, state: Mapping[str, Any]) -> None:
         """Have the broker keep ``state`` for later subscribers, in place of the one before."""
         message = self._outgoing(subtopic, state)
         with self._lock:
             self._states[message.topic] = self._unsent_states[message.topic] = message
+            self._hand_over()
 
     def close(self) -> None:
         """Wait for the broker to take the remaining messages, and disconnect."""
@@ -130,90 +140,105 @@ class EventPublisher:
         self.close()
 
     def _outgoing(self, subtopic: str | None, content: Mapping[str, Any]) -> _Outgoing:
-        topic = self._address.topic if subtopic is None else f"{self._address.topic}/{subtopic}"
-        return _Outgoing(topic, json.dumps(content, default=str).encode(), subtopic is not None)
+        payload, topic = json.dumps(content, default=str).encode(), self._address.topic
+        if subtopic is None:
+            return _Outgoing(topic, payload, content)
+        return _Outgoing(f"{topic}/{subtopic}", payload)
 
     def _connect(self) -> None:
+        """Start paho's loop. Its window and the will are fixed before the broker states limits."""
+        # A message that was cut off twice goes alone, so that a third cut is known to be its own.
+        window = 1 if self._events and self._events[0].hang_ups > 1 else self._window
+
         def prepare(client: Any) -> None:
-            client.on_publish = self._on_publish
+            client.max_inflight_messages, client.on_publish = window, self._on_publish
             if self._will:
                 client.will_set(self._will.topic, self._will.payload, retain=self._can_retain)
 
-        self._client, _, granted = self._broker.connect(self._name, prepare)
+        try:
+            client, _, granted = self._broker.connect(f"eigenstream{secrets.token_hex(6)}", prepare)
+        except RefusedError as error:
+            if not self._can_retain or "Retain not supported" not in str(error):
+                raise
+            self._can_retain = False
+            return self._connect()
+        if (most := getattr(granted, "ReceiveMaximum", window)) < window:
+            client.disconnect()
+            self._window = most
+            return self._connect()
         self._qos = min(getattr(granted, "MaximumQoS", 1), 1)
-        self._max_bytes = getattr(granted, "MaximumPacketSize", float("inf"))
-        self._max_in_flight = min(getattr(granted, "ReceiveMaximum", 65_535), _MAX_IN_FLIGHT)
+        self._max_bytes = getattr(granted, "MaximumPacketSize", math.inf)
         self._can_retain = bool(getattr(granted, "RetainAvailable", self._can_retain))
         if self._will and not self._can_retain:
             self._notify(f"{self._address.url}: the broker retains nothing for late subscribers.")
+        client.loop_start()
         with self._lock:  # the will has replaced one, and a broker that restarted may have none
-            self._unsent_states = dict(self._states)
+            self._client, self._unsent_states = client, dict(self._states)
+        return None
 
-    def _run(self) -> None:
+    def _stay_connected(self) -> None:
         delay = BACK_OFF_SECONDS[0]
-        while time.monotonic() < self._deadline and not (
-            self._closing.is_set() and not (self._events or self._unsent_states or self._in_flight)
-        ):
-            if self._client.socket() is not None:
-                self._send()
-                self._client.loop(_POLL_SECONDS)
+        while time.monotonic() < self._deadline:
+            with self._lock:
+                self._hand_over()
+                is_done = not (self._events or self._unsent_states or self._handed)
+                if self._client is not None and self._client.socket() is None:
+                    self._take_back()
+            if self._closing.is_set() and is_done:
+                break
+            if self._client is not None:
+                time.sleep(_POLL_SECONDS)
                 continue
-            self._take_back()
             if self._closing.wait(delay):
                 time.sleep(BACK_OFF_SECONDS[0])
             try:
                 self._connect()
                 delay = BACK_OFF_SECONDS[0]
             except InputError as error:
-                if delay == BACK_OFF_SECONDS[0]:
+                if delay == BACK_OFF_SECONDS[0] or isinstance(error, RefusedError):
                     self._notify(f"{error} Events wait until it is back.")
                 delay = min(2 * delay, BACK_OFF_SECONDS[1])
-        self._client.disconnect()
+        if self._client is not None:
+            self._client.disconnect()
+            self._client.loop_stop()
 
-    def _send(self) -> None:
-        while len(self._in_flight) < self._max_in_flight and self._client.socket() is not None:
-            # A message that was cut off goes alone, so that a second cut is known to be its own.
-            if any(message.attempts > 1 for message in self._in_flight.values()):
+    def _hand_over(self) -> None:
+        """Count what the broker has answered, and give paho what is next."""
+        while self._handed and not (sent := self._handed[0][1]).rc and sent.is_published():
+            message, _ = self._handed.popleft()
+            if cause := self._refusals.pop(sent.mid, None):
+                self._lose(message, cause)
+            else:
+                self._accepted += message.event is not None
+        while self._client is not None and len(self._handed) < _MAX_HANDED:
+            if not (self._events or self._unsent_states):
                 return
-            with self._lock:
-                if self._events:
-                    message = self._events.popleft()
-                elif self._unsent_states:
-                    message = self._unsent_states.popitem()[1]
-                else:
-                    return
-            message.attempts += 1
+            message = self._events.popleft() if self._events else self._unsent_states.popitem()[1]
             size = len(message.topic.encode()) + len(message.payload) + _HEADER_BYTES
             if size > self._max_bytes:
                 self._lose(message, f"its {size:,} bytes are over the limit of {self._max_bytes:,}")
-            elif message.attempts > _MAX_ATTEMPTS:
+            elif message.hang_ups >= _MAX_ATTEMPTS:
                 self._lose(message, "it hung up each time; the message may be too large")
             else:
-                retain = message.is_state and self._can_retain
+                retain = message.event is None and self._can_retain
                 sent = self._client.publish(message.topic, message.payload, self._qos, retain)
-                self._in_flight[sent.mid] = message
-                if not self._qos and not sent.rc and sent.is_published():  # no answer will come
-                    self._accept(self._in_flight.pop(sent.mid))
+                self._handed.append((message, sent))
 
     def _take_back(self) -> None:
         """Queue the events again that the lost connection left unanswered."""
-        unanswered, self._in_flight = self._in_flight.values(), {}
-        self._events.extendleft(m for m in reversed(unanswered) if not m.is_state)
+        unanswered = [message for message, _ in self._handed]
+        for message in unanswered[:1]:
+            message.hang_ups += 1
+        self._events.extendleft(m for m in reversed(unanswered) if m.event is not None)
+        self._client, self._handed, self._refusals = None, deque(), {}
 
     def _on_publish(self, client: Any, data: Any, id: int, reason: Any, properties: Any) -> None:
-        if message := self._in_flight.pop(id, None):
-            if reason.is_failure:
-                self._lose(message, str(reason))
-            else:
-                self._accept(message)
-
-    def _accept(self, message: _Outgoing) -> None:
-        message.attempts = 0
-        self._accepted += not message.is_state
+        if reason.is_failure:  # paho holds a lock here, so ours must not be taken
+            self._refusals[id] = str(reason)
 
     def _lose(self, message: _Outgoing, cause: str) -> None:
-        self._lost += 1
-        self._refused += not message.is_state
-        if self._lost.bit_count() == 1:
-            what = "a state" if message.is_state else "an event"
+        self._lost += message.event is not None
+        self._complaints += 1
+        if self._complaints.bit_count() == 1:
+            what = "a state" if message.event is None else "an event"
             self._notify(f"{self._address.url}: the broker did not take {what} ({cause}).")

@@ -7,7 +7,13 @@ only arrays and JSON, and imports no model, so later changes to the classes cann
 from collections.abc import Callable
 from typing import Any
 
-from eigenstream.modelfile.migrations import v1_monitor, v1_position, v1_trackers, v2_trackers
+from eigenstream.modelfile.migrations import (
+    v1_monitor,
+    v1_position,
+    v1_trackers,
+    v2_position,
+    v2_trackers,
+)
 from eigenstream.modelfile.saved import SavedModel
 
 FORMAT_VERSION = 3
@@ -25,6 +31,7 @@ MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
         v1_trackers.replace_automatic_step,
     ],
     2: [
+        v2_position.merge_histories,
         v2_trackers.drop_start_check,
         v2_trackers.guess_ranges,
     ],

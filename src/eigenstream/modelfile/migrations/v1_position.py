@@ -1,5 +1,6 @@
 """From format 1 to 2: the place in the stream that the command line saves with a model."""
 
+import hashlib
 from pathlib import PureWindowsPath
 
 from eigenstream.modelfile.saved import SavedModel
@@ -24,3 +25,5 @@ def drop_paths(saved: SavedModel) -> None:
     for event in history.get("events", []) + history["open_events"]:
         returned = event["kind"] == "alarm" and not event["open"]
         event |= {"evidence": [], "n_channels": len(event["channels"]), "returned": returned}
+        name = repr((event["start"], event.get("start_time"))).encode()
+        event["id"] = hashlib.sha256(name).hexdigest()[:16]

@@ -4,54 +4,37 @@ An open event needs no such care: the model holds it, and each run tells of it a
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from eigenstream.atomic import replacing
+from eigenstream.modelfile.store import Store
 
 
 class Outbox:
-    """A hidden file with an event a line. With no model, or a full disk, it keeps nothing."""
+    """One receiver's part of the store. With a full disk it tries again at the next change."""
 
-    def __init__(self, model: str | Path | None, name: str) -> None:
-        place = None if model is None else Path(model).resolve()
-        self._path = place and place.with_name(f".{place.name[:100]}.{name}.outbox")
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._prefix = store, f"outbox/{name}/"
         self._ids: set[str] = set()
 
     def load(self) -> list[dict[str, Any]]:
         """What an earlier run left. Call it only once the model is locked."""
-        events = []
-        with suppress(OSError):
-            for line in self._path.read_bytes().splitlines() if self._path else ():
-                with suppress(ValueError):  # a crash may tear the last
-                    events.append(json.loads(line))
-        self._write(events)
+        self._store.upgrade()
+        events = list(map(json.loads, self._store.read(self._prefix).values()))
+        self._ids = {event["id"] for event in events}
         return events
 
     def holds(self, event: dict[str, Any]) -> bool:
         return event["id"] in self._ids
 
-    def add(self, event: dict[str, Any]) -> None:
-        if self._path and not event["open"]:
-            self._ids.add(event["id"])
-            with suppress(OSError), open(self._path, "ab") as file:
-                file.write(_line(event))
-
-    def keep_only(self, events: Iterable[dict[str, Any]]) -> None:
-        if self._ids:
-            self._write([event for event in events if not event["open"]])
-
-    def _write(self, events: list[dict[str, Any]]) -> None:
-        self._ids = {event["id"] for event in events}
-        with suppress(OSError):
-            if self._path and events:
-                with replacing(self._path) as file:
-                    file.writelines(map(_line, events))
-            elif self._path:
-                self._path.unlink()
-
-
-def _line(event: dict[str, Any]) -> bytes:
-    return json.dumps(event, default=str).encode() + b"\n"
+    def keep_only(self, waiting: Iterable[Mapping[str, Any]]) -> None:
+        closed = {event["id"]: event for event in waiting if not event["open"]}
+        if closed.keys() != self._ids:
+            new = [(id, json.dumps(closed[id]).encode()) for id in closed if id not in self._ids]
+            with suppress(OSError):
+                self._store.write(
+                    [(f"{self._prefix}{id}/", content) for id, content in new],
+                    [f"{self._prefix}{id}/" for id in self._ids - closed.keys()],
+                )
+                self._ids = set(closed)

@@ -7,7 +7,7 @@ from typing import Any
 
 from eigenstream.runtime.delivery.status import Outlet, Status
 from eigenstream.runtime.locations import is_topic
-from eigenstream.runtime.options import Hooks, MonitorOptions
+from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions
 
 
 class Delivery(Outlet):
@@ -21,7 +21,7 @@ class Delivery(Outlet):
         Empty if nobody needs a `Status`.
     """
 
-    def __init__(self, options: MonitorOptions, hooks: Hooks) -> None:
+    def __init__(self, options: RunOptions, hooks: Hooks) -> None:
         first = str(options.sources[0]) if options.sources else ""
         self.name = first.split("/", 3)[-1] if is_topic(first) else Path(first).name
         self.name = "stdin" if first == "-" else self.name
@@ -40,6 +40,10 @@ class Delivery(Outlet):
     def update(self, status: Status) -> None:
         for outlet in self.outlets:
             outlet.update(status)
+
+    def keep(self) -> None:
+        for outlet in self.outlets:
+            outlet.keep()
 
 
 @contextmanager

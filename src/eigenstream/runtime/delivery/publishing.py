@@ -8,6 +8,7 @@ from urllib.parse import quote
 from eigenstream.io.mqtt.broker import paho, parse_address
 from eigenstream.io.mqtt.publisher import EventPublisher
 from eigenstream.io.source import Notify
+from eigenstream.modelfile.store import Store
 from eigenstream.runtime.delivery.outbox import Outbox
 from eigenstream.runtime.delivery.status import Outlet, Status
 from eigenstream.runtime.locations import is_topic
@@ -31,15 +32,13 @@ class Topic(Outlet):
             self._publisher.retain(self._own_topic, {"status": status})
 
     def announce(self, event: dict[str, Any]) -> None:
-        if not self._outbox.holds(event) and self._publisher.publish(event):
-            self._outbox.add(event)
+        if not self._outbox.holds(event):
+            self._publisher.publish(event)
 
-    def empty_outbox(self) -> None:
-        if not self._publisher.waiting:
-            self._outbox.keep_only([])
+    def keep(self) -> None:
+        self._outbox.keep_only(self._publisher.waiting_events())
 
     def update(self, status: Status) -> None:
-        self.empty_outbox()
         gist = (status.state, [event["id"] for event in status.events])
         if gist != self._told.get(status.key):
             self._told[status.key] = gist
@@ -52,14 +51,14 @@ def open_topic(url: str, name: str, options: RunOptions, notify: Notify) -> Iter
     own_topic = f"status/{_as_levels(name)}"
     _check_no_loop(url, own_topic, options)
     publisher = EventPublisher(url, options.reading, notify, (own_topic, {"status": "lost"}))
-    topic, status = Topic(publisher, own_topic, Outbox(options.model, "publish")), "failed"
+    topic, status = Topic(publisher, own_topic, Outbox(Store(options.model), "publish")), "failed"
     try:
         yield topic
         status = "stopped"
     finally:
         topic.set_status(status)
         publisher.close()
-        topic.empty_outbox()
+        topic.keep()
 
 
 def _check_no_loop(url: str, own_topic: str, options: RunOptions) -> None:

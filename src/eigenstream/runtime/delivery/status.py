@@ -40,6 +40,9 @@ class Outlet:
     def update(self, status: Status) -> None:
         """A machine has had samples."""
 
+    def keep(self) -> None:
+        """Put the closed events that wait in the store. This comes before each save."""
+
 
 def event_id(key: str, kind: str, *start: object) -> str:
     """The same for an event in any run, and when an alarm closes as a new regime."""

@@ -1,0 +1,324 @@
+"""Finding the rows of files that were learnt in another file, which may be a rounded copy.
+
+Runs of rows, times or rounded readings suggest where a learnt file may lie. Only a `Comparison`,
+of every channel at each of its marks and of the checksums between them, decides that it does.
+"""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenstream.io.arrow import from_numpy, from_texts, to_integers
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.bookmark import (
+    RUN,
+    Bookmark,
+    Marks,
+    Rows,
+    digests_of,
+    runs_of,
+    usual_digits,
+)
+
+#: The latest files, which are also sought by their times and in rounded form.
+RECENT = 8
+#: Rows are learnt this many cells after they were searched, as an overlap shows only at a mark.
+_LEAD_CELLS = 2**21
+#: Rows that agree by chance never carry this much information.
+_SURE_BITS = 48
+#: The places at which one file is compared. A signal of few values suggests thousands.
+_MOST_SHIFTS = 32
+_FILTER_BITS = 22
+#: Readings this close are the same in single precision.
+_SINGLE = 2e-7
+
+
+class Span(NamedTuple):
+    """Rows that were learnt from the file ``known``; with a ``doubt``, they may not have been."""
+
+    start: int
+    stop: int
+    known: Bookmark
+    doubt: str = ""
+
+
+class Index:
+    """The runs of rows by which learnt files are noticed, however many they are."""
+
+    def __init__(self) -> None:
+        self.files: set[Bookmark] = set()
+        self._filter = np.zeros(1 << _FILTER_BITS, bool)
+        self._places: dict[int, list[tuple[Bookmark, int]]] = {}
+
+    def add(self, known: Bookmark, marks: Marks) -> None:
+        self.files.add(known)
+        chosen = np.flatnonzero((marks.rows % RUN == 0) | (marks.rows == known.rows - 1))
+        runs, firsts, counts = np.unique(marks.runs[chosen], True, return_counts=True)
+        is_unique = (counts == 1) & (runs != 0)  # a signal that repeats itself is no overlap
+        self._filter[_slots(runs[is_unique])] = True
+        rows = marks.rows[chosen[firsts[is_unique]]]
+        for run, row in zip(runs[is_unique].tolist(), rows.tolist(), strict=True):
+            self._places.setdefault(run, []).append((known, row))
+
+    def shifts(self, rows: Rows) -> Iterator[tuple[Bookmark, int]]:
+        runs = runs_of(rows.recent)
+        hits = np.flatnonzero(self._filter.take(_slots(runs)))
+        for row, run in zip(hits.tolist(), runs[hits].tolist(), strict=True):
+            for known, place in self._places.get(run, ()):
+                yield known, rows.start + row - place
+
+
+def _slots(runs: np.ndarray) -> np.ndarray:
+    return (runs >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
+
+
+class Comparison:
+    """A learnt file's marks, beside the rows that lie ``shift`` further on in another file."""
+
+    def __init__(self, known: Bookmark, marks: Marks, shift: int, is_timed: bool) -> None:
+        self._known, self._marks, self._shift, self._is_timed = known, marks, shift, is_timed
+        #: Whether a whole run of rows was seen to be the same.
+        self.has_run = False
+        self._first = int(marks.rows.searchsorted(-shift))
+        self._stop = self._checksum = 0
+        self._parts: list[tuple[np.ndarray, ...]] = []
+
+    def add(self, rows: Rows) -> None:
+        marks, shift = self._marks, self._shift
+        if rows.start >= shift + self._known.rows or rows.stop <= shift:
+            return
+        self._stop = min(rows.stop, shift + self._known.rows)
+        checksums = rows.checksums(shift, self._checksum)
+        self._checksum = int(checksums[-1])
+        # A line that is half written shows nothing.
+        ends = [
+            rows.stop - shift - rows.batch.is_unfinished,
+            self._known.rows - self._known.is_unfinished,
+        ]
+        due = np.arange(*marks.rows.searchsorted([rows.start - shift, min(ends)]))
+        own = marks.rows[due] + shift - rows.start
+        old, new = marks.cells[due], rows.cells[own]
+        agrees = marks.keys[due] == rows.keys[own]
+        if self._is_timed and len(due):
+            agrees &= to_integers(pc.equal(marks.times.take(from_numpy(due)), rows.times(own))) > 0
+        is_summed = np.ones(len(due), bool)
+        if shift < 0 == rows.start:  # an export has no reading of a slow tag until its first
+            is_early = np.logical_and.accumulate(np.isnan(rows.cells), axis=0)[own] & (old == old)
+            new, is_summed = np.where(is_early, old, new), ~is_early.any(axis=1)
+        offsets = (marks.checksums[due] - checksums[own])[is_summed]
+        self._parts.append(
+            (due, new, _rounds(new, old, agrees), _rounds(old, new, agrees), offsets)
+        )
+
+    def span(self) -> Span | None:
+        """What the rows so far show."""
+        if not any(part[2].any() or part[3].any() for part in self._parts):
+            return None
+        due, new, is_coarser, is_finer, offsets = map(
+            np.concatenate, zip(*self._parts, strict=True)
+        )
+        old = self._marks.cells[due]
+        agrees, coarse = (
+            (is_coarser, new) if is_coarser.sum() >= is_finer.sum() else (is_finer, old)
+        )
+        span = Span(max(self._shift, 0), self._stop, self._known)
+        rounded = ((new != old) & (old == old)).any(axis=0)
+        is_summed = rounded.any() or (offsets == offsets[:1]).all()
+        if not (agrees.all() and is_summed and due[0] == self._first):
+            is_sure = _bits(coarse, agrees) >= _SURE_BITS
+            return span._replace(doubt="but others among them differ") if is_sure else None
+        if self._is_timed and not rounded.any():
+            return span
+        # A steady channel is a rounding of any that stays near it, and so shows nothing.
+        if _bits(coarse[:, rounded] if rounded.any() else coarse, agrees) >= _SURE_BITS:
+            return span
+        is_likely = self._is_timed or self.has_run or _bits(coarse, agrees) >= _SURE_BITS
+        return span._replace(doubt="but too few of them vary to be sure") if is_likely else None
+
+
+def _is_rounding(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
+    """Whether each value is the other, to some decimals or to three digits or more."""
+    with np.errstate(all="ignore"):
+        error, size = np.abs(coarse - fine, dtype=float), np.abs(coarse, dtype=float)
+        step = 10 ** np.ceil(np.log10(1.999 * error))
+        is_round = np.abs(coarse - step * np.round(coarse / step)) <= _SINGLE * size
+        is_near = (error <= _SINGLE * size) | (is_round & (step <= np.maximum(size / 100, 1)))
+    return np.asarray(is_near | (coarse == fine) | ((coarse != coarse) & (fine != fine)))
+
+
+def _rounds(coarse: np.ndarray, fine: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Which rows are the others, or roundings of them. Most that are not fail at once."""
+    result = among & (coarse == fine).all(axis=1)
+    left = np.flatnonzero(among & ~result)
+    for power in range(coarse.shape[1].bit_length()):
+        channels = slice(2**power - 1, 2 ** (power + 1) - 1)
+        if len(left):
+            left = left[_is_rounding(coarse[left, channels], fine[left, channels]).all(axis=1)]
+    result[left] = True
+    return np.asarray(result)
+
+
+def _bits(cells: np.ndarray, agrees: np.ndarray) -> float:
+    """The most information in consecutive rows that agree. A common or repeated row has little."""
+    _, kinds, counts = np.unique(digests_of(cells), return_inverse=True, return_counts=True)
+    bits = np.log2(len(kinds) / counts[kinds]) * (np.diff(kinds, prepend=-1) != 0)
+    return float(np.bincount(np.cumsum(~agrees), bits * agrees).max())
+
+
+class Search:
+    """Looks for the ``known`` files in the batches of another, whose rows count from 0."""
+
+    def __init__(self, known: list[Bookmark], index: Index) -> None:
+        self._known, self._recent, self._index = set(known), known[-RECENT:], index
+        self._comparisons: dict[Bookmark, dict[int, Comparison]] = {}
+        self._held: deque[Rows] = deque()
+        self._by_last_row: dict[Bookmark, Span] = {}
+        self.rows = 0
+        #: A file without marks shows only at its last row.
+        self.shows_early = all(known.marks for known in self._recent)
+
+    def add(self, batch: Batch) -> int:
+        """Search the next batch. Return the row before which no overlap can still come to light."""
+        rows = Rows(batch, self.rows, self._held[-1].tail if self._held else None)
+        if not self._held:
+            self._head = rows
+        self._held.append(rows)
+        self.rows = rows.stop
+        for comparisons in self._comparisons.values():
+            for comparison in comparisons.values():
+                comparison.add(rows)
+        for (known, shift), _ in Counter(self._index.shifts(rows)).most_common():
+            if known in self._known and (found := self._compare(known, shift)):
+                found.has_run = True
+        for known in self._recent:
+            if known.marks is None:
+                self._find_last_row(known, rows)
+                continue
+            for shift in self._by_times(known.marks, rows) + self._by_rounding(known.marks, rows):
+                self._compare(known, shift)
+        while (
+            len(self._held) > 1
+            and (rows.stop - self._held[1].start) * rows.cells.shape[1] >= _LEAD_CELLS
+        ):
+            self._held.popleft()
+        return self._held[0].start
+
+    def spans(self) -> list[Span]:
+        """The overlaps that the rows so far show."""
+        spans = list(self._by_last_row.values())
+        for comparisons in self._comparisons.values():
+            found = sorted(
+                filter(None, map(Comparison.span, comparisons.values())), key=lambda s: s[:2]
+            )
+            sure = [span for span in found if not span.doubt]
+            if any(earlier.stop > later.start for earlier, later in pairwise(sure)):
+                found = [span._replace(doubt="but they repeat themselves") for span in found]
+            spans += found
+        return spans
+
+    def between_marks(self) -> list[Span]:
+        """The doubt about a whole file that is too short to meet a mark, yet lies among them."""
+        spans = []
+        for known in self._recent:
+            marks = known.marks
+            if marks and 0 < self.rows < marks.spacing and self._is_timed(marks):
+                first, times = (
+                    self._head.times(np.arange(1)).to_pylist()[0],
+                    marks.times.to_pylist(),
+                )
+                if (
+                    first not in times
+                    and self._head.keys[0] in marks.keys
+                    and _lies_among(first, times)
+                ):
+                    spans.append(Span(0, self.rows, known, "going by their times alone"))
+        return [span for span in spans if span.known not in self._comparisons]
+
+    def _compare(self, known: Bookmark, shift: int) -> Comparison | None:
+        comparisons, marks = self._comparisons.setdefault(known, {}), known.marks
+        if marks and shift not in comparisons and len(comparisons) < _MOST_SHIFTS:
+            comparisons[shift] = Comparison(known, marks, shift, self._is_timed(marks))
+            for rows in self._held:
+                comparisons[shift].add(rows)
+        return comparisons.get(shift)
+
+    def _is_timed(self, marks: Marks) -> bool:
+        """Whether times can be compared, which needs both files to spell them alike."""
+        return bool(self._spelling) and self._spelling == _spelling(marks.times)
+
+    @cached_property
+    def _spelling(self) -> str:
+        return _spelling(self._head.times(np.arange(min(self._head.stop, RUN))))
+
+    @cached_property
+    def _digits(self) -> int:
+        return usual_digits(self._head.cells)
+
+    def _by_times(self, marks: Marks, rows: Rows) -> list[int]:
+        """Shifts at which one of the first rows has a mark's time."""
+        if rows.start >= marks.spacing or not self._is_timed(marks):
+            return []
+        times = rows.times(np.arange(min(rows.stop, marks.spacing) - rows.start))
+        own = to_integers(pc.index_in(marks.times, times), -1)
+        is_met = (own >= 0) & (marks.keys == rows.keys[own])
+        return [*(rows.start + own - marks.rows)[is_met].tolist()[: _MOST_SHIFTS // 2]]
+
+    def _by_rounding(self, marks: Marks, rows: Rows) -> list[int]:
+        """Shifts at which a sample of cells agree, where one file seems to have fewer digits."""
+        if marks.digits == self._digits:
+            return []
+        order = slice(None, None, 1 if self._digits < marks.digits else -1)
+        least = rows.start - int(marks.rows[-1]) * (rows.start < marks.spacing)
+        found: list[tuple[int, int]] = []
+        for start in range(least, rows.stop, 2**20):
+            shifts = np.arange(start, min(start + 2**20, rows.stop))
+            first, stop = (marks.rows.searchsorted(row - shifts) for row in (rows.start, rows.stop))
+            kept = np.flatnonzero(stop > first)
+            for probe in range(2 * RUN):
+                share, channel = probe * 0.618 % 1, probe % rows.cells.shape[1]
+                mark = first[kept] + ((stop[kept] - first[kept]) * share).astype(int)
+                own = marks.rows[mark] + shifts[kept] - rows.start
+                kept = kept[
+                    _is_rounding(*(rows.cells[own, channel], marks.cells[mark, channel])[order])
+                ]
+            found += zip((stop - first)[kept].tolist(), shifts[kept].tolist(), strict=True)
+            found = sorted(found, reverse=True)[: RUN // 4]
+        return [shift for _, shift in found]
+
+    def _find_last_row(self, known: Bookmark, rows: Rows) -> None:
+        """All that a model file says of a file's end, once its marks are lost."""
+        has_readings, has_time = known.last_row_in(rows)
+        is_sure = has_readings & has_time
+        is_same_clock = _spelling(from_texts([known.last_time or ""])) == self._spelling != ""
+        hits = np.flatnonzero(
+            is_sure if is_sure.any() else has_time if is_same_clock else has_readings
+        )
+        if len(hits) and (is_sure.any() or known not in self._by_last_row):
+            stop, doubt = rows.start + int(hits[0]) + 1, "going by the last of them alone"
+            start = max(stop - known.rows, 0)
+            self._by_last_row[known] = Span(start, stop, known, "" if is_sure.any() else doubt)
+
+
+def _spelling(times: pa.Array) -> str:
+    """The first time's punctuation, and the most decimals in any of the first few."""
+    if not (texts := list(filter(None, times[:RUN].to_pylist()))):
+        return ""
+    decimals = max(len(re.sub(r".*[.,](\d+)\D*$|.*", r"\1", text)) for text in texts)
+    return re.sub(r"^-|[.,]\d+$|[^\W_]", "", texts[0]) + str(decimals)
+
+
+def _lies_among(time: str, times: list[str]) -> bool:
+    """Whether a time falls within others that rise, as numbers or as text."""
+    values: list[Any] = [time, *times]
+    with suppress(ValueError):
+        values = list(map(float, values))
+    wanted, *known = values
+    return bool(known == sorted(known) and known[0] < wanted < known[-1])

@@ -1,0 +1,138 @@
+"""No new row is passed over, no row is learnt twice, and what cannot be told is refused."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import eigenstream
+from eigenstream import runtime
+from tests.cli.streams import csv_text, readings
+from tests.runtime.test_overlaps import RESUME, X, export, learnt
+
+
+def table(name, values, clock=True):
+    frame = pd.DataFrame(values).add_prefix("s")
+    frame.index = pd.Index(np.arange(len(values)) / 2, name="time")
+    frame.to_csv(name, index=clock)
+    return name
+
+
+def count(run, *line):
+    return run("track", *line, *RESUME, "--json").json[0]["n_samples"]
+
+
+@pytest.mark.parametrize("clock", [True, False])
+@pytest.mark.parametrize("together", [True, False])
+def test_machines_that_share_their_weather_are_both_learnt(run, clock, together):
+    generator = np.random.default_rng(0)
+    weather = generator.normal(size=(2000, 8))
+    files = [
+        table(name, np.c_[weather, generator.normal(size=2000).cumsum()].round(3), clock)
+        for name in ("a.csv", "b.csv")
+    ]
+    assert (count(run, *files) if together else learnt(run, *files)) == 4000
+
+
+@pytest.mark.parametrize("clock", [True, False])
+@pytest.mark.parametrize("rows", [slice(900, None), slice(1001, 1002), slice(0, 40)])
+def test_a_faulty_run_after_a_healthy_one_is_never_passed_over(run, monkeypatch, clock, rows):
+    monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 64)  # the fault lies between two
+    faulty = X[:2000].copy()
+    faulty[rows, 5] += 3.0001
+    learnt(run, table("a.csv", X[:2000], clock))
+    files = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, err = run("track", table("b.csv", faulty.round(4), clock), *RESUME)
+    assert (status, "--overlap skip" in err, "--overlap learn" in err) == (2, True, True)
+    assert all(path.read_bytes() == content for path, content in files.items())
+    assert count(run, "b.csv", "--overlap", "skip") == 2000
+    for path, content in files.items():
+        path.write_bytes(content)
+    assert count(run, "b.csv", "--overlap", "learn") == count(run, "b.csv") == 4000
+
+
+@pytest.mark.parametrize("flicker", [0.0005, 0.02, 0.3])
+def test_quiet_runs_whose_clocks_start_at_zero_are_all_learnt(run, flicker):
+    generator = np.random.default_rng(1)
+    runs = [20 + 0.1 * (generator.random((1500, 10)) < flicker) for _ in range(6)]
+    assert count(run, *(table(f"{i}.csv", values) for i, values in enumerate(runs))) == 9000
+
+
+def test_a_blip_at_another_time_makes_another_run(run, monkeypatch):
+    monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 16)
+    first, second = np.full((2, 500, 3), 20.5)
+    first[101, 1] = second[303, 1] = 29.5
+    assert learnt(run, table("a.csv", first), table("b.csv", second)) == 1000
+
+
+@pytest.mark.parametrize("length", [2, 30])
+def test_a_new_short_run_with_the_same_name_and_first_row_is_learnt(run, length):
+    for seed in range(3):
+        learnt(run, table("run.csv", np.vstack([X[0], readings(length - 1, seed + 1)])))
+    assert eigenstream.load("m.npz").n_samples_seen_ == 3 * length
+
+
+def test_a_log_in_which_a_marker_turns_out_to_be_a_reading_carries_on(run):
+    values = X[:900].copy()
+    values[100, 0] = 99.9
+    values[600:, 0] = np.linspace(90, 110, 300).round(2)
+    assert learnt(run, table("a.csv", values[:500])) == 500
+    assert learnt(run, table("a.csv", values)) == 900
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("decimals", [4, 2])
+def test_a_partial_export_and_then_the_full_one_are_learnt_once(run, timed, decimals):
+    values = readings(120_000)
+    part = export("part.csv", slice(100_000, 101_000), values, timed)
+    assert count(run, part, export("full.csv", slice(None), values, timed, decimals)) == 120_000
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_small_file_inside_one_of_many_is_learnt_once(run, timed):
+    others = [export(f"{i}.csv", slice(None), readings(40, i + 1), timed) for i in range(40)]
+    count(run, export("large.csv", slice(None), timed=timed), *others)
+    assert count(run, export("small.csv", slice(1234, 1324), timed=timed)) == 5000 + 1600
+
+
+def test_a_file_that_falls_between_two_marks_is_refused(run, monkeypatch):
+    monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 16)
+    learnt(run, export("a.csv", slice(None)))
+    assert "times alone. Add --overlap" in run("track", export("b.csv", slice(9, 99)), *RESUME).err
+
+
+def test_a_model_without_its_hidden_file_goes_by_its_last_row(run):
+    learnt(run, export("a.csv", slice(2000)))
+    Path(".m.npz.sqlite").unlink()
+    assert "--overlap" in run("track", export("b.csv", slice(900, 3000), decimals=2), *RESUME).err
+    assert learnt(run, export("b.csv", slice(900, 3000))) == 3000
+
+
+def test_a_rolling_export_may_lack_a_slow_tags_first_readings(run):
+    learnt(run, export("a.csv", slice(2000)))
+    later = X.copy()
+    later[900:930, 2] = np.nan
+    assert learnt(run, export("b.csv", slice(900, 3000), later)) == 3000
+
+
+def test_a_damaged_hidden_file_is_named(run):
+    Path("a.csv").write_text(csv_text(X[:50]))
+    learnt(run, "a.csv")
+    Path(".m.npz.sqlite").write_text("not a database " * 99)
+    status, _, err = run("track", "a.csv", *RESUME)
+    assert (status, ".m.npz.sqlite is damaged" in err) == (2, True)
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 49), st.integers(1, 30)), min_size=2, max_size=6))
+def test_any_exports_of_one_stream_give_each_row_once(tmp_path_factory, spans):
+    folder, wanted = tmp_path_factory.mktemp("exports"), np.zeros(len(X), bool)
+    for number, (start, length) in enumerate(spans):
+        np.save(folder / f"{number}.npy", X[(rows := slice(100 * start, 100 * (start + length)))])
+        wanted[rows] = True
+    model = runtime.track(runtime.TrackOptions(sources=[folder / "*.npy"])).model
+    assert model.n_samples_seen_ == wanted.sum()
+    np.testing.assert_allclose(model.mean_, X[wanted].mean(axis=0))
