@@ -60,6 +60,8 @@ class Lines:
         self.name = "standard input" if path == "-" else path
         self.live = path == "-" or not os.path.isfile(path)
         self.chunk_bytes = CHUNK_BYTES
+        #: Whether quotes may hold a line end, so that a chunk must not end within them.
+        self.has_quoted_cells = not self.live
         self.too_long: Callable[[str], None] = self._refuse
         self._path, self._stop = path, stop
         self._encoding = codecs.lookup(encoding).name
@@ -146,7 +148,7 @@ class Lines:
                 data = data.removeprefix(codecs.BOM_UTF8)
             # A carriage return at the very end may be half of a Windows line end.
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-            if not self.live and data.find(b'"', 0, end) >= 0:
+            if self.has_quoted_cells and data.find(b'"', 0, end) >= 0:
                 end = _outside_quotes(data, end, pending.count(b'"'))
             if not end:
                 pending = b"" if discarding else pending + data

@@ -154,7 +154,7 @@ class JsonLinesSource(RecordReader):
 
     def __init__(self, lines: Lines, *context: Any) -> None:
         self._lines, self.live = lines, lines.live
-        self._document: Chunk | None = None
+        lines.has_quoted_cells = False
         super().__init__(lines.name, *context)
 
     def _open(self) -> None:

@@ -29,7 +29,9 @@ class TableReader(Reader):
         self.account.notes = layout.notes
 
         def later(wanted: list[int]) -> list[list[Cell]]:
-            cells = layout.samples(row for row in (further or list)() if row.line > rows[-1].line)
+            # A line from further down may be the end of a quoted cell, and so too short.
+            whole = (row for row in (further or list)() if len(row.cells) >= len(layout.names))
+            cells = layout.samples(row for row in whole if row.line > rows[-1].line)
             return [[row[i] for row in cells] for i in wanted]
 
         cells = list(zip(*layout.samples(rows), strict=True))

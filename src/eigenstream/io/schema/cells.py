@@ -21,7 +21,7 @@ Cell = Any
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
-_is_plain = re.compile(_PLAIN).fullmatch
+is_plain = re.compile(_PLAIN).fullmatch
 _SPELLINGS = {
     ".": re.compile(rf"{_PLAIN}|[-+]?[1-9]\d{{0,2}}(?:[, '’]\d{{3}}){{1,3}}(?:\.\d+)?", re.ASCII),
     ",": re.compile(
@@ -76,7 +76,7 @@ def kind_of(cell: Cell) -> Kind:
             return Kind.GAP
         return Kind.NUMBER if type(cell) in (int, float) else Kind.TEXT
     text = cell.strip()
-    if _is_plain(text) or readings(text):
+    if is_plain(text) or readings(text):
         return Kind.NUMBER
     if _GAP.fullmatch(text):
         return Kind.GAP
@@ -86,7 +86,7 @@ def kind_of(cell: Cell) -> Kind:
 
 def readings(text: str) -> dict[str, float]:
     """The value of ``text`` under each decimal mark with which it is a number."""
-    if _is_plain(text):  # the common cases, quickly
+    if is_plain(text):  # the common cases, quickly
         if "." not in text:
             return dict.fromkeys(".,", float(text))
         if not _SPELLINGS[","].fullmatch(text):
@@ -128,7 +128,7 @@ class NumberReader:
         if type(cell) is float:
             return cell
         text = "" if cell is None else str(cell).strip()
-        if self.decimal != "," and _is_plain(text):
+        if self.decimal != "," and is_plain(text):
             return float(text)
         values = readings(text)
         if self.decimal is None and "," in text and values:
@@ -159,10 +159,10 @@ class NumberReader:
         try:
             return plain.cast(pa.float64())
         except pa.ArrowInvalid:
-            is_plain = pc.match_substring_regex(plain, f"^{_PLAIN}$")
-        unusual, counts = pc.value_counts(trimmed.filter(pc.invert(is_plain))).flatten()
+            fits = pc.match_substring_regex(plain, f"^{_PLAIN}$")
+        unusual, counts = pc.value_counts(trimmed.filter(pc.invert(fits))).flatten()
         pairs = zip(unusual.to_pylist(), counts.to_pylist(), strict=True)
         known = np.array([self.cell(text, count, is_switch) for text, count in pairs])
         table = pa.Array.from_buffers(pa.float64(), len(known), [None, pa.py_buffer(known)])
-        values = pc.if_else(is_plain, plain, text_scalar("0")).cast(pa.float64())
-        return pc.if_else(is_plain, values, table.take(pc.index_in(trimmed, unusual)))
+        values = pc.if_else(fits, plain, text_scalar("0")).cast(pa.float64())
+        return pc.if_else(fits, values, table.take(pc.index_in(trimmed, unusual)))

@@ -16,6 +16,7 @@ from eigenstream.io.schema.cells import (
     Cell,
     Kind,
     find_decimal_mark,
+    is_plain,
     kind_of,
     readings,
 )
@@ -167,5 +168,7 @@ def _described(
 def _rough_value(cell: Cell, decimal: str | None) -> float:
     if type(cell) is float:
         return cell
+    if decimal != "," and is_plain(str(cell)):
+        return float(str(cell))
     values = readings(str(cell).strip())
     return values.get(decimal or ".", next(iter(values.values()), np.nan))

@@ -44,7 +44,7 @@ LABEL = (
     r"|class)( (id|flag|label|number|type|code))?"
 )
 DATE_PART = (
-    r"year|yyyy|month|day|hour|minute|second|weekday|doy|jday|day of (year|week|month)"
+    r"year|yyyy|month|day|hour|minute|second|quarter|weekday|doy|jday|day of (year|week|month)"
     r"|millitm|msecs?|(milli|micro|nano) ?sec(ond)?s?"
 )
 YEAR = r"year|yyyy|yr|yy|y|a[nñ]n?o|ann[eé]e|jahr"
