@@ -1,6 +1,7 @@
 import json
 import re
 from contextlib import ExitStack
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -525,6 +526,21 @@ def test_a_restart_resumes_exactly(follow, stamps, size):
     state = json.loads(json.dumps(source.resume_state(), allow_nan=False))
     rest, _ = follow(batches[cut:], resume_state=state, expected=TAGS)
     assert_array_equal(np.vstack([first, rest]), X)
+
+
+def test_a_stream_that_the_last_release_left_in_mid_scan_resumes(follow):
+    state = json.loads((Path(__file__).parents[1] / "fixtures/format-2-pivot.json").read_text())
+    batches = scans(range(60))[20:]
+    del batches[0][0]
+    assert_array_equal(follow(batches, resume_state=state, expected=TAGS)[0], X[20:])
+
+
+def test_codes_of_no_standard_cost_a_live_source_no_reading(follow, monkeypatch):
+    monkeypatch.setattr(Script, "long", LongTable(["tag"], quality="status"))
+    batches = [[(t, f"{tag}\x1f{t // 50}", x) for t, tag, x in scan] for scan in scans(range(60))]
+    values, source = follow(batches)
+    assert_array_equal(values, X)
+    assert any("`good=" in note for note in source.account.notes)
 
 
 def test_late_readings_are_put_in_order_or_counted(follow):

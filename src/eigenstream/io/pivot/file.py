@@ -106,8 +106,9 @@ class PivotedFile(PivotedSource):
     def _checked(self, blocks: Iterator[Block], readings: int) -> Iterator[Block]:
         """Refuse to lose a whole row, or more than the odd reading, unless `every` asks for it."""
         for block in blocks:
-            lost, (step, doubled) = self.account.events[REPLACED], self._pivot.losses()
+            lost, doubled = self.account.events[REPLACED], self._pivot.has_doubled_rows
             if not self.options.every and (doubled or lost > max(3, readings // 100)):
+                step = next((s.step for s in self._pivot.spacings() if s.step), SECOND)
                 table, value = self._table, self._source.columns[0]
                 columns = ",".join([*table.tags, *table.spare, value])
                 spare = f" ({listed(map(quoted, table.spare))}?)" * bool(table.spare)
@@ -115,7 +116,7 @@ class PivotedFile(PivotedSource):
                     f"{self.name} has {counted(lost, 'reading')} or more with the tag and time of "
                     f"another. If a column tells them apart{spare}, name it with `by`, or as in "
                     f"`long={columns!r}`. If local time repeats an hour, export it with offsets. "
-                    f"To keep the last of each, pass `every={spelt_duration(step or SECOND)!r}`."
+                    f"To keep the last of each, pass `every={spelt_duration(step)!r}`."
                 )
             yield block
 

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import require_fields
 
-from eigenstream.io.pivot.spacing import SPACING, find_spacings
+from eigenstream.io.pivot.spacing import Spacing, find_spacings
 from eigenstream.io.pivot.times import SECOND
 from eigenstream.io.source import BLOCK_VALUES
 
@@ -26,20 +25,12 @@ FOREVER = 2**62
 
 # A machine's open row (``time``, ``number`` and how many tags have ``filled`` it, been ``late`` for
 # it or been ``replaced`` in it), the time and arrival of its newest reading, and its spacing.
-_PLACE = [(name, "<i8") for name in ("time", "number", "filled", "late", "newest", "arrived")]
-_MACHINE = np.dtype([*_PLACE, ("replaced", "<i8"), ("is_spaced", "<i8"), *SPACING])
+_PLACE = ("time", "number", "filled", "late", "newest", "arrived", "replaced", "is_spaced")
+_MACHINE = np.dtype([(name, "<i8") for name in (*_PLACE, *Spacing._fields)])
 # A tag's last ``value`` and its ``time``; the row in which it last counted (``number``, and
 # ``seen`` on the rows' clock) or was ``late``; and its intervals, which set ``hold``.
-_COUNTS = ["time", "number", "seen", "late", "hold", "count"]
-_TAG = np.dtype([*((name, "<i8") for name in [*_COUNTS, "longest"]), ("value", "<f8")])
-#: The records of a state that 0.2 saved, which has one spacing for all its machines.
-_FORMAT_2 = {
-    "machines": np.dtype(_PLACE),
-    "tags": np.dtype(
-        [(name, "<i8") for name in [*_COUNTS, "interval", "usual", "longest"]]
-        + [("value", "<f8"), ("regularity", "<f8")]
-    ),
-}
+_COUNTS = ("time", "number", "seen", "late", "hold", "count", "longest")
+_TAG = np.dtype([*((name, "<i8") for name in _COUNTS), ("value", "<f8")])
 # In place of a tag: time has passed, or the open row is to be written as it is.
 _TICK, _CLOSE = -1, -2
 
@@ -87,13 +78,13 @@ class Pivot:
         self._every, self._is_stamped, self._hold, self._events = every, is_stamped, hold, events
         self._machines, self._tags = np.zeros(0, _MACHINE), np.zeros((0, width), _TAG)
         self._waiting = np.zeros(0, READING)
-        self._work = self._doubled = 0
+        self._work = 0
+        #: Whether most tags of any row have had a second reading for the same time.
+        self.has_doubled_rows = False
 
     def add(self, readings: np.ndarray) -> None:
         """Take readings in. They must be in order of time, unless `live_rows` follows."""
-        self._waiting = (
-            np.concatenate([self._waiting, readings]) if len(self._waiting) else readings
-        )
+        self._waiting = np.append(self._waiting, readings) if len(self._waiting) else readings
         known = len(self._machines)
         if (needed := readings["key"].max(initial=-1) + 1) > known:
             more = max(needed - known, known // 4)
@@ -107,25 +98,18 @@ class Pivot:
         if is_new.any():
             self._space(readings.compress(is_new))
 
-    def spacings(self) -> list[Any]:
-        """A machine for each of the spacings, the quickest first."""
-        spaced = self._machines[self._machines["is_spaced"] > 0]
-        return list(spaced[np.unique(spaced["step"], return_index=True)[1]])
-
-    def losses(self) -> tuple[int, int]:
-        """The shortest step, and the rows in which most tags had a reading replaced."""
-        steps = self._machines["step"]
-        return int(steps[steps > 0].min(initial=steps.max(initial=0))), self._doubled
+    def spacings(self) -> list[Spacing]:
+        """The machines' different spacings, the quickest first."""
+        spaced = self._machines[self._machines["is_spaced"] > 0][list(Spacing._fields)]
+        return [Spacing(*row) for row in spaced[np.unique(spaced["step"], True)[1]].tolist()]
 
     def _space(self, readings: np.ndarray) -> None:
         """Give each new machine the spacing that its first readings show."""
-        machines = self._machines
         for keys, spacing in find_spacings(readings, self._every, self._is_stamped):
             # Scans neither lose a reading nor invent a row, whatever the pace proves to be.
-            spacing = spacing or (0, False, 0, 0, int(machines["pause"].max()))
-            for (name, _), value in zip(SPACING, spacing, strict=True):
-                machines[name][keys] = value
-            machines["is_spaced"][keys] = 1
+            step, pause = (self._machines[name].max() for name in ("step", "pause"))
+            self._machines[list(Spacing._fields)][keys] = spacing or Spacing(step, pause=pause)
+            self._machines["is_spaced"][keys] = 1
 
     def rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The values, and the `ROW` records, of the rows that the readings so far have ended."""
@@ -162,20 +146,14 @@ class Pivot:
         """Carry on from a `state`. The time since it was taken does not count as waiting."""
 
         def array(name: str, dtype: np.dtype) -> np.ndarray:
-            stored = _FORMAT_2.get(name, dtype) if "spacing" in state else dtype
-            return require_fields(np.frombuffer(base64.b64decode(state[name]), stored), dtype)
+            return np.frombuffer(bytearray(base64.b64decode(state[name])), dtype)
 
         self._machines, self._waiting = array("machines", _MACHINE), array("waiting", READING)
         self._machines["arrived"] = self._waiting["arrived"] = now
         self._tags = array("tags", _TAG).reshape(len(self._machines), self._tags.shape[1])
-        spacing = state.get("spacing", {})
-        is_chosen = (self._machines["step"] == self._every) & (self._machines["is_grid"] > 0)
-        if self._every and not (
-            is_chosen.any() or (spacing.get("is_grid") and spacing["step"] == self._every)
-        ):
-            spacing = {"step": self._every, "is_grid": 1, "offset": 0, "lead": 0}
-        for name, value in (spacing and spacing | {"is_spaced": 1}).items():
-            self._machines[name] = value
+        if self._every:  # which may not be what the earlier run was given
+            is_other = (self._machines["step"] != self._every) | (self._machines["is_grid"] == 0)
+            self._machines[list(Spacing._fields)][is_other] = Spacing(self._every, True)
 
     @staticmethod
     def _signals(signal: int, keys: np.ndarray, now: int) -> np.ndarray:
@@ -220,7 +198,7 @@ class Pivot:
             self._work += made * width
             self._waiting, count = self._waiting[used:], count - used
             self._events += Counter(dict(zip(EVENTS, events.tolist(), strict=False)))
-            self._doubled += int(events[_DOUBLED])
+            self.has_doubled_rows |= bool(events[_DOUBLED])
             if made:
                 yield values[:made].copy(), rows[:made].copy()
 
@@ -266,9 +244,8 @@ def _fold(
             elif not machine["filled"] or index < 0:
                 has_ended = index == _CLOSE and machine["filled"] > 0
             else:
-                has_ended = is_repeat or (
-                    is_stamped and time > machine["newest"] + machine["pause"]
-                )
+                has_paused = is_stamped and time > machine["newest"] + machine["pause"]
+                has_ended = is_repeat or has_paused
             if made + 2 > len(values):
                 return used, made
             if not has_ended:
@@ -341,10 +318,11 @@ def _write_row(
     for index in range(len(tags)):
         tag = tags[index]
         limit = 0 if tag["count"] + 1 >= full * machine["number"] else tag["hold"]
-        if now - tag["seen"] > limit:
-            tag["value"] = np.nan
-        values[index] = tag["value"]
-        held += tag["value"] == tag["value"]
+        value = tag["value"] if now - tag["seen"] <= limit else np.nan
+        values[index] = value
+        if tag["count"] >= _KNOWN_INTERVALS:  # a lost tag stays so, though its share falls
+            tag["value"] = value
+        held += value == value
     row["time"], row["key"] = machine["time"], key
     machine["number"] += 1
     machine["filled"] = machine["late"] = machine["replaced"] = 0

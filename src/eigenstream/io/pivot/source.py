@@ -9,7 +9,7 @@ import numpy as np
 from eigenstream.io.arrow import from_numpy, from_texts
 from eigenstream.io.options import MAX_COLUMNS, InputError, nanoseconds
 from eigenstream.io.pivot.rule import FOREVER, READING, Pivot
-from eigenstream.io.pivot.spacing import describe
+from eigenstream.io.pivot.spacing import Spacing
 from eigenstream.io.pivot.tags import (
     MAX_NAME_LENGTH,
     Numbering,
@@ -164,6 +164,7 @@ class PivotedSource(Source):
                 raise InputError(doubt)
             if not self._has_doubted:
                 self._notify(doubt)
+                self.account.notes.append(doubt)
             bad, self._has_doubted = set(filter(is_bad_quality, codes)), True
         self._is_bad = np.array([quality in bad for quality in qualities], bool)
         examples = listed(map(quoted, sorted(bad)), 4).replace("{", "{{").replace("}", "}}")
@@ -171,7 +172,7 @@ class PivotedSource(Source):
 
     def _describe(self) -> str:
         origin = " and ".join(quoted(self._table.tags[part]) for part in self._parts[::-1])
-        spacings = listed(map(describe, self._pivot.spacings()), 3)
+        spacings = listed(map(Spacing.describe, self._pivot.spacings()), 3)
         order = f" Dates were read as {self._clock.order}." * bool(self._clock.order)
         self.account.notes.append(
             f"Pivoted {counted(len(self.columns), 'tag')} named by {origin} into {spacings}; "

@@ -1,15 +1,10 @@
 """How far apart each machine's rows are."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from eigenstream.io.options import spelt_duration
-
-#: A machine's rows are on a grid of this ``step``, at ``offset`` from its multiples, and take
-#: readings from ``lead`` before their time. Or each is a scan, which a longer silence than
-#: ``pause`` ends; the step is then the usual time between scans, or 0. Times are in nanoseconds.
-SPACING = [(name, "<i8") for name in ("step", "is_grid", "offset", "lead", "pause")]
 
 #: Intervals this near their median count as regular, and counts of scans as equal.
 _TOLERANCE = 0.25
@@ -20,15 +15,25 @@ _ROUND = np.concatenate(
     [np.outer([10**6, 10**7, 10**8], [1, 2, 5]).ravel(), _ROUND_SECONDS * 10**9]
 )
 
-Spacing = tuple[int, bool, int, int, int]
 
+class Spacing(NamedTuple):
+    """Rows on a grid, or a row for each scan of the tags. Times are in nanoseconds."""
 
-def describe(machine: Any) -> str:
-    """A machine's spacing in words."""
-    step = int(machine["step"])
-    if machine["is_grid"]:
-        return f"a row every {spelt_duration(step)}"
-    return "a row for each scan of the tags" + f", about every {spelt_duration(step)}" * bool(step)
+    #: The step of the grid, or else the usual time between scans (0 if unknown).
+    step: int
+    is_grid: bool = False
+    #: Rows stand at ``offset`` plus multiples of the step, and take readings from ``lead`` before.
+    offset: int = 0
+    lead: int = 0
+    #: A longer silence than this ends a scan.
+    pause: int = 0
+
+    def describe(self) -> str:
+        """The spacing in words."""
+        if self.is_grid:
+            return f"a row every {spelt_duration(self.step)}"
+        usual = f", about every {spelt_duration(self.step)}" if self.step else ""
+        return f"a row for each scan of the tags{usual}"
 
 
 def find_spacings(
@@ -36,7 +41,7 @@ def find_spacings(
 ) -> list[tuple[np.ndarray, Spacing | None]]:
     """The machines of these readings, in groups of one pace, and the spacing if they show one."""
     if every:
-        grid = _grid(readings["time"], every) if is_stamped else (every, True, 0, 0, 0)
+        grid = _grid(readings["time"], every) if is_stamped else Spacing(every, True)
         return [(np.unique(readings["key"]), grid)]
     series = readings["key"].astype(np.int64) << 32 | readings["tag"]
     order = np.lexsort((readings["time"], series))
@@ -67,7 +72,7 @@ def _spacing(
     # Tags that report changes, or at several rates, need rows as close as their short intervals.
     step = _rounded(median if is_regular else low if low < 2 * short else short)
     if not is_stamped:
-        return step, False, 0, 0, step // 2
+        return Spacing(step, pause=step // 2)
 
     # Readings come in scans if pauses divide them into as many groups as the busiest tag has.
     starts, busiest = np.flatnonzero(is_first), np.zeros(keys[-1] + 1, int)
@@ -76,7 +81,7 @@ def _spacing(
     for pause in (0, step // 3):
         scans = 1 + np.count_nonzero((silences > pause) | is_next_key)
         if abs(scans / busiest.sum() - 1) <= _TOLERANCE:
-            return step, False, 0, 0, pause
+            return Spacing(step, pause=pause)
     return _grid(times, step)
 
 
@@ -92,7 +97,7 @@ def _grid(times: np.ndarray, step: int) -> Spacing:
     silence, first = int(silences.max()), int(phases[(silences.argmax() + 1) % len(phases)])
     to_multiple = -first % step
     if 2 * silence <= step:
-        return step, True, 0, 0, step // 3
+        return Spacing(step, True, pause=step // 3)
     if to_multiple <= step - silence:
-        return step, True, 0, to_multiple + silence // 2, step // 3
-    return step, True, first, silence // 2, step // 3
+        return Spacing(step, True, 0, to_multiple + silence // 2, step // 3)
+    return Spacing(step, True, first, silence // 2, step // 3)

@@ -127,10 +127,11 @@ class PivotedStream(PivotedSource):
         return (self._source.resume_state() or {}) | {"pivot": state}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        clock = dict(state["clock"])
-        if clock.pop("evidence", None):  # as 0.2 saved it
-            clock["order"] = {None: "", True: "dmy", False: "mdy"}[clock.pop("day_first")]
-        self._clock = Clock(**clock)
+        if "spacing" in state:
+            from eigenstream.modelfile.migrations.v2_pivot import upgrade
+
+            state = upgrade(state)
+        self._clock = Clock(**state["clock"])
         self._is_stamped, self._newest = state["is_stamped"], state["newest"]
         self._tags.extend(state["names"])
         self._keys.extend(state["keys"])

@@ -27,20 +27,10 @@ _SPELLING = (
     r"(?P<zone>(?:z|utc|gmt)? *(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<east_minutes>\d\d)?)?)"
     r"(?: *(?P<zone_name>[a-z]{3,4}))?$"
 )
-#: Hours east of UTC, for the names that tell summer time from winter time and mean only one zone.
-_ZONES = {
-    "wet": 0,
-    "west": 1,
-    "bst": 1,
-    "cet": 1,
-    "cest": 2,
-    "mez": 1,
-    "mesz": 2,
-    "eet": 2,
-    "eest": 3,
-}
+#: Hours east of UTC, for the names that tell summer from winter time. CST is several zones.
+_ZONES = {"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2}
+_ZONES |= {"eest": 3, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 _ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_ZONES |= {"aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 _DATE = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 _COMPACT = rf"^{_DATE}(?:[T_ -]?([0-2]\d)([0-5]\d)?([0-5]\d)?)?(Z?)$"
 _NUMBER = r"^-?\d+([.,]\d*)?([eE][-+]?\d+)?$"
@@ -92,19 +82,16 @@ class Clock:
         if example is None:
             return
         possible = [order for order in _ORDERS if impossible[order] == min(impossible.values())]
-        if re.match(r"\D*\d+\.", example) and "dmy" in possible:  # no country writes others so
+        if re.match(r"\D*\d+\.", example) and "dmy" in possible:  # dots mean day first
             possible = ["dmy"]
-        spans = {
-            order: max(days[order], default=0) - min(days[order], default=0) for order in possible
-        }
+        spans = {order: int(np.ptp([*days[order]] or [0])) for order in possible}
         self.order, *others = sorted(possible, key=spans.__getitem__)
         # Readings that run through the days are not those of the same day in each month or year.
         count = len(days[self.order])
         is_dense = stamps > count or (count > 12 and 2 * count > spans[self.order])
         for other in others:
-            if days[other] != days[self.order] and not (
-                is_dense and spans[other] > 5 * spans[self.order]
-            ):
+            is_unlikely = is_dense and spans[other] > 5 * spans[self.order]
+            if days[other] != days[self.order] and not is_unlikely:
                 raise InputError(
                     f"{source}: {quoted(example)} may be {_ORDERS[self.order]} or "
                     f"{_ORDERS[other]}. Pass `dates={self.order!r}` or `dates={other!r}`."
@@ -128,10 +115,8 @@ class Clock:
             self.first = self.latest = int(times[0])
         turns = np.where(restarts, 0, -((np.diff(times, prepend=self.latest) + HOUR) // DAY))
         self.midnights += int(np.count_nonzero(turns[1:])) + int(turns[0] > self.latest // DAY)
-        days, start = (
-            turns.cumsum(),
-            np.maximum.accumulate(np.where(restarts, range(len(times)), -1)),
-        )
+        days = turns.cumsum()
+        start = np.maximum.accumulate(np.where(restarts, np.arange(len(times)), -1))
         starts_late = (times < self.first - HOUR) & (self.midnights > 0)
         times = times + DAY * np.where(start < 0, days, days - days[start] + starts_late[start])
         self.latest = int(times[-1])

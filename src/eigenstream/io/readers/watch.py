@@ -34,17 +34,15 @@ class Watch:
                 continue
             cells = as_texts(cells)
             distinct = set(cells.unique()[:_MAX_CELLS].to_pylist()) - {""}
-            if role == "machine":
-                is_shown = len(self._seen[i] | distinct) > 1
-            elif role == "tag" and len(self._seen[i] | distinct) > 1:
-                is_shown = self._starts_again(cells, as_texts(times), self._seen[i])
-                self._roles[i], distinct, self._seen[i] = "sensor", set(), set()
-            elif role == "sensor":
+            seen, is_shown = self._seen[i], False
+            if role == "sensor":
                 distinct = {text for text in distinct if kind_of(text) is Kind.NUMBER}
-                is_shown = len(self._seen[i] | distinct) > MAX_STATES
-            else:
-                is_shown = False
-            self._seen[i] |= distinct
+                is_shown = len(seen | distinct) > MAX_STATES
+            elif len(seen | distinct) > 1:
+                is_shown = role == "machine" or self._starts_again(cells, as_texts(times), seen)
+                if not is_shown:  # a label, such as a recipe's, or a sensor's first word
+                    self._roles[i], self._seen[i] = "sensor", set()
+            seen |= distinct
             if is_shown:
                 found[self._schema.fields[i]] = role
                 del self._roles[i]

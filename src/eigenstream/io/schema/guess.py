@@ -74,7 +74,7 @@ def guess(source: str, columns: list[Column], options: ReadOptions, is_live: boo
     excluded = {i for pattern in options.exclude for i in finder.matches(pattern)}
     free = [i for i in range(len(columns)) if i not in barred and i not in excluded]
 
-    long, tags, watched = None, [], {}
+    long, tags, suspect = None, [], None
     if stack := _find_stack(finder, columns, reasons, free, times, options, is_live):
         channels, tags = stack.values, stack.tags + stack.quality
         names, long = [columns[i].name for i in channels], _long_table(columns, stack, free)
@@ -87,38 +87,37 @@ def guess(source: str, columns: list[Column], options: ReadOptions, is_live: boo
         if suspect is not None and columns[suspect].distinct > 1:
             reasons[suspect] = roles.MACHINE
         channels, names, left_out = choose_channels(finder, columns, reasons, barred, options)
-        if not is_told:
-            watched = {i: "sensor" for i in free if columns[i].may_be_a_sensor}
         if not is_told and options.long is None:
             _refuse_tags(source, columns, channels, suspect, times)
-            if len(channels) == 1 and clocks and not (is_live or machine):
-                watched |= {i: "tag" for i in free if columns[i].kind is Kind.TEXT}
-        if suspect in free and suspect not in channels:
-            watched[suspect] = "machine"
 
     used = {*channels, *tags}
     clocks = given or _find_clocks(columns, {i: r for i, r in reasons.items() if i not in used})
+    watched = {}
+    if not (long or is_told):
+        texts = [i for i in free if columns[i].kind is Kind.TEXT and i not in clocks]
+        watched = {i: "sensor" for i in texts if columns[i].may_be_a_sensor}
+        if len(channels) == 1 and clocks and options.long is None and not (is_live or machine):
+            watched = dict.fromkeys(texts, "tag")
+    if suspect in free and suspect not in used:
+        watched[suspect] = "machine"
     clock_names = [columns[i].name for i in clocks if columns[i].named]
     time_name = " ".join(clock_names) if 0 < len(clock_names) < 3 else "time"
     # A model's sensor may say OFF for a while, and that is no reading of zero.
-    switches = {
-        n
-        for n, i in enumerate(channels)
-        if columns[i].is_switch and (options.columns or columns[i].distinct > 1)
-    }
+    chosen = [columns[i] for i in channels]
+    switches = [c.is_switch and (options.columns or c.distinct > 1) for c in chosen]
     return Schema(
         fields=finder.names,
         channels=channels,
         names=names,
         left_out=left_out,
-        decimal=options.decimal or find_decimal_mark(c for i in channels for c in columns[i].cells),
-        switches=set() if long else switches,
+        decimal=options.decimal or find_decimal_mark(cell for c in chosen for cell in c.cells),
+        switches={n for n, is_switch in enumerate(switches) if is_switch and not long},
         time_name=time_name if clocks else None,
         clocks=clocks,
         machine=machine,
         tags=tags,
         long=long,
-        watched={i: role for i, role in watched.items() if i not in clocks},
+        watched=watched,
     )
 
 
