@@ -52,35 +52,28 @@ def integer_gram(
     origin = np.pad(origin.astype(_SINGLE), (0, padded - width))
     products = aligned_zeros(padded, padded | LANES, _SINGLE)  # an odd number of cache lines
     sums, diagonal = np.zeros(padded), np.zeros(padded)
-    buffers = [
-        aligned_zeros(padded, size, _SINGLE) for size in (BLOCK // 2, BLOCK // 2, BLOCK // RUN)
-    ]
+    sizes = BLOCK // 2, BLOCK // 2, BLOCK // RUN
+    panels, slivers, starts = (aligned_zeros(padded, size, _SINGLE) for size in sizes)
     random = np.random.default_rng([seed, _SALT])
-    chunk = BLOCK * max(1, _CHUNK_SIZE // (BLOCK * width))
-    for start in range(0, length, chunk):
-        blocks = [
-            rows[first : first + BLOCK] for first in range(start, min(start + chunk, length), BLOCK)
-        ]
-        measures = np.zeros((len(blocks), 4, padded), _SINGLE)
-        for block, out in zip(blocks, measures, strict=True):
-            _compiled("measure")(block, len(block), width, padded, origin, out)
-        lengths = np.array([[-(-len(block) // RUN) * RUN] for block in blocks], _SINGLE)
+    n_together = BLOCK * max(1, _CHUNK_SIZE // (BLOCK * width))
+    for start in range(0, length, n_together):
+        chunk = rows[start : start + n_together]
+        measures = np.zeros((-(-len(chunk) // BLOCK), 4, padded), _SINGLE)
+        _compiled("measure")(chunk, len(chunk), width, padded, origin, measures)
+        # Rows of zeros make up the last run.
+        ends = -(-len(chunk) // RUN) * RUN - BLOCK * np.arange(len(measures), dtype=_SINGLE)
+        lengths = np.minimum(ends, BLOCK)[:, None]
         for bits in 8, 16:
             steps = _steps(bits, measures)
             noise = (lengths * steps * steps).sum(axis=0, dtype=float) / 12
-            if allows(bits, noise[:width] / sum(map(len, blocks))):
+            if allows(bits, noise[:width] / len(chunk)):
                 break
         else:
             return None
         before = products.diagonal().astype(float)
-        dithers, all_terms = _terms(steps, lengths, random)
-        for block, dither, terms in zip(blocks, dithers, all_terms, strict=True):
-            _compiled("pack", bits)(
-                block, len(block), width, padded, origin, dither, terms, *buffers
-            )
-            _compiled("multiply", bits)(
-                len(block), padded, terms, *buffers, products, padded | LANES
-            )
+        shape = len(chunk), width, padded
+        operands = origin, *_terms(steps, lengths, random), panels, slivers, starts
+        _compiled("add_products", bits)(chunk, *shape, *operands, products, products.shape[1])
         totals = measures[:, :2].sum(axis=0, dtype=float)
         sums += totals[0]
         diagonal += totals[1] if bits == 8 else products.diagonal() - before - noise
@@ -103,7 +96,7 @@ def _steps(bits: int, measures: np.ndarray) -> np.ndarray:
 
 
 def _terms(steps: np.ndarray, lengths: np.ndarray, random: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each block's dither for its rows, and the five rows of terms that ``pack`` completes."""
+    """Each block's dither for its rows, and the five rows of terms that the packing completes."""
     dithers = (random.random((len(steps), BLOCK), _SINGLE) - 0.5) * (np.arange(BLOCK) < lengths)
     phases = random.random(steps.shape, _SINGLE) - 0.5
     inverses = (steps > _LEAST_STEP) / np.maximum(steps, _LEAST_STEP)

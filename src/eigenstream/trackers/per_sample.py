@@ -388,7 +388,7 @@ class PerSampleTracker(_Size, Tracker):
     def _restored(self, n_features: int, dtype: np.dtype, arrays: dict[str, ndarray]) -> Any:
         is_widened = arrays["basis"].dtype == np.promote_types(dtype, float)
         state = self._new_state(n_features, arrays["basis"].dtype if is_widened else dtype)
-        # A model that was saved with no audit starts one.
+        # A device keeps no audit, so a state that comes from one starts it.
         empty = {name: array for name, array in state.arrays().items() if name.startswith("audit.")}
         state.restore(empty | arrays)
         return state

@@ -12,12 +12,14 @@ fit. One factor must be unsigned, so it carries a bias, which each run's sums st
 from functools import reduce
 from itertools import chain
 from operator import or_
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from eigenstream.kernels.native.assembly import (
     FLOAT,
     FLOATS,
+    INDEX,
     LANES,
     WORD,
     WORDS,
@@ -36,15 +38,37 @@ _BYTES, _HALVES, _EIGHT = (ir.VectorType(ir.IntType(bits), 256 // bits) for bits
 _SIDES = range(8), range(8, 16)  # the two AVX2 vectors of a cache line
 
 
+class _Rows(NamedTuple):
+    """Contiguous rows of floats, and the origin from which they are measured."""
+
+    start: Place
+    length: Value
+    width: Value
+    origin: Place
+
+
+class _Packed(NamedTuple):
+    """A block of integers, whose columns are padded with zeros to whole vectors."""
+
+    bits: int
+    padded: Value
+    #: Five rows: each column's step, its inverse, its dither, and two sums that take dithers off.
+    terms: Place
+    #: The words twice: in strips of LANES columns, and with any bias in strips of SLIVER.
+    panels: Place
+    slivers: Place
+    #: What each run's sums of bytes start from.
+    starts: Place
+
+
 class _Columns:
     """LANES columns of the rows, as deviations from the origin. They are 0 past either end."""
 
-    def __init__(
-        self, code: Code, rows: Place, length: Value, width: Value, origin: Place, first: Value
-    ) -> None:
-        self.code, self.start, self.length, self.width = code, rows + first, length, width
-        self.origin = (origin + first).get(FLOATS)
-        self.left = (width - first).cast("trunc", WORD)
+    def __init__(self, code: Code, rows: _Rows, first: Value) -> None:
+        self.code, self.start = code, rows.start + first
+        self.length, self.width = rows.length, rows.width
+        self.origin = (rows.origin + first).get(FLOATS)
+        self.left = (rows.width - first).cast("trunc", WORD)
 
     def at(self, row: Value) -> Value:
         code, place = self.code, self.start + row * self.width
@@ -61,9 +85,10 @@ def _larger(a: Value, b: Value) -> Value:
 def measure(
     code: Code, rows: Place, length: Value, width: Value, padded: Value, origin: Place, out: Place
 ) -> None:
-    """Gather four rows in ``out``: each column's sum, energy, largest square, and loudest run."""
+    """Gather four rows of ``out`` a block: sum, energy, largest square and loudest half-run."""
+    zero = code.constant(FLOATS, 0)
     with code.loop(0, length, RUN) as run, code.loop(0, padded, LANES) as first:
-        columns, zero = _Columns(code, rows, length, width, origin, first), code.constant(FLOATS, 0)
+        columns = _Columns(code, _Rows(rows, length, width, origin), first)
         total, peak, *halves = (code.variable(zero) for _ in range(4))
         with code.loop(run, run + RUN, 4) as row:
             values = [columns.at(row + i) for i in range(4)]
@@ -72,14 +97,16 @@ def measure(
             peak.set(_larger(reduce(_larger, squares), peak.get()))
             halves[0].add(squares[0] + squares[1])
             halves[1].add(squares[2] + squares[3])
-        sums, energies, peaks, loudest = (out + first + padded * i for i in range(4))
+        sums, energies, peaks, loudest = (
+            out + first + padded * (run // BLOCK * 4 + i) for i in range(4)
+        )
         sums.add(total.get())
         energies.add(halves[0].get() + halves[1].get())
         peaks.set(_larger(peak.get(), peaks.get(FLOATS)))
         loudest.set(reduce(_larger, [halves[0].get(), halves[1].get(), loudest.get(FLOATS)]))
 
 
-def pack(
+def add_products(
     code: Code,
     bits: int,
     rows: Place,
@@ -87,21 +114,30 @@ def pack(
     width: Value,
     padded: Value,
     origin: Place,
-    dither: Place,
+    dithers: Place,
     terms: Place,
     panels: Place,
     slivers: Place,
     starts: Place,
+    out: Place,
+    stride: Value,
 ) -> None:
-    """Round the rows to integers q, laid out both in ``panels`` and in ``slivers``.
+    """Round each block of rows, and add its Gram matrix to the lower tiles of ``out``."""
+    with code.loop(0, length, BLOCK) as first:
+        left, most = length - first, code.constant(INDEX, BLOCK)
+        block = _Rows(rows + first * width, (left < most).where(left, most), width, origin)
+        packed = _Packed(bits, padded, terms + first // BLOCK * padded * 5, panels, slivers, starts)
+        _pack(code, block, dithers + first, packed)
+        _multiply(code, packed, block.length, out, stride)
 
-    ``terms`` has five rows: each column's step, its inverse and its own dither; and two to which
-    Σq and Σ dither·q are added. ``starts`` gets what each run's sums of bytes start from.
-    """
+
+def _pack(code: Code, rows: _Rows, dither: Place, packed: _Packed) -> None:
+    """Round a block to integers q, and add Σq and Σ dither·q to the last two rows of its terms."""
+    bits, padded, terms, panels, slivers, starts = packed
     per_word = 32 // bits
     depth = BLOCK // per_word
-    with code.loop(0, length, RUN) as run, code.loop(0, padded, LANES) as first:
-        columns = _Columns(code, rows, length, width, origin, first)
+    with code.loop(0, rows.length, RUN) as run, code.loop(0, padded, LANES) as first:
+        columns = _Columns(code, rows, first)
         inverse, phase = ((terms + first + padded * i).get(FLOATS) for i in (1, 2))
         total, dithered = (code.variable(code.constant(FLOATS, 0)) for _ in range(2))
         start = [code.variable(code.constant(_HALVES, 0)) for _ in _SIDES]
@@ -140,19 +176,9 @@ def _products(code: Code, bits: int, left: Value, right: Value) -> Value:
     return code.call(f"x86.avx2.{name}", sums, *(x.cast("bitcast", given) for x in (left, right)))
 
 
-def multiply(
-    code: Code,
-    bits: int,
-    length: Value,
-    padded: Value,
-    terms: Place,
-    panels: Place,
-    slivers: Place,
-    starts: Place,
-    out: Place,
-    stride: Value,
-) -> None:
-    """Add the packed block's Gram matrix to the tiles of ``out`` on and below its diagonal."""
+def _multiply(code: Code, packed: _Packed, length: Value, out: Place, stride: Value) -> None:
+    """Add a block's Gram matrix to the tiles of ``out`` on and below its diagonal."""
+    bits, padded, terms, panels, slivers, starts = packed
     depth = BLOCK * bits // 32
     with code.loop(0, padded, LANES) as column, code.loop(column, padded, SLIVER) as row:
         targets = [out + (row + i) * stride + column for i in range(SLIVER)]

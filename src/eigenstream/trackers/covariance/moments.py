@@ -10,6 +10,7 @@ import numpy as np
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import gram_of_columns
 from eigenstream.trackers.covariance.precision import Tolerance, integers_pay
+from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 #: A spread below this share of the mean is the mean's own rounding error.
 _ROUNDING = 1e-13
@@ -34,6 +35,12 @@ class CovarianceSettings(NamedTuple):
     #: Whether the samples are float32.
     is_single: bool
     fills_gaps: bool
+
+    @property
+    def may_round(self) -> bool:
+        """Whether products may have less than double precision, if the variances bear it."""
+        has_cut = self.has_fixed_size or (self.share > 0 and self.n_features <= MAX_COMPONENTS)
+        return self.is_single and has_cut and self.forgetting_factor == 1
 
     @property
     def dtype(self) -> np.dtype:

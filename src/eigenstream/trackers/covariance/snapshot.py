@@ -10,7 +10,6 @@ from eigenstream.trackers.covariance.gaps import Filler
 from eigenstream.trackers.covariance.moments import BlockMoments
 from eigenstream.trackers.covariance.precision import Tolerance
 from eigenstream.trackers.covariance.rank import most_likely_rank
-from eigenstream.trackers.parameters import MAX_COMPONENTS
 from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
@@ -74,8 +73,7 @@ class Snapshot:
     def tolerance(self, values: np.ndarray, directions: np.ndarray) -> Tolerance | None:
         """The rounding that the ``outline`` can bear, or None if it needs double precision."""
         settings, weight = self.moments.settings, self.moments.weight
-        has_cut = settings.has_fixed_size or (settings.share and len(self.scale) <= MAX_COMPONENTS)
-        if not (settings.is_single and has_cut and settings.forgetting_factor == 1):
+        if not settings.may_round:
             return None
         return Tolerance.of(values / weight, directions, self.total / weight, settings.share)
 

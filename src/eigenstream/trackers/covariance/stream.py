@@ -25,6 +25,10 @@ from eigenstream.trackers.validation import pieces
 SETTLING_SAMPLES = 10
 #: The most rows in one product for the exact scatter; twice as many fit in single precision.
 SPAN = 4096
+#: Up to this width, float32 gets twice that again, or the work around each product would show.
+_NARROW = 256
+#: Rows that are learnt in double precision, before single precision is tried again.
+_TRIAL_ROWS = 512
 #: Numbers in the waiting rows, from which a reading gains by single precision too.
 _LARGE_PRODUCT = 2**17
 
@@ -44,6 +48,7 @@ class CovarianceStream:
         self._next_reference = 0
         #: The rounding that the latest reference can bear, or None if it needs double precision.
         self._tolerance: Tolerance | None = None
+        self._next_trial = 0.0
         #: The samples that there will be when the present call ends.
         self._expected = 0.0
         self._batch = sparse.Batch()
@@ -289,7 +294,8 @@ class CovarianceStream:
         has_matrix = (
             isinstance(moments.scatter, ExactScatter) and len(moments.mean) <= MAX_COMPONENTS
         )
-        self._span = SPAN if has_matrix else self.block_size
+        span = 2 * SPAN if self.settings.may_round and len(moments.mean) <= _NARROW else SPAN
+        self._span = span if has_matrix else self.block_size
         self._work = moments.work_array(self._span)
         self._buffer = np.empty((self.block_size, self.settings.n_features), self.settings.dtype)
         self._fold(moments)
@@ -349,12 +355,25 @@ class CovarianceStream:
         return self.is_exact and self._past is None and not self._n_pending
 
     def _fold_rows(self, rows: np.ndarray) -> None:
-        if single := self._after_single(rows):
+        single = self._after_single(rows)
+        if single is None and self._is_trial_due():
+            # A model that was loaded or merged, or whose stream has changed, judges itself anew.
+            first, rows = np.split(rows, [_TRIAL_ROWS if self.is_exact else len(rows)])
+            self._fold(self._folded.after(first, self._work))
+            now = self._snapshot(self._folded.count)
+            self._tolerance, self._next_trial = now.tolerance(*now.outline()), 1.25 * self.count
+            single = self._after_single(rows)
+        elif single is None:
+            self._tolerance = None
+        if single:
             self._fold(single)
             return
-        self._tolerance = None  # until the next reference
         for start in range(0, len(rows), self._span):
             self._fold(self._folded.after(rows[start : start + self._span], self._work))
+
+    def _is_trial_due(self) -> bool:
+        is_whole = self._past is None and self.count >= max(self._next_trial, _TRIAL_ROWS)
+        return is_whole and self.settings.may_round
 
     def _after_single(self, rows: np.ndarray) -> BlockMoments | None:
         if self._tolerance is None or len(rows) == 0:
