@@ -135,6 +135,12 @@ CLOCKS = {
         "jday": TIMES.day_of_year,
         "clock": TIMES.hour * 100 + TIMES.minute,
     },
+    "day of year": {
+        "Year": TIMES.year,
+        "DOY": TIMES.day_of_year,
+        "Hr": TIMES.hour,
+        "Min": TIMES.minute,
+    },
     "half hours": {"Y": 2031, "M": 3, "D": 1 + ROWS // 48, "h": ROWS // 2 % 24, "m": ROWS % 2 * 30},
     "uneven seconds": {
         "Y": 2031,
@@ -174,6 +180,12 @@ def test_clocks_and_counters_are_not_sensors(path, kind, header):
         return
     assert_array_equal(table.values, X)
     assert (table.source.machine_column is not None) == (kind == "engine")
+
+
+@pytest.mark.parametrize("first", [{"a": 2000, "b": 3, "c": 4}, {"a": (20 + ROWS / 90).round(1)}])
+def test_unnamed_settings_and_slow_sensors_are_no_clocks(path, first):
+    frame = pd.DataFrame(first | {"x": X[:, 0]})
+    assert_array_equal(read(path, frame.to_csv(index=False, header=False)).values, frame)
 
 
 def test_the_parts_of_a_time_can_be_named(path):

@@ -81,7 +81,8 @@ def test_the_columns_are_found(path, frame):
 def test_part_of_the_tag_may_first_change_far_down(path, fields):
     series = [(core, field) for core in ("c0", "c1") for field in fields]
     rows = [f"{t},{f},{c},{i}.5\n" for i, (c, f) in enumerate(series) for t in range(1500)]
-    table = as_advised(path, "_time,_field,core,_value\n" + "".join(rows))
+    table = read(path, "_time,_field,core,_value\n" + "".join(rows))
+    assert_array_equal(as_advised(path, "t,tag,core,value\n" + "".join(rows)).values, table.values)
     assert_array_equal(table.values, np.tile(np.arange(len(series)) + 0.5, (1500, 1)))
 
 
@@ -406,6 +407,12 @@ def test_the_second_tag_may_come_after_the_first_rows(path, step):
     assert_array_equal(
         as_advised(path, seconds(rows).replace("tag,value", "Kennung,Messung")).values, wide
     )
+
+
+@pytest.mark.parametrize("header", ["time,device,temp", "time,sensor,value"])
+def test_one_sensor_that_is_quicker_than_its_clock_loses_no_row(path, header):
+    text = header + "\n" + "".join(f"{t // 6},p1,{x}\n" for t, x in enumerate(X[:, 0]))
+    assert_array_equal(read(path, text).values, X[:, :1])
 
 
 def test_one_tag_with_unreadable_times_can_be_read_as_it_stands(path):

@@ -35,8 +35,7 @@ def reasons_against(columns: Sequence[Column], seeks_time: bool) -> dict[int, st
     if all(columns[i].is_called(vocabulary.PART) for i in parts):
         reasons |= dict.fromkeys(parts, DATE_PART)
     for i, column in enumerate(columns):
-        after_date = reasons.get(i - 1) in (TIME, DATE_PART)
-        if i not in reasons and (reason := _stated(column) or _counted(column, after_date)):
+        if i not in reasons and (reason := _reason(column, reasons.get(i - 1))):
             reasons[i] = reason
     free = [i for i, c in enumerate(columns) if i not in reasons and c.kind is not Kind.GAP]
     if seeks_time and TIME not in reasons.values():  # one time column is enough
@@ -52,15 +51,16 @@ def unexplained_clock(columns: Sequence[Column], reasons: dict[int, str]) -> lis
     """In a table with no time, the columns that look like one though nothing says so."""
     if TIME in reasons.values() or DATE_PART in reasons.values():
         return []
-    if parts := _date_parts(columns):
-        return parts
+    if any(columns[i].distinct > 1 for i in _date_parts(columns)):
+        return _date_parts(columns)
     is_leading = True
     for i, column in enumerate(columns):
         if i not in reasons and not column.is_called(vocabulary.QUANTITY):
             is_candidate = is_leading and not column.words and (i == 0 or column.is_whole)
-            if (is_candidate and _rises(column) and (column.steps > 0).sum() >= ENOUGH_STEPS) or (
-                _is_in_unix_range(column) and _is_rising(column) and column.steps.all()
-            ):
+            # A slow sensor that warms up stands still more often than a clock with decimals does.
+            least = ENOUGH_STEPS if column.is_whole else max(len(column.steps) / 2, ENOUGH_STEPS)
+            is_candidate = is_candidate or (_is_in_unix_range(column) and all(column.steps))
+            if is_candidate and _rises(column) and (column.steps > 0).sum() >= least:
                 return [i]
         is_leading &= i < len(_PART_RANGES) and (column.is_whole or i in reasons)
     return []
@@ -70,6 +70,13 @@ def spelt_by_parts(columns: Sequence[Column], parts: Sequence[int]) -> list[int]
     """Those of ``parts`` that are year, month and day, and any of hour, minute and second."""
     fits = all(_is_within(columns[i], *span) for i, span in zip(parts, _PART_RANGES, strict=False))
     return list(parts[: len(_PART_RANGES)]) if fits and len(parts) >= 3 else []
+
+
+def _reason(column: Column, to_the_left: str | None) -> str | None:
+    is_finer = to_the_left == DATE_PART and column.is_called(vocabulary.FINER_PART)
+    if is_finer and column.is_whole and not _wanders(column):
+        return DATE_PART
+    return _stated(column) or _counted(column, after_date=to_the_left in (TIME, DATE_PART))
 
 
 def _stated(column: Column) -> str | None:

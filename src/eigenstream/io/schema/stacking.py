@@ -55,9 +55,13 @@ def find_stack(
         return Stack(tags, values, quality) if tags else None
 
     tagged = list(zip(times, *(columns[i].texts for i in tags), strict=False))
-    more = [i for i in texts if columns[i].is_called(vocabulary.PLACE)]
+    is_influx = columns[tags[0]].name == "_field"  # all its other text is part of the tag
+    more = [i for i in texts if is_influx or columns[i].is_called(vocabulary.PLACE)]
     more += [i for i in texts if i not in more and _splits(columns[i], tagged)][:1]
     tag = columns[tags[0]]
+    is_one = all(columns[i].distinct == 1 for i in tags + more)
+    if is_one and len(set(times)) < 0.75 * len(times) and not tag.is_called(vocabulary.ONLY_TAG):
+        return None  # one labelled sensor, which is read more often than its clock ticks
     is_borne_out = any(_tells_apart(columns[i], times, is_named) for i in tags + more)
     is_plain = is_borne_out or not tag.is_called(vocabulary.VAGUE)
     if not is_alone:  # "v" may be a voltage, and the tag may be the machine

@@ -47,10 +47,11 @@ DATE_PART = (
     r"year|yyyy|month|day|hour|minute|second|quarter|weekday|doy|jday|day of (year|week|month)"
     r"|millitm|msecs?|(milli|micro|nano) ?sec(ond)?s?"
 )
+FINER_PART = r"hr|hh|mn|min|ss|sec"
 YEAR = r"year|yyyy|yr|yy|y|a[nñ]n?o|ann[eé]e|jahr"
 #: Names of a date's parts, when they stand beside each other and a year.
 PART = (
-    rf"{DATE_PART}|{YEAR}|mo|mon|mm|dd|dy|da|d|hr|hh|h|m|mi|mn|min|s|ss|sec"
+    rf"{DATE_PART}|{YEAR}|{FINER_PART}|mo|mon|mm|dd|dy|da|d|h|m|mi|s"
     r"|mes|d[ií]a|hora|minuto|mois|jour|heure|monat|tag|stunde"
 )
 ASSET = r"(machine|device|asset|node|stations?|stn|unit|host|site|equipment|vehicle)"
