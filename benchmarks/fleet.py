@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import eigenstream
 from benchmarks.commands import run
@@ -92,15 +94,24 @@ def turbofan(data, folder):
     )
 
 
-def whole_runs(folder, n_channels, rows, scheduler):
-    """A table's line: the runtime on four files of 1,000 machines, alone and on two workers."""
+def whole_runs(folder, layout, n_channels, rows, scheduler):
+    """A table's line: the runtime on files of 1,000 machines, alone and on two workers."""
     X, _ = make_spiked(20_000 + rows, n_channels, 3, random_state=0)
     frame = pd.DataFrame(X).add_prefix("s")
     frame[:20_000].to_parquet(folder / "baseline.parquet")
     frame.insert(0, "unit", np.random.default_rng(0).integers(1000, size=len(X)))
-    paths = [folder / f"{index}.parquet" for index in range(4)]
-    for index, path in enumerate(paths):
-        frame[20_000 + index * rows // 4 :][: rows // 4].to_parquet(path, index=False)
+    frame = frame[20_000:]
+    if layout != "mixed":
+        frame = frame.sort_values("unit", kind="stable")
+    paths = [folder / f"{index}.parquet" for index in range(1 if layout == "by row group" else 4)]
+    if layout == "by row group":
+        with pq.ParquetWriter(paths[0], pa.Schema.from_pandas(frame, preserve_index=False)) as file:
+            for _, own in frame.groupby(frame.unit // 50):
+                file.write_table(pa.Table.from_pandas(own, preserve_index=False))
+    else:
+        quarters = np.arange(rows) * 4 // rows if layout == "mixed" else frame.unit // 250
+        for path, (_, own) in zip(paths, frame.groupby(quarters), strict=True):
+            own.to_parquet(path, index=False)
     given = {"sources": paths, "reading": ReadOptions(by="unit")}
     given["baseline"] = folder / "baseline.parquet"
     alarms = set()
@@ -112,6 +123,7 @@ def whole_runs(folder, n_channels, rows, scheduler):
     serial, shared = seconds(), seconds(engine="dask", scheduler=scheduler)
     assert len(alarms) == 1
     return [
+        layout,
         n_channels,
         f"{rows:,}",
         f"{serial:.1f} s",
@@ -123,9 +135,11 @@ def whole_runs(folder, n_channels, rows, scheduler):
 def dask():
     with tempfile.TemporaryDirectory() as folder, connect(max_workers=2) as client:
         address = client.scheduler.address
-        lines = [whole_runs(Path(folder), *size, address) for size in ((8, 4 * ROWS), (48, ROWS))]
-    header = ["Channels", "Rows", "One process", "Two workers", "Gain"]
-    text = "Whole runs on four Parquet files of 1,000 machines, with the cluster already started:"
+        cases = [("by file", 8, 4 * ROWS), ("by file", 48, ROWS), ("by row group", 8, 4 * ROWS)]
+        cases.append(("mixed", 8, 4 * ROWS))
+        lines = [whole_runs(Path(folder), *case, address) for case in cases]
+    header = ["Machines are", "Channels", "Rows", "One process", "Two workers", "Gain"]
+    text = "Whole runs on Parquet files of 1,000 machines, with the cluster already started:"
     publish("fleet.md", "dask", f"{text}\n\n{table(header, lines)}")
 
 

@@ -95,7 +95,14 @@ def test_a_partial_export_and_then_the_full_one_are_learnt_once(run, timed, deci
 def test_a_small_file_inside_one_of_many_is_learnt_once(run, timed):
     others = [export(f"{i}.csv", slice(None), readings(40, i + 1), timed) for i in range(40)]
     count(run, export("large.csv", slice(None), timed=timed), *others)
-    assert count(run, export("small.csv", slice(1234, 1324), timed=timed)) == 5000 + 1600
+    assert count(run, export("small.csv", slice(1234, 1274), timed=timed)) == 5000 + 1600
+
+
+def test_a_wide_rolling_export_resumes_by_its_few_marks(run):
+    values = np.random.default_rng(0).normal(size=(300, 20_000)).astype(np.float32)
+    for rows in slice(200), slice(90, 300):
+        np.save("a.npy", values[rows])
+        assert count(run, "a.npy", "-k", 1) == rows.stop
 
 
 def test_a_file_that_falls_between_two_marks_is_refused(run, monkeypatch):

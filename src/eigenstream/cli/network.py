@@ -106,7 +106,7 @@ def network(request: NetworkRequest) -> None:
     eigenstream network --nodes 100 -k 2 --half-duplex --loss 0.2 --plot network.png
     """
     from eigenstream.report.radio import trial_json, trial_lines
-    from eigenstream.runtime.radio import TrialOptions, run_trial
+    from eigenstream.trials.radio import TrialOptions, run_trial
 
     check_plot(request.plot, request.samples, request.positions)
     options = fill(

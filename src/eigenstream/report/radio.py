@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.runtime.radio import Trial, TrialOptions
+from eigenstream.trials.radio import Trial, TrialOptions
 
 
 def trial_lines(trial: Trial, options: TrialOptions) -> list[str]:

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenstream.io.arrow import as_texts, from_numpy, from_texts, to_integers
+from eigenstream.io.arrow import as_texts, from_numpy, from_texts, text_scalar, to_integers
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import Count
 
@@ -47,7 +47,7 @@ class Rows:
 
     def times(self, rows: np.ndarray) -> pa.Array:
         if self.batch.times is None:
-            return from_texts([""] * len(rows))
+            return pa.repeat(text_scalar(""), len(rows))
         return as_texts(self.batch.times.take(from_numpy(rows)))
 
     def checksums(self, shift: int, before: int) -> np.ndarray:

@@ -54,26 +54,38 @@ class Index:
     """The runs of rows by which learnt files are noticed, however many they are."""
 
     def __init__(self) -> None:
-        self.files: set[Bookmark] = set()
+        self._files: dict[Bookmark, int] = {}
         self._filter = np.zeros(1 << _FILTER_BITS, bool)
-        self._places: dict[int, list[tuple[Bookmark, int]]] = {}
+        #: For each run, in the order of their hashes: that hash, its file's number and its row.
+        self._runs = np.empty((3, 0), np.uint64)
 
-    def add(self, known: Bookmark, marks: Marks) -> None:
-        self.files.add(known)
-        chosen = np.flatnonzero((marks.rows % RUN == 0) | (marks.rows == known.rows - 1))
-        runs, firsts, counts = np.unique(marks.runs[chosen], True, return_counts=True)
-        is_unique = (counts == 1) & (runs != 0)  # a signal that repeats itself is no overlap
-        self._filter[_slots(runs[is_unique])] = True
-        rows = marks.rows[chosen[firsts[is_unique]]]
-        for run, row in zip(runs[is_unique].tolist(), rows.tolist(), strict=True):
-            self._places.setdefault(run, []).append((known, row))
+    def __len__(self) -> int:
+        return len(self._runs[0])
+
+    def add(self, files: list[Bookmark]) -> None:
+        parts = [self._runs]
+        for known in files:
+            if (marks := known.marks) is None or known in self._files:
+                continue
+            number = self._files[known] = len(self._files)
+            chosen = np.flatnonzero((marks.rows % RUN == 0) | (marks.rows == known.rows - 1))
+            runs, firsts, counts = np.unique(marks.runs[chosen], True, return_counts=True)
+            own = np.stack(
+                [runs, np.full_like(runs, number), marks.rows[chosen[firsts]].astype(runs.dtype)]
+            )
+            parts.append(own[:, (counts == 1) & (runs != 0)])  # a signal may repeat itself
+            self._filter[_slots(parts[-1][0])] = True
+        merged = np.hstack(parts)
+        self._runs = merged.take(np.argsort(merged[0], kind="stable"), axis=1)
 
     def shifts(self, rows: Rows) -> Iterator[tuple[Bookmark, int]]:
         runs = runs_of(rows.recent)
         hits = np.flatnonzero(self._filter.take(_slots(runs)))
-        for row, run in zip(hits.tolist(), runs[hits].tolist(), strict=True):
-            for known, place in self._places.get(run, ()):
-                yield known, rows.start + row - place
+        starts, stops = (self._runs[0].searchsorted(runs[hits], side) for side in ("left", "right"))
+        files = list(self._files) if (stops > starts).any() else []
+        for row, start, stop in np.column_stack([hits, starts, stops])[stops > starts].tolist():
+            for number, place in self._runs[1:, start:stop].T.tolist():
+                yield files[number], rows.start + row - place
 
 
 def _slots(runs: np.ndarray) -> np.ndarray:
@@ -135,7 +147,8 @@ class Comparison:
         if not (agrees.all() and is_summed and due[0] == self._first):
             is_sure = _bits(coarse, agrees) >= _SURE_BITS
             return span._replace(doubt="but others among them differ") if is_sure else None
-        if self._is_timed and not rounded.any():
+        # Each different reading that is exactly the same is worth at least a bit.
+        if not rounded.any() and (self._is_timed or len(np.unique(new)) >= _SURE_BITS):
             return span
         # A steady channel is a rounding of any that stays near it, and so shows nothing.
         if _bits(coarse[:, rounded] if rounded.any() else coarse, agrees) >= _SURE_BITS:

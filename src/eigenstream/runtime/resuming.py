@@ -11,10 +11,10 @@ from eigenstream.io.read_report import counted
 from eigenstream.runtime.batch import Batch, Cursor
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.options import Hooks
-from eigenstream.runtime.overlaps import Index, Search, Span
+from eigenstream.runtime.overlaps import RECENT, Index, Search, Span
 
-#: The marks of all a model's files hold about so many cells, counting 8 for each one's labels.
-_MARKED_CELLS = 2**21
+#: The marks of a model's earlier files hold about so many cells, with those of their labels.
+_MARKED_CELLS, _LABEL_CELLS = 2**21, 8
 
 
 class Learnt:
@@ -30,7 +30,7 @@ class Learnt:
         self._bookmarks, self._hooks = bookmarks, hooks
         self._overlap, self._resumed = overlap, resumed
         self._bookmarks[:] = [known for known in bookmarks if known.rows]
-        self._index, self._thinned_for = Index(), 0
+        self._index = Index()
         self.has_passed_over = False
 
     def new_rows(self, source: Source) -> tuple[Bookmark, Iterator[Batch]]:
@@ -47,15 +47,15 @@ class Learnt:
         return bookmark, self._sifted(source, cursor, bookmark, search) if search else cursor.rest()
 
     def search(self, among: list[Bookmark]) -> Search:
-        """A search for some files. The marks of all are thinned whenever their number doubles."""
-        if is_due := (share := len(self._bookmarks).bit_length()) > self._thinned_for:
-            self._index, self._thinned_for = Index(), share
-        for known in self._bookmarks:
-            if known.marks is not None and (is_due or known not in self._index.files):
-                most = max((_MARKED_CELLS >> share) // (known.marks.cells.shape[1] + 8), 1)
-                if known.rows > most * known.marks.spacing:
-                    known.marks = known.marks.thinned(most)
-                self._index.add(known, known.marks)
+        """A search for some files. The marks of all but the latest are first thinned to fit."""
+        share = _MARKED_CELLS // max(len(self._bookmarks), 1)
+        for known in self._bookmarks[:-RECENT]:
+            if (marks := known.marks) is not None:
+                most = max(share // (marks.cells.shape[1] + _LABEL_CELLS), 1)
+                known.marks = marks.thinned(most) if known.rows > most * marks.spacing else marks
+        if len(self._index) > _MARKED_CELLS // 4:  # most are runs of marks that have gone
+            self._index = Index()
+        self._index.add(self._bookmarks)
         return Search(among, self._index)
 
     def _continued(self, source: Source, cursor: Cursor) -> Bookmark:

@@ -169,7 +169,8 @@ class Run:
         used = self.position.windower
         windower = None if used is None else Windower(used.window, used.hop)
         # Rows that two of the files share are scored once.
-        learnt = Learnt([], replace(self.hooks, notify=lambda sentence: None), self.options.overlap)
+        quiet = replace(self.hooks, notify=lambda sentence: None)
+        learnt = Learnt([], quiet, self.options.overlap or "learn")
         has_repeats, rows = self.learnt.has_passed_over and len(self.locations) > 1, 0
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
