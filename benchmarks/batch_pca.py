@@ -137,7 +137,7 @@ def docstrings(count=30_000):
 
 
 def speed():
-    narrow = make_spiked(400_000, 128, 10, dtype=np.float32, random_state=0)[0]
+    narrow = make_spiked(1_000_000, 128, 10, dtype=np.float32, random_state=0)[0]
     distilbert, pair = embeddings("DistilBERT"), embeddings("DistilBERT", "BERT")
     lines = [
         race(name, X, k, batch_tools(k), largest_error)

@@ -28,7 +28,7 @@ KINDS = {
 def multiplied(rows, bits, origin=0):
     noises = []
 
-    def allows(offered, noise):
+    def allows(offered, noise, length):
         noises.append(noise)
         return offered == bits
 

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
 
 from eigenstream import StreamingPCA
 from eigenstream.datasets import make_spiked
@@ -19,10 +20,12 @@ def bits_used(monkeypatch):
     """Let a short stream use integers, and collect the sizes of those that it does use."""
     used, compiled = set(), integer_gram._compiled
     monkeypatch.setattr(precision, "_LEAST_WORK", 0)
+    monkeypatch.setattr(precision, "_LEAST_WIDTH", 0)
     monkeypatch.setattr(
         integer_gram, "_compiled", lambda name, *bits: used.update(bits) or compiled(name, *bits)
     )
-    return used
+    with threadpool_limits(1):
+        yield used
 
 
 def assert_within_a_twentieth(model, X):

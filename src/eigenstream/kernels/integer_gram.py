@@ -19,7 +19,7 @@ from eigenstream.kernels.state import aligned_zeros
 
 _SINGLE = np.dtype(np.float32)
 #: Numbers that are measured together, and that are still in the cache when they are rounded.
-_CHUNK_SIZE = 2**20
+_CHUNK_SIZE = 2**21
 #: The most by which the two dithers and the rounding move an entry, in steps; and a little more.
 _SLACK = 1.51
 #: A column with a smaller step counts as zero, since the step's square would underflow.
@@ -36,14 +36,14 @@ def _compiled(name: str, *bits: int) -> Callable[..., None]:
 
 
 def integer_gram(
-    rows: np.ndarray, origin: np.ndarray, allows: Callable[[int, np.ndarray], bool], seed: int
+    rows: np.ndarray, origin: np.ndarray, allows: Callable[..., bool], seed: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """``dᵀd`` and the column sums of ``d = rows − origin``, for contiguous float32 rows.
 
-    ``allows(bits, noise)`` says whether rounding noise of these variances, one for each column, is
-    bearable. The result is None if not even that of 16 bits is, or if the processor lacks AVX2.
-    With 8 bits the diagonal is exact. With 16 it is rounded like the rest, which keeps faint
-    directions far more accurate.
+    ``allows(bits, noise, length)`` says whether so many further rows may get rounding noise of
+    these variances, one for each column. The result is None if some may not even with 16 bits, or
+    if the processor lacks AVX2. With 8 bits the diagonal is exact. With 16 it is rounded like the
+    rest, which keeps faint directions far more accurate.
     """
     if not _is_available():
         return None
@@ -66,7 +66,7 @@ def integer_gram(
         for bits in 8, 16:
             steps = _steps(bits, measures)
             noise = (lengths * steps * steps).sum(axis=0, dtype=float) / 12
-            if allows(bits, noise[:width] / len(chunk)):
+            if allows(bits, noise[:width] / len(chunk), len(chunk)):
                 break
         else:
             return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from eigenstream.kernels.gaps import GUESSED_RANGE, RANGE_MARGIN
 from eigenstream.trackers.covariance.exact import ExactScatter
@@ -35,7 +36,7 @@ class Filler:
         )
         if isinstance(moments.scatter, ExactScatter) and not is_short:
             correlation = moments.scatter.matrix / norms / norms[:, None]
-            self._precision = np.linalg.inv(correlation + ridge * np.eye(n_features))
+            self._precision = _inverse(correlation + ridge * np.eye(n_features))
             self._estimate = self._from_precision
         else:
             self._loadings = moments.scatter.factor / norms
@@ -154,6 +155,17 @@ class Persistence:
         correlation = np.maximum(if_independent - self.squared_steps, 0) / (if_independent + 1e-300)
         deviation = (self.last if previous is None else previous) - moments.mean
         return moments.mean + correlation * deviation
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    """That of a Hermitian matrix. If it is wide, Cholesky's method takes a third of the time."""
+    if len(matrix) >= 256:
+        factorise, invert = scipy.linalg.get_lapack_funcs(("potrf", "potri"), [matrix])
+        factor, failure = factorise(matrix.T)
+        if not failure:
+            half = invert(factor, overwrite_c=True)[0]
+            return half.T + half.conj() - np.diag(half.diagonal())
+    return np.linalg.inv(matrix)
 
 
 def _clip_outliers(deviations: np.ndarray, gaps: np.ndarray) -> None:

@@ -40,18 +40,17 @@ def completed(part: BlockMoments, lacking: np.ndarray, guide: BlockMoments) -> B
     units *= np.sqrt(dropped / units / units + ridge_for(guide))
     regressors = known / units
     gram = regressors @ regressors.conj().T + np.eye(len(known))
-    duals = np.linalg.solve(gram, known[:, lacking])
+    coefficients = regressors.conj().T @ np.linalg.solve(gram, known[:, lacking]) / units[:, None]
 
-    def predict(rows: np.ndarray) -> np.ndarray:
-        return (rows / units) @ regressors.conj().T @ duals
-
-    rows, unexplained = part.scatter.rows(), np.zeros_like(known)
-    rows[:, lacking] = predict(rows)
-    share = part.weight / weight
-    unexplained[:, lacking] = (known[:, lacking] - predict(known)) * np.sqrt(share)
+    rows, share = part.scatter.rows(), part.weight / weight
+    rows[:, lacking] = rows @ coefficients
+    # A few rows can hold the scatter of all that the regression leaves.
+    errors = np.linalg.qr(known[:, lacking] - known @ coefficients, mode="r")
+    unexplained = np.zeros((len(errors), len(units)), known.dtype)
+    unexplained[:, lacking] = errors * np.sqrt(share)
     rows = np.vstack([rows, unexplained])
     diagonal = (np.abs(rows) ** 2).sum(axis=0) + share * dropped
     diagonal = np.where(lacking, diagonal, part.scatter.diagonal)
     mean = part.mean.copy()
-    mean[lacking] = guide.mean[lacking] + predict(shift)
+    mean[lacking] = guide.mean[lacking] + shift @ coefficients
     return replace(part, mean=mean, scatter=part.scatter.of_rows(rows, diagonal, guide.scale))

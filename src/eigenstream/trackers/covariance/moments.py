@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import gram_of_columns
-from eigenstream.trackers.covariance.precision import Tolerance, integers_pay
+from eigenstream.trackers.covariance.precision import Allowance, Tolerance, integers_pay
 from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 #: A spread below this share of the mean is the mean's own rounding error.
@@ -39,7 +38,8 @@ class CovarianceSettings(NamedTuple):
     @property
     def may_round(self) -> bool:
         """Whether products may have less than double precision, if the variances bear it."""
-        has_cut = self.has_fixed_size or (self.share > 0 and self.n_features <= MAX_COMPONENTS)
+        has_share = self.share > 0 and self.n_features <= MAX_COMPONENTS
+        has_cut = has_share or self.n_components < self.n_features
         return self.is_single and has_cut and self.forgetting_factor == 1
 
     @property
@@ -101,6 +101,8 @@ class BlockMoments:
     mean: np.ndarray
     #: An ExactScatter or a SketchedScatter.
     scatter: Any
+    #: The ``Allowance`` for rounding that these samples have left unused, as far as is known.
+    credit: float = 0.0
 
     @property
     def variance(self) -> np.ndarray:
@@ -148,7 +150,7 @@ class BlockMoments:
         if settings.center:
             mean = (weights @ rows.view(np.float64)).view(rows.dtype) / weight
             mean = constant_kept(mean, rows[-1])
-        block = BlockMoments(settings, count, weight, squared_weight, mean, None)
+        block = BlockMoments(settings, count, weight, squared_weight, mean, None, count)
         pooled, decay, shift = self.pooled(block)
 
         # An offset within the spread cannot cancel digits, so such rows need no centred copy.
@@ -172,14 +174,14 @@ class BlockMoments:
             return None
         is_exact, scale = isinstance(self.scatter, ExactScatter), self.scale
         origin, found = self.mean.astype(np.float32), None
+        allowance = Allowance(tolerance, scale, self.credit)
         work = work.view(np.float32).reshape(-1, len(origin))[: length + 1]
         with np.errstate(all="ignore"):  # overflow fails the test below
             if is_exact and integers_pay(length, len(origin), expected):
                 from eigenstream.kernels.integer_gram import integer_gram
 
-                allows = partial(tolerance.allows_integers, scale)
                 found = integer_gram(
-                    rows.astype(np.float32, copy=False), origin, allows, self.count
+                    rows.astype(np.float32, copy=False), origin, allowance, self.count
                 )
             if found:
                 products, sums = found
@@ -191,7 +193,10 @@ class BlockMoments:
                     rows = np.subtract(rows, origin, out=work[:-1])
                 sums = np.ones(length, np.float32) @ rows
             offset = sums.astype(float) / length * self.settings.center
-            block = BlockMoments(self.settings, length, length, length, origin + offset, None)
+            earned = allowance.credit - self.credit if found else length
+            block = BlockMoments(
+                self.settings, length, length, length, origin + offset, None, earned
+            )
             pooled, _, shift = self.pooled(block)
             if is_exact:
                 products = products if found else gram_of_columns(rows)
@@ -229,12 +234,13 @@ class BlockMoments:
             decay**2 * self.squared_weight + later.squared_weight,
             mean,
             None,
+            self.credit + later.credit,
         )
         return pooled, decay, shift
 
     def with_scatter(self, scatter: Any) -> "BlockMoments":
         totals = self.count, self.weight, self.squared_weight
-        return BlockMoments(self.settings, *totals, self.mean, scatter)
+        return BlockMoments(self.settings, *totals, self.mean, scatter, self.credit)
 
     def _scale_of(self) -> Callable[[np.ndarray], np.ndarray] | None:
         if not self.settings.standardize:

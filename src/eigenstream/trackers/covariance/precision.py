@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenstream.trackers.covariance.gram import blas
+
 #: Single precision keeps four digits of a variance that is this many times below the total, and
 #: below the total's share of each of the noise's directions, among which its errors are spread.
 _SINGLE_RANGE, _SINGLE_RANGE_EACH = 1e5, 500
 #: Rounding noise of variance q moves a variance λ by √(2q/λ) of its sampling error. Under this q/λ,
 #: a twentieth of that error is three standard deviations away.
 _MOST_NOISE = 1 / (2 * (3 * 20) ** 2)
-#: Integers repay their packing from this width and length, and their compiling after so many n².
-_LEAST_WIDTH, _LEAST_LENGTH, _LEAST_WORK = 96, 512, 4e9
+#: A block with more than this multiple of that would use up credit that many others could share.
+_MOST_EXCESS = 2.2
+#: Integers repay their packing from this width and length, and their compiling from this mn².
+_LEAST_WIDTH, _LEAST_LENGTH, _LEAST_WORK = 128, 512, 1.5e10
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,32 @@ class Tolerance:
         """Whether samples of this mean energy may be multiplied in single precision, or less."""
         return energy <= min(_SINGLE_RANGE, _SINGLE_RANGE_EACH * self.n_others) * self.weakest
 
-    def allows_integers(self, scale: np.ndarray, bits: int, noise: np.ndarray) -> bool:
-        """Whether samples may be rounded to integers, which adds this noise to the channels."""
-        noise = noise / scale / scale
+
+@dataclass
+class Allowance:
+    """Grants rounding to integers, while its mean noise over the whole stream is bearable."""
+
+    tolerance: Tolerance
+    scale: np.ndarray
+    #: What the samples so far have left unused, in samples at the limit.
+    credit: float
+
+    def __call__(self, bits: int, noise: np.ndarray, length: int) -> bool:
+        """Whether ``length`` more samples may have these variances added to their channels."""
+        noise, sensitivity = noise / self.scale / self.scale, self.tolerance.sensitivity
         if bits == 16:
-            return bool(noise.max() <= _MOST_NOISE * self.weakest)
-        return self.sensitivity is not None and (self.sensitivity @ noise).max() <= _MOST_NOISE
+            relative = noise.max() / self.tolerance.weakest
+        else:
+            relative = np.inf if sensitivity is None else (sensitivity @ noise).max()
+        left = self.credit + length * (1 - relative / _MOST_NOISE)
+        if is_granted := bool(left >= 0 and relative <= _MOST_EXCESS * _MOST_NOISE):
+            self.credit = left
+        return is_granted
 
 
 def integers_pay(length: int, width: int, expected: float) -> bool:
     """Whether they are quicker for a block, in a stream of at least ``expected`` samples."""
-    return width >= _LEAST_WIDTH and length >= _LEAST_LENGTH and expected * width**2 >= _LEAST_WORK
+    is_large = width >= _LEAST_WIDTH and length >= _LEAST_LENGTH
+    if not (is_large and expected * width**2 >= _LEAST_WORK):
+        return False
+    return all(pool["num_threads"] == 1 for pool in blas().info())  # they use only one

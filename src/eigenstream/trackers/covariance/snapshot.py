@@ -14,7 +14,7 @@ from eigenstream.trackers.projection import Projection
 
 _TIE = 1e-6  # entries this close in size are equal but for rounding
 _WIDE = 64  # from here an estimate is much quicker than an eigendecomposition
-_FOLLOWED = 64  # the components of a wide model that keep their signs, if their number is not fixed
+_FOLLOWED = 32  # components of a wide model that keep their signs, if their number is not fixed
 
 
 class Snapshot:

@@ -23,6 +23,8 @@ from eigenstream.trackers.validation import pieces
 
 #: Samples, for each direction kept, from which a late channel's past is settled for good.
 SETTLING_SAMPLES = 10
+#: So it is from this many times that past's own samples, which then hardly count.
+_NEGLIGIBLE = 200
 #: The most rows in one product for the exact scatter; twice as many fit in single precision.
 SPAN = 4096
 #: Up to this width, float32 gets twice that again, or the work around each product would show.
@@ -411,8 +413,9 @@ class CovarianceStream:
         return moments if self._past is None else self._past.followed_by(moments)
 
     def _is_settled(self) -> bool:
-        """Whether the latest channels have enough samples to estimate their past from."""
-        return self.count - self._past_count >= SETTLING_SAMPLES * self._folded.scatter.rank
+        """Whether the latest channels have enough samples for their past to be fixed."""
+        enough = min(SETTLING_SAMPLES * self._folded.scatter.rank, _NEGLIGIBLE * self._past_count)
+        return self.count - self._past_count >= enough
 
     @property
     def _past_count(self) -> int:
