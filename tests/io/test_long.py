@@ -415,6 +415,16 @@ def test_one_sensor_that_is_quicker_than_its_clock_loses_no_row(path, header):
     assert_array_equal(read(path, text).values, X[:, :1])
 
 
+def test_a_name_that_only_late_rows_have_is_no_tag(path):
+    rows = "".join(f"{t},{t % 7}.5,{'x' * (t > 1100)}\n" for t in range(1200))
+    assert read(path, "time,value,name\n" + rows).rows == 1200
+
+
+def test_readings_with_no_tag_are_reported(path):
+    table = read(path, csv(BY_TIME) + "2031-03-13 00:10:00,,1.5\n")
+    assert table.left_out[""] == "readings with no tag"
+
+
 def test_one_tag_with_unreadable_times_can_be_read_as_it_stands(path):
     text = seconds((f"shift {t}", "flow", t % 3 + 0.5) for t in range(9))
     assert as_advised(path, text).rows == 9

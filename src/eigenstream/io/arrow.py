@@ -5,6 +5,7 @@ which would add half a second and tens of megabytes to every command. These func
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -32,10 +33,11 @@ def as_texts(array: pa.Array) -> pa.Array:
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
     """An array of strings."""
-    encoded = [text.encode(errors="replace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    whole = "".join(texts)
+    lengths = map(len, texts if whole.isascii() else (t.encode(errors="replace") for t in texts))
+    offsets = np.fromiter(chain([0], lengths), np.int32).cumsum(dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(whole.encode(errors="replace"))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
 def text_scalar(text: str) -> pa.Scalar:

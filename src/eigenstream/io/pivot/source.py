@@ -105,6 +105,8 @@ class PivotedSource(Source):
         wanted = self.options.expected or (self.live and self.options.columns) or ()
         if not set(wanted).isdisjoint(names) or (self.live and self.options.expected):
             names += [name for name in wanted if not set(name) & set("*?[")]  # silent so far
+        if "" in numeric:
+            self.account.left_out[""] = "readings with no tag"
         names = [name for name in dict.fromkeys(names) if name]
         reasons = {i: "no numbers" for i, name in enumerate(names) if name not in numeric}
         # Exclusions may name the table's own columns too.

@@ -9,9 +9,16 @@ import msgspec
 from eigenstream.io.readers.lines import Chunk
 from eigenstream.io.readers.payloads import Record
 
-_SCALAR = float | str | bool | None
+SCALAR = int | float | str | bool | None
 #: Shapes of record that are told apart. With more, every record is parsed in full.
 _MAX_SHAPES = 100
+
+
+def record_type(names: Iterable[str], types: Iterable[Any]) -> Any:
+    """A type for msgspec that admits these fields and no others. It calls them f0, f1 and so on."""
+    renamed = {f"f{i}": name for i, name in enumerate(names)}
+    fields = [(field, kind, None) for field, kind in zip(renamed, types, strict=True)]
+    return msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
 
 
 def with_new_fields(
@@ -52,13 +59,9 @@ def _merged(old: Any, new: Any) -> Any:
 def _type_of(shape: Any) -> Any:
     """A type that admits only the fields of ``shape``."""
     if type(shape) is dict:
-        names = {f"f{i}": name for i, name in enumerate(shape)}
-        fields = [(field, _type_of(shape[name]), None) for field, name in names.items()]
-        return msgspec.defstruct(
-            "Shape", fields, rename=names, forbid_unknown_fields=True, gc=False
-        )
+        return record_type(shape, map(_type_of, shape.values()))
     if type(shape) is not list:
-        return _SCALAR
+        return SCALAR
     if not any(type(item) is dict and str in map(type, item.values()) for item in shape):
         return tuple[*map(_type_of, shape)]  # type: ignore[misc]
     return Annotated[list[None], msgspec.Meta(max_length=0)]  # its items may be named by their ids

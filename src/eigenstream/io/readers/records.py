@@ -3,20 +3,18 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
-from operator import itemgetter
+from itertools import chain, islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
-import pyarrow as pa
-from pyarrow import json as arrow_json
 
-from eigenstream.io.ahead import map_ahead
-from eigenstream.io.arrow import as_texts, from_texts, to_matrix
+from eigenstream.io.arrow import from_texts
 from eigenstream.io.options import MAX_LINE_BYTES, InputError, check_width
 from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.readers.base import Piece, Reader
-from eigenstream.io.readers.fields import with_new_fields
+from eigenstream.io.readers.fields import SCALAR, record_type, with_new_fields
 from eigenstream.io.readers.lines import Chunk, Lines
 from eigenstream.io.readers.payloads import Record, parse_labelled, parse_records
 from eigenstream.io.schema.cells import Cell, Kind, kind_of
@@ -31,7 +29,6 @@ _MAX_LATE_FIELDS = 100
 #: Short records in a wide stream stand for many gaps. A block has room for this many values.
 _MAX_BLOCK_VALUES = 10_000_000
 _NESTED = {dict, list}
-_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _NUMERIC = {float, int, type(None)}
 
 
@@ -70,7 +67,6 @@ class RecordReader(Reader):
         further = None if complete else later
         self._settle(describe_columns(names, samples, self.options, further, self.live))
         self._known = set(names)
-        self._types = {name: _ARROW_TYPES.get(type(fields.get(name)), pa.null()) for name in names}
         self._fields = [names[i] for i in self._schema.channels]
         self._label_fields = [names[i] for i in self._schema.labels]
 
@@ -118,10 +114,7 @@ class RecordReader(Reader):
                 cells = self._match_fields(record)
             rows.append(Row(number, cells))
             kept.append(record)
-        labels = [
-            from_texts(["" if (cell := record.get(name)) is None else str(cell) for record in kept])
-            for name in self._label_fields
-        ]
+        labels = [_texts(record.get(name) for record in kept) for name in self._label_fields]
         return Piece(self._values(rows), labels)
 
     def _match_fields(self, record: Record) -> Any:
@@ -213,13 +206,13 @@ class JsonLinesSource(RecordReader):
         return ((number, line) for number, line in lines if line.strip(b" \t\0"))
 
     def _pieces(self) -> Iterator[Piece]:
-        def parse(chunk: Chunk) -> tuple[Chunk, Piece | None]:
-            return chunk, self._parse_with_arrow(chunk)
-
-        chunks = [self._document] if self._document else self._lines
-        for chunk, whole in map(parse, chunks) if self.live else map_ahead(parse, chunks, 2):
+        decoder, channels = None, set(self._schema.channels)
+        types = [float | None if i in channels else SCALAR for i in range(len(self._schema.fields))]
+        with suppress(ValueError):  # a name with a quote in it
+            decoder = msgspec.json.Decoder(record_type(self._schema.fields, types))
+        for chunk in [self._document] if self._document else self._lines:
             self.progress = chunk.progress
-            if whole:
+            if decoder and (whole := self._parse_in_bulk(chunk, decoder)):
                 yield whole
                 continue
             payloads, step = self._payloads(chunk), max(BLOCK_VALUES // len(self._fields), 1)
@@ -228,30 +221,22 @@ class JsonLinesSource(RecordReader):
                 yield self._piece_of(piece)
         self._check_malformed("Put one whole JSON record on each line.")
 
-    def _parse_with_arrow(self, chunk: Chunk) -> Piece | None:
-        """A file's chunk, if it has only flat records whose fields have the types seen so far."""
-        if self.live or chunk.line_count * len(self._types) > _MAX_BLOCK_VALUES:
+    def _parse_in_bulk(self, chunk: Chunk, decoder: Any) -> Piece | None:
+        """A chunk, if each line is a flat record of known fields, with numbers in its channels."""
+        if chunk.line_count * len(self._known) > _MAX_BLOCK_VALUES:
             return None
-        if not chunk.text.isascii():
-            self._lines.decode(chunk)
-        schema = pa.schema(self._types | dict.fromkeys(self._fields, pa.float64()))
         try:
-            table = arrow_json.read_json(
-                pa.BufferReader(chunk.text),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.text) + 1),
-                arrow_json.ParseOptions(schema, unexpected_field_behavior="error"),
-            )
-        except pa.ArrowException:
+            records = decoder.decode_lines(chunk.text)
+        except ValueError:
             return None
-        if len(table) != chunk.line_count:
+        channels = [f"f{i}" for i in self._schema.channels]
+        cells = chain.from_iterable(map(attrgetter(*channels, channels[0]), records))
+        values = np.fromiter(cells, float).reshape(len(records), len(channels) + 1)[:, :-1]
+        # A row of gaps may have none of the fields.
+        if len(records) != chunk.line_count or np.isnan(values).all(axis=1).any():
             return None
-        (batch,) = table.combine_chunks().to_batches()
-        values = to_matrix(batch.select(self._fields))
-        floats = [name for name in self._label_fields if self._types[name] == pa.float64()]
-        # A row of gaps may have none of the fields, and a whole label was "7" or "7.0".
-        if np.isnan(values).all(axis=1).any() or (to_matrix(batch.select(floats)) % 1 == 0).any():
-            return None
-        return Piece(values, [_as_in_python(batch[name]) for name in self._label_fields])
+        labels = [_texts(map(attrgetter(f"f{i}"), records)) for i in self._schema.labels]
+        return Piece(np.ascontiguousarray(values), labels)
 
 
 class LabelledSource(JsonLinesSource):
@@ -273,12 +258,8 @@ class LabelledSource(JsonLinesSource):
             yield number, record
 
 
-def _as_in_python(cells: pa.Array) -> pa.Array:
-    """Cells as the text that they give when read one by one, such as "1e-07" and "True"."""
-    if cells.type in (pa.float64(), pa.bool_()):
-        coded = cells.dictionary_encode()
-        cells = from_texts(list(map(str, coded.dictionary.to_pylist()))).take(coded.indices)
-    return as_texts(cells)
+def _texts(cells: Iterable[Cell]) -> Any:
+    return from_texts(["" if cell is None else str(cell) for cell in cells])
 
 
 def _is_stored_by_column(text: bytes) -> bool:

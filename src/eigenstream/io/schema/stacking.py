@@ -106,7 +106,7 @@ def _is_a_tag(column: Column, times: Times, has_value: bool) -> bool:
     is_tag, is_machine = column.is_called(vocabulary.TAG), names_machines(column)
     # The first rows of a table of very many tags may all differ.
     repeats = 2 * column.distinct <= len(column.cells) + 1
-    if column.kind is Kind.TEXT and (is_tag or is_machine):
+    if column.kind is Kind.TEXT and column.distinct and (is_tag or is_machine):
         return repeats or column.words not in ("id", "key") or _splits(column, times)
     is_numbered = is_machine or (is_tag and column.is_called(vocabulary.NUMBERED))
     is_numbered |= has_value and column.is_called(vocabulary.NUMBERED_TAG)
