@@ -1,4 +1,5 @@
 import errno
+import json
 from datetime import datetime
 from decimal import Decimal
 from unittest.mock import Mock
@@ -170,6 +171,13 @@ def test_a_field_that_first_appears_late_is_a_channel(tmp_path, monkeypatch, ear
     table = read(tmp_path / "a.txt", f"{early}\n" * 3000 + f"{late}\n" + f"{early}\n" * 999)
     assert table.columns[-1] == name
     assert (np.nansum(table.values[:, -1]), table.malformed) == (2, 0)
+
+
+@pytest.mark.parametrize("count", [1, 1500])
+def test_a_field_of_the_very_last_record_is_a_channel(tmp_path, count):
+    records = [{"a": 1.5}] * count + [{"a": 2.5, "b": 2}]
+    for text in ("\n".join(map(json.dumps, records)), json.dumps(records, indent=1)):
+        assert read(tmp_path / "a.json", text).values[-1].tolist() == [2.5, 2]
 
 
 def test_zoned_times_need_no_database_of_zones(tmp_path):

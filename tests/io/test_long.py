@@ -291,6 +291,12 @@ def test_dates_are_right_or_refused(path, spelling, start, step):
     assert table.times == list(map(str, times))
 
 
+def test_a_tag_that_reports_seldom_is_not_reordered_in_autumn(path):
+    stamps = ["00:10", "00:50", "01:20", "02:40", "02:25", "03:30", "04:00", "05:00"]
+    with pytest.raises(InputError, match="goes back to 2031-10-26 02:25"):
+        read(path, seconds((f"2031-10-26 {t}", "flow", i + 0.5) for i, t in enumerate(stamps)))
+
+
 @pytest.mark.parametrize("lag", [0, 0.3])
 def test_tags_that_speed_up_lose_no_reading(path, monkeypatch, lag):
     monkeypatch.setattr(sorting, "BATCH", 60)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from eigenstream.io.options import InputError, spelt_duration
-from eigenstream.io.pivot.rule import REPLACED
+from eigenstream.io.pivot.rule import READING, REPLACED
 from eigenstream.io.pivot.sorting import SortedReadings
 from eigenstream.io.pivot.source import PivotedSource
-from eigenstream.io.pivot.times import HOUR, NO_TIME, SECOND
+from eigenstream.io.pivot.times import DAY, HOUR, NO_TIME, SECOND
 from eigenstream.io.read_report import ReadReport, counted, listed, quoted
 from eigenstream.io.source import Block
 
@@ -125,21 +125,23 @@ class _Order:
     """Tallies how tags and times move from one of a file's readings to the next."""
 
     def __init__(self) -> None:
-        self.changes, self._last = 0, {"time": np.zeros(0, int), "tag": np.zeros(0, int)}
+        self.changes, self._last = 0, np.zeros(0, READING)
         #: For steps back in time and then forward: their count, and a time where one may be DST's.
         self._counts, self._autumn = [0, 0], [0, 0]
 
     def add(self, readings: np.ndarray) -> None:
-        times, tags = (np.append(last, readings[name]) for name, last in self._last.items())
-        self._last = {"time": times[-1:], "tag": tags[-1:]}
+        times, tags, keys = (np.append(self._last[n], readings[n]) for n in ("time", "tag", "key"))
+        self._last = readings[-1:].copy() if len(readings) else self._last
         self.changes += int(np.count_nonzero(np.diff(tags)))
-        steps = np.diff(times)
+        # Different tags may be a little out of order, but one tag's readings are not.
+        steps, least = np.diff(times), np.where(np.diff(tags) | np.diff(keys), HOUR // 2, 1)
+        is_early_sunday = (times[1:] - 3 * DAY) % (7 * DAY) < 4 * HOUR  # 1970 began on a Thursday
         for side, sign in enumerate((-1, 1)):
             self._counts[side] += int(np.count_nonzero(sign * steps > 0))
             # Clocks go back by an hour, within one hour of the dial, early on a Sunday.
-            rows = np.flatnonzero(sign * steps >= HOUR // 2)
-            hours, months = times[rows] // HOUR, times[rows].astype("M8[ns]").astype("M8[M]")
-            fits = (hours == times[rows + 1] // HOUR) & ((hours - 3 * 24) % (7 * 24) < 4)
+            rows = np.flatnonzero((sign * steps >= least) & is_early_sunday)
+            months = times[rows].astype("M8[ns]").astype("M8[M]")
+            fits = times[rows] // HOUR == times[rows + 1] // HOUR
             fits &= np.isin(months.astype(int) % 12 + 1, (4, 10, 11))
             self._autumn[side] = int(times[rows + 1][fits].max(initial=self._autumn[side]))
 

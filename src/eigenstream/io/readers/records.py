@@ -190,8 +190,10 @@ class JsonLinesSource(RecordReader):
     def _describe(self, records: list[Record], fields: Record, complete: bool) -> None:
         """Any record of a file may bring a field, so they are all searched for one."""
         has_all = self.options.expected and fields.keys() >= set(self.options.expected)
-        if not (self.live or complete or has_all or self._document or self._one_a_line):
-            for record in with_new_fields(self._lines.again(), set(fields), self._parse):
+        if not (self.live or has_all or self._one_a_line):
+            chunks = [self._document] if self._document else self._lines.again()
+            for record in with_new_fields(chunks, set(fields), self._parse):
+                complete = False
                 fields |= {name: cell for name, cell in record.items() if name not in fields}
                 check_width(self.name, len(fields))
         super()._describe(records, fields, complete)
