@@ -1,5 +1,6 @@
 """Filling gaps with their expected value, given the rest of the row and a Gaussian model."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ import scipy
 
 from eigenstream.kernels.gaps import GUESSED_RANGE, RANGE_MARGIN
 from eigenstream.trackers.covariance.exact import ExactScatter
-from eigenstream.trackers.covariance.moments import BlockMoments, channel_scale
+from eigenstream.trackers.covariance.gram import on_one_thread
+from eigenstream.trackers.covariance.moments import BlockMoments, channel_scale, weigh
 from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 #: Readings further out than this many deviations, or times the row's median, count as that far.
@@ -98,7 +100,10 @@ class Ranges:
     def of(cls, rows: np.ndarray) -> "Ranges":
         """Those of some rows with gaps."""
         parts = _parts(rows)
-        return cls(np.fmin.reduce(parts).astype(float), np.fmax.reduce(parts).astype(float))
+        # NumPy is slow down narrow columns, so groups of rows are first laid side by side.
+        lines = parts.reshape(-1, math.gcd(len(parts), 64) * parts.shape[1])
+        low, high = (edge.reduce(lines).reshape(-1, parts.shape[1]) for edge in (np.fmin, np.fmax))
+        return cls(np.fmin.reduce(low).astype(float), np.fmax.reduce(high).astype(float))
 
     def joined(self, other: "Ranges") -> "Ranges":
         """Those of both sets of readings."""
@@ -134,7 +139,7 @@ class Persistence:
 
     def follow(self, rows: np.ndarray, forgetting_factor: float) -> None:
         """Take in the steps of further rows."""
-        weights = forgetting_factor ** np.arange(len(rows) - 1.0, -1, -1)
+        _, weights, _ = weigh(len(rows), forgetting_factor)
         steps = np.empty(rows.shape, self.last.dtype)
         steps[0] = rows[0] - self.last if self.weight else 0
         np.subtract(rows[1:], rows[:-1], out=steps[1:], dtype=steps.dtype)
@@ -161,10 +166,13 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
     """That of a Hermitian matrix. If it is wide, Cholesky's method takes a third of the time."""
     if len(matrix) >= 256:
         factorise, invert = scipy.linalg.get_lapack_funcs(("potrf", "potri"), [matrix])
-        factor, failure = factorise(matrix.T)
-        if not failure:
-            half = invert(factor, overwrite_c=True)[0]
-            return half.T + half.conj() - np.diag(half.diagonal())
+        with on_one_thread():
+            factor, failure = factorise(matrix.T)
+            if not failure:
+                half = invert(factor, overwrite_c=True)[0]
+                inverse = half.T + half.conj()
+                np.fill_diagonal(inverse, half.diagonal())
+                return inverse
     return np.linalg.inv(matrix)
 
 

@@ -1,6 +1,10 @@
 """The product in which the exact covariance spends its time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
+from threading import RLock
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -10,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 _TILED_ARCHITECTURES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _TILE_ROWS, _TILE_COLUMNS = 128, {"d": 24, "f": 32}
 _TILED_WIDTHS = range(40, 244)
+#: The limit on threads is the whole process's, so only one caller at a time may set it back.
+_limiting = RLock()
 
 
 def gram_of_columns(rows: np.ndarray) -> np.ndarray:
@@ -40,6 +46,19 @@ def tiled_gram(rows: np.ndarray) -> np.ndarray:
 @cache
 def blas() -> ThreadpoolController:
     """The BLAS libraries in use."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For SciPy's solvers, which bring a second BLAS whose threads would fight NumPy's."""
+    with _limiting, _both_blas().limit(limits=1):
+        yield
+
+
+@cache
+def _both_blas() -> ThreadpoolController:
+    import_module("scipy.linalg")
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -7,6 +7,8 @@ from itertools import islice
 import numpy as np
 import scipy
 
+from eigenstream.trackers.covariance.gram import on_one_thread
+
 #: Iterating pays from this width, and Lanczos's method from twice it, for so few pairs.
 _WIDE, _FEW = 256, 1 / 8
 #: The further directions with which subspace iteration searches.
@@ -31,7 +33,8 @@ def eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
                 return values[:count], directions
             if values[-1] > _GAP * values[count - 1]:
                 break
-    values, vectors = _lanczos(matrix, count) or np.linalg.eigh(matrix)
+    is_suited = is_few and width >= 2 * _WIDE and matrix.dtype.kind != "c"
+    values, vectors = (is_suited and _lanczos(matrix, count)) or np.linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count].conj().T
 
 
@@ -46,7 +49,9 @@ def single_eigenpairs(
     if len(matrix) < 2 * _WIDE or not total > 0 or not (share or count <= _FEW * len(matrix)):
         return None
     single = np.divide(matrix, total, out=np.empty(matrix.shape, np.float32), casting="same_kind")
-    found = _lanczos(single, count) or scipy.linalg.eigh(single.T, driver="evd", overwrite_a=True)
+    with on_one_thread():
+        found = None if share else _lanczos(single, count)
+        found = found or scipy.linalg.eigh(single.T, driver="evd", overwrite_a=True)
     values, directions = found[0][::-1].astype(float), found[1].T[::-1]
     if share:  # with one more, since the values are about to change a little
         count = min(count, int(np.searchsorted(np.cumsum(values), share)) + 2)
@@ -59,11 +64,10 @@ def single_eigenpairs(
     return values[order], directions[order]
 
 
+@on_one_thread()
 def _lanczos(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | None:
     """A few of a wide real matrix's largest eigenpairs, as ``eigh`` would give them; or None."""
     width = len(matrix)
-    if width < 2 * _WIDE or count > _FEW * width or matrix.dtype.kind == "c":
-        return None
     # ARPACK's test of convergence is absolute for small values.
     matrix = np.multiply(matrix, 1 / (unit := matrix.diagonal().max() or 1), order="C").T
     symv, syrk = scipy.linalg.get_blas_funcs(("symv", "syrk"), [matrix])
