@@ -12,6 +12,12 @@ from tests.cli.streams import NAMES, command, csv_text, readings, time_of, write
 from tests.mpi import mpiexec
 
 
+def test_auto_chooses_the_number_of_components(run):
+    (result,) = run("track", write_csv("a.csv", readings(2000)), "-k", "auto", "--json").json
+    assert len(result["components"]) == 2
+    assert "or auto" in run("track", "a.csv", "-k", "many").err
+
+
 def test_a_file_gives_batch_pca_and_its_scores(run):
     X = readings(500)
     options = ["-k", 2, "--json", "--model", "m.npz", "--output", "scores.csv"]

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import eigenstream
 from eigenstream import runtime
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.bookmark import Bookmark
 from tests.cli.streams import csv_text, readings
 from tests.runtime.test_overlaps import RESUME, X, export, learnt
 
@@ -143,3 +145,8 @@ def test_any_exports_of_one_stream_give_each_row_once(tmp_path_factory, spans):
     model = runtime.track(runtime.TrackOptions(sources=[folder / "*.npy"])).model
     assert model.n_samples_seen_ == wanted.sum()
     np.testing.assert_allclose(model.mean_, X[wanted].mean(axis=0))
+
+
+def test_the_checksums_that_models_hold_never_change():
+    (bookmark := Bookmark("a")).advance(Batch(np.arange(12.0).reshape(4, 3) / 7))
+    assert bookmark.identity == "935194390-4-12023373020334670211-13827337598778100005"

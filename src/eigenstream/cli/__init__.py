@@ -70,6 +70,8 @@ def build_app() -> Callable[..., object]:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     if arguments is None and sys.argv[1:2] in (["track"], ["monitor"]):
+        # Arrow's allocator reserves a gigabyte at a time, which counts against `ulimit -v`.
+        os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "65536")  # in KiB
         trackers.uses_sklearn = False  # the process is this command, and nothing else
         atexit.register(gc.freeze)  # spares the exit a search for cycles among all the modules
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from eigenstream.io import Source
 from eigenstream.io.arrow import from_numpy
+from eigenstream.runtime.hashing import digests_of, hashes_of, real_cells
 from eigenstream.windows import Windower
 
 _MAX_CELLS, _FLEET_CELLS = 2**20, 2**22
@@ -54,6 +56,13 @@ class Batch:
         if self.raw is None:
             return np.empty((len(self), 0), bool)
         return np.asarray(np.isnan(self.values) & np.isfinite(self.raw))
+
+    @cached_property
+    def hashed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The readings as real numbers, a hash of each row's key, and one of the whole row."""
+        cells = real_cells(self.as_written)
+        keys = np.zeros(len(self), np.uint64) if self.keys is None else hashes_of(self.keys)
+        return cells, keys, digests_of(cells) + keys
 
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]

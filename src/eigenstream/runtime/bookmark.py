@@ -8,7 +8,7 @@ import io
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,12 @@ import pyarrow.compute as pc
 
 from eigenstream.io.arrow import as_texts, from_numpy, from_texts, text_scalar, to_integers
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.hashing import RUN, hashes_of, real_cells, runs_of
 from eigenstream.runtime.history import Count
 
 #: A file keeps at most so many rows, and so many cells, as marks.
 MAX_MARKS, _MAX_CELLS = 8192, 2**17
-#: So many consecutive rows identify a place, even in a signal of few values.
-RUN = 16
 _SAMPLED_CELLS = 251
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Rows:
@@ -32,10 +30,7 @@ class Rows:
 
     def __init__(self, batch: Batch, start: int = 0, before: np.ndarray | None = None) -> None:
         self.batch, self.start, self.stop = batch, start, start + len(batch)
-        values = batch.as_written
-        self.cells = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
-        self.keys = np.zeros(len(batch), np.uint64) if batch.keys is None else _hashed(batch.keys)
-        self.digests = digests_of(self.cells) + self.keys
+        self.cells, self.keys, self.digests = batch.hashed
         self.recent = np.append(
             np.zeros(RUN - 1, np.uint64) if before is None else before, self.digests
         )
@@ -56,35 +51,6 @@ class Rows:
         odd *= self.digests
         odd[:1] += np.uint64(before)
         return np.cumsum(odd, out=odd)
-
-
-def digests_of(cells: np.ndarray) -> np.ndarray:
-    """A hash of each row, which changes with any one of its cells."""
-    bits = (cells + 0.0).view(f"u{cells.itemsize}")  # -0.0 becomes 0.0, as in a spreadsheet
-    digests = np.einsum("ij,j->i", bits, _weights(cells.shape[1], bits.dtype)).astype(np.uint64)
-    digests ^= digests >> np.uint64(32)  # round numbers differ only in their highest bits
-    digests *= _ODD
-    return digests
-
-
-def runs_of(digests: np.ndarray) -> np.ndarray:
-    """A hash of every `RUN` consecutive digests, along the first axis."""
-    for power in range(RUN.bit_length() - 1):
-        digests = digests[: -(2**power)] * _weights(RUN, digests.dtype)[power] + digests[2**power :]
-    return digests
-
-
-@cache
-def _weights(count: int, dtype: np.dtype) -> np.ndarray:
-    """Odd numbers without a pattern, and the same in every release of NumPy."""
-    mixed = np.arange(1, count + 1, dtype=np.uint64) * _ODD
-    return ((mixed ^ mixed >> np.uint64(29)) * _ODD).astype(dtype) | 1
-
-
-def _hashed(keys: pa.Array) -> np.ndarray:
-    coded = keys.dictionary_encode(null_encoding="encode")
-    hashes = [zlib.crc32(str(key).encode()) for key in coded.dictionary.to_pylist()]
-    return np.array(hashes, np.uint64)[to_integers(coded.indices)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +178,7 @@ class Bookmark:
 
 
 def opening(batch: Batch) -> int:
-    first = _with_keys(batch.values[:1], None if batch.keys is None else _hashed(batch.keys[:1]))
+    first = _with_keys(batch.values[:1], None if batch.keys is None else hashes_of(batch.keys[:1]))
     return zlib.crc32(repr((first[0].tolist(), batch.time_of(0))).encode())
 
 
@@ -222,7 +188,7 @@ def _with_keys(values: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
-    cells = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
+    cells = real_cells(values)
     return cells.view(f"u{cells.itemsize}")
 
 

@@ -18,15 +18,8 @@ import pyarrow.compute as pc
 
 from eigenstream.io.arrow import from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import (
-    RUN,
-    Bookmark,
-    Marks,
-    Rows,
-    digests_of,
-    runs_of,
-    usual_digits,
-)
+from eigenstream.runtime.bookmark import Bookmark, Marks, Rows, usual_digits
+from eigenstream.runtime.hashing import RUN, digests_of, runs_of
 
 #: The latest files, which are also sought by their times and in rounded form.
 RECENT = 8
