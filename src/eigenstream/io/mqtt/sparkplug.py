@@ -260,8 +260,9 @@ class Sparkplug:
         self._ask_for_birth(node)
 
     def _ask_for_birth(self, node: str) -> None:
-        if self._publish:
+        if self._publish and node not in self._unborn:
             self._unborn.add(node)
+            self.send_commands()
 
     def send_commands(self) -> None:
         """Ask for the births that are wanted, but of each node only now and then."""
