@@ -1,4 +1,4 @@
-"""Sorting a batch's rows by machine. A lone run is a fleet whose one machine has the key ""."""
+"""Sorting a batch's rows by machine."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from eigenstream.fleet import MAX_KEY_LENGTH, encoded, grouped
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.position import LONE
 from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run
 
@@ -17,7 +16,7 @@ class Round(NamedTuple):
     """Some of a batch's rows, key by key."""
 
     #: Where they lie in the batch.
-    where: np.ndarray | slice
+    where: np.ndarray
     rows: Batch
     keys: list[str]
     #: Each key's place in the roster, and its number of rows.
@@ -46,9 +45,6 @@ def named(run: Run, batch: Batch) -> Batch:
 
 def rounds(run: Run, roster: Roster, batch: Batch, most: int | None = None) -> Iterator[Round]:
     """The rows of the run's share of the machines, with at most so many of a key in each round."""
-    if batch.keys is None:
-        yield Round(slice(None), batch, [LONE], roster.places_of([LONE]), np.array([len(batch)]))
-        return
     keys, codes = encoded(batch.keys)
     places, counts = roster.places_of(keys), np.bincount(codes)
     order, starts = grouped(codes, len(keys)), np.cumsum(counts) - counts

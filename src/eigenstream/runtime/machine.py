@@ -68,7 +68,8 @@ class Machine:
             return self._named(fields, before.pop(event_name(event.kind, event.start), None))
 
         was_open = {event["id"] for event in before.values()}
-        closed = self._end_silence(batch) + self._new_markers(batch, readings, first)
+        closed = self._end_silence(batch)
+        closed += [] if batch.raw is None else self._new_markers(batch, readings, first)
         closed += [described(event, is_open=False) for event in readings.events]
         standing = [described(event, is_open=True) for event in self.monitor.open_events]
         history.times = {sample: time_of(sample) for sample in self._samples_in_question()}
@@ -230,7 +231,7 @@ def may_have_event(states: Any) -> np.ndarray:
 
 def _spells(state: Any) -> np.ndarray:
     """For how many samples each channel has been missing, and for how many it has stood still."""
-    return np.stack([state.channels.absent, state.channels.still])
+    return np.array([state.channels.absent, state.channels.still])
 
 
 def _unscored(kind: str, sample: int, time: str | None) -> dict[str, Any]:

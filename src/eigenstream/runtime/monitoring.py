@@ -53,7 +53,7 @@ class MonitorJob(Job):
         self._delivery = delivery or Delivery(options, run.hooks)
         self._is_lone = not isinstance(model, Fleet)
         self._template = model if self._is_lone else model.model
-        self.roster = Roster(options.timeline and not self._is_lone)
+        self.roster = Roster(options.timeline)
         self.roster.places_of(keys := [LONE] if self._is_lone else list(model))
         columns = READINGS if self._is_lone else ["key", *READINGS]
         self._table = run.open_table(options.output, columns) if options.output else None
@@ -65,7 +65,7 @@ class MonitorJob(Job):
         #: The machines that are followed. In files, one need not be until something happens to it.
         self.machines: dict[str, Machine] = {}
         self._follows_all = self._is_lone or run.live or bool(self._delivery.outlets)
-        self._check_at = 0.0
+        self._check_at, self._is_watching = 0.0, False
         self._delivery.start()
         for key in keys:
             if self._follows_all or key in run.position.histories:
@@ -78,13 +78,9 @@ class MonitorJob(Job):
         if not len(batch := named(run, batch)):
             return
         self._tell_stage()
-        columns = [np.empty(len(batch), bool if name == "alarm" else float) for name in READINGS]
-        for part in rounds(run, self.roster, batch, STEP if self._trends else None):
-            self._follow(part, readings := self._process(part.rows))
-            for column, values in zip(columns, readings if self._table else (), strict=False):
-                column[part.where] = values
+        columns = self._judge_alone(batch) if self._is_lone else self._judge_by_key(batch)
         if self._table is not None:
-            self._table.write(columns if self._is_lone else [batch.keys, *columns], batch.times)
+            self._table.write(columns, batch.times)
         self._tell_stage()
 
     def attend(self) -> None:
@@ -107,21 +103,36 @@ class MonitorJob(Job):
         return replace(outcome, roster=self.roster)
 
     def _tell_stage(self) -> None:
+        """Say that a live run warms up, and then that it watches."""
+        if not self._run.live or self._is_watching:
+            return
         run, is_ready = self._run, self._template.ready
-        if run.live and self._is_lone and not is_ready:
-            warmup = self._template.warmup
-            run.notify_once(f"Learning what is normal from the first {warmup:,} samples.")
-        elif run.live:
-            whose = " of each machine" * (not self._is_lone)
-            start = f", after its first {self._template.warmup:,} samples" * (not is_ready)
-            run.notify_once(f"Watching {len(run.columns):,} channels{whose}{start}.")
+        warmup = f"first {self._template.warmup:,} samples"
+        self._is_watching = is_ready or not self._is_lone
+        if self._is_watching:
+            whose = " of each machine" * (not self._is_lone) + f", after its {warmup}" * (
+                not is_ready
+            )
+            run.hooks.notify(f"Watching {len(run.columns):,} channels{whose}.")
+        else:
+            run.notify_once(f"Learning what is normal from the {warmup}.")
 
-    def _process(self, rows: Batch) -> Any:
-        if not self._is_lone:
-            return self.model.process(rows.keys, rows.values)
-        if self._trends is not None:
-            return self._trends.process(self.model, rows)
-        return self.model.process(rows.values)
+    def _judge_alone(self, batch: Batch) -> list[Any]:
+        """Sorting rows by key would add half to the time of a live sample."""
+        if self._trends is None:
+            readings = self.model.process(batch.values)
+        else:
+            readings = self._trends.process(self.model, batch)
+        self.machines[LONE].record(batch, readings)
+        return [getattr(readings, name) for name in READINGS]
+
+    def _judge_by_key(self, batch: Batch) -> list[Any]:
+        columns = [np.empty(len(batch), bool if name == "alarm" else float) for name in READINGS]
+        for part in rounds(self._run, self.roster, batch, STEP if self._trends else None):
+            self._follow(part, readings := self.model.process(part.rows.keys, part.rows.values))
+            for column, values in zip(columns, readings if self._table else (), strict=False):
+                column[part.where] = values
+        return [batch.keys, *columns]
 
     def _follow(self, part: Round, readings: Readings) -> None:
         stops = np.cumsum(part.counts)
@@ -129,23 +140,22 @@ class MonitorJob(Job):
         closed: dict[str, list[Event]] = {}
         for event in readings.events:
             closed.setdefault(event.key or LONE, []).append(event)
-        needs_a_look = np.full(len(starts), self._follows_all)
-        if not self._is_lone:
-            self.roster.add(part.places, part.counts, readings.score / readings.limit)
-            alarms = np.add.reduceat(readings.alarm, starts, dtype=int)
-            self.roster.alarms[part.places] += alarms
-            needs_a_look |= (alarms > 0) | may_have_event(self.model.states_of(part.keys))
+        self.roster.add(part.places, part.counts, readings.score / readings.limit)
+        alarms = np.add.reduceat(readings.alarm, starts, dtype=int)
+        self.roster.alarms[part.places] += alarms
+        needs_a_look = (alarms > 0) | may_have_event(self.model.states_of(part.keys))
+        if part.rows.raw is not None:
             needs_a_look |= np.logical_or.reduceat(part.rows.markers.any(axis=1), starts)
         eventful = {}
         spans = zip(part.keys, starts.tolist(), stops.tolist(), needs_a_look.tolist(), strict=True)
         for key, start, stop, is_needed in spans:
-            if is_needed or key in closed or key in self.roster.histories:
+            if is_needed or self._follows_all or key in closed or key in self.roster.histories:
                 machine, own = self._machine(key), part.rows[start:stop]
                 values = (column[start:stop] for column in readings[:-1])
                 machine.record(own, Readings._make([*values, closed.get(key, [])]))
                 if self.roster.enter(key, machine):
                     eventful[key] = machine.monitor, own, closed.get(key, [])
-        if isinstance(self._trends, FleetTrends):
+        if self._trends is not None:
             self._trends.follow(part.rows, eventful)
 
     def _machine(self, key: str) -> Machine:
