@@ -25,7 +25,8 @@ def power_start(X: ArrayLike, n_components: int, rounds: int = 5, **keywords: An
     """
     table, _ = validation.as_table(X)
     size = table.shape[0] // check_count("rounds", rounds, 1, table.shape[0], ", the rows of X")
-    return BlockPower(n_components, block_size=size, growth=1, **keywords).fit(table).components_
+    tracker = BlockPower(n_components, block_size=size, growth=1, **keywords)
+    return tracker.fit(table).components_.copy()
 
 
 def staged_start(X: ArrayLike, n_components: int, **keywords: Any) -> np.ndarray:
@@ -39,7 +40,7 @@ def staged_start(X: ArrayLike, n_components: int, **keywords: Any) -> np.ndarray
     n_stages = int(n_components).bit_length()
     check_count("len(X)", table.shape[0], n_stages)
     ends = np.linspace(0, table.shape[0], n_stages + 1).astype(int)
-    rows = last.basis_  # in random directions
+    rows = last.basis_.copy()  # in random directions
     for stage in range(n_stages):
         size = n_components - (n_components >> (stage + 1))
         tracker = Oja(size, **keywords).set_params(init=rows[:size])

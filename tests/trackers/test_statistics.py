@@ -117,6 +117,9 @@ def test_a_few_very_wide_rows_need_no_number_of_components(k):
     with pytest.raises(ValueError, match="limit is 9,259 samples"):
         model.partial_fit(sparse.csr_array((10_000, 27_000)))
     assert model.n_samples_seen_ == 30
+    assert not model.set_params(n_components=3).state.is_exact  # which lifts the limit
+    leading = PCA().fit(X).explained_variance_[:3]
+    assert_allclose(model.explained_variance_, leading, rtol=1e-3)  # as a sketch, it is only close
 
 
 def test_a_flat_wide_spectrum_is_exact_in_one_pass_and_in_shards():

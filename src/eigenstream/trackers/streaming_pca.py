@@ -326,6 +326,7 @@ class StreamingPCA(Tracker):
 
     def _check_n_components(self, n_features: int) -> None:
         wanted = self.n_components
+        is_share = isinstance(wanted, Real) and 0 < float(wanted) < 1
         if self.is_minor and n_features > parameters.MAX_COMPONENTS:
             raise ValueError(
                 f"subspace='minor' needs the whole covariance, which is limited to "
@@ -334,7 +335,7 @@ class StreamingPCA(Tracker):
             )
         if isinstance(wanted, Integral) or (self.is_minor and wanted is not None):
             parameters.check_n_components(wanted, n_features)
-        elif not (0 < float(wanted) < 1 if isinstance(wanted, Real) else wanted in (None, "mle")):
+        elif not (wanted is None or is_share or (isinstance(wanted, str) and wanted == "mle")):
             raise ValueError(
                 f"n_components={wanted!r} is not valid. Choose a whole number, a share of the "
                 "variance between 0 and 1, 'mle', or None for all."

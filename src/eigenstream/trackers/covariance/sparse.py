@@ -27,7 +27,9 @@ _BLOCK_SIZE = 2**23
 #: Dense products are quicker for a table with more non-zeros than this, or with fewer rows.
 _MOST_DENSITY, _LEAST_ROWS = 0.1, 2048
 #: The Krylov space grows until a step adds less than this share to the components' energy.
-_SETTLED, _MOST_STEPS = 0.008, 8
+_SETTLED, _MOST_STEPS = 0.004, 8
+#: The rows beyond the components in each of its blocks.
+_SPARE = 12
 #: Products with the scatter lose a channel whose energy is a smaller share of the largest's.
 _WIDEST_RANGE = 1e-7
 #: Centring after the product cancels the digits of a variance this far below its squared mean.
@@ -113,7 +115,9 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
 
 def _krylov_factor(times_scatter: Any, start: np.ndarray, n_components: int) -> np.ndarray:
     """As many rows as ``start`` has, which hold most of a scatter and never more than it."""
-    rank, width = start.shape
+    n_kept, width = start.shape
+    start = start[np.argsort(-np.vecdot(start, start))[: n_components + _SPARE]]
+    rank = len(start)
     empty = ~start.any(axis=1, keepdims=True)
     guess = start + empty * (np.random.default_rng(0).random(start.shape) - 0.5)
     n_steps = min(_MOST_STEPS, width // rank - 1)
@@ -140,4 +144,4 @@ def _krylov_factor(times_scatter: Any, start: np.ndarray, n_components: int) -> 
         if energies.sum() - held <= _SETTLED * n_components * energies[0]:
             break
         held = energies.sum()
-    return leading_rows(rows, rank) @ basis[:stop]
+    return leading_rows(np.pad(rows, [(0, max(n_kept - size, 0)), (0, 0)]), n_kept) @ basis[:stop]

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from eigenstream.modelfile.saved import check_arrays
+from eigenstream.trackers.covariance.choice import as_sketch
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
 from eigenstream.trackers.covariance.short import ShortScatter
 from eigenstream.trackers.covariance.sketch import SketchedScatter
+from eigenstream.trackers.parameters import MAX_COMPONENTS
 
 #: A row of smaller weight counts for nothing, and dividing by its weight could overflow.
 _LEAST_WEIGHT = 1e-60
@@ -70,7 +72,10 @@ def from_summary(arrays: dict[str, np.ndarray], settings: CovarianceSettings) ->
     if scatter.rank < settings.n_components:
         raise ValueError(f"only {scatter.rank} components of these wide samples were kept")
     weights = float(arrays["weight"]), float(arrays["squared_weight"])
-    return BlockMoments(settings, int(arrays["count"]), *weights, arrays["mean"], scatter)
+    moments = BlockMoments(settings, int(arrays["count"]), *weights, arrays["mean"], scatter)
+    if settings.has_fixed_size and settings.n_features > MAX_COMPONENTS:  # it may not have had one
+        return as_sketch(moments, settings.n_components)
+    return moments
 
 
 def check_layout(arrays: dict[str, np.ndarray], settings: CovarianceSettings) -> None:
