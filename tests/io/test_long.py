@@ -215,7 +215,16 @@ def test_offsets_put_the_repeated_hour_in_order(path):
 
 @pytest.mark.parametrize(
     ("good", "bad"),
-    [(192, 0), (192, 24), (0, 0x80340000), ("Good", "Bad (comm)"), (True, False)],
+    [
+        (192, 0),
+        (192, 24),
+        (0, 0x80340000),
+        ("Good", "Bad (comm)"),
+        (True, False),
+        ("No Error", "CommError"),
+        ("Default", "Bad"),
+        ("OK", "NOK"),
+    ],
 )
 def test_bad_quality_is_a_gap(path, good, bad):
     is_bad = np.arange(X.size) % 31 == 0
@@ -225,7 +234,16 @@ def test_bad_quality_is_a_gap(path, good, bad):
     assert any("bad quality" in note and note.endswith(": 6.") for note in table.notes)
 
 
-@pytest.mark.parametrize(("name", "good", "bad"), [("quality", 1, 0), ("status", 0, 1)])
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("quality", 1, 0),
+        ("status", 0, 1),
+        ("quality", "G", "B"),
+        ("quality", "Good", "Override"),
+        ("status", "Normal", "High fault"),
+    ],
+)
 @pytest.mark.parametrize("share", [0.1, 0.59])
 def test_codes_of_no_standard_need_the_user(path, name, good, bad, share):
     is_bad = np.random.default_rng(0).random(X.shape) < share
@@ -289,6 +307,16 @@ def test_dates_are_right_or_refused(path, spelling, start, step):
         assert step in ("1min", "MS")  # within one day, or one day of each month
         table = read(path, dates=order)
     assert table.times == list(map(str, times))
+
+
+def test_dots_do_not_put_the_day_first_if_the_dates_would_leap(path):
+    times = pd.date_range("2026-03-30 20:00", periods=len(X), freq="h")
+    assert as_advised(path, melted(times.strftime("%y.%m.%d %H:%M"))).times == list(map(str, times))
+    assert read(path, melted(times.strftime("%d.%m.%y %H:%M"))).times == list(map(str, times))
+
+
+def test_a_status_may_be_the_state_of_the_machine(path):
+    assert_array_equal(read(path, csv(BY_TIME.assign(status=["run", "idle"] * 90))).values, X)
 
 
 def test_a_tag_that_reports_seldom_is_not_reordered_in_autumn(path):

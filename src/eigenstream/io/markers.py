@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from eigenstream.io.schema.cells import readings
+from eigenstream.io.read_report import quoted
+from eigenstream.io.schema.cells import rough_value
 from eigenstream.io.schema.vocabulary import SET_POINT, words_of
 
 _NINES = [
@@ -26,7 +28,7 @@ CUSTOMARY = (
     *(-127, -200, -888, -7777, -8888, -9900, -999.25),
     *(-32768, -(2**31), 65535, 2**32 - 1, 9.96921e36),
 )
-#: Smaller numbers than this are plausible as settings.
+#: Smaller numbers than this are plausible as settings, and positive ones as first readings.
 _IMPLAUSIBLE = 9999
 _LONG_ROW = 256
 
@@ -35,14 +37,22 @@ class Markers:
     """Turns markers into gaps: those ``given``, or else customary ones that come from nowhere.
 
     A customary marker is a reading once its channel has read something at least half as far from
-    zero, on the same side. Only earlier rows count, so no later one changes a verdict.
+    zero, on the same side. Only earlier rows count, so no later one changes a verdict. Before any
+    other reading, a plausible one such as 99 is kept, and ``doubt`` hears if the next is far off.
     """
 
-    def __init__(self, given: Sequence[str | float] | None, names: Sequence[str]) -> None:
-        self._names, self.is_guess = names, given is None
-        self._markers = CUSTOMARY if given is None else tuple(map(_number, given))
+    def __init__(
+        self,
+        given: Sequence[str | float] | None,
+        names: Sequence[str],
+        doubt: Callable[[str], None],
+    ) -> None:
+        self._names, self._doubt, self.is_guess = names, doubt, given is None
+        self._markers = CUSTOMARY if given is None else tuple(map(rough_value, given))
         #: Each channel's lowest and highest reading so far, apart from markers.
         self._low = self._high = np.array(np.nan)
+        #: The marker that a channel began with, until it has read something else.
+        self._openings: dict[int, float] = {}
 
     def clear(self, values: np.ndarray, found: Counter[str]) -> np.ndarray:
         """``values`` with gaps for its markers, which are counted in ``found``."""
@@ -63,13 +73,19 @@ class Markers:
         earlier = self._low, self._high
         self._low = np.fmin(self._low, _by_channel(np.fmin, cleared))
         self._high = np.fmax(self._high, _by_channel(np.fmax, cleared))
+        is_real = np.zeros(len(places), bool)
         if self.is_guess and len(places):
             is_real = self._are_readings(cleared, places, flat[places], *earlier)
-            cleared.flat[places[is_real]] = flat[places[is_real]]
-            places = places[~is_real]
-        for marker, count in zip(*np.unique(flat[places], return_counts=True), strict=True):
-            found[str(marker).removesuffix(".0")] += int(count)
-        return cleared if len(places) else values
+        for marker, count in zip(
+            *np.unique(flat[places[~is_real]], return_counts=True), strict=True
+        ):
+            found[_spelt(marker)] += int(count)
+        if self._openings:
+            self._check_openings(cleared, found)
+        if is_real.all():
+            return values
+        cleared.flat[places[is_real]] = flat[places[is_real]]
+        return cleared
 
     def _are_readings(
         self, others: np.ndarray, places: np.ndarray, markers: np.ndarray, *earlier: np.ndarray
@@ -79,16 +95,38 @@ class Markers:
         low, high = (
             extreme(
                 extreme.accumulate(others[:, shown]), np.resize(before, len(self._names))[shown]
-            )
+            )[rows, column]
             for extreme, before in zip((np.fmin, np.fmax), earlier, strict=True)
         )
-        low, high = low[rows, column], high[rows, column]
         is_set = np.array([bool(re.fullmatch(SET_POINT, words_of(self._names[i]))) for i in shown])
         is_setting = is_set[column] & (abs(markers) < _IMPLAUSIBLE)
-        is_switch = (markers == 99) & (low == 0) & (high == 0)
-        return np.asarray(
-            (np.where(markers > 0, high, low) / markers >= 0.5) | is_setting | is_switch
-        )
+        is_opening = np.isnan(low) & (markers > 0) & (markers < _IMPLAUSIBLE) & ~is_setting
+        self._openings |= zip(channels[is_opening].tolist(), markers[is_opening], strict=True)
+        return np.asarray(_is_in_reach(markers, low, high) | is_setting | is_opening)
+
+    def _check_openings(self, others: np.ndarray, found: Counter[str]) -> None:
+        """Only the user can tell a lost first reading from a channel that began saturated."""
+        ended = {
+            i: self._openings.pop(i) for i in [*self._openings] if self._low[i] == self._low[i]
+        }
+        firsts = {i: others[np.isnan(others[:, i]).argmin(), i] for i in ended}
+        if far := [i for i, first in firsts.items() if not _is_in_reach(ended[i], first, first)]:
+            markers = ",".join(dict.fromkeys([*(_spelt(ended[i]) for i in far), *found]))
+            self._doubt(
+                f"{quoted(self._names[far[0]])} begins with {_spelt(ended[far[0]])} and then reads "
+                f"{firsts[far[0]]:g}. Pass `na_values={markers!r}` if such numbers mark lost "
+                "readings, or `na_values=''` if they are real."
+            )
+
+
+def _is_in_reach(markers: Any, low: Any, high: Any) -> Any:
+    """Whether readings from ``low`` to ``high`` come half way, or are those of a switch."""
+    is_switch = (markers == 99) & (low == 0) & (high == 0)
+    return (np.where(markers > 0, high, low) / markers >= 0.5) | is_switch
+
+
+def _spelt(marker: float) -> str:
+    return str(marker).removesuffix(".0")
 
 
 def _by_channel(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
@@ -97,11 +135,6 @@ def _by_channel(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
     cut = len(values) // count * count
     joined = extreme.reduce(values[:cut].reshape(-1, count * width), initial=np.nan)
     return np.asarray(extreme.reduce(np.concatenate([joined.reshape(count, width), values[cut:]])))
-
-
-def _number(marker: str | float) -> float:
-    values = readings(marker.strip()) if isinstance(marker, str) else {".": marker}
-    return values.get(".", next(iter(values.values()), np.nan))
 
 
 def _fingerprints(flat: np.ndarray) -> np.ndarray:

@@ -108,7 +108,7 @@ class Source:
         if not self.live:
             self.account.restart(self.columns)
         given = self.options.na_values
-        markers = Markers(given if self._has_markers or given else (), self.columns)
+        markers = Markers(given if self._has_markers or given else (), self.columns, self._doubt)
         for raw, times, keys, *_ in self._blocks():
             had_markers = bool(self.account.markers)
             values = markers.clear(raw, self.account.markers)
@@ -154,6 +154,14 @@ class Source:
     def _empty_block(self) -> Block:
         times, keys = (from_texts([]) if has else None for has in (self.time_name, self.options.by))
         return Block(np.empty((0, len(self.columns))), times, keys)
+
+    def _doubt(self, question: str) -> None:
+        """Refuse a file over what only the user can tell. A live source says so, and goes on."""
+        if not self.live:
+            raise InputError(f"{self.name}: {question}")
+        if question not in self.account.notes:
+            self.account.notes.append(question)
+            self._notify(f"{self.name}: {question}")
 
     def _malformed(self, description: str) -> None:
         self.account.add_malformed(description)

@@ -15,6 +15,7 @@ from eigenstream.io.pivot.tags import (
     Numbering,
     bad_qualities,
     is_bad_quality,
+    is_good_word,
     needed_parts,
 )
 from eigenstream.io.pivot.times import NO_TIME, Clock
@@ -156,17 +157,13 @@ class PivotedSource(Source):
         name = self._table.quality or ""
         bad = bad_qualities(set(qualities), name, self.options.good)
         if bad is None:
-            codes = sorted(set(qualities) - {""})
-            doubt = (
-                f"{self.name}: no standard says which of the codes {listed(codes)} in "
-                f"{quoted(name)} mark good readings. Name those, as in `good={codes[0]!r}`, or "
-                f"pass `exclude={name!r}` to use every reading."
-            )
-            if not self.live:
-                raise InputError(doubt)
+            codes = sorted(set(qualities) - {""}, key=lambda code: (not is_good_word(code), code))
             if not self._has_doubted:
-                self._notify(doubt)
-                self.account.notes.append(doubt)
+                self._doubt(
+                    f"no standard says which of the codes {listed(map(quoted, codes))} in "
+                    f"{quoted(name)} mark good readings. Name those, as in `good={codes[0]!r}`, or "
+                    f"pass `exclude={name!r}` to use every reading."
+                )
             bad, self._has_doubted = set(filter(is_bad_quality, codes)), True
         self._is_bad = np.array([quality in bad for quality in qualities], bool)
         examples = listed(map(quoted, sorted(bad)), 4).replace("{", "{{").replace("}", "}}")

@@ -8,14 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from eigenstream.io.arrow import to_integers
+from eigenstream.io.schema.vocabulary import words_of
 
 MAX_NAME_LENGTH = 1000
 
-_GOOD = re.compile(r"|good.*|ok|okay|true|valid|normal|uncertain.*|gut", re.IGNORECASE)
+# These match whole words: "No Error", "Default" and "Override" are not bad.
+_GOOD = re.compile(
+    r"|good.*|ok|okay|true|valid|normal|uncertain.*|questionable|gut|no ?(err|error|fault)s?"
+)
 _BAD = re.compile(
-    r"false|.*(bad|err|fail|fault|invalid|not ?(ok|good|conn)|offline|stale|time ?out|lost|missing"
-    r"|no ?data|schlecht).*",
-    re.IGNORECASE,
+    r"false|nok|.*\b(bad\w*|err|\w*error|\w*fail\w*|faulty?|invalid|not ?(ok|good|valid|conn\w*)"
+    r"|offline|stale|timed? ?out|lost|missing|no ?data|schlecht)s?\b.*"
 )
 # OPC Classic codes are bad below 64 and good from 192; OPC UA sets the top bit of bad ones.
 _OPC_UNCERTAIN, _OPC_GOOD, _UA_UNCERTAIN, _UA_BAD = 64, range(192, 220), 1 << 30, 1 << 31
@@ -60,6 +63,11 @@ def needed_parts(tags: Sequence[Sequence[str]]) -> list[int]:
     return parts
 
 
+def is_good_word(quality: str) -> bool:
+    """Whether a quality says in words that its reading may be used."""
+    return bool(_GOOD.fullmatch(words_of(quality)))
+
+
 def is_bad_quality(quality: object) -> bool:
     """Whether one reading's quality is bad for certain."""
     return quality is not None and bool(bad_qualities([str(quality)]))
@@ -76,8 +84,12 @@ def bad_qualities(
     for text in qualities:
         if re.fullmatch(r"-?\d{1,10}(\.0)?|0x[\da-fA-F]{1,8}", text):
             codes[text] = (int(text, 16) if "x" in text else int(float(text))) % 2**32
-    words = {text for text in qualities if text not in codes and not _GOOD.fullmatch(text)}
-    bad = {text for text in words if _BAD.fullmatch(text)}
+    words = {text for text in qualities if text not in codes and not is_good_word(text)}
+    bad = {text for text in words if _BAD.fullmatch(words_of(text))}
+    # A status may be the machine's. Its other words are then states, and a fault is news.
+    unclear = {t for t in bad if "fault" in t.lower()} if "status" in name.lower() else words - bad
+    if unclear and len(unclear | (set(qualities) - bad - {""})) > 1:
+        return None
     if any(code in _OPC_GOOD for code in codes.values()):
         return bad | {text for text, code in codes.items() if not _OPC_UNCERTAIN <= code < _UA_BAD}
     if any(code >= _UA_UNCERTAIN for code in codes.values()) and "-1" not in codes:

@@ -1,7 +1,6 @@
 """Times as nanoseconds and back. Only readings that are pivoted need this."""
 
 import re
-import string
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,24 +18,33 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 NO_TIME = np.iinfo(np.int64).min
 
-_SPELLING = (
+#: Splits a stamp, since Arrow's strptime reads no fraction of a second, zone's name or 24:00.
+_STAMP = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-    r"(?:(?P<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?P<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<c>\d{1,4})"
+    r"(?:(?P<date>(?:\d{1,4}|[a-z]{3,9})[-/. ]+(?:\d{1,2}|[a-z]{3,9})[-/., ]+\d{1,4})"
     r"(?:[T_, ]+|$))?(?:(?P<hour>\d{1,3}):(?P<minute>\d{1,3})(?::(?P<second>\d{1,3})"
     r"(?:[.,:](?P<fraction>\d{1,9})\d*)?)?)? *(?P<half>[ap]m)? *"
-    r"(?P<zone>(?:z|utc|gmt)? *(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<east_minutes>\d\d)?)?)"
-    r"(?: *(?P<zone_name>[a-z]{3,4}))?$"
+    r"(?P<zone>(?:z|utc|gmt)? *(?:[-+]\d\d:?(?:\d\d)?)? *(?:\(?[a-z]{3,4}\)?)?)$"
 )
 #: Hours east of UTC, for the names that tell summer from winter time. CST is several zones.
-_ZONES = {"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2}
-_ZONES |= {"eest": 3, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1}
+_ZONES |= {"mesz": 2, "eet": 2, "eest": 3, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 _ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_SPELLINGS = {
+    "dmy": ("%d-%m-%y", "%d-%m-%Y"),
+    "mdy": ("%m-%d-%y", "%m-%d-%Y"),
+    "ymd": ("%y-%m-%d", "%y-%b-%d"),
+}
+_IN_ANY_ORDER = ("%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y", "%Y-%b-%d")
+#: Seconds either side of 1970 in which a date is believed. strptime takes 31 for a year.
+_ERA = 230 * 365 * 86_400
 _DATE = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 _COMPACT = rf"^{_DATE}(?:[T_ -]?([0-2]\d)([0-5]\d)?([0-5]\d)?)?(Z?)$"
 _NUMBER = r"^-?\d+([.,]\d*)?([eE][-+]?\d+)?$"
-_OPEN_DATE = r"^(?:[A-Za-z]+,? +)?\d\d?[-/. ]+\d\d?[-/., ]+\d{2,4}(?:[^:\d]|$)"
+_OPEN_DATE = r"^(?:[A-Za-z]+,? +)?(?P<date>\d\d?[-/. ]+\d\d?[-/., ]+\d{2,4})(?:[^:\d]|$)"
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+#: An order is unlikely if it spreads the dates this many times as widely as another.
+_LEAP = 5
 #: Unix times of this century are below these, in seconds, milliseconds and microseconds.
 _UNIX_UNITS = {5e9: SECOND, 5e12: 10**6, 5e15: 10**3}
 _NAMED_UNITS = {r"(?<![a-z])ms\b|milli": 10**6, r"(?<![a-z])[uµ]s\b|micro": 10**3}
@@ -65,32 +73,34 @@ class Clock:
 
     def settle(self, pieces: Iterable[pa.Array], source: str = "") -> None:
         """Find the order of day, month and year from as many times as it takes, or refuse them."""
-        days: dict[str, set[int]] = {order: set() for order in _ORDERS}
-        impossible, example, stamps = dict.fromkeys(_ORDERS, 0), None, 0
+        dates: dict[str, None] = {}
+        stamps, days = 0, {}
         for times in pieces if not self.order else ():
-            texts = as_texts(times).unique() if not pa.types.is_temporal(times.type) else None
-            if texts is None or not pc.match_substring_regex(texts[:1000], _OPEN_DATE).true_count:
+            if pa.types.is_temporal(times.type):
                 break
-            texts = texts.filter(pc.match_substring_regex(texts, _OPEN_DATE))
-            example, stamps, parts = example or texts[0].as_py(), stamps + len(texts), _Parts(texts)
-            for order in _ORDERS:
-                found = parts.days(order)
-                days[order].update(np.unique(found[found >= 0]).tolist())
-                impossible[order] += int((found < 0).sum())
-            if sum(count <= stamps // 20 for count in impossible.values()) < 2:
+            texts = as_texts(times).unique()
+            if not pc.match_substring_regex(texts[:1000], _OPEN_DATE).true_count:
                 break
-        if example is None:
+            found = pc.extract_regex(texts, _OPEN_DATE).drop_null().field("date")
+            dates |= dict.fromkeys(found.unique().to_pylist())
+            stamps, days = stamps + len(found), _possible_days(list(dates))
+            if len(days) == 1:
+                break
+        if not days:
             return
-        possible = [order for order in _ORDERS if impossible[order] == min(impossible.values())]
-        if re.match(r"\D*\d+\.", example) and "dmy" in possible:  # dots mean day first
-            possible = ["dmy"]
-        spans = {order: int(np.ptp([*days[order]] or [0])) for order in possible}
-        self.order, *others = sorted(possible, key=spans.__getitem__)
+        example = next(iter(dates))
+        spans = {order: max(own, default=0) - min(own, default=0) for order, own in days.items()}
+        self.order, *others = sorted(days, key=spans.__getitem__)
         # Readings that run through the days are not those of the same day in each month or year.
         count = len(days[self.order])
         is_dense = stamps > count or (count > 12 and 2 * count > spans[self.order])
+        if "." in example and "dmy" in days:  # dots mean day first, unless the dates then leap
+            if spans["dmy"] <= _LEAP * spans.get("ymd", spans["dmy"]):
+                self.order = "dmy"
+                return
+            is_dense = False
         for other in others:
-            is_unlikely = is_dense and spans[other] > 5 * spans[self.order]
+            is_unlikely = is_dense and spans[other] > _LEAP * spans[self.order]
             if days[other] != days[self.order] and not is_unlikely:
                 raise InputError(
                     f"{source}: {quoted(example)} may be {_ORDERS[self.order]} or "
@@ -165,57 +175,54 @@ class Clock:
         return np.where(fits, (times + grain // 2) // grain * grain, NO_TIME)
 
     def _spelt(self, texts: pa.Array) -> np.ndarray:
-        """Dates in any order, and times of day, which Arrow does not parse."""
-        parts = _Parts(texts)
-        number, has = parts.number, parts.has
-        has_date = has("a")
-        date = np.where(has_date, parts.days(self.order or "dmy"), 0)
-        hour = np.where(has("half"), number("hour") % 12 + 12 * has("half", "p"), number("hour"))
-        east = (60 * number("east") + number("east_minutes")) * np.where(has("sign", "-"), -1, 1)
-        zone = parts.index("zone_name", _ZONES, 4)
-        east = np.where(has("sign"), east, 60 * np.array([0, *_ZONES.values()])[zone])
-        seconds = ((date * 24 + hour) * 60 + number("minute") - east) * 60 + number("second")
-        parts.texts["fraction"] = pc.ascii_rpad(parts.texts["fraction"], 9, "0")
-        is_time = (has_date | has("hour")) & (date >= 0)
+        """Dates in any order, and times of day."""
+        found = pc.extract_regex(texts, _STAMP)
+        parts = dict(zip(found.type.names, map(as_texts, found.flatten()), strict=True))
+        parts["fraction"] = pc.ascii_rpad(parts["fraction"], 9, "0")
+        hour, minute, second, fraction = (
+            to_integers(pc.ascii_lpad(parts[name], 1, "0"))
+            for name in ("hour", "minute", "second", "fraction")
+        )
+        has_date, has_hour, has_half = (
+            to_integers(pc.binary_length(parts[name])) > 0 for name in ("date", "hour", "half")
+        )
+        is_pm = to_integers(pc.starts_with(pc.ascii_lower(parts["half"]), "p"))
+        hour = np.where(has_half, hour % 12 + 12 * is_pm, hour)
+        dates, zones = parts["date"].dictionary_encode(), parts["zone"].dictionary_encode()
+        days = _days(dates.dictionary, self.order or "dmy")[to_integers(dates.indices)]
+        days = np.where(has_date, days, 0)
+        offsets = list(map(_minutes_east, zones.dictionary.to_pylist()))
+        east = np.array([offset or 0 for offset in offsets], int)[to_integers(zones.indices)]
+        is_time = (has_date | has_hour) & (days != NO_TIME)
         if is_time.any():
-            self.has_dates, self.is_utc = bool(has_date.any()), bool((has("zone") | zone).any())
-        return np.where(is_time, seconds * SECOND + number("fraction"), NO_TIME)
+            self.has_dates, self.is_utc = bool(has_date.any()), set(offsets) != {None}
+        seconds = ((days * 24 + hour) * 60 + minute - east) * 60 + second
+        return np.where(is_time, seconds * SECOND + fraction, NO_TIME)
 
 
-class _Parts:
-    """Times, cut up by `_SPELLING`."""
+def _days(dates: pa.Array, order: str) -> np.ndarray:
+    """Days since 1970, or `NO_TIME` for a date that is impossible in this order."""
+    dates = pc.replace_substring_regex(dates, r"([A-Za-z]{3})[A-Za-z]*", r"\1")
+    dates, days = pc.replace_substring_regex(dates, "[-/., ]+", "-"), np.full(len(dates), NO_TIME)
+    for spelling in (*_SPELLINGS[order], *_IN_ANY_ORDER):
+        seconds = to_integers(pc.strptime(dates, spelling, "s", error_is_null=True), _ERA)
+        days = np.where((days == NO_TIME) & (abs(seconds) < _ERA), seconds // 86_400, days)
+    return days
 
-    def __init__(self, times: pa.Array) -> None:
-        found = pc.extract_regex(times, _SPELLING)
-        self.texts = dict(zip(found.type.names, map(as_texts, found.flatten()), strict=True))
 
-    def number(self, name: str) -> np.ndarray:
-        digits = pc.ascii_trim(self.texts[name], string.ascii_letters)
-        return to_integers(pc.ascii_lpad(digits, 1, "0").cast(pa.int64()))
+def _possible_days(dates: list[str]) -> dict[str, set[int]]:
+    """The days that these dates are, in each of the orders that fit the most of them."""
+    days = {order: _days(from_texts(dates), order) for order in _ORDERS}
+    days = {order: found[found != NO_TIME] for order, found in days.items()}
+    most = max(map(len, days.values()))
+    return {order: set(found.tolist()) for order, found in days.items() if len(found) == most}
 
-    def has(self, name: str, start: str = "") -> np.ndarray:
-        if start:
-            return to_integers(pc.starts_with(pc.ascii_lower(self.texts[name]), start)) > 0
-        return to_integers(pc.binary_length(self.texts[name])) > 0
 
-    def index(self, name: str, words: Iterable[str], letters: int) -> np.ndarray:
-        """Which of the words a part starts with, from 1, or else 0."""
-        start = pc.ascii_lower(pc.utf8_slice_codeunits(self.texts[name], 0, letters))
-        return to_integers(pc.index_in(start, from_texts(list(words))), -1) + 1
-
-    def days(self, order: str) -> np.ndarray:
-        """Days since 1970, or a negative number for a date that is impossible in this order."""
-        a, b, c = map(self.number, "abc")
-        named_a, named_b = (self.index(name, _MONTHS.split(), 3) for name in "ab")
-        is_ymd = (a > 99) | ((order == "ymd") & (named_a == 0))
-        is_mdy = (named_a > 0) | ((order == "mdy") & (named_b == 0) & ~is_ymd)
-        year, month = np.where(is_ymd, a, c), np.where(is_mdy, a + named_a, b + named_b)
-        day = np.where(is_ymd, c, np.where(is_mdy, b, a))
-        year = year + np.select([year < 70, year < 100], [2000, 1900])
-        start = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-        first, end = (m.astype("M8[D]").astype(np.int64) for m in (start, start + 1))
-        is_possible = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - first)
-        return np.where(is_possible & (year < 2200), first + day - 1, -1)
+def _minutes_east(zone: str) -> int | None:
+    if offset := re.search(r"([-+])(\d\d):?(\d\d)?", zone):
+        return (60 * int(offset[2]) + int(offset[3] or 0)) * (-1 if offset[1] == "-" else 1)
+    hours = _ZONES.get(zone.strip("() ").lower())
+    return None if hours is None else 60 * hours
 
 
 def _is_compact(texts: pa.Array) -> bool:

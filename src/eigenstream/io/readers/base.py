@@ -57,10 +57,8 @@ class Reader(Source):
             for name, role in watch.look(watched, times).items():
                 if role == "machine":
                     self.machine_column, self.account.left_out[name] = name, MACHINE
-                elif self.live:
-                    self._notify(f"{self.name}: {advice(name, role, schema)}")
                 else:
-                    raise InputError(f"{self.name}: {advice(name, role, schema)}")
+                    self._doubt(advice(name, role, schema))
             if self.long and values.shape[1] > 1:  # a column for each type of value
                 values = np.fmax.reduce(values, axis=1, keepdims=True)
             yield Block(values, times, _joined(machine, ""), _joined(tags, TAG_SEPARATOR))

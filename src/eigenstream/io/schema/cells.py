@@ -106,6 +106,16 @@ def readings(text: str) -> dict[str, float]:
     return values
 
 
+def rough_value(cell: Cell, decimal: str | None = None) -> float:
+    """A cell's value by the decimal mark if that fits, else by the other; NaN if it has none."""
+    if type(cell) is float:
+        return cell
+    if decimal != "," and is_plain(str(cell)):
+        return float(str(cell))
+    values = readings(str(cell).strip())
+    return values.get(decimal or ".", next(iter(values.values()), np.nan))
+
+
 def find_decimal_mark(cells: Iterable[Cell]) -> str | None:
     """The mark that most cells call for, or None if any would do for each."""
     options = (readings(cell.strip()) for cell in cells if isinstance(cell, str))

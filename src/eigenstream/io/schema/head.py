@@ -16,9 +16,8 @@ from eigenstream.io.schema.cells import (
     Cell,
     Kind,
     find_decimal_mark,
-    is_plain,
     kind_of,
-    readings,
+    rough_value,
 )
 
 #: Numbers among this few different words are readings, and the words are states of the sensor.
@@ -158,17 +157,8 @@ def _described(
         column.kind = Kind.TEXT
     if column.kind is Kind.NUMBER:
         numeric = [cell for cell, kind in zip(cells, kinds, strict=True) if kind is Kind.NUMBER]
-        numbers = np.array([_rough_value(cell, mark) for cell in numeric])
+        numbers = np.array([rough_value(cell, mark) for cell in numeric])
         column.numbers = numbers[abs(numbers) < 1e300]
     elif column.kind is Kind.TEXT:
         column.obstacle = f"text, such as {quoted(cells[kinds.index(main_kind(kinds))])}"
     return column
-
-
-def _rough_value(cell: Cell, decimal: str | None) -> float:
-    if type(cell) is float:
-        return cell
-    if decimal != "," and is_plain(str(cell)):
-        return float(str(cell))
-    values = readings(str(cell).strip())
-    return values.get(decimal or ".", next(iter(values.values()), np.nan))
