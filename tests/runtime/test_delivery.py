@@ -322,10 +322,12 @@ def test_a_message_that_keeps_failing_holds_up_no_other(webhook, monkeypatch):
 
 def test_one_bad_address_brings_the_others_no_repeats(monkeypatch):
     class Mailbox(list):
-        refusals = 0
+        delays = 0
 
         async def handle_RCPT(self, server, session, envelope, address, options):
-            self.refusals += address.startswith("gone")
+            self.delays += address.startswith("zoe")
+            if address.startswith("zoe") and self.delays <= 6:
+                return "450 Try later"
             envelope.rcpt_tos.append(address)
             return "550 No such user" if address.startswith("gone") else "250 OK"
 
@@ -341,10 +343,11 @@ def test_one_bad_address_brings_the_others_no_repeats(monkeypatch):
     try:
         with delivering(said := [], notify=[mail], model="m.npz") as delivery:
             delivery.announce(event(0))
-            wait_until(lambda: mailbox.refusals == 4)
+            wait_until(lambda: len(mailbox) == 2)
     finally:
         server.stop()
-    assert (sorted(mailbox), mailbox.refusals) == (["ada@example.com", "zoe@example.com"], 4)
+    assert mailbox == ["ada@example.com", "zoe@example.com"]
+    assert said[-1].endswith("could not deliver 1 event to some addresses.")
     assert "gone@example.com" in said[0]
     assert Store("m.npz").read("outbox/") == {}
 

@@ -1,10 +1,10 @@
 """Events as messages to people, through Apprise."""
 
+import math
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from threading import Condition, Thread
 from typing import Any
 
@@ -23,18 +23,16 @@ BURST, INTERVAL_SECONDS = 5, 60
 RETRY_SECONDS = (5, 300)
 CLOSING_SECONDS = 10
 _MAX_WAITING_EVENTS = 10_000
-#: Tries of a message that some addresses have taken, for the sake of the others.
-_PARTIAL_TRIES = 4
+#: How long the addresses that missed a message are tried, once others have taken it.
+PARTIAL_SECONDS = 3600
 
 
-@dataclass
-class _Message:
-    events: list[dict[str, Any]]
-    #: The number of further events, for which there was no room.
-    dropped: int = 0
+@dataclass(eq=False)
+class _Waiting:
+    event: dict[str, Any]
     #: The addresses that have taken it, which never get it again.
-    reached: set[Any] = field(default_factory=set)
-    tries: int = 0
+    reached: frozenset[str] = frozenset()
+    expires: float = math.inf
 
 
 class Receiver:
@@ -42,32 +40,35 @@ class Receiver:
 
     def __init__(self, service: Service, outbox: Outbox, notify: Notify) -> None:
         self._service, self._outbox, self._notify = service, outbox, notify
-        self._new, self._sending = _Message([]), _Message([])
-        self._failed: list[dict[str, Any]] = []
-        self._partial: deque[_Message] = deque()
+        self._new: list[_Waiting] = []
+        self._sending: list[_Waiting] = []
+        self._failed: list[_Waiting] = []
+        #: The number of further events, for which there was no room.
+        self._dropped = 0
         self._retries, self._cause = 0, ""
         self._changed, self._is_closing, self._is_kept = Condition(), False, True
         self._thread = Thread(target=self._run, name="eigenstream-notifier", daemon=True)
 
     def start(self) -> None:
-        self._new.events = self._outbox.load()
+        self._new = list(map(_Waiting, self._outbox.load()))
         self._thread.start()
 
     def put(self, event: dict[str, Any]) -> None:
         with self._changed:
-            if len(self._new.events) + len(self._failed) >= _MAX_WAITING_EVENTS:
-                self._new.dropped += 1
+            if len(self._new) + len(self._failed) >= _MAX_WAITING_EVENTS:
+                self._dropped += 1
             elif not self._outbox.holds(event):
                 # What was to be said of it earlier must not arrive after this.
-                self._failed = [old for old in self._failed if old["id"] != event["id"]]
-                self._new.events.append(event)
+                self._failed = [old for old in self._failed if old.event["id"] != event["id"]]
+                self._new.append(_Waiting(event))
             self._is_kept = False
             self._changed.notify()
 
     def keep(self) -> None:
         with self._changed:
             if not self._is_kept:
-                self._outbox.keep_only(self._waiting())
+                waiting = self._failed + self._sending + self._new
+                self._outbox.keep_only(own.event for own in waiting if not own.reached)
                 self._is_kept = True
 
     def stop(self) -> None:
@@ -80,12 +81,15 @@ class Receiver:
         if self._thread.is_alive():
             self._thread.join(max(deadline - time.monotonic(), 0))
         self.keep()
-        if undelivered := len(self._waiting()) + self._new.dropped:
-            events = counted(undelivered, "event")
-            self._notify(f"{self._service.name}: could not deliver {events}.")
+        waiting = self._failed + self._sending + self._new
+        partial = sum(bool(own.reached) for own in waiting)
+        self._tell_of(partial, " to some addresses")
+        self._tell_of(len(waiting) - partial + self._dropped)
 
-    def _waiting(self) -> list[dict[str, Any]]:
-        return self._failed + self._sending.events * (not self._sending.reached) + self._new.events
+    def _tell_of(self, undelivered: int, whom: str = "") -> None:
+        if undelivered:
+            events = counted(undelivered, "event")
+            self._notify(f"{self._service.name}: could not deliver {events}{whom}.")
 
     def _run(self) -> None:
         # A token bucket, kept as the time at which it will be full again.
@@ -93,22 +97,20 @@ class Receiver:
         while True:
             with self._changed:
                 while not self._is_closing:
-                    due = full_at - (BURST - 1) * INTERVAL_SECONDS
-                    due = due if self._new.events else max(due, retry_at)
-                    has_work = self._new.events or self._failed or self._partial
-                    if has_work and due <= time.monotonic():
+                    due = max(
+                        full_at - (BURST - 1) * INTERVAL_SECONDS, 0 if self._new else retry_at
+                    )
+                    if (has_work := self._new or self._failed) and due <= time.monotonic():
                         break
                     self._changed.wait(due - time.monotonic() if has_work else None)
+                if not (self._new or self._failed):
+                    return
                 full_at = max(full_at, now := time.monotonic())
-                is_retry, is_last = not self._new.events, self._is_closing
-                message = self._sending = self._next(BURST - (full_at - now) / INTERVAL_SECONDS)
-            if not message.events:
-                return
-            was_reached = bool(message.reached)
-            cause = self._service.send(message.events, message.dropped, message.reached)
-            self._settle(message, cause)
-            full_at += INTERVAL_SECONDS * (cause is None or was_reached != bool(message.reached))
-            if cause is None:
+                is_retry, is_last = not self._new, self._is_closing
+                self._choose(BURST - (full_at - now) / INTERVAL_SECONDS)
+            is_heard, has_failed = self._send()
+            full_at += INTERVAL_SECONDS * is_heard
+            if not has_failed:
                 retry_at = delay = 0.0
             elif is_retry and is_last:
                 return
@@ -116,39 +118,48 @@ class Receiver:
                 delay = min(2 * delay or RETRY_SECONDS[0], RETRY_SECONDS[1])
                 retry_at = time.monotonic() + delay
 
-    def _next(self, tokens: float) -> _Message:
-        if events := self._new.events:
-            if len(events) <= tokens:
-                return _Message([events.pop(0)])
-            message, self._new = self._new, _Message([])
-            return message
-        if self._partial and not (self._is_closing and self._failed):
-            return self._partial.popleft()
+    def _choose(self, tokens: float) -> None:
+        """Take the events of the next message."""
+        if self._new:
+            count = 1 if len(self._new) <= tokens else len(self._new)
+            self._sending, self._new = self._new[:count], self._new[count:]
+            return
+        if self._is_closing:  # the last try is for those that nobody has heard of
+            self._failed.sort(key=lambda own: len(own.reached))
         # Failed events go all together and singly in turn, in case one of them is the cause.
         self._retries += 1
-        count = len(self._failed) if self._retries % 2 or self._is_closing else 1
-        events, self._failed = self._failed[:count], self._failed[count:]
-        dropped, self._new.dropped = self._new.dropped, 0
-        return _Message(events, dropped)
+        alike = [own for own in self._failed if own.reached == self._failed[0].reached]
+        self._sending = alike if self._retries % 2 or self._is_closing else alike[:1]
+        chosen = set(self._sending)
+        self._failed = [own for own in self._failed if own not in chosen]
 
-    def _settle(self, message: _Message, cause: str | None) -> None:
-        name, message.tries = self._service.name, message.tries + 1
+    def _send(self) -> tuple[bool, bool]:
+        """Send them. Say whether any address took the message, and whether any did not."""
+        name, before = self._service.name, self._sending[0].reached
+        reached, dropped = set(before), 0 if before else self._dropped
+        cause = self._service.send([own.event for own in self._sending], dropped, reached)
+        is_heard, now = cause is None or reached != before, time.monotonic()
         with self._changed:
-            if cause and not message.reached:
-                newer = {event["id"] for event in self._new.events}
-                latest = {event["id"]: event for event in message.events}
-                self._failed += [event for id, event in latest.items() if id not in newer]
-                self._new.dropped += message.dropped
-            elif cause and message.tries < _PARTIAL_TRIES:
-                self._partial.append(message)
-            self._sending, self._is_kept = _Message([]), False
+            self._dropped -= dropped * is_heard
+            left = {own.event["id"]: own for own in self._sending if cause}
+            for newer in self._new:
+                left.pop(newer.event["id"], None)
+            for own in left.values() if reached else ():
+                own.reached, own.expires = (
+                    frozenset(reached),
+                    min(own.expires, now + PARTIAL_SECONDS),
+                )
+            self._failed += [own for own in left.values() if now < own.expires]
+            self._sending, self._is_kept = [], False
             self.keep()
         if cause and cause != self._cause:
-            what = "reached only some addresses" if message.reached else "did not take a message"
+            what = "reached only some addresses" if reached else "did not take a message"
             self._notify(f"{name} {what} ({cause.rstrip('.')}). Trying again later.")
         elif self._cause and not (cause or self._failed):
             self._notify(f"{name} takes messages again.")
+        self._tell_of(sum(now >= own.expires for own in left.values()), " to some addresses")
         self._cause = cause or self._cause * bool(self._failed)
+        return is_heard, cause is not None
 
 
 class Notifier(Outlet):
