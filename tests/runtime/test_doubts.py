@@ -109,8 +109,89 @@ def test_a_wide_rolling_export_resumes_by_its_few_marks(run):
 
 def test_a_file_that_falls_between_two_marks_is_refused(run, monkeypatch):
     monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 16)
+    monkeypatch.setattr("eigenstream.runtime.bookmark.LABELLED", (1000, 10_000))
     learnt(run, export("a.csv", slice(None)))
     assert "times alone. Add --overlap" in run("track", export("b.csv", slice(9, 99)), *RESUME).err
+
+
+def fleet(order):
+    """Three machines' 300 minutes, in that order. The index is the minute."""
+    times = pd.date_range("2025-03-01", periods=300, freq="min")
+    parts = [
+        pd.DataFrame(readings(300, seed)).add_prefix("s").assign(time=times, unit=unit)
+        for seed, unit in enumerate("ABC")
+    ]
+    return pd.concat(parts).sample(frac=1, random_state=len(order)).sort_values(order)
+
+
+@pytest.mark.parametrize("order", [["unit", "time"], ["time"]])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("index < 200", "index >= 0"),
+        ("index < 200", "index >= 100"),
+        ("index < 200", "index >= 199"),
+        ("index < 200 and unit != 'B'", "index >= 0"),
+        ("index >= 0", "unit == 'B'"),
+    ],
+)
+def test_a_fleets_exports_give_each_row_once_in_any_order(run, order, first, second):
+    fleet(["time", "unit"] if len(order) == 1 else order).query(first).to_csv("a.csv", index=False)
+    fleet(order).query(second).to_csv("b.csv", index=False)
+    for name in ("a.csv", "b.csv", "b.csv"):
+        assert run("track", name, "--by", "unit", *RESUME).status == 0
+    model = eigenstream.load("m.npz")
+    for seed, unit in enumerate("ABC"):
+        assert model[unit].n_samples_seen_ == 300
+        np.testing.assert_allclose(model[unit].mean_, readings(300, seed).mean(axis=0))
+
+
+@pytest.mark.parametrize("options", [[], ["--overlap", "skip"]])
+def test_a_fleets_export_may_grow_for_many_days(run, options):
+    for stop in range(25, 301, 25):
+        fleet(["unit", "time"]).query(f"index < {stop}").to_csv("a.csv", index=False)
+        assert run("track", "a.csv", "--by", "unit", *RESUME, *options).status == 0
+    assert eigenstream.load("m.npz").n_samples_seen_ == 900
+
+
+def test_to_skip_a_fleets_revised_rows_loses_no_new_one(run):
+    rows = fleet(["unit", "time"])
+    rows.query("index < 200").to_csv("a.csv", index=False)
+    run("track", "a.csv", "--by", "unit", *RESUME)
+    rows.loc[150, "s0"] += 1
+    rows.to_csv("a.csv", index=False)
+    assert "Add --overlap skip" in run("track", "a.csv", "--by", "unit", *RESUME).err
+    run("track", "a.csv", "--by", "unit", *RESUME, "--overlap", "skip")
+    assert eigenstream.load("m.npz").n_samples_seen_ == 900
+
+
+def test_rows_that_came_late_are_learnt_and_a_thinned_copy_is_not(run):
+    assert learnt(run, export("a.csv", np.r_[:1500, 1550:2000])) == 1950
+    assert learnt(run, export("b.csv", slice(1000, 3000))) == 3000
+    assert learnt(run, export("c.csv", slice(0, 3000, 5))) == 3000
+    np.testing.assert_allclose(eigenstream.load("m.npz").mean_, X[:3000].mean(axis=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("overlap", [1, 5, 15])
+def test_a_short_untimed_overlap_is_learnt_once_or_refused(run, overlap):
+    learnt(run, export("a.csv", slice(2000), timed=False))
+    later = export("b.csv", slice(2000 - overlap, 3000), timed=False)
+    assert run("track", later, *RESUME).status == (2 if overlap * X.shape[1] < 48 else 0)
+    assert count(run, later, "--overlap", "skip") == 3000
+
+
+def test_single_precision_readings_are_known_again_as_text(run):
+    np.save("a.npy", X[:2000].round(3).astype(np.float32))
+    np.savetxt("b.csv", X[1000:3000].round(3), "%.3f", ",")
+    assert learnt(run, "a.npy", "b.csv") == 3000
+
+
+def test_a_log_whose_last_average_was_revised_carries_on(run):
+    partial = X[:2000].copy()
+    partial[-1] += 0.1
+    learnt(run, export("a.csv", slice(None), partial))
+    assert "row 2,000 has changed" in run("track", export("a.csv", slice(3000)), *RESUME).err
+    assert eigenstream.load("m.npz").n_samples_seen_ == 3000
 
 
 def test_a_model_without_its_hidden_file_goes_by_its_last_row(run):

@@ -15,8 +15,7 @@ from eigenstream.datasets import PLANT
 from eigenstream.io import open_source
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.bookmark import Bookmark
-from eigenstream.runtime.options import Hooks
-from eigenstream.runtime.resuming import Learnt
+from eigenstream.runtime.overlaps import Search
 from tests.cli.streams import NAMES, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]
@@ -139,7 +138,7 @@ def overlap(old, new, cuts):
     bookmark, cuts = Bookmark("a"), sorted(set(cuts) - {3000})
     for part in np.split(old, cuts):
         bookmark.advance(Batch(part))
-    search = Learnt([bookmark], Hooks(), None).search([bookmark])
+    search = Search([bookmark])
     for part in np.split(new, cuts):
         search.add(Batch(part))
     return [(span.start, span.stop) for span in search.spans() if not span.doubt]

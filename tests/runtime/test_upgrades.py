@@ -63,6 +63,12 @@ def test_a_tracker_knows_a_grown_or_rolling_export(run, rows, model, start):
     np.testing.assert_allclose(result["mean"], rows.iloc[:, 1:].mean(), rtol=1e-12)
 
 
+@pytest.mark.parametrize("start", [0, 200])
+def test_a_part_of_a_learnt_file_is_refused(run, rows, start):
+    rows[start : start + 100].to_csv("part.csv", index=False)
+    assert "times alone" in run("track", "part.csv", "--model", "tracker.npz", "--resume").err
+
+
 def test_an_event_that_waited_is_sent_once(rows, webhook, monkeypatch):  # noqa: F811
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     waiting = json.loads(Path(".waiting.npz.notify1.outbox").read_text())

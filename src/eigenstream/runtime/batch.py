@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from eigenstream.io import Source
 from eigenstream.io.arrow import from_numpy
-from eigenstream.runtime.hashing import digests_of, hashes_of, real_cells
+from eigenstream.runtime.hashing import digests_of, hashes_of, labels_of, real_cells
 from eigenstream.windows import Windower
 
 _MAX_CELLS, _FLEET_CELLS = 2**20, 2**22
@@ -39,7 +39,9 @@ class Batch:
 
     def take(self, rows: np.ndarray) -> "Batch":
         """Some rows, by number."""
-        return self._each(lambda a: a.take(rows, 0) if isinstance(a, np.ndarray) else a.take(rows))
+        return self._each(
+            lambda a: a.take(rows, 0) if isinstance(a, np.ndarray) else a.take(from_numpy(rows))
+        )
 
     def _each(self, pick: Callable[[Any], Any]) -> "Batch":
         parts = (self.times, self.keys, self.raw)
@@ -63,6 +65,10 @@ class Batch:
         cells = real_cells(self.as_written)
         keys = np.zeros(len(self), np.uint64) if self.keys is None else hashes_of(self.keys)
         return cells, keys, digests_of(cells) + keys
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return labels_of(self.times, self.hashed[1])
 
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]

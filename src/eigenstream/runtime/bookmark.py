@@ -7,7 +7,7 @@ saved again with its columns in another order, and another file may take its nam
 import io
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,10 @@ from eigenstream.runtime.history import Count
 #: A file keeps at most so many rows, and so many cells, as marks.
 MAX_MARKS, _MAX_CELLS = 8192, 2**17
 _SAMPLED_CELLS = 251
+_ARRAYS = ("rows", "cells", "keys", "runs", "checksums")
+#: The most rows and cells of a file whose every row is known by its label; and of a fleet's file.
+LABELLED, FLEET_LABELLED = (2**17, 2**21), (2**20, 2**24)
+NO_LABELS = np.empty((2, 0), np.uint64)
 
 
 class Rows:
@@ -45,6 +49,14 @@ class Rows:
             return pa.repeat(text_scalar(""), len(rows))
         return as_texts(self.batch.times.take(from_numpy(rows)))
 
+    def labels(self, earlier: np.ndarray) -> np.ndarray:
+        """The label and digest of each row so far; of none if the file is untimed or too long."""
+        rows, cells = LABELLED if self.batch.keys is None else FLEET_LABELLED
+        is_short = self.stop <= min(rows, cells // self.cells.shape[1])
+        if self.batch.times is None or not is_short or earlier.shape[1] < self.start:
+            return NO_LABELS
+        return np.hstack([earlier, [self.batch.labels, self.digests]])
+
     def checksums(self, shift: int, before: int) -> np.ndarray:
         """Running sums that depend on each row's number in a file that starts ``shift`` later."""
         odd = np.arange(2 * (self.start - shift) + 1, 2 * (self.stop - shift), 2).view(np.uint64)
@@ -66,14 +78,16 @@ class Marks:
     #: Of all the rows up to each.
     checksums: np.ndarray
     times: Any
+    #: See `Rows.labels`. These are of all the rows, not of the marks.
+    labels: np.ndarray
 
     def thinned(self, most: int) -> "Marks":
         length, spacing = int(self.rows[-1]) + 1, self.spacing
         while length > most * spacing:
             spacing *= 2
         kept = np.flatnonzero((self.rows % spacing == 0) | (self.rows >= length - min(RUN, most)))
-        arrays = (array[kept] for array in self._arrays)
-        return Marks(spacing, *arrays, self.times.take(from_numpy(kept)))  # type: ignore[call-arg]
+        arrays: Any = {name: getattr(self, name)[kept] for name in _ARRAYS}
+        return replace(self, spacing=spacing, times=self.times.take(from_numpy(kept)), **arrays)
 
     @classmethod
     def of(cls, rows: Rows, checksums: np.ndarray, earlier: "Marks | None") -> "Marks":
@@ -84,31 +98,42 @@ class Marks:
         digests = rows.recent[own + np.arange(RUN)[:, None]]
         is_lively = (digests[1:] != digests[:-1]).sum(axis=0) >= RUN // 2
         runs = runs_of(digests)[0] * (is_lively & (own + rows.start >= RUN - 1))
-        arrays = [own + rows.start, rows.cells[own], rows.keys[own], runs, checksums[own]]
-        times = rows.times(own)
+        values = own + rows.start, rows.cells[own], rows.keys[own], runs, checksums[own]
+        arrays: Any = dict(zip(_ARRAYS, values, strict=True))
+        times, labels = rows.times(own), rows.labels(earlier.labels if earlier else NO_LABELS)
         if earlier is not None:
-            arrays = list(map(np.concatenate, zip(earlier._arrays, arrays, strict=True)))
+            arrays = {key: np.concatenate([getattr(earlier, key), arrays[key]]) for key in arrays}
             times = pa.concat_arrays([earlier.times, times])
-        return cls(spacing, *arrays, times).thinned(most)  # type: ignore[call-arg]
+        return cls(spacing, times=times, labels=labels, **arrays).thinned(most)
 
     @cached_property
     def digits(self) -> int:
         return usual_digits(self.cells)
 
-    @property
-    def _arrays(self) -> list[np.ndarray]:
-        return [self.rows, self.cells, self.keys, self.runs, self.checksums]
+    @cached_property
+    def by_label(self) -> np.ndarray:
+        """The labels and digests, sorted."""
+        return self.labels.take(self.labels[0].argsort(), axis=1)
+
+    @cached_property
+    def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The runs by which the file is noticed, and their rows. One that repeats is of no use."""
+        chosen = np.flatnonzero((self.rows % RUN == 0) | (self.rows == self.rows[-1]))
+        runs, firsts, counts = np.unique(self.runs[chosen], True, return_counts=True)
+        is_single = (counts == 1) & (runs != 0)
+        return runs[is_single], self.rows[chosen[firsts[is_single]]]
 
     def pack(self) -> bytes:
+        arrays = {name: getattr(self, name) for name in (*_ARRAYS, "spacing", "labels")}
         times = np.frombuffer("\0".join(self.times.to_pylist()).encode(), np.uint8)
-        np.savez(packed := io.BytesIO(), self.spacing, *self._arrays, times)
+        np.savez(packed := io.BytesIO(), times=times, **arrays)
         return packed.getvalue()
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Marks":
-        spacing, *arrays, times = np.load(io.BytesIO(packed)).values()
-        texts = from_texts(times.tobytes().decode().split("\0"))
-        return cls(int(spacing), *arrays, texts)  # type: ignore[call-arg]
+        arrays = dict(np.load(io.BytesIO(packed)))
+        times = from_texts(arrays.pop("times").tobytes().decode().split("\0"))
+        return cls(int(arrays.pop("spacing")), times=times, **arrays)
 
 
 def usual_digits(cells: np.ndarray) -> int:
@@ -133,6 +158,8 @@ class Bookmark:
     checksum: int = 0
     last: int = 0
     last_time: str | None = None
+    #: The time of the first row; in format 2, of an early one.
+    first_time: str | None = None
     #: A checksum of all rows but the last, in their order.
     order: int | None = None
     #: Whether the last row came from a line that may have been half written.
@@ -152,7 +179,8 @@ class Bookmark:
         before = 0 if self.marks is None else int(self.marks.checksums[-1])
         checksums = rows.checksums(0, before)
         self.marks, self._tail = Marks.of(rows, checksums, self.marks), rows.tail
-        self.opening = self.opening if self.rows else opening(batch)
+        if not self.rows:
+            self.opening, self.first_time = opening(batch), batch.time_of(0)
         self.rows, self.order = rows.stop, int(checksums[-2]) if len(batch) > 1 else before
         sums = _with_keys(batch.values, rows.keys if batch.keys is not None else None)
         self.checksum = (self.checksum + _sum_of_bits(sums)) % 2**64
@@ -163,7 +191,12 @@ class Bookmark:
         """Whether both cover the same rows, apart from a last one that was being written."""
         difference = self.checksum - self.last - known.checksum + known.last
         is_same = difference % 2**64 == 0 if known.order is None else self.order == known.order
-        ends_alike = (self.last, self.last_time) == (known.last, known.last_time)
+        # An export's last row may be the average of an interval that had not ended.
+        is_lone = self.marks is not None and not self.marks.keys[-1]
+        may_be_revised = is_lone and self.last_time is not None and self.rows > RUN
+        ends_alike = self.last_time == known.last_time and (
+            self.last == known.last or may_be_revised
+        )
         return self.rows == known.rows and is_same and (ends_alike or known.is_unfinished)
 
     def last_row_in(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from eigenstream.runtime.locations import checked_locations
 from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
 from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions, TrackOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
+from eigenstream.runtime.overlaps import Search
 from eigenstream.runtime.position import Position
 from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run, open_run
@@ -68,10 +69,11 @@ def fit_with_dask(run: Run, untrained: Any) -> Any:
     for account, bookmark in summaries:
         run.account.merge(account)
         bookmarks.append(bookmark)
+    run.learnt.thin()
     # Workers cannot pass over rows that another has. Of two files, one starts in any overlap.
     for index, location in enumerate(run.locations):
         others = bookmarks[index + 1 :][::-1] + bookmarks[:index]
-        search = run.learnt.search([known for known in others if known.rows])
+        search = Search([known for known in others if known.rows])
         with run.open_source(location) as source:
             for batch in batches_of(source) if others else ():
                 search.add(batch)

@@ -13,8 +13,7 @@ from eigenstream.io import Source
 from eigenstream.runtime.batch import Batch, Cursor
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint
-from eigenstream.runtime.options import Hooks
-from eigenstream.runtime.resuming import Learnt
+from eigenstream.runtime.overlaps import Search
 
 WRITING_SECONDS = 3600  # a file that has not changed for this long has no writer
 
@@ -50,7 +49,7 @@ def fall_back(
 
 def _goes_past(known: Bookmark, cursor: Cursor) -> bool:
     """Whether a file starts among the rows of a bookmark, and has more after them."""
-    search = Learnt([known], Hooks(), None).search([known])
+    search = Search([known])
     for batch in cursor.take():
         cleared, spans = search.add(batch), search.spans()
         if any(span.stop < search.rows and not span.doubt for span in spans):

@@ -5,12 +5,14 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eigenstream.io.arrow import to_integers
+from eigenstream.io.arrow import as_texts, to_integers
 
 #: So many consecutive rows identify a place, even in a signal of few values.
 RUN = 16
 _CACHED_CELLS = 2**15
+_LONGEST_TIME = 64  # bytes
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -48,3 +50,16 @@ def hashes_of(keys: pa.Array) -> np.ndarray:
     coded = keys.dictionary_encode(null_encoding="encode")
     hashes = [zlib.crc32(str(key).encode()) for key in coded.dictionary.to_pylist()]
     return np.array(hashes, np.uint64)[to_integers(coded.indices)]
+
+
+def labels_of(times: pa.Array, keys: np.ndarray) -> np.ndarray:
+    """A hash of each row's time, as it is spelt, and of its key's hash."""
+    texts = as_texts(times)
+    width = min(pc.max(pc.binary_length(texts)).as_py(), _LONGEST_TIME) // 8 + 1
+    padded = pc.ascii_rpad(texts, 8 * width, "\0").cast(pa.binary())
+    words = np.frombuffer(pc.binary_slice(padded, 0, 8 * width).buffers()[2], np.uint64)
+    words = words[: width * len(keys)].reshape(-1, width)
+    words = words ^ words >> np.uint64(32)  # a difference in the last byte must not overflow
+    return np.asarray(
+        np.einsum("ij,j->i", words, _weights(width + 1, keys.dtype)[1:]) + keys * _ODD
+    )

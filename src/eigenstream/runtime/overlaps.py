@@ -2,6 +2,8 @@
 
 Runs of rows, times or rounded readings suggest where a learnt file may lie. Only a `Comparison`,
 of every channel at each of its marks and of the checksums between them, decides that it does.
+An export may also put the same rows in another order or among others, as a fleet's often does.
+Those are known one by one, by their labels: their times and machines.
 """
 
 import re
@@ -18,7 +20,7 @@ import pyarrow.compute as pc
 
 from eigenstream.io.arrow import from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import Bookmark, Marks, Rows, usual_digits
+from eigenstream.runtime.bookmark import NO_LABELS, Bookmark, Marks, Rows, usual_digits
 from eigenstream.runtime.hashing import RUN, digests_of, runs_of
 
 #: The latest files, which are also sought by their times and in rounded form.
@@ -30,6 +32,8 @@ _SURE_BITS = 48
 #: The places at which one file is compared. A signal of few values suggests thousands.
 _MOST_SHIFTS = 32
 _FILTER_BITS = 22
+#: If so many rows all differ, the next is unlikely to repeat one by chance.
+_UNREPEATED = 500
 #: Readings this close are the same in single precision.
 _SINGLE = 2e-7
 
@@ -41,44 +45,32 @@ class Span(NamedTuple):
     stop: int
     known: Bookmark
     doubt: str = ""
+    #: Their numbers, unless they are all from ``start`` to ``stop``.
+    rows: np.ndarray | None = None
 
 
 class Index:
     """The runs of rows by which learnt files are noticed, however many they are."""
 
-    def __init__(self) -> None:
-        self._files: dict[Bookmark, int] = {}
+    def __init__(self, files: list[Bookmark]) -> None:
+        self._files = [known for known in files if known.marks]
+        none = np.empty(0, np.uint64), np.empty(0, int)
+        runs, rows = zip(
+            *(known.marks.landmarks for known in files if known.marks), none, strict=True
+        )
+        owners = np.repeat(np.arange(len(runs)), list(map(len, runs)))
+        order = (merged := np.concatenate(runs)).argsort(kind="stable")
+        self._runs, self._places = merged[order], np.c_[owners, np.concatenate(rows)][order]
         self._filter = np.zeros(1 << _FILTER_BITS, bool)
-        #: For each run, in the order of their hashes: that hash, its file's number and its row.
-        self._runs = np.empty((3, 0), np.uint64)
-
-    def __len__(self) -> int:
-        return len(self._runs[0])
-
-    def add(self, files: list[Bookmark]) -> None:
-        parts = [self._runs]
-        for known in files:
-            if (marks := known.marks) is None or known in self._files:
-                continue
-            number = self._files[known] = len(self._files)
-            chosen = np.flatnonzero((marks.rows % RUN == 0) | (marks.rows == known.rows - 1))
-            runs, firsts, counts = np.unique(marks.runs[chosen], True, return_counts=True)
-            own = np.stack(
-                [runs, np.full_like(runs, number), marks.rows[chosen[firsts]].astype(runs.dtype)]
-            )
-            parts.append(own[:, (counts == 1) & (runs != 0)])  # a signal may repeat itself
-            self._filter[_slots(parts[-1][0])] = True
-        merged = np.hstack(parts)
-        self._runs = merged.take(np.argsort(merged[0], kind="stable"), axis=1)
+        self._filter[_slots(self._runs)] = True
 
     def shifts(self, rows: Rows) -> Iterator[tuple[Bookmark, int]]:
         runs = runs_of(rows.recent)
         hits = np.flatnonzero(self._filter.take(_slots(runs)))
-        starts, stops = (self._runs[0].searchsorted(runs[hits], side) for side in ("left", "right"))
-        files = list(self._files) if (stops > starts).any() else []
+        starts, stops = (self._runs.searchsorted(runs[hits], side) for side in ("left", "right"))
         for row, start, stop in np.column_stack([hits, starts, stops])[stops > starts].tolist():
-            for number, place in self._runs[1:, start:stop].T.tolist():
-                yield files[number], rows.start + row - place
+            for owner, place in self._places[start:stop].tolist():
+                yield self._files[owner], rows.start + row - place
 
 
 def _slots(runs: np.ndarray) -> np.ndarray:
@@ -90,8 +82,8 @@ class Comparison:
 
     def __init__(self, known: Bookmark, marks: Marks, shift: int, is_timed: bool) -> None:
         self._known, self._marks, self._shift, self._is_timed = known, marks, shift, is_timed
-        #: Whether a whole run of rows was seen to be the same.
-        self.has_run = False
+        #: Whether rows were seen to be the same that hardly would be by chance.
+        self.is_likely = False
         self._first = int(marks.rows.searchsorted(-shift))
         self._stop = self._checksum = 0
         self._parts: list[tuple[np.ndarray, ...]] = []
@@ -146,7 +138,7 @@ class Comparison:
         # A steady channel is a rounding of any that stays near it, and so shows nothing.
         if _bits(coarse[:, rounded] if rounded.any() else coarse, agrees) >= _SURE_BITS:
             return span
-        is_likely = self._is_timed or self.has_run or _bits(coarse, agrees) >= _SURE_BITS
+        is_likely = self._is_timed or self.is_likely or _bits(coarse, agrees) >= _SURE_BITS
         return span._replace(doubt="but too few of them vary to be sure") if is_likely else None
 
 
@@ -182,8 +174,9 @@ def _bits(cells: np.ndarray, agrees: np.ndarray) -> float:
 class Search:
     """Looks for the ``known`` files in the batches of another, whose rows count from 0."""
 
-    def __init__(self, known: list[Bookmark], index: Index) -> None:
-        self._known, self._recent, self._index = set(known), known[-RECENT:], index
+    def __init__(self, known: list[Bookmark]) -> None:
+        self._recent, self._index, self._labels = known[-RECENT:], Index(known), NO_LABELS
+        self._wants_labels = any(own.marks and own.marks.labels.size for own in self._recent)
         self._comparisons: dict[Bookmark, dict[int, Comparison]] = {}
         self._held: deque[Rows] = deque()
         self._by_last_row: dict[Bookmark, Span] = {}
@@ -202,20 +195,23 @@ class Search:
             for comparison in comparisons.values():
                 comparison.add(rows)
         for (known, shift), _ in Counter(self._index.shifts(rows)).most_common():
-            if known in self._known and (found := self._compare(known, shift)):
-                found.has_run = True
+            self._compare(known, shift, is_likely=True)
         for known in self._recent:
             if known.marks is None:
                 self._find_last_row(known, rows)
                 continue
             for shift in self._by_times(known.marks, rows) + self._by_rounding(known.marks, rows):
                 self._compare(known, shift)
+            for shift in self._by_first_row(known.marks, rows):
+                self._compare(known, shift, is_likely=True)
+        if self._wants_labels:
+            self._labels = rows.labels(self._labels)
         while (
             len(self._held) > 1
             and (rows.stop - self._held[1].start) * rows.cells.shape[1] >= _LEAD_CELLS
         ):
             self._held.popleft()
-        return self._held[0].start
+        return 0 if self._labels.size else self._held[0].start
 
     def spans(self) -> list[Span]:
         """The overlaps that the rows so far show."""
@@ -230,31 +226,61 @@ class Search:
             spans += found
         return spans
 
-    def between_marks(self) -> list[Span]:
-        """The doubt about a whole file that is too short to meet a mark, yet lies among them."""
-        spans = []
-        for known in self._recent:
-            marks = known.marks
-            if marks and 0 < self.rows < marks.spacing and self._is_timed(marks):
-                first, times = (
-                    self._head.times(np.arange(1)).to_pylist()[0],
-                    marks.times.to_pylist(),
-                )
-                if (
-                    first not in times
-                    and self._head.keys[0] in marks.keys
-                    and _lies_among(first, times)
-                ):
-                    spans.append(Span(0, self.rows, known, "going by their times alone"))
-        return [span for span in spans if span.known not in self._comparisons]
+    def final_spans(self) -> list[Span]:
+        """The overlaps, once the whole file has been searched."""
+        spans, order = self.spans(), self._labels[0].argsort()
+        labels = self._labels.take(order, axis=1)
+        for known in self._recent if labels.size else ():
+            own = [span.doubt for span in spans if span.known is known]
+            shared = self._by_labels(known, labels, order)
+            # The marks allow for rounding and for a half-written line, which digests do not.
+            if shared and (not shared.doubt or not own or any(own)):
+                spans = [span for span in spans if span.known is not known or not span.doubt]
+                spans.append(shared)
+        if spans or not self.rows:
+            return spans
+        among = filter(self._lies_among, self._recent)
+        return [Span(0, self.rows, known, "going by their times alone") for known in among]
 
-    def _compare(self, known: Bookmark, shift: int) -> Comparison | None:
+    def _by_labels(self, known: Bookmark, labels: np.ndarray, order: np.ndarray) -> Span | None:
+        """The rows with a label that a learnt file has too, if their readings agree."""
+        if known.marks is None or not (old := known.marks.by_label).size:
+            return None
+        places = np.minimum(old[0].searchsorted(labels[0]), old.shape[1] - 1)
+        is_met = old[0][places] == labels[0]
+        (met, digests), places = labels[:, is_met], places[is_met]
+        is_repeated = old[0].searchsorted(met, "right") > places + 1
+        if not len(met) or is_repeated.any() or (met[1:] == met[:-1]).any():
+            return None  # the times are too coarse to tell rows apart
+        agrees, rows = old[1][places] == digests, np.sort(order[is_met])
+        span = Span(int(rows[0]), int(rows[-1]) + 1, known, rows=rows)
+        if agrees.all():
+            # Runs whose clocks start at 0 may share a few times and quiet readings by chance.
+            is_dated = self._head.batch.keys is not None and not self._spelling.isdigit()
+            return span if is_dated or len(np.unique(digests)) >= RUN else None
+        is_likely = agrees.mean() > 0.5 and len(np.unique(digests[agrees])) >= _SURE_BITS
+        return span._replace(doubt="but others among them differ") if is_likely else None
+
+    def _lies_among(self, known: Bookmark) -> bool:
+        """Whether this file's times fall among a learnt file's, where no mark can be compared."""
+        last = self._held[-1].batch
+        own = [self._head.batch.time_of(0) or "", last.time_of(len(last) - 1) or ""]
+        if (marks := known.marks) is None:
+            ends = [known.first_time or "", known.last_time or ""]
+            can_sort = all(re.match(r"\d{4}-|-?[\d.]+$", time) for time in own + ends)
+            return can_sort and any(_is_within(time, ends) for time in own)
+        is_unseen = self.rows < marks.spacing and known not in self._comparisons
+        is_alike = is_unseen and self._is_timed(marks) and self._head.keys[0] in marks.keys
+        return is_alike and _is_within(own[0], marks.times.to_pylist())
+
+    def _compare(self, known: Bookmark, shift: int, is_likely: bool = False) -> None:
         comparisons, marks = self._comparisons.setdefault(known, {}), known.marks
         if marks and shift not in comparisons and len(comparisons) < _MOST_SHIFTS:
             comparisons[shift] = Comparison(known, marks, shift, self._is_timed(marks))
             for rows in self._held:
                 comparisons[shift].add(rows)
-        return comparisons.get(shift)
+        if is_likely and shift in comparisons:
+            comparisons[shift].is_likely = True
 
     def _is_timed(self, marks: Marks) -> bool:
         """Whether times can be compared, which needs both files to spell them alike."""
@@ -277,9 +303,18 @@ class Search:
         is_met = (own >= 0) & (marks.keys == rows.keys[own])
         return [*(rows.start + own - marks.rows)[is_met].tolist()[: _MOST_SHIFTS // 2]]
 
+    def _by_first_row(self, marks: Marks, rows: Rows) -> list[int]:
+        """Shifts at which the first row is a mark, among rows that otherwise never repeat."""
+        if rows.start or not (is_met := (marks.cells == rows.cells[0]).all(axis=1)).any():
+            return []
+        samples = digests_of(marks.cells[-_UNREPEATED:]), rows.digests[:_UNREPEATED]
+        is_varied = all(len(np.unique(sample)) == len(sample) for sample in samples)
+        is_telling = is_varied and sum(map(len, samples)) >= _SURE_BITS
+        return [-int(marks.rows[is_met][-1])] if is_telling else []
+
     def _by_rounding(self, marks: Marks, rows: Rows) -> list[int]:
-        """Shifts at which a sample of cells agree, where one file seems to have fewer digits."""
-        if marks.digits == self._digits:
+        """Shifts at which a sample of cells agree, where one file seems to be less precise."""
+        if (marks.digits, marks.cells.dtype) == (self._digits, rows.cells.dtype):
             return []
         order = slice(None, None, 1 if self._digits < marks.digits else -1)
         least = rows.start - int(marks.rows[-1]) * (rows.start < marks.spacing)
@@ -321,10 +356,10 @@ def _spelling(times: pa.Array) -> str:
     return re.sub(r"^-|[.,]\d+$|[^\W_]", "", texts[0]) + str(decimals)
 
 
-def _lies_among(time: str, times: list[str]) -> bool:
-    """Whether a time falls within others that rise, as numbers or as text."""
+def _is_within(time: str, times: list[str]) -> bool:
+    """Whether a time falls between others that rise, as numbers or as text, and is none of them."""
     values: list[Any] = [time, *times]
     with suppress(ValueError):
         values = list(map(float, values))
     wanted, *known = values
-    return bool(known == sorted(known) and known[0] < wanted < known[-1])
+    return bool(known == sorted(known) and known[0] < wanted < known[-1] and wanted not in known)

@@ -23,7 +23,7 @@ from eigenstream.runtime.history import History
 from eigenstream.runtime.locations import checked_locations, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
-from eigenstream.runtime.resuming import Learnt
+from eigenstream.runtime.resuming import Learnt, all_new
 from eigenstream.runtime.tables import Tables
 from eigenstream.trackers.validation import SampleError, check_values
 from eigenstream.windows import Windower
@@ -174,11 +174,11 @@ class Run:
         has_repeats, rows = self.learnt.has_passed_over and len(self.locations) > 1, 0
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
-                bookmark, batches = None, batches_of(source)
+                bookmark, batches = None, all_new(batches_of(source))
                 if has_repeats:
                     bookmark, batches = learnt.new_rows(source)
-                for batch in batches:
-                    yield from batch.samples(windower)
+                for batch, new in batches:
+                    yield from new.samples(windower)
                     if bookmark is not None:
                         bookmark.advance(batch)
                     rows += len(batch)
@@ -196,26 +196,24 @@ class Run:
 
     def _feed_source(self, job: Job, index: int) -> None:
         source, model = self.source, job.model
-        bookmark, batches = None, batches_of(source)
+        bookmark, batches = None, all_new(batches_of(source))
         if not self.live and self.keeps_bookmarks:
             bookmark, batches = self.learnt.new_rows(source)
-        self.rows_before, unsaved, show_at = 0, False, 0.0
+        self.rows_before, unsaved, show_at = bookmark.rows if bookmark else 0, False, 0.0
         try:
-            for batch in batches:
+            for batch, new in batches:
                 if source.machine_column:  # no reason to stop watching
                     self.notify_once(several_machines(source))
-                if bookmark is not None:
-                    self.rows_before = bookmark.rows
-                if len(batch) or self.live:
+                if len(new) or self.live:
                     self._prepare(job, batch, bookmark, self.locations[index])
-                for samples in batch.samples(self.position.windower):
+                for samples in new.samples(self.position.windower):
                     job.learn(samples)
                 job.attend()
                 if bookmark is not None:
                     bookmark.advance(batch)
                 self.tables.flush()
                 self.rows_before += len(batch)
-                unsaved |= len(batch) > 0
+                unsaved |= len(new) > 0
                 if (unsaved and self.checkpoint.is_due) or source.needs_checkpoint:
                     unsaved = not (self._is_worth_saving(model) and self._try_to_commit(model))
                 if self.live and time.monotonic() >= show_at and _has_learnt(model):

@@ -19,7 +19,8 @@ def merge_histories(saved: SavedModel) -> None:
         return  # it is the caller's own
     _merge(position)
     for bookmark in position["bookmarks"]:
-        bookmark.pop("outline", None)
+        if marks := (bookmark.pop("outline", None) or {}).get("marks"):
+            bookmark["first_time"] = marks[0]["time"]
         bookmark["is_unfinished"] = True  # it was not noted, so any last row may have grown
     position["fallback"] = position.pop("undo", None)
 
