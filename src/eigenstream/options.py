@@ -21,6 +21,8 @@ class Help:
     text: str
     _: KW_ONLY
     least: float | None = None
+    #: A one-letter spelling, such as "-k".
+    short: str | None = None
     #: Whether one value may list several, separated by commas.
     commas: bool = False
     is_argument: bool = False

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from eigenstream.cli.messages import note, print_json
 from eigenstream.cli.options import Json, check_plot, takes
 from eigenstream.cli.terminal import stop_on_signals
 from eigenstream.io.options import ReadOptions
+from eigenstream.options import Help
 
 _FINDER_KEYWORDS = (
     "sample_rate",
@@ -27,40 +26,35 @@ class DoaRequest:
     """The options of `doa`. Each field is one option."""
 
     recording: Annotated[
-        str, Argument(metavar="RECORDING", help="A WAV file, or a table with --sample-rate.")
+        str, Help("RECORDING", "A WAV file, or a table with `sample_rate`.", is_argument=True)
     ]
     positions: Annotated[
-        Path, Option(metavar="FILE", help="A row for each channel: x, y and perhaps z, in metres.")
+        Path, Help("FILE", "A row for each channel: x, y and perhaps z, in metres.")
     ]
-    sources: Annotated[
-        int, Option("-k", "--sources", metavar="K", min=1, help="The most sources to report.")
-    ] = 1
-    elevation: Annotated[
-        bool | None,
-        Option("--elevation/--no-elevation", help="Seek elevation. [default: unless on a line]"),
-    ] = None
-    half_life: Annotated[
-        float, Option(metavar="SECONDS", help="Shorter follows faster; longer is steadier.")
-    ] = 0.5
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the bearings (.png, .svg or .pdf).")
-    ] = None
+    sources: Annotated[int, Help("K", "The most sources to report.", least=1, short="-k")] = 1
+    elevation: Annotated[bool | None, Help("", "Seek elevation. [default: unless on a line]")] = (
+        None
+    )
+    half_life: Annotated[float, Help("SECONDS", "Shorter follows faster; longer is steadier.")] = (
+        0.5
+    )
+    plot: Annotated[Path | None, Help("FILE", "Draw the bearings (.png, .svg or .pdf).")] = None
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the bearings (.csv, .jsonl or .parquet).")
+        Path | None, Help("FILE", "Write the bearings (.csv, .jsonl or .parquet).")
     ] = None
     json: Json = False
     reading: ReadOptions
 
-    min_frequency: Annotated[float, Option(metavar="HZ", help="The band's start.")] = 200.0
+    min_frequency: Annotated[float, Help("HZ", "The band's start.")] = 200.0
     max_frequency: Annotated[
-        float | None, Option(metavar="HZ", help="Its end. [default: where aliasing starts]")
+        float | None, Help("HZ", "Its end. [default: where aliasing starts]")
     ] = None
-    speed: Annotated[float, Option(metavar="M/S", help="The speed of sound.")] = 343.0
-    frame: Annotated[float, Option(metavar="SECONDS", help="The length of a frame.")] = 0.032
-    sample_rate: Annotated[
-        float | None, Option(metavar="HZ", help="For input that does not state its own.")
-    ] = None
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The positions' sheet.")] = None
+    speed: Annotated[float, Help("M/S", "The speed of sound.")] = 343.0
+    frame: Annotated[float, Help("SECONDS", "The length of a frame.")] = 0.032
+    sample_rate: Annotated[float | None, Help("HZ", "For input that does not state its own.")] = (
+        None
+    )
+    sheet: Annotated[str | None, Help("NAME", "The positions' sheet.")] = None
 
     @property
     def rows_to_stdout(self) -> bool:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from eigenstream.cli import options
+from eigenstream.options import Help
 
 _INHERITED = ("n_components", "center", "standardize", "init")  # from a StreamingPCA
 
@@ -15,42 +14,21 @@ _INHERITED = ("n_components", "center", "standardize", "init")  # from a Streami
 class DeviceModel:
     method: Annotated[
         str | None,
-        Option(
-            metavar="NAME",
-            help="The tracker to start, fresh or from a StreamingPCA. [default: past]",
-        ),
+        Help("NAME", "The tracker to start, fresh or from a StreamingPCA. [default: past]"),
     ] = None
-    minor: Annotated[bool, Option("--minor", help="Track the directions of least variance.")] = (
-        False
-    )
+    minor: Annotated[bool, Help("", "Track the directions of least variance.")] = False
     half_life: options.HalfLife = None
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Set one of the method's own keywords."),
-    ] = None
+    settings: options.Settings = None
     features: Annotated[
-        int | None,
-        Option("-n", "--features", metavar="N", min=1, help="A fresh tracker's channels."),
+        int | None, Help("N", "A fresh tracker's channels.", least=1, short="-n")
     ] = None
-    components: Annotated[
-        int | None, Option("-k", "--components", metavar="K", min=1, help="Its components.")
-    ] = None
-    standardize: Annotated[
-        bool | None,
-        Option("--standardize/--no-standardize", help="Whether it scales each channel."),
-    ] = None
-    center: Annotated[
-        bool | None, Option("--center/--no-center", help="Whether it centres. [default: center]")
-    ] = None
-    seed: Annotated[
-        int | None, Option(metavar="N", min=0, help="The seed of its random start. [default: 0]")
-    ] = None
-    link: Annotated[
-        bool, Option("--link", help="Also make packets for a radio, which `decode` reads.")
-    ] = False
+    components: Annotated[int | None, Help("K", "Its components.", least=1, short="-k")] = None
+    standardize: Annotated[bool | None, Help("", "Whether it scales each channel.")] = None
+    center: options.Center = None
+    seed: options.Seed = None
+    link: Annotated[bool, Help("", "Also make packets for a radio, which decode reads.")] = False
     fill: Annotated[
-        bool | None,
-        Option("--fill/--no-fill", help="Whether a tracker fills gaps. [default: as a saved one]"),
+        bool | None, Help("", "Whether a tracker fills gaps. [default: as a saved one]")
     ] = None
 
 

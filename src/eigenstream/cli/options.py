@@ -9,13 +9,11 @@ from dataclasses import fields, is_dataclass
 from enum import Enum, StrEnum
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from typer import Argument, Option
 
 from eigenstream.options import Help
-
-Options = TypeVar("Options")
 
 COMPONENTS = "How many components, or a share of the variance such as 0.9."
 _PICTURES = (".png", ".svg", ".pdf")
@@ -34,13 +32,13 @@ def count(metavar: str, help: str) -> object:
 HalfLife = Annotated[
     float | None, text("SAMPLES", "Follow drift: a sample's weight halves after this many more.")
 ]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Set one of the method's own keywords."),
+]
+Seed = Annotated[int | None, Help("N", "The seed of a random start. [default: 0]", least=0)]
+Center = Annotated[bool | None, Help("", "Subtract each channel's mean. [default: center]")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-
-
-def fill(kind: type[Options], request: Any, **others: Any) -> Options:
-    """The library's options: ``others``, and those of a command's that have the same names."""
-    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in vars(request).items() if name in known} | others)
 
 
 def names(values: list[str] | None) -> list[str] | None:
@@ -162,7 +160,7 @@ def _flag(field: inspect.Parameter, help: Help) -> inspect.Parameter:
     declared = get_args(field.annotation)[0]
     kinds = get_args(declared) if get_origin(declared) in (Union, UnionType) else (declared,)
     name, default = field.name.replace("_", "-"), field.default
-    spellings = []
+    spellings = [help.short, f"--{name}"] if help.short else []
     kind: Any = str if str in kinds else kinds[0]
     if kind is bool:
         spellings = [f"--{name}/--no-{name}" if default is not False else f"--{name}"]

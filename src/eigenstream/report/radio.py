@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.trials.radio import Trial, TrialOptions
+from eigenstream.trials.options import TrialOptions
+from eigenstream.trials.radio import Trial
 
 
 def trial_lines(trial: Trial, options: TrialOptions) -> list[str]:

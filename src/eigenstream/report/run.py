@@ -35,7 +35,8 @@ def sections_of(outcome: Outcome, notes: Sequence[str]) -> list[Section]:
 
 def tracking_section(outcome: Outcome, notes: Sequence[str]) -> Section:
     tracker, loadings = outcome.model, Loadings.of(outcome)
-    facts = _sizes(outcome) | {"Components": f"{len(loadings.weights):,}"}
+    facts = {"Samples": f"{tracker.n_samples_seen_:,}", "Channels": f"{len(outcome.names):,}"}
+    facts["Components"] = f"{len(loadings.weights):,}"
     if loadings.shares is None:
         title, energy = "Minor components", "Energy along the minor components"
     else:
@@ -102,7 +103,3 @@ def draw_tracking(outcome: Outcome, path: Path, credit: str) -> None:
         axes["L"].set_title("Loadings")
         axes["T"].set_title("Energy that the components leave unexplained")
         drawing.supxlabel(credit, fontsize=8)
-
-
-def _sizes(outcome: Outcome) -> dict[str, str]:
-    return {"Samples": f"{outcome.model.n_samples_seen_:,}", "Channels": f"{len(outcome.names):,}"}

@@ -18,6 +18,7 @@ from eigenstream.network import (
     hierarchical_schedule,
     simulate,
 )
+from eigenstream.trials.options import TrialOptions
 
 #: Readings that one run may hold in memory.
 MAX_READINGS = 250_000_000
@@ -25,32 +26,6 @@ MAX_READINGS = 250_000_000
 GOSSIP_BUDGET = 2 * 10**9
 #: The schemes that run unless others are asked for.
 _COMPARED = ("hierarchical", "gossip", "naive", "centralized")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrialOptions:
-    """The files to read, or None for synthetic data and a grid; the faults; the rule's settings."""
-
-    samples: str | None
-    positions: str | None
-    reading: io.ReadOptions
-    nodes: int | None
-    slots: int | None
-    complex: bool
-    components: int
-    scheme: Sequence[str]
-    loss: float
-    attempts: int
-    dead: Sequence[str]
-    bits: int | None
-    half_duplex: bool
-    pack_bands: bool
-    gossip_rounds: int | None
-    learning_rate: float | None
-    step_offset: float | None
-    forgetting_factor: float
-    center: bool
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -81,7 +56,9 @@ def run_trial(options: TrialOptions, notify: Notify) -> Trial:
         layout, unit = _place(options, None, notify)
         names, account = [str(node + 1) for node in range(layout.n_nodes)], None
     check_count("components", options.components, 1, layout.n_nodes, ", the number of nodes")
-    faults = Faults(options.loss, _deaths(options.dead, names), options.bits, options.attempts)
+    faults = Faults(
+        options.loss, _deaths(options.dead or (), names), options.bits, options.attempts
+    )
     if options.samples:
         truth = _central_pca(samples, options)
     else:
