@@ -11,6 +11,7 @@ import pytest
 from eigenstream.io import EventPublisher, InputError, ReadOptions, open_source
 from eigenstream.io.mqtt import subscription, topics
 from eigenstream.io.mqtt.broker import Broker, RefusedError, parse_address
+from eigenstream.modelfile.store import Store
 from tests.mosquitto import Amqtt, Mosquitto, wait_until
 from tests.programs import needs
 
@@ -179,7 +180,7 @@ def test_what_was_saved_while_the_broker_was_down_is_not_learnt_again(broker, tm
         saved = consumer.save()
     broker.start()
     (tmp_path / "moved").mkdir()
-    (tmp_path / ".m.npz.session").rename("moved/.m.npz.session")
+    (tmp_path / ".m.npz.sqlite").rename("moved/.m.npz.sqlite")
     options = {"checkpoint": "moved/m.npz", "resume_state": saved}
     with consuming(broker, messages(100, 103), **options) as consumer:
         assert consumer.take(3) == rows(100, 103)
@@ -218,7 +219,7 @@ def test_a_run_that_ends_before_its_first_checkpoint_loses_nothing(broker, tmp_p
     with consuming(broker, messages(5, 9), checkpoint="m.npz") as consumer:
         assert consumer.take(9) == rows(0, 9)
         consumer.save()
-    assert set(json.loads((tmp_path / ".m.npz.session").read_text())) == {"own"}
+    assert set(json.loads(Store(tmp_path / "m.npz").read("session")[""])) == {"own"}
 
 
 def test_oversized_messages_are_reported_and_do_not_come_back(broker):

@@ -2,12 +2,14 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from threading import Event
 
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.readers.base import TableSource
 from eigenstream.io.readers.lines import Lines, format_suffix
-from eigenstream.io.readers.payloads import is_labelled
+from eigenstream.io.readers.payloads import labelled_parser, parse_records
 from eigenstream.io.source import Notify, Source
 
 OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
@@ -71,28 +73,32 @@ def _open(name: str, options: ReadOptions, notify: Notify | None, stop: Event) -
     if name != "-":
         _check_readable(Path(name))
     suffix = Path(name).suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        from eigenstream.io.readers.parquet import ParquetSource
-
-        return ParquetSource(name, *context)
     if suffix in (".npy", ".wav", ".flac"):
         from eigenstream.io.readers.arrays import AudioSource, NpySource
 
         return (NpySource if suffix == ".npy" else AudioSource)(name, *context)
+    if suffix in (".parquet", ".pq"):
+        from eigenstream.io.readers.parquet import ParquetReader
+
+        return TableSource(ParquetReader, name, *context)
     if suffix in (".xlsx", ".xlsm"):
-        from eigenstream.io.readers.workbook import WorkbookSource
+        from eigenstream.io.readers.workbook import WorkbookReader
 
-        return WorkbookSource(name, *context)
-
-    from eigenstream.io.readers.delimited import DelimitedSource
-    from eigenstream.io.readers.records import JsonLinesSource, LabelledSource
+        return TableSource(WorkbookReader, name, *context)
 
     lines = Lines(name, options.encoding, stop)
     start = next((chunk.text for chunk in lines.head() if chunk.text.strip()), b"")
     is_json = format_suffix(Path(name)) in (".jsonl", ".ndjson") or _JSON.match(start)
-    if is_json:
-        return JsonLinesSource(lines, *context)
-    return (LabelledSource if is_labelled(start) else DelimitedSource)(lines, *context)
+    if parse := parse_records if is_json else labelled_parser(start):
+        from eigenstream.io.readers.json_lines import RecordReader
+
+        return TableSource(
+            partial(RecordReader, lines, parse), lines.name, *context, live=lines.live
+        )
+
+    from eigenstream.io.readers.delimited import DelimitedReader
+
+    return TableSource(partial(DelimitedReader, lines), lines.name, *context, live=lines.live)
 
 
 def _check_readable(path: Path) -> None:

@@ -1,18 +1,17 @@
 """The interface that files and live streams share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
 from threading import Event
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from eigenstream.io.arrow import from_texts
+from eigenstream.io.context import Context
+from eigenstream.io.context import Notify as Notify
 from eigenstream.io.markers import Markers
-from eigenstream.io.options import InputError, ReadOptions
-from eigenstream.io.read_report import ReadReport
-from eigenstream.io.schema.guess import LongTable
+from eigenstream.io.options import ReadOptions
+from eigenstream.io.schema.guess import LongTable, Schema
 
 #: The longest that a live source keeps its consumer waiting.
 IDLE_SECONDS = 0.2
@@ -20,8 +19,6 @@ IDLE_SECONDS = 0.2
 BLOCK_VALUES = 1 << 18
 #: Joins the cells of `Block.tags`: a reading's tag columns, then its quality.
 TAG_SEPARATOR = "\x1f"
-
-Notify = Callable[[str], None]
 
 
 class Block(NamedTuple):
@@ -76,7 +73,6 @@ class Source:
     #: Whether numbers such as -9999 may stand for lost readings, unless the user names some.
     _has_markers = True
     sample_rate: int | None = None
-    progress: float | None = 0.0
 
     def __init__(
         self,
@@ -85,16 +81,15 @@ class Source:
         notify: Notify | None = None,
         stop: Event | None = None,
     ) -> None:
-        self.name = str(name)
-        self.options = options or ReadOptions()
-        self.account = ReadReport()
+        self.name, self.options = str(name), options or ReadOptions()
+        self._context = Context(self.name, self.options, notify or (lambda _: None), self.live)
+        self.account, self._stop = self._context.account, stop or Event()
         self.columns: list[str] = []
         self.time_name: str | None = None
-        self._notify = notify or (lambda message: None)
-        self._stop = stop or Event()
-        with ExitStack() as self._resources:
+        self.progress = None if self.live else 0.0
+        with self._context.resources as resources:
             self._open()
-            self._resources = self._resources.pop_all()
+            self._context.resources = resources.pop_all()
 
     def _open(self) -> None:
         """Look at the start of the input, and name its `columns`."""
@@ -104,17 +99,25 @@ class Source:
         """Read the input from its start. A live source watches for the stop signal itself."""
         raise NotImplementedError
 
+    def _adopt(self, schema: Schema) -> None:
+        self._schema, self.columns, self.time_name = schema, schema.names, schema.time_name
+        self.named, self.long, self.machine_column = schema.named, schema.long, schema.machine_name
+        self.account.left_out = dict(schema.left_out)
+        self.account.set_columns(self.columns)
+
     def __iter__(self) -> Iterator[Block]:
         if not self.live:
             self.account.restart(self.columns)
         given = self.options.na_values
-        markers = Markers(given if self._has_markers or given else (), self.columns, self._doubt)
+        markers = Markers(
+            given if self._has_markers or given else (), self.columns, self._context.doubt
+        )
         for raw, times, keys, *_ in self._blocks():
             had_markers = bool(self.account.markers)
             values = markers.clear(raw, self.account.markers)
-            if self.live and self.account.markers and not had_markers:
+            if self.account.markers and not had_markers:
                 marker = next(iter(self.account.markers))
-                self._notify(f"{self.name}: took {marker} for a lost reading; see `na_values`.")
+                self._context.tell(f"took {marker} for a lost reading; see `na_values`.")
             if len(values) or self.live:
                 guessed = raw if markers.is_guess and values is not raw else None
                 yield Block(self.account.add_rows(values), times, keys, raw=guessed)
@@ -143,36 +146,10 @@ class Source:
 
     def close(self) -> None:
         """Release files and connections."""
-        self._resources.close()
+        self._context.resources.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _empty_block(self) -> Block:
-        times, keys = (from_texts([]) if has else None for has in (self.time_name, self.options.by))
-        return Block(np.empty((0, len(self.columns))), times, keys)
-
-    def _doubt(self, question: str) -> None:
-        """Refuse a file over what only the user can tell. A live source says so, and goes on."""
-        if not self.live:
-            raise InputError(f"{self.name}: {question}")
-        if question not in self.account.notes:
-            self.account.notes.append(question)
-            self._notify(f"{self.name}: {question}")
-
-    def _malformed(self, description: str) -> None:
-        self.account.add_malformed(description)
-        count = self.account.malformed
-        # A flood of bad messages must not become a flood of warnings.
-        if self.live and (count <= 10 or count.bit_count() == 1):
-            self._notify(f"{self.name}: skipped {description} ({count:,} so far).")
-
-    def _check_malformed(self, remedy: str) -> None:
-        """Refuse a file in which malformed records are more than accidents."""
-        if not self.live and self.account.malformed > max(3, self.account.rows // 20):
-            raise InputError(
-                f"Too much of {self.name} cannot be read. {self.account.summary()[-1]} {remedy}"
-            )

@@ -1,8 +1,7 @@
 """Samples, or single readings for the pivot, from an MQTT topic."""
 
-import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,32 +9,30 @@ from typing import Any
 from eigenstream.io.arrow import from_texts
 from eigenstream.io.mqtt.broker import parse_address
 from eigenstream.io.mqtt.ledger import Message
+from eigenstream.io.mqtt.session import checked
 from eigenstream.io.mqtt.subscription import Subscription
 from eigenstream.io.mqtt.tags import TagValue, TopicTags, Wildcards, carries_tags
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import quoted
-from eigenstream.io.readers.base import Piece
+from eigenstream.io.readers.base import Piece, blocks_of
+from eigenstream.io.readers.numbers import Numbers
 from eigenstream.io.readers.payloads import MAX_NAME_LENGTH, Record, parse_records
-from eigenstream.io.readers.records import Payload, RecordReader
-from eigenstream.io.schema.cells import Kind, kind_of
-from eigenstream.io.schema.guess import LongTable
+from eigenstream.io.readers.records import Payload, Records, as_labels, has_numbers
+from eigenstream.io.schema.guess import LongTable, Schema, guess
 from eigenstream.io.schema.layout import Row
-from eigenstream.io.source import TAG_SEPARATOR, Block
+from eigenstream.io.source import TAG_SEPARATOR, Block, Source
 
 #: How long a wildcard is listened to, to see whether its topics carry samples or tags.
 _SURVEY_SECONDS = 1.0
 #: A new model's first messages may be set aside in a file, up to this many bytes.
 _MAX_UNSAVED_BYTES = 4 << 20
-_MAX_LEFT_OUT = 200
 _VOLATILE = "Messages sent at QoS 0, which a broker need not keep: {}."
 
 
-class MqttSource(RecordReader):
+class MqttSource(Source):
     """JSON samples, a topic for each tag, or Sparkplug B, at QoS 1."""
 
     live = True
-    progress = None
-    _unit = "message"
 
     def _open(self) -> None:
         address, options = parse_address(self.name), self.options
@@ -55,10 +52,11 @@ class MqttSource(RecordReader):
                 )
             address = address._replace(topic=sparkplug.whole_nodes(wanted))
         self._subscription = subscription = Subscription(
-            address, options, self._notify, self._report
+            address, options, self._context.notify, self._report
         )
-        self._resources.callback(subscription.close)
+        self._context.resources.callback(subscription.close)
         self._decoder: Any = None
+        self._records = Records(self._context, "message", self._parse)
         #: A sample with the stream's fields, and none of its readings.
         self._blank: Record = {}
         self._received, self._topic = 0, ""
@@ -84,17 +82,25 @@ class MqttSource(RecordReader):
             self._decoder = TopicTags(self._wildcards, options.by, options.expected or ())
             self.long = LongTable(["topic"])
         if self._decoder:
-            self.time_name, self.columns, self._fields = "time", ["value"], ["value"]
+            self._adopt(Schema(["value"], [0], ["value"], "time", {}, {}, long=self.long))
+        self._numbers = Numbers(self._context, self._schema)
+
+    def _settle(self, records: list[Record]) -> None:
+        head = self._records.head(records, {}, further=list)
+        self._adopt(guess(self.name, head, self.options, is_live=True))
+        self._channels, self._labels = (
+            [self._records.fields[i] for i in role]
+            for role in (self._schema.channels, self._schema.labels)
+        )
 
     def _recall(self, saved: dict[str, Any]) -> bool:
         """Choose the columns as before, without waiting for a sample that may never come."""
         if not (self.options.expected and saved.get("blank")):
             return False
-        self._topics = {0: ""}
         with suppress(InputError):
-            self._study([(0, json.dumps(saved["blank"]).encode())], complete=False)
+            self._settle([self._with_topic(checked(saved["blank"], Record), "")])
             self._blank = saved["blank"]
-            return self._label_fields == saved.get("labels")
+            return self._labels == saved.get("labels")
         return False
 
     def _survey(self, may_have_tags: bool) -> bool:
@@ -122,23 +128,25 @@ class MqttSource(RecordReader):
                 self._first = retained + fresh
                 return True
         try:
-            self._study(self._payloads(fresh), complete=False)
+            self._settle(self._records.first(self._payloads(fresh))[0])
         except InputError:
             if options.resume_state is None:  # or the same messages would fail every later start
                 self._subscription.acknowledge()
             raise
         first = _fields_of(next(filter(_has_numbers, fresh)))
-        self._blank = dict.fromkeys(sorted(self._known)) | dict.fromkeys(self._fields, 0.5)
-        self._blank |= {name: first.get(name) for name in self._label_fields}
+        self._blank = dict.fromkeys(sorted(self._records.fields)) | dict.fromkeys(
+            self._channels, 0.5
+        )
+        self._blank |= {name: first.get(name) for name in self._labels}
         return False
 
     def _skip(self, messages: list[Message]) -> None:
-        for number, payload in self._payloads(messages):
+        for number, message in self._payloads(messages):
             try:
-                parse_records(payload)
-                self._malformed(f"message {number:,}: it holds no numbers")
+                parse_records(message.payload)
+                self._context.skip(f"message {number:,}: it holds no numbers")
             except ValueError as error:
-                self._malformed(f"message {number:,}: {error}")
+                self._context.skip(f"message {number:,}: {error}")
         self._received += len(messages)
         self._first = []
         if self._unsaved is not None:
@@ -149,7 +157,7 @@ class MqttSource(RecordReader):
         before = self.account.events[event]
         self.account.events[event] += count
         if (before + count).bit_length() // 4 > before.bit_length() // 4 or not before:
-            self._notify(f"{self.name}: {event.format(f'{before + count:,}')}")
+            self._context.tell(event.format(f"{before + count:,}"))
 
     def _receive(self) -> list[Message]:
         subscription = self._subscription
@@ -167,18 +175,20 @@ class MqttSource(RecordReader):
             self._unsaved_bytes += sum(len(m.topic) + len(m.payload) for m in messages)
         if volatile := sum(not (message.packet_id or message.retained) for message in messages):
             if not self.account.events[_VOLATILE]:
-                self._notify(f"{self.name}: messages come at QoS 0, which a broker need not keep.")
+                self._context.tell("messages come at QoS 0, which a broker need not keep.")
             self.account.events[_VOLATILE] += volatile
         if any(not message.retained for message in messages):
             self._is_volatile = self.account.events[_VOLATILE] > 0
         return messages
 
     def _blocks(self) -> Iterator[Block]:
-        return map(self._readings_of, self._batches()) if self._decoder else super()._blocks()
+        if self._decoder:
+            return map(self._readings_of, self._batches())
+        return blocks_of(self, self._context, self._schema, map(self._piece_of, self._batches()))
 
-    def _pieces(self) -> Iterator[Piece]:
-        for messages in self._batches():  # a retained message is an old sample
-            yield self._piece_of(self._payloads([m for m in messages if not m.retained]))
+    def _piece_of(self, messages: list[Message]) -> Piece:
+        fresh = [message for message in messages if not message.retained]  # not an old sample
+        return self._records.piece(self._payloads(fresh), self._schema, self._numbers)
 
     def _batches(self) -> Iterator[list[Message]]:
         messages, self._first = self._first, []
@@ -192,50 +202,46 @@ class MqttSource(RecordReader):
             messages = self._receive()
 
     def _payloads(self, messages: list[Message]) -> list[Payload]:
-        self._topics = {number: m.topic for number, m in enumerate(messages, self._received + 1)}
-        return list(enumerate((message.payload for message in messages), self._received + 1))
+        return list(enumerate(messages, self._received + 1))
 
-    def _records(
-        self, payloads: Iterable[Payload], malformed: Callable[[str], None]
-    ) -> Iterator[tuple[int, Record]]:
-        for number, record in super()._records(payloads, malformed):
-            topic = self._topics[number]
-            if self._wildcards and self.options.by == "topic":
-                record["topic"] = self._wildcards.split(topic, has_tags=False)[0][:MAX_NAME_LENGTH]
-            elif (
-                topic != self._topic and self.columns and not record.keys().isdisjoint(self._fields)
-            ):
-                if self._topic and not (self.options.by or self.long or self._is_merging):
-                    self.machine_column = "topic"
-                    self._report("Changes of topic within the one stream of samples: {}.", 1)
-                self._topic = topic
-            yield number, record
+    def _parse(self, message: Message) -> list[Record]:
+        return [
+            self._with_topic(record, message.topic) for record in parse_records(message.payload)
+        ]
+
+    def _with_topic(self, record: Record, topic: str) -> Record:
+        if self._wildcards and self.options.by == "topic":
+            record["topic"] = self._wildcards.split(topic, has_tags=False)[0][:MAX_NAME_LENGTH]
+        elif topic != self._topic and self.columns and not record.keys().isdisjoint(self._channels):
+            if self._topic and not (self.options.by or self.long or self._is_merging):
+                self.machine_column = "topic"
+                self._report("Changes of topic within the one stream of samples: {}.", 1)
+            self._topic = topic
+        return record
 
     def _readings_of(self, messages: list[Message]) -> Block:
         rows, readings = [], list[TagValue]()
-        for number, message in enumerate(messages, self._received + 1):
+        for number, message in self._payloads(messages):
             try:
                 found = self._decoder.readings(message)
                 if any(max(len(r.tag), len(r.machine)) > MAX_NAME_LENGTH for r in found):
                     raise ValueError(f"a name is over {MAX_NAME_LENGTH} characters long")
             except ValueError as error:
-                self._malformed(f"message {number:,} on {quoted(message.topic)}: {error}")
+                self._context.skip(f"message {number:,} on {quoted(message.topic)}: {error}")
             else:
                 readings += found
                 rows += [Row(number, [reading.value]) for reading in found]
         if self.options.rebirth and self.long and self.long.on_change:
             self._decoder.send_commands()
         while self._decoder.left_out:
-            tag = self._decoder.left_out.pop()[:MAX_NAME_LENGTH]
-            if len(self.account.left_out) < _MAX_LEFT_OUT:
-                self.account.left_out.setdefault(tag, "no numbers")
+            self._context.leave_out(self._decoder.left_out.pop()[:MAX_NAME_LENGTH], "no numbers")
         tags = [reading.tag.replace(TAG_SEPARATOR, " ") for reading in readings]
         machines = [reading.machine for reading in readings]
         if self.long and self.long.machine:
             tags = list(map(TAG_SEPARATOR.join, zip(tags, machines, strict=True)))
-        times = from_texts(["" if r.time is None else str(r.time) for r in readings])
+        times = as_labels([reading.time for reading in readings])
         keys = from_texts(machines) if self.options.by else None
-        return Block(self._values(rows), times, keys, from_texts(tags))
+        return Block(self._numbers.rows(rows), times, keys, from_texts(tags))
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -253,7 +259,7 @@ class MqttSource(RecordReader):
         state |= {"has_tags": bool(self._decoder), "is_volatile": self._is_volatile}
         if self.long:
             return state | (self._decoder.state() if self._decoder else {})
-        return state | {"blank": self._blank, "labels": self._label_fields}
+        return state | {"blank": self._blank, "labels": self._labels}
 
     def acknowledge(self) -> None:
         if not self._first:
@@ -269,4 +275,4 @@ def _fields_of(message: Message) -> Record:
 
 
 def _has_numbers(message: Message) -> bool:
-    return any(kind_of(cell) is Kind.NUMBER for cell in _fields_of(message).values())
+    return has_numbers(_fields_of(message))

@@ -30,12 +30,12 @@ class PivotedFile(PivotedSource):
         if self._is_stamped:
             self._clock.settle((block.times for block in self._source._blocks()), self.name)
         self.account.restart([])
-        self._sorted = SortedReadings(self._resources)
+        self._sorted = SortedReadings(self._context.resources)
         try:
             numeric = self._read_all()
         except OSError as error:
             raise self._no_room(error) from None
-        self._check_malformed(_TIME_REMEDY)
+        self._context.check_skipped(_TIME_REMEDY)
         if not len(self._sorted):
             raise InputError(f"{self.name} has no reading with a time. {_TIME_REMEDY}")
         self._judge_qualities()

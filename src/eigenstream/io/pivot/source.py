@@ -26,7 +26,6 @@ from eigenstream.io.source import TAG_SEPARATOR, Block, Source
 
 #: Machines times tags. Each takes 64 bytes.
 MAX_SERIES = 4_000_000
-_MAX_LATE_TAGS = 100
 
 
 class PivotedSource(Source):
@@ -39,11 +38,11 @@ class PivotedSource(Source):
     def __init__(self, readings: Source) -> None:
         assert readings.long
         self._source, self._table, self.live = readings, readings.long, readings.live
-        super().__init__(readings.name, readings.options, readings._notify, readings._stop)
+        super().__init__(readings.name, readings.options, readings._context.notify, readings._stop)
 
     def _open(self) -> None:
-        self._resources.callback(self._source.close)
-        self.account = self._source.account
+        self._context.resources.callback(self._source.close)
+        self.account = self._context.account = self._source.account
         self.time_name = self._source.time_name or ("time" if self.live else None)
         self._clock = Clock((self.time_name or "").lower(), order=self.options.dates or "")
         self._tags = Numbering(MAX_COLUMNS)
@@ -67,8 +66,8 @@ class PivotedSource(Source):
                 )
                 if not self.live:
                     raise InputError(f"{self.name} is over {limits}. Check `long` and `by`.")
-                self._malformed(f"{counted(int(is_refused.sum()), 'reading')} over {limits}")
-                self.account.malformed += int(is_refused.sum()) - 1
+                for _ in range(is_refused.sum()):
+                    self._context.skip(f"a reading over {limits}")
                 readings = readings[~is_refused]
             if not self._clock.has_dates and (is_timed := readings["time"] != NO_TIME).any():
                 times, restarts = readings["time"][is_timed], self._restarts(readings[is_timed])
@@ -146,11 +145,10 @@ class PivotedSource(Source):
                 names[i] = ".".join(reversed(tag))
                 self.machine_column = self.machine_column or self._table.machine
         self._channel_of = np.array([channels.get(name, -1) for name in names], np.int32)
-        left_out = self.account.left_out
-        late = [n for n in dict.fromkeys(names) if n and n not in channels and n not in left_out]
-        for name in late[: max(len(channels) + _MAX_LATE_TAGS - len(left_out), 0)]:
-            left_out[name] = "absent from the first readings"
-            self._notify(f"{self.name}: left out the new tag {quoted(name)}; see `columns`.")
+        for name in names:
+            is_late = name and name not in channels
+            if is_late and self._context.leave_out(name, "absent from the first readings"):
+                self._context.tell(f"left out the new tag {quoted(name)}; see `columns`.")
 
     def _judge_qualities(self) -> None:
         qualities = [cells[-1] if self._table.quality else "" for cells in self._cells()]
@@ -159,7 +157,7 @@ class PivotedSource(Source):
         if bad is None:
             codes = sorted(set(qualities) - {""}, key=lambda code: (not is_good_word(code), code))
             if not self._has_doubted:
-                self._doubt(
+                self._context.doubt(
                     f"no standard says which of the codes {listed(map(quoted, codes))} in "
                     f"{quoted(name)} mark good readings. Name those, as in `good={codes[0]!r}`, or "
                     f"pass `exclude={name!r}` to use every reading."

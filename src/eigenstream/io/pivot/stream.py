@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.io.arrow import from_texts
 from eigenstream.io.options import InputError, nanoseconds
 from eigenstream.io.pivot.sorting import BATCH
 from eigenstream.io.pivot.source import PivotedSource
@@ -21,8 +22,6 @@ _SETTLING, _LONGEST_SETTLING = 3 * SECOND, 30 * SECOND
 
 class PivotedStream(PivotedSource):
     """Live readings. It is open once its tags and their spacing are known."""
-
-    progress = None
 
     def _open(self) -> None:
         super()._open()
@@ -44,7 +43,7 @@ class PivotedStream(PivotedSource):
         readings = self._timed(self._as_channels(readings))
         self._pivot = self._new_pivot()
         self._pivot.add(readings)
-        self._notify(f"{self.name}: {self._describe()}")
+        self._context.tell(self._describe())
 
     def _arrivals(self, block: Block) -> np.ndarray:
         if block.times is not None and not hasattr(self, "_pivot"):
@@ -91,13 +90,15 @@ class PivotedStream(PivotedSource):
         return readings
 
     def _blocks(self) -> Iterator[Block]:
+        keys = from_texts([]) if self.options.by else None
+        empty = Block(np.empty((0, len(self.columns))), from_texts([]), keys)
         yield from self._as_blocks(self._pivot.live_rows(time.time_ns(), is_idle=False))
         for block in self._stream:
             if len(block.values):
                 self._pivot.add(self._timed(self._as_channels(self._arrivals(block))))
             rows = self._pivot.live_rows(time.time_ns(), is_idle=not len(block.values))
             blocks = self._as_blocks(rows)
-            yield next(blocks, None) or self._empty_block()
+            yield next(blocks, None) or empty
             yield from blocks
         # A run that is stopped leaves its open rows to the one that resumes it.
         if not (self._stop.is_set() and self.options.checkpoint):

@@ -1,1 +1,1 @@
-"""A reader for each format. It shows its head to `guess`, and follows the `Schema`."""
+"""A reader for each format. It shows its head, follows a `Schema`, and guesses no role."""

@@ -12,9 +12,10 @@ from eigenstream.extras import require
 from eigenstream.io.arrow import from_numpy
 from eigenstream.io.options import MAX_NPY_COLUMNS, InputError, check_width
 from eigenstream.io.read_report import counted
-from eigenstream.io.readers.base import Piece, Reader
+from eigenstream.io.readers.base import Piece, blocks_of
+from eigenstream.io.schema.guess import Schema, guess
 from eigenstream.io.schema.head import Column
-from eigenstream.io.source import BLOCK_VALUES, Block
+from eigenstream.io.source import BLOCK_VALUES, Block, Source
 
 #: Programs that record to a pipe cannot know the size, and declare about 2 or 4 GiB.
 _UNKNOWN_SIZE = 0x7FFF_0000
@@ -42,14 +43,20 @@ def open_npy(path: str | PathLike[str]) -> np.ndarray:
     return array.reshape(len(array), -1)
 
 
-def _numbered(positions: range) -> list[Column]:
-    return [Column(str(position + 1), named=False) for position in positions]
+def _schema_of(source: Source, names: list[str]) -> Schema:
+    """Every column is a channel unless the user says otherwise, so a million need no look."""
+    options = source.options
+    has_wishes = any([options.columns, options.exclude, options.time, options.by, options.long])
+    if has_wishes or len(options.expected or names) != len(names):
+        return guess(source.name, [Column(name, named=False) for name in names], options, False)
+    channels = list(range(len(names)))
+    return Schema(names, channels, list(options.expected or names), None, {}, {}, named=False)
 
 
-class NpySource(Reader):
+class NpySource(Source):
     """An NPY file, or only its columns from ``column_range[0]`` up to ``column_range[1]``."""
 
-    named = _has_markers = False
+    _has_markers = False
 
     def __init__(
         self,
@@ -72,39 +79,35 @@ class NpySource(Reader):
         check_width(self.name, stop - start, MAX_NPY_COLUMNS)
         self._span = slice(start, stop)
         self._step = max(2 * BLOCK_VALUES // width, 1)
-        names, options = list(map(str, range(start + 1, stop + 1))), self.options
-        has_wishes = any([options.columns, options.exclude, options.time, options.by, options.long])
-        self._takes_all = not has_wishes and len(options.expected or names) == len(names)
-        if self._takes_all:  # spares a million columns a look at each
-            self.columns = list(options.expected or names)
-        else:
-            self._settle(_numbered(range(start, stop)))
+        self._adopt(_schema_of(self, list(map(str, range(start + 1, stop + 1)))))
 
     def _blocks(self) -> Iterator[Block]:
-        return (Block(p.values) for p in self._pieces()) if self._takes_all else super()._blocks()
+        return blocks_of(self, self._context, self._schema, self._pieces())
 
     def _pieces(self) -> Iterator[Piece]:
-        channels = slice(None) if self._takes_all else np.array(self._schema.channels)
-        labels = [] if self._takes_all else self._schema.labels
+        chosen = np.array(self._schema.channels)
+        takes_all = np.array_equal(chosen, np.arange(len(self._schema.fields)))
+        channels = slice(None) if takes_all else chosen
         for start in range(0, self._length, self._step):
             # Pages count as resident while they are mapped, so each block has its own map.
             rows = np.asarray(open_npy(self.name)[start : start + self._step, self._span])
-            self.progress = (start + len(rows)) / self._length
             precision = _PRECISIONS.get(rows.dtype.char, np.float64)
-            others = [from_numpy(rows[:, i].real.astype(np.float64)) for i in labels]
-            yield Piece(rows[:, channels].astype(precision), others)
+            others = [from_numpy(rows[:, i].real.astype(np.float64)) for i in self._schema.labels]
+            yield Piece(
+                rows[:, channels].astype(precision), others, (start + len(rows)) / self._length
+            )
 
 
-class AudioSource(Reader):
+class AudioSource(Source):
     """A recording, scaled to ±1, with the seconds since its start as the time."""
 
-    named = _has_markers = False
+    _has_markers = False
 
     def _open(self) -> None:
         soundfile = require("soundfile", "audio")
         self._errors = soundfile.SoundFileError
         try:
-            self._file = self._resources.enter_context(soundfile.SoundFile(self.name))
+            self._file = self._context.resources.enter_context(soundfile.SoundFile(self.name))
         except self._errors as error:
             raise self._unreadable(error) from None
         if not self._file.frames:
@@ -119,7 +122,7 @@ class AudioSource(Reader):
                 "of sound. Copy it again, or export what is left of it as a new WAV file."
             )
         self.sample_rate = self._file.samplerate
-        self._settle(_numbered(range(self._file.channels)))
+        self._adopt(_schema_of(self, [str(i + 1) for i in range(self._file.channels)]))
         self.time_name = "seconds"
 
     def _unreadable(self, cause: object) -> InputError:

@@ -1,20 +1,17 @@
-"""What every reader does with its `Schema`: cells into numbers, and columns into blocks."""
+"""The source that joins any reader to its `Schema`."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenstream.io.arrow import as_texts, text_scalar
-from eigenstream.io.options import InputError
-from eigenstream.io.read_report import quoted
+from eigenstream.io.context import Context
 from eigenstream.io.readers.watch import Watch, advice
-from eigenstream.io.schema.cells import DecimalMarkError, NumberReader, find_decimal_mark
-from eigenstream.io.schema.guess import guess
+from eigenstream.io.schema.guess import Schema, guess
 from eigenstream.io.schema.head import Column
-from eigenstream.io.schema.layout import Row
 from eigenstream.io.schema.roles import MACHINE
 from eigenstream.io.source import TAG_SEPARATOR, Block, Source
 
@@ -24,66 +21,56 @@ class Piece(NamedTuple):
 
     values: np.ndarray
     labels: Sequence[pa.Array]
+    progress: float | None = None
+    is_unfinished: bool = False
 
 
-class Reader(Source):
-    """A source of one format. Its `_open` calls `_settle`, and its `_pieces` follows the schema."""
+class Reader(Protocol):
+    """One format. It shows its first rows, and leaves it to a schema to say what they are."""
 
-    _decimal: str | None = None
-    _switches: frozenset[int] | set[int] = frozenset()
+    head: list[Column]
 
-    def _pieces(self) -> Iterator[Piece]:
+    def pieces(self, schema: Schema) -> Iterator[Piece]:
         """Read the input from its start."""
-        raise NotImplementedError
 
-    def _settle(self, columns: list[Column]) -> None:
-        self._schema = schema = guess(self.name, columns, self.options, self.live)
-        self.columns, self.time_name, self.long = schema.names, schema.time_name, schema.long
-        self.named, self._decimal = any(column.named for column in columns), schema.decimal
-        self._switches, self.account.left_out = schema.switches, dict(schema.left_out)
-        self.account.set_columns(self.columns)
-        for i, role in schema.watched.items():
-            if role == "machine" and columns[i].distinct > 1:
-                self.machine_column = columns[i].name
+
+class TableSource(Source):
+    """The rows of a reader, which ``open_reader`` makes."""
+
+    def __init__(
+        self, open_reader: Callable[[Context], Reader], *arguments: Any, live: bool = False
+    ) -> None:
+        self._open_reader, self.live = open_reader, live
+        super().__init__(*arguments)
+
+    def _open(self) -> None:
+        self._reader = self._open_reader(self._context)
+        self._adopt(guess(self.name, self._reader.head, self.options, self.live))
 
     def _blocks(self) -> Iterator[Block]:
-        schema, watch = self._schema, Watch(self._schema)
-        ends = np.cumsum([len(schema.clocks), len(schema.machine), len(schema.tags)]).tolist()
-        for values, labels in self._pieces():
-            clocks, machine, tags, watched = (
-                list(labels[a:b]) for a, b in zip([0, *ends], [*ends, None], strict=True)
-            )
-            times = clocks[0] if len(clocks) == 1 else _spelt_time(clocks)
-            for name, role in watch.look(watched, times).items():
-                if role == "machine":
-                    self.machine_column, self.account.left_out[name] = name, MACHINE
-                else:
-                    self._doubt(advice(name, role, schema))
-            if self.long and values.shape[1] > 1:  # a column for each type of value
-                values = np.fmax.reduce(values, axis=1, keepdims=True)
-            yield Block(values, times, _joined(machine, ""), _joined(tags, TAG_SEPARATOR))
+        return blocks_of(self, self._context, self._schema, self._reader.pieces(self._schema))
 
-    def _number_reader(self) -> NumberReader:
-        strict = not (self.live or self.options.decimal)
-        return NumberReader(self.options.decimal or self._decimal, strict)
 
-    def _numbers(self, rows: Sequence[Row]) -> np.ndarray:
-        """The values of rows that hold a cell for each channel."""
-        self._decimal = self._decimal or find_decimal_mark(c for row in rows for c in row.cells)
-        reader = self._number_reader()
-        values = np.empty((len(rows), len(self.columns)))
-        for numbers, (line, cells) in zip(values, rows, strict=True):
-            for i, cell in enumerate(cells):
-                try:
-                    numbers[i] = reader.cell(cell, is_switch=i in self._switches)
-                except DecimalMarkError as error:
-                    if not (self.live and (self.account.rows or self.options.resume_state)):
-                        place = f"{self.name}, line {line:,}, column {quoted(self.columns[i])}"
-                        raise InputError(f"{place}: {error}") from None
-                    numbers[i] = np.nan  # one message must not end a live run
-                    reader.texts[cell] += 1
-        self.account.add_texts(reader.texts)
-        return values
+def blocks_of(
+    source: Source, context: Context, schema: Schema, pieces: Iterable[Piece]
+) -> Iterator[Block]:
+    """Give each label its role, and keep the source's attributes in step with its blocks."""
+    watch = Watch(schema)
+    for values, labels, progress, is_unfinished in pieces:
+        source.progress, source.is_unfinished = progress, is_unfinished
+        rest = iter(labels)
+        clocks, machine, tags = (
+            [next(rest) for _ in role] for role in (schema.clocks, schema.machine, schema.tags)
+        )
+        times = clocks[0] if len(clocks) == 1 else _spelt_time(clocks)
+        for name, role in watch.look(list(rest), times).items():
+            if role == "machine":
+                source.machine_column, source.account.left_out[name] = name, MACHINE
+            else:
+                context.doubt(advice(name, role, schema))
+        if schema.long and values.shape[1] > 1:  # a column for each type of value
+            values = np.fmax.reduce(values, axis=1, keepdims=True)
+        yield Block(values, times, _joined(machine, ""), _joined(tags, TAG_SEPARATOR))
 
 
 def _spelt_time(parts: Sequence[pa.Array]) -> pa.Array | None:

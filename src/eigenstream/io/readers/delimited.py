@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +19,15 @@ from pyarrow import csv as arrow_csv
 
 from eigenstream.io.ahead import map_ahead
 from eigenstream.io.arrow import to_matrix
+from eigenstream.io.context import Context
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import quoted
 from eigenstream.io.readers.base import Piece
 from eigenstream.io.readers.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
-from eigenstream.io.readers.table import TableReader
-from eigenstream.io.schema.cells import DecimalMarkError, Kind, kind_of, readings
+from eigenstream.io.readers.numbers import DecimalMarkError, Numbers
+from eigenstream.io.readers.table import Table
+from eigenstream.io.schema.cells import Kind, kind_of, readings
+from eigenstream.io.schema.guess import Schema
 from eigenstream.io.schema.head import Column, sample_size
 from eigenstream.io.schema.layout import (
     MAX_PREAMBLE,
@@ -45,40 +47,37 @@ _ARROW = re.compile(r"(?m)^(\d\d:\d\d:\d\d[.\d]*) -> ")
 _BLANK_ROW = re.compile(rb'[\r\n][ \t,;|"]+(?![^\r\n])')
 
 
-class DelimitedSource(TableReader):
+class DelimitedReader:
     """Rows of cells between commas, semicolons, tabs, bars or spaces."""
 
-    def __init__(self, lines: Lines, *context: Any) -> None:
-        self._lines, self.live = lines, lines.live
-        self._expects_text = False
-        super().__init__(lines.name, *context)
-
-    def _open(self) -> None:
-        self._resources.callback(self._lines.close)
-        head, complete = b"", False
-        for chunk in self._lines.head():
-            head, complete = head + chunk.text, chunk.progress == 1
-            # A pipe is judged by the rows that have come, a file by many.
-            if self.live:
-                with suppress(NoDataError):
-                    self._study_head(head, False)
-                    break
-            elif not complete and head.count(b"\n") >= 30:
-                break
-        if not self.columns:
-            self._study_head(head, complete)
-        width = len(self._layout.names)
+    def __init__(self, lines: Lines, context: Context) -> None:
+        self._lines, self._context, self._expects_text = lines, context, False
+        context.resources.callback(lines.close)
+        self._table = self._find_table()
+        self.head, self._layout = self._table.head, self._table.layout
         # Arrow's cost for each column of a chunk would outweigh the parsing of a few wide rows.
-        self._lines.chunk_bytes = min(max(CHUNK_BYTES, 2048 * width), 8 * CHUNK_BYTES)
-        if self.live:
-            self.progress, self._lines.too_long = None, self._malformed
+        lines.chunk_bytes = min(max(CHUNK_BYTES, 2048 * len(self.head)), 8 * CHUNK_BYTES)
+        if lines.live:
+            lines.too_long = context.skip
 
-    def _study_head(self, start: bytes, complete: bool) -> None:
+    def _find_table(self) -> Table:
+        """A pipe is judged by the rows that have come, a file by many."""
+        start, complete = b"", False
+        for chunk in self._lines.head():
+            start, complete = start + chunk.text, chunk.progress == 1
+            if self._lines.live:
+                with suppress(NoDataError):
+                    return self._table_in(start, False)
+            elif not complete and start.count(b"\n") >= 30:
+                break
+        return self._table_in(start, complete)
+
+    def _table_in(self, start: bytes, complete: bool) -> Table:
         self._lines.check_is_text(start)
         text = self._lines.decode(Chunk(start, 1, 0, None))
         received, self._has_arrows = _ARROW.subn("", text) if " -> " in text else (text, 0)
         lines = list(islice(io.StringIO(received, newline=None), MAX_PREAMBLE))
-        self._separator = find_separator(lines, self.options.decimal)
+        self._separator = find_separator(lines, self._context.options.decimal)
         rows = self._rows(text, 1)
         head, data_rows = [], 0
         for row in rows:
@@ -90,10 +89,7 @@ class DelimitedSource(TableReader):
         if self._separator == SPACES:
             head = rejoin_names(head, lines)
         is_whole = complete and next(rows, None) is None
-        columns = self._study(head, None if is_whole else self._further_rows)
-        if self._separator == ";" and not self._decimal:
-            for i in self._schema.channels:
-                self._check_points(columns[i])
+        return Table(self._context, head, None if is_whole else self._further_rows)
 
     def _further_rows(self) -> Iterator[Row]:
         for number, line in self._lines.further():
@@ -104,8 +100,8 @@ class DelimitedSource(TableReader):
         dotted = [text for text in column.texts if "." in text and readings(text)]
         if dotted and any(re.fullmatch(r"-?\d{2,3}", text) for text in column.texts):
             raise InputError(
-                f"{self.name}, column {quoted(column.name)}: {quoted(dotted[0])} may have a "
-                "decimal point or a thousands separator. Say which with "
+                f"{self._context.name}, column {quoted(column.name)}: {quoted(dotted[0])} may "
+                "have a decimal point or a thousands separator. Say which with "
                 "`decimal='.'` or `decimal=','`."
             )
 
@@ -116,7 +112,7 @@ class DelimitedSource(TableReader):
         if self._separator == SPACES:
             lines = [" ".join(line.split()) for line in lines]
         # A live line is read at once, so its quoted cells cannot span lines.
-        reach, start = 1 if self.live else 100, 0
+        reach, start = 1 if self._lines.live else 100, 0
         while start < len(lines):
             line, used = lines[start].rstrip("\n"), 1
             cells = line.split(self._separator)
@@ -132,14 +128,23 @@ class DelimitedSource(TableReader):
             yield Row(first_line + start, cells)
             start += used
 
-    def _pieces(self) -> Iterator[Piece]:
-        chunks = self._data_chunks()
-        threads = min(pa.cpu_count(), _MAX_THREADS)
-        parsed = map(self._parse, chunks) if self.live else map_ahead(self._parse, chunks, threads)
-        for chunk, piece, texts in parsed:
-            self.progress, self.is_unfinished = chunk.progress, chunk.text[-1:] not in b"\r\n"
-            yield from self._finish(chunk, piece, texts)
-        self._check_malformed(
+    def pieces(self, schema: Schema) -> Iterator[Piece]:
+        self._schema, self._numbers = schema, Numbers(self._context, schema)
+        if self._separator == ";" and not schema.decimal:
+            for i in schema.channels:
+                self._check_points(self.head[i])
+        chunks, threads = self._data_chunks(), min(pa.cpu_count(), _MAX_THREADS)
+        parsed = (
+            map(self._parse, chunks)
+            if self._lines.live
+            else map_ahead(self._parse, chunks, threads)
+        )
+        for chunk, whole, texts in parsed:
+            for piece in self._finish(chunk, whole, texts):
+                yield Piece(
+                    piece.values, piece.labels, chunk.progress, chunk.text[-1:] not in b"\r\n"
+                )
+        self._context.check_skipped(
             "Give every row a cell for each column, and quote cells that hold the separator."
         )
 
@@ -154,7 +159,7 @@ class DelimitedSource(TableReader):
                 )
             is_unfinished = chunk.line_count == 1 and not chunk.text.endswith((b"\n", b"\r"))
             if is_unfinished and self._is_cut(chunk):
-                self._malformed(f"line {chunk.first_line:,}, which is cut off")
+                self._context.skip(f"line {chunk.first_line:,}, which is cut off")
                 continue
             if chunk.text:
                 self._last_text = chunk.text
@@ -176,14 +181,15 @@ class DelimitedSource(TableReader):
 
     def _finish(self, chunk: Chunk, piece: Piece | None, texts: Counter[str]) -> Iterator[Piece]:
         """The chunk's samples. Only the lines near an odd one are read cell by cell."""
-        self.account.add_texts(texts)
+        self._context.account.add_texts(texts)
         if piece:
             yield piece
         elif len(parts := split_chunk(chunk)) > 1:
             for part in parts:
                 yield from self._finish(*self._parse(part))
         else:
-            yield self._piece_of(self._rows(self._lines.decode(chunk), chunk.first_line))
+            rows = self._rows(self._lines.decode(chunk), chunk.first_line)
+            yield self._table.piece(rows, self._schema, self._numbers)
 
     def _parse(self, chunk: Chunk) -> tuple[Chunk, Piece | None, Counter[str]]:
         """Parse a chunk on any thread. The piece is None if it must be read cell by cell."""
@@ -197,8 +203,7 @@ class DelimitedSource(TableReader):
         return chunk, None, Counter()
 
     def _parse_with_arrow(self, chunk: Chunk, as_text: bool) -> tuple[Piece | None, Counter[str]]:
-        reader, schema = self._number_reader(), self._schema
-        text = chunk.text
+        text, numbers, schema, texts = chunk.text, self._numbers, self._schema, Counter[str]()
         if self._has_arrows:
             text = text.replace(b" -> ", self._separator.encode())
         if self._separator == SPACES:
@@ -217,7 +222,7 @@ class DelimitedSource(TableReader):
                 column_types=types,
                 include_columns=list(types),
                 null_values=[""],
-                decimal_point=reader.decimal or ".",
+                decimal_point=numbers.decimal or ".",
             ),
         )
         has_quotes = b'"' in text
@@ -229,17 +234,15 @@ class DelimitedSource(TableReader):
         (batch,) = table.combine_chunks().to_batches()
         channels = batch.select(range(len(schema.channels)))
         if as_text:
-            columns = [
-                reader.column(c, i in schema.switches) for i, c in enumerate(channels.columns)
-            ]
+            columns = [numbers.column(c, i, texts) for i, c in enumerate(channels.columns)]
             channels = pa.RecordBatch.from_arrays(columns, names=channels.schema.names)
-            self._expects_text = bool(reader.texts or schema.switches)
+            self._expects_text = bool(texts or schema.switches)
         values = to_matrix(channels)
-        is_header = reader.texts and not reader.texts.keys().isdisjoint(self._layout.names)
+        is_header = texts and not texts.keys().isdisjoint(self._layout.names)
         if is_header or (_has_row_of_gaps(values) and _BLANK_ROW.search(b"\n" + text)):
             return None, Counter()
         labels = [pc.ascii_trim_whitespace(batch[str(i)]) for i in schema.labels]
-        return Piece(values, labels), reader.texts
+        return Piece(values, labels), texts
 
 
 def _has_row_of_gaps(values: np.ndarray) -> bool:

@@ -24,7 +24,7 @@ def record_type(names: Iterable[str], types: Iterable[Any]) -> Any:
 def with_new_fields(
     chunks: Iterable[Chunk], known: set[str], parse: Callable[[bytes], list[Record]]
 ) -> Iterator[Record]:
-    """Each record that has a field outside ``known``, which grows meanwhile.
+    """The fields of each record that are outside ``known``, which grows meanwhile.
 
     Lines that fit the shape of the earlier ones can have no such field. To check that is several
     times as quick as to read them.
@@ -42,8 +42,9 @@ def with_new_fields(
             with suppress(ValueError, RecursionError):
                 for record in parse(line):
                     if not known.issuperset(record):
-                        known.update(record)
-                        yield record
+                        new = {name: cell for name, cell in record.items() if name not in known}
+                        known.update(new)
+                        yield new
                 if changes < _MAX_SHAPES:
                     changes += 1
                     shape = _merged(shape, msgspec.json.decode(line))

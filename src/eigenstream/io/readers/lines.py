@@ -93,16 +93,12 @@ class Lines:
         return [(number, lines[number - 1]) for number in reversed(numbers)]
 
     def __iter__(self) -> Iterator[Chunk]:
-        seen, chunks = self._seen, self._chunks
         if not self.live:
-            self._seen, self._chunks = [], self._read()
-        while seen:
-            yield seen.pop(0)
-        yield from chunks
-
-    def again(self) -> Iterator[Chunk]:
-        """A file's chunks from its start, whatever else is being read."""
-        return iter(self._read())
+            yield from self._read()
+            return
+        while self._seen:
+            yield self._seen.pop(0)
+        yield from self._chunks
 
     def close(self) -> None:
         """Close the file."""
@@ -119,18 +115,12 @@ class Lines:
     def check_is_text(self, start: bytes) -> None:
         """Refuse a start that is full of control characters. A stray one only spoils its cell."""
         start = start[:2000]
-        if len(_CONTROL.findall(start)) <= max(len(start) // 25, 3):
-            return
-        if (
-            max(start[0::2].count(0), start[1::2].count(0))
-            > 0.4 * len(start)
-            > start.count(b"\0\0") * 10
-        ):
-            raise self._wrong_encoding(self.name)  # every other byte of UTF-16 is zero
-        raise InputError(
-            f"{self.name} is not text, but a binary file. Give a Parquet, NPY, xlsx, WAV or "
-            "compressed file its suffix, and export any other format as CSV."
-        )
+        if len(_CONTROL.findall(start)) > max(len(start) // 25, 3):
+            raise InputError(
+                f"{self.name} is not text, unless it is Excel's Unicode text, which needs "
+                "`encoding='utf-16'`. Give a Parquet, NPY, xlsx, WAV or compressed file its "
+                "suffix, and export any other format as CSV."
+            )
 
     def _wrong_encoding(self, place: str) -> InputError:
         return InputError(

@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 
 from eigenstream.io.ahead import map_ahead
 from eigenstream.io.arrow import as_texts, to_matrix
+from eigenstream.io.context import Context
 from eigenstream.io.options import InputError, check_width
 from eigenstream.io.read_report import quoted
-from eigenstream.io.readers.base import Piece, Reader
+from eigenstream.io.readers.base import Piece
+from eigenstream.io.readers.numbers import DecimalMarkError, Numbers
 from eigenstream.io.readers.row_groups import RowGroups
-from eigenstream.io.schema.cells import DecimalMarkError, Kind, NumberReader
+from eigenstream.io.schema.cells import Kind
+from eigenstream.io.schema.guess import Schema
 from eigenstream.io.schema.head import FURTHER_ROWS, describe_columns, sample_size
 from eigenstream.io.schema.roles import COUNTER
 from eigenstream.io.source import BLOCK_VALUES
@@ -28,46 +31,42 @@ _VALUES_AHEAD = 3 << 20
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT}
 
 
-class ParquetSource(Reader):
+class ParquetReader:
     """A Parquet file, read page by page whatever the size of its row groups."""
 
-    def _open(self) -> None:
+    def __init__(self, context: Context) -> None:
+        self._context, self._name, options = context, context.name, context.options
         with self._named_errors():
-            file = self._file = RowGroups(self._resources.enter_context(pa.OSFile(self.name)))
+            file = self._file = RowGroups(context.resources.enter_context(pa.OSFile(self._name)))
             self._length = file.metadata.num_rows
             self._groups: Sequence[int] = range(file.metadata.num_row_groups)
             names = file.schema.names
-            check_width(self.name, len(names))
+            check_width(self._name, len(names))
             if not self._length or len(set(names)) < len(names):
                 problem = "two columns of the same name" if self._length else "no rows"
-                raise InputError(f"{self.name} has {problem}. Check the export that wrote it.")
+                raise InputError(f"{self._name} has {problem}. Check the export that wrote it.")
             head = file.head(sample_size(len(names)))
             further = None if len(head[0]) == self._length else self._further
-            columns = describe_columns(names, list(map(_cells, head)), self.options, further)
+            self.head = describe_columns(names, list(map(_cells, head)), options, further)
         indexes = (file.schema.pandas_metadata or {}).get("index_columns", [])
-        for column, field in zip(columns, head, strict=True):
+        for column, field in zip(self.head, head, strict=True):
             if pa.types.is_temporal(field.type):
                 column.kind = Kind.TIME
             elif pa.types.is_nested(field.type):
                 column.kind, column.obstacle = Kind.TEXT, f"of type {field.type}"
             elif column.name in indexes and column.kind is Kind.NUMBER:
                 column.obstacle = COUNTER
-        self._settle(columns)
-        if self.options.row_groups is not None:
-            self._groups = self.options.row_groups
+        if options.row_groups is not None:
+            self._groups = options.row_groups
             self._length = sum(file.metadata.row_group(i).num_rows for i in self._groups)
-        self._fields = [names[i] for i in self._schema.channels]
-        self._label_fields = [names[i] for i in self._schema.labels]
 
     def _further(self, wanted: list[int]) -> list[list[object]]:
         """Only a column of text can prove to be other than its first rows show."""
         fields = [self._file.schema.field(i) for i in wanted]
         names = [field.name for field in fields if not _is_numeric(field.type)]
-        first = (
-            next(self._file.batches(names, _BATCH_VALUES // len(names), self._groups))
-            if names
-            else []
-        )
+        if not names:
+            return []
+        first = next(self._file.batches(names, _BATCH_VALUES // len(names), self._groups))
         cells = {
             name: _cells(column[:: len(column) // FURTHER_ROWS + 1])
             for name, column in zip(names, first, strict=True)
@@ -81,51 +80,53 @@ class ParquetSource(Reader):
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None) in _NO_ROOM:
                 raise InputError(
-                    f"{self.name} has row groups so large that they are unpacked in the temporary "
+                    f"{self._name} has row groups so large that they are unpacked in the temporary "
                     "folder, which is full or cannot be written. Set TMPDIR to a folder with room."
                 ) from None
             raise InputError(
-                f"{self.name} cannot be read as Parquet: {error} Check that the file is whole."
+                f"{self._name} cannot be read as Parquet: {error} Check that the file is whole."
             ) from None
 
-    def _pieces(self) -> Iterator[Piece]:
-        rows = max(BLOCK_VALUES // len(self._fields), 128)
-        blocks, done = self._decoded(rows), 0
-        spare = _VALUES_AHEAD // (rows * len(self._fields + self._label_fields))
-        ahead = map_ahead(lambda _: next(blocks, None), repeat(None), 1, spare)
+    def pieces(self, schema: Schema) -> Iterator[Piece]:
+        rows = max(BLOCK_VALUES // len(schema.channels), 128)
+        decoded = self._decoded(schema, rows)
+        spare = _VALUES_AHEAD // (rows * len(schema.channels + schema.labels))
+        ahead = map_ahead(lambda _: next(decoded, None), repeat(None), 1, spare)
         with self._named_errors():
-            for block, texts in iter(ahead.__next__, None):
-                done += len(block.values)
-                self.progress = done / self._length
-                self.account.add_texts(texts)
-                yield block
+            for piece, texts in iter(ahead.__next__, None):
+                self._context.account.add_texts(texts)
+                yield piece
 
-    def _decoded(self, rows: int) -> Iterator[tuple[Piece, Counter[str]]]:
-        """Each block, and the texts in it that became gaps."""
-        width, names = len(self._fields), self._fields + self._label_fields
+    def _decoded(self, schema: Schema, rows: int) -> Iterator[tuple[Piece, Counter[str]]]:
+        """Each piece, and the texts in it that became gaps."""
+        fields, numbers, done = self._file.schema.names, Numbers(self._context, schema), 0
+        width, names = len(schema.channels), [fields[i] for i in schema.channels + schema.labels]
         count = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS) // rows, 1)
         for columns in self._file.batches(names, count * rows, self._groups):
-            reader = self._number_reader()
             channels, labels = columns[:width], list(map(_in_a_known_zone, columns[width:]))
+            texts: Counter[str] = Counter()
             if {column.type for column in channels} not in ({pa.float32()}, {pa.float64()}):
-                channels = [self._floats(column, i, reader) for i, column in enumerate(channels)]
-            batch = pa.RecordBatch.from_arrays(channels, names=self._fields)
+                channels = [
+                    self._floats(c, names[i], i, numbers, texts) for i, c in enumerate(channels)
+                ]
+            batch = pa.RecordBatch.from_arrays(channels, names=names[:width])
             for start in range(0, len(batch), rows):
-                values = to_matrix(batch.slice(start, rows))
-                block = Piece(values, [label.slice(start, rows) for label in labels])
-                yield block, Counter() if start else reader.texts
+                done += len(values := to_matrix(batch.slice(start, rows)))
+                own = [label.slice(start, rows) for label in labels]
+                yield Piece(values, own, done / self._length), Counter() if start else texts
 
-    def _floats(self, column: pa.Array, channel: int, reader: NumberReader) -> pa.Array:
-        name = self._fields[channel]
+    def _floats(
+        self, column: pa.Array, name: str, channel: int, numbers: Numbers, texts: Counter[str]
+    ) -> pa.Array:
         try:
             if _is_numeric(column.type):
                 return column.cast(pa.float64(), safe=False)
-            return reader.column(column.cast(pa.string()), channel in self._switches)
+            return numbers.column(column.cast(pa.string()), channel, texts)
         except DecimalMarkError as error:
-            raise InputError(f"{self.name}, column {quoted(name)}: {error}") from None
+            raise InputError(f"{self._name}, column {quoted(name)}: {error}") from None
         except pa.ArrowException:
             raise InputError(
-                f"{self.name}: column {quoted(name)} is of type {column.type}, not numbers. "
+                f"{self._name}: column {quoted(name)} is of type {column.type}, not numbers. "
                 "Leave it out with `exclude`."
             ) from None
 

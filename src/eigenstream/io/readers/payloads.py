@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,7 @@ Record = dict[str, Cell]
 #: The fields of all of a payload's samples, and the length of a nested field's name.
 MAX_FIELDS, MAX_NAME_LENGTH = 1_000_000, 256
 _BATCH_NAMES = {"samples", "readings", "rows", "records", "batch", "measurements"}
-_NESTED = {dict, list}
+NESTED = {dict, list}
 # How C's printf and Arduino's print spell what JSON has no word for. Strings are passed over.
 _C_NUMBER = re.compile(
     r'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan(?:\(\w*\))?|inf(?:inity)?\b|ovf\b)', re.IGNORECASE
@@ -29,6 +30,7 @@ _PAIR = re.compile(
     r"(?: ?[^\s\d,;|:=]{1,6}+\d?(?=[\s,;|]|$)(?! ?[:=(\[]))?",
     re.IGNORECASE,
 )
+_DIGIT = re.compile(r"\d")
 _LEADING_TIME = re.compile(r"\[?((?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d[.\d]*Z?)\]?( ?->| ?>)?")
 
 
@@ -46,7 +48,7 @@ def parse_records(payload: bytes) -> list[Record]:
         raise ValueError(f"it is over {MAX_LINE_BYTES >> 20} MiB long")
     try:
         value = _loads(payload.decode())
-        if type(value) is dict and _NESTED.isdisjoint(map(type, value.values())):
+        if type(value) is dict and NESTED.isdisjoint(map(type, value.values())):
             return [value] if len(value) <= MAX_COLUMNS else [_flat(value)]
         records, fields = [], 0
         for sample in _samples(value):
@@ -77,25 +79,38 @@ def parse_labelled(payload: bytes) -> list[Record]:
     record: Record = {}
     if time := _LEADING_TIME.match(text):
         record["time"], text = time[1], text[time.end() :]
-    pairs = _PAIR.findall(text) if len(text) < 1 << 16 else []
-    if not pairs or re.search(r"\d", _PAIR.sub("", text)):
+    parts = _PAIR.split(text) if len(text) < 1 << 16 else []  # rest, name, value, rest and so on
+    if len(parts) < 2 or _DIGIT.search("".join(parts[::3])):
         raise ValueError(f"{quoted(text)} is not of the form name:number")
-    return [record | dict(pairs)]
+    record.update(zip(parts[1::3], parts[2::3], strict=True))
+    return [record]
 
 
-def is_labelled(start: bytes) -> bool:
-    """Whether most of a text's later lines are labelled numbers."""
+def parse_reading(payload: bytes) -> list[Record]:
+    """A line with one labelled number, as a row of a long table."""
+    *time, (tag, value) = parse_labelled(payload)[0].items()
+    return [{**dict(time), "tag": tag, "value": value}]
+
+
+def labelled_parser(start: bytes) -> Callable[[bytes], list[Record]] | None:
+    """How to read a text, if most of its later lines are labelled numbers."""
     lines = [line for line in start[: 1 << 16].splitlines() if line.strip()]
-    tail, pairs = lines[len(lines) // 2 :][-10:], []
-    for line in tail:
-        try:
-            pairs.append(
-                0 if line.startswith((b"#", b"%")) else len(parse_labelled(line[:2000])[0])
-            )
-        except ValueError:
-            pairs.append(0)
+    tail = lines[len(lines) // 2 :][-10:]
+    records = _labelled(tail)
     # A title such as "Rate: 100" may be all that a pipe has sent so far.
-    return 2 * sum(map(bool, pairs)) > len(tail) and (max(pairs) > 1 or len(lines) > 5)
+    if 2 * len(records) <= len(tail) or (max(map(len, records)) < 2 and len(lines) <= 5):
+        return None
+    labels = [record.keys() - {"time"} for record in _labelled(lines[:1000])]
+    is_one_a_line = set(map(len, labels)) == {1} and len(set().union(*labels)) > 1
+    return parse_reading if is_one_a_line else parse_labelled
+
+
+def _labelled(lines: list[bytes]) -> list[Record]:
+    records = []
+    for line in lines:
+        with suppress(ValueError):
+            records += [] if line.startswith((b"#", b"%")) else parse_labelled(line[:2000])
+    return records
 
 
 def _loads(text: str) -> Any:
@@ -127,7 +142,7 @@ def _roles(item: Any) -> dict[str | None, str]:
 
 def _samples(value: Any) -> Iterator[Any]:
     """The items of a batch, each with the fields around the batch; or else ``value`` itself."""
-    if type(value) is list and value and _NESTED.issuperset(map(type, value)):
+    if type(value) is list and value and NESTED.issuperset(map(type, value)):
         roles = _roles(value[0])
         if "time" in roles or not {"tag", "value"} <= roles.keys():
             for item in value:
@@ -159,7 +174,7 @@ def _is_batch(name: str, first: Any, around: dict[str | None, str]) -> bool:
     roles = _roles(first)
     if "time" in roles or ("time" in around and {"tag", "value"} <= roles.keys()):
         return True
-    return name.lower() in _BATCH_NAMES and type(first) in _NESTED and "tag" not in roles
+    return name.lower() in _BATCH_NAMES and type(first) in NESTED and "tag" not in roles
 
 
 def _flat(sample: Any) -> Record:
@@ -172,7 +187,7 @@ def _flat(sample: Any) -> Record:
 
 
 def _fields(value: Any, name: str) -> Iterator[tuple[str, Cell]]:
-    if type(value) not in _NESTED:
+    if type(value) not in NESTED:
         yield name or "1", value
         return
     if len(name) > MAX_NAME_LENGTH:

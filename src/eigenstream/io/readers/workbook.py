@@ -10,11 +10,14 @@ from itertools import islice
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from eigenstream.io.context import Context
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.readers.base import Piece
-from eigenstream.io.readers.table import TableReader
+from eigenstream.io.readers.numbers import Numbers
+from eigenstream.io.readers.table import Table
 from eigenstream.io.schema.cells import Cell
+from eigenstream.io.schema.guess import Schema
 from eigenstream.io.schema.head import FURTHER_ROWS, sample_size
 from eigenstream.io.schema.layout import NoDataError, Row
 from eigenstream.io.source import BLOCK_VALUES
@@ -26,41 +29,42 @@ MAX_TEXT_BYTES = 200_000_000
 _SHORTEST_CELL = len('<c t="s"><v>0</v></c>')
 
 
-class WorkbookSource(TableReader):
+class WorkbookReader:
     """The named sheet of an xlsx file, or else its first visible one with a table of numbers."""
 
-    def _open(self) -> None:
+    def __init__(self, context: Context) -> None:
+        self._context, self._name = context, context.name
         try:
             self._check_size()
-            with CalamineWorkbook.from_path(self.name) as book:
+            with CalamineWorkbook.from_path(self._name) as book:
                 self._choose_sheet(book)
         except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
             raise InputError(
-                f"{self.name} is not a readable xlsx workbook ({error}). Save it again as xlsx "
+                f"{self._name} is not a readable xlsx workbook ({error}). Save it again as xlsx "
                 "without a password, or as CSV."
             ) from None
 
     def _check_size(self) -> None:
-        with zipfile.ZipFile(self.name) as archive:
+        with zipfile.ZipFile(self._name) as archive:
             parts = archive.infolist()
             sheets = [part for part in parts if "worksheets/" in part.filename]
             too_large = sum(part.file_size for part in parts) > _MAX_UNPACKED_BYTES
             if too_large or any(_area(archive, sheet) > MAX_CELLS for sheet in sheets):
                 raise InputError(
-                    f"{self.name} is over the limit of {MAX_CELLS:,} cells for a sheet. Delete "
+                    f"{self._name} is over the limit of {MAX_CELLS:,} cells for a sheet. Delete "
                     "stray cells far from the table, or save it as CSV, which has no limit."
                 )
             if _has_too_much_text(archive, sheets):
                 raise InputError(
-                    f"{self.name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB of text in a "
+                    f"{self._name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB of text in a "
                     "sheet's cells. Delete the columns of text, or save it as CSV."
                 )
 
     def _choose_sheet(self, book: CalamineWorkbook) -> None:
-        sheets, wanted = book.sheet_names, self.options.sheet
+        sheets, wanted = book.sheet_names, self._context.options.sheet
         if wanted is not None and wanted not in sheets:
             raise InputError(
-                f"{self.name} has no sheet {quoted(wanted)}. "
+                f"{self._name} has no sheet {quoted(wanted)}. "
                 f"Choose from {listed(map(quoted, sheets))}."
             )
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -70,14 +74,16 @@ class WorkbookSource(TableReader):
             head = list(islice(self._rows(), sample_size(self._sheet.width) + 30))
             try:
                 is_whole = len(head) > self._sheet.total_height
-                self._study(head, None if is_whole else self._further_rows)
+                self._table = Table(self._context, head, None if is_whole else self._further_rows)
             except NoDataError:
                 if name == candidates[-1]:
                     raise
                 continue
+            self.head = self._table.head
             if wanted is None and len(sheets) > 1:
                 others = listed(quoted(other) for other in sheets if other != name)
-                self.account.notes.append(f"Read sheet {quoted(name)}, not {others}; see `sheet`.")
+                note = f"Read sheet {quoted(name)}, not {others}; see `sheet`."
+                self._context.account.notes.append(note)
             return
 
     def _rows(self) -> Iterator[Row]:
@@ -88,11 +94,12 @@ class WorkbookSource(TableReader):
     def _further_rows(self) -> Iterator[Row]:
         return islice(self._rows(), 0, None, self._sheet.height // FURTHER_ROWS + 1)
 
-    def _pieces(self) -> Iterator[Piece]:
+    def pieces(self, schema: Schema) -> Iterator[Piece]:
         rows, step = self._rows(), max(BLOCK_VALUES // 4 // self._sheet.width, 1)
+        numbers = Numbers(self._context, schema)
         while piece := list(islice(rows, step)):
-            self.progress = min(piece[-1].line / (self._sheet.total_height + 1), 1.0)
-            yield self._piece_of(piece)
+            progress = min(piece[-1].line / (self._sheet.total_height + 1), 1.0)
+            yield self._table.piece(piece, schema, numbers)._replace(progress=progress)
 
 
 def _pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:

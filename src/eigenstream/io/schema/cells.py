@@ -8,22 +8,14 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from eigenstream.io.arrow import text_scalar
-from eigenstream.io.options import InputError
-from eigenstream.io.read_report import quoted
-
 #: Text, or the value that a workbook or a JSON record gives.
 Cell = Any
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
-_PLAIN = rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
-is_plain = re.compile(_PLAIN).fullmatch
+PLAIN = rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
+is_plain = re.compile(PLAIN).fullmatch
 _SPELLINGS = {
-    ".": re.compile(rf"{_PLAIN}|[-+]?[1-9]\d{{0,2}}(?:[, '’]\d{{3}}){{1,3}}(?:\.\d+)?", re.ASCII),
+    ".": re.compile(rf"{PLAIN}|[-+]?[1-9]\d{{0,2}}(?:[, '’]\d{{3}}){{1,3}}(?:\.\d+)?", re.ASCII),
     ",": re.compile(
         rf"[-+]?(?:(?:\d+(?:,\d+)?|,\d+){_EXPONENT}"
         r"|[1-9]\d{0,2}(?:[. '’]\d{3}){1,3}(?:,\d+)?)",
@@ -51,9 +43,9 @@ _GAP = re.compile(
     r"|no (signal|reading|value|sensor)|sensor (error|fault|fail(ed|ure)?)|undefined",
     re.IGNORECASE,
 )
-_TRUTHS = {"true": 1.0, "false": 0.0}
+TRUTHS = {"true": 1.0, "false": 0.0}
 #: These are numbers only in a column of nothing else: among readings, OFF is not zero.
-SWITCH_WORDS = _TRUTHS | {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
+SWITCH_WORDS = TRUTHS | {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 
 
 class Kind(Enum):
@@ -63,10 +55,6 @@ class Kind(Enum):
     TIME = "times"
     TEXT = "text"
     GAP = "nothing"
-
-
-class DecimalMarkError(InputError):
-    """A number's value depends on a decimal mark that is not known, or not the table's."""
 
 
 def kind_of(cell: Cell) -> Kind:
@@ -113,7 +101,7 @@ def rough_value(cell: Cell, decimal: str | None = None) -> float:
     if decimal != "," and is_plain(str(cell)):
         return float(str(cell))
     values = readings(str(cell).strip())
-    return values.get(decimal or ".", next(iter(values.values()), np.nan))
+    return values.get(decimal or ".", next(iter(values.values()), math.nan))
 
 
 def find_decimal_mark(cells: Iterable[Cell]) -> str | None:
@@ -121,58 +109,3 @@ def find_decimal_mark(cells: Iterable[Cell]) -> str | None:
     options = (readings(cell.strip()) for cell in cells if isinstance(cell, str))
     votes = Counter(next(iter(values)) for values in options if len(values) == 1)
     return votes.most_common(1)[0][0] if votes else None
-
-
-class NumberReader:
-    """Turns cells into numbers, and tallies the text that it turns into gaps.
-
-    With ``strict``, a number spelt with the other decimal mark is an error, not a gap.
-    """
-
-    def __init__(self, decimal: str | None, strict: bool) -> None:
-        self.decimal, self.strict = decimal, strict
-        self.texts: Counter[str] = Counter()
-
-    def cell(self, cell: Cell, count: int = 1, is_switch: bool = False) -> float:
-        """The value of a cell that occurs ``count`` times."""
-        if type(cell) is float:
-            return cell
-        text = "" if cell is None else str(cell).strip()
-        if self.decimal != "," and is_plain(text):
-            return float(text)
-        values = readings(text)
-        if self.decimal is None and "," in text and values:
-            raise DecimalMarkError(
-                f"{quoted(text)} may have a decimal comma or a thousands separator. "
-                "Say which with `decimal=','` or `decimal='.'`."
-            )
-        mark = self.decimal or "."
-        if mark in values:
-            return values[mark]
-        if values and self.strict:
-            raise DecimalMarkError(
-                f"{quoted(text)} does not have the decimal mark {mark!r} of the other numbers. "
-                f"Correct it, or pass `decimal={mark!r}` to count such cells as gaps."
-            )
-        if text.lower() in (SWITCH_WORDS if is_switch else _TRUTHS):
-            return SWITCH_WORDS[text.lower()]
-        if text and text.lower() != "nan":
-            self.texts[text] += count
-        return math.nan
-
-    def column(self, texts: pa.Array, is_switch: bool) -> pa.Array:
-        """The values of a column of strings. Only its unusual cells pass through Python."""
-        trimmed = plain = pc.ascii_trim_whitespace(texts)
-        if self.decimal == ",":
-            # Spoil the cells that have a point, which separates thousands here.
-            plain = pc.replace_substring(pc.replace_substring(plain, ".", "!"), ",", ".")
-        try:
-            return plain.cast(pa.float64())
-        except pa.ArrowInvalid:
-            fits = pc.match_substring_regex(plain, f"^{_PLAIN}$")
-        unusual, counts = pc.value_counts(trimmed.filter(pc.invert(fits))).flatten()
-        pairs = zip(unusual.to_pylist(), counts.to_pylist(), strict=True)
-        known = np.array([self.cell(text, count, is_switch) for text, count in pairs])
-        table = pa.Array.from_buffers(pa.float64(), len(known), [None, pa.py_buffer(known)])
-        values = pc.if_else(fits, plain, text_scalar("0")).cast(pa.float64())
-        return pc.if_else(fits, values, table.take(pc.index_in(trimmed, unusual)))

@@ -1,7 +1,7 @@
 """From the head of a source to its `Schema`, or to a refusal that gives the option to pass."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,18 +39,22 @@ class Schema(NamedTuple):
     #: The channels, or a long table's values, and what they are called.
     channels: list[int]
     names: list[str]
-    left_out: dict[str, str]
-    decimal: str | None
-    #: The channels, counted among themselves, that hold words such as ON and OFF.
-    switches: set[int]
     time_name: str | None
-    clocks: list[int]
-    machine: list[int]
-    #: A long table's tags, and then its quality.
-    tags: list[int]
-    long: LongTable | None
+    #: The reason for each of the other columns.
+    left_out: dict[str, str]
     #: Left-out columns that later rows may show to be a "machine", a "tag" or a "sensor".
     watched: dict[int, str]
+    named: bool = True
+    decimal: str | None = None
+    #: The channels, counted among themselves, that hold words such as ON and OFF.
+    switches: Collection[int] = ()
+    clocks: Sequence[int] = ()
+    machine: Sequence[int] = ()
+    #: Without `by`, a column in which the head already shows several machines.
+    machine_name: str | None = None
+    #: A long table's tags, and then its quality.
+    tags: Sequence[int] = ()
+    long: LongTable | None = None
 
     @property
     def labels(self) -> list[int]:
@@ -98,8 +102,10 @@ def guess(source: str, columns: list[Column], options: ReadOptions, is_live: boo
         watched = {i: "sensor" for i in texts if columns[i].may_be_a_sensor}
         if len(channels) == 1 and clocks and options.long is None and not (is_live or machine):
             watched = dict.fromkeys(texts, "tag")
+    machine_name = None
     if suspect in free and suspect not in used:
         watched[suspect] = "machine"
+        machine_name = columns[suspect].name if columns[suspect].distinct > 1 else None
     clock_names = [columns[i].name for i in clocks if columns[i].named]
     time_name = " ".join(clock_names) if 0 < len(clock_names) < 3 else "time"
     # A model's sensor may say OFF for a while, and that is no reading of zero.
@@ -115,6 +121,8 @@ def guess(source: str, columns: list[Column], options: ReadOptions, is_live: boo
         time_name=time_name if clocks else None,
         clocks=clocks,
         machine=machine,
+        machine_name=machine_name,
+        named=any(column.named for column in columns),
         tags=tags,
         long=long,
         watched=watched,
