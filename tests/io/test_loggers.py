@@ -410,7 +410,7 @@ def test_json_is_read_alike_in_bulk_and_by_record(path, monkeypatch, odd):
     frame = pd.DataFrame({"time": ROWS + 0.5, "unit": "p1", "a": X[:, 0], "b": ROWS % 7 * 3})
     text = frame.to_json(orient="records", lines=True)
     bulk = read(path, text * 4 + odd + "\n" * bool(odd) + text, by="unit")
-    monkeypatch.setattr(json_lines, "_in_bulk", lambda *chunk: None)
+    monkeypatch.setattr(json_lines._Bulk, "piece", lambda *chunk: None)
     single = read(path, by="unit")
     assert_array_equal(bulk.values, single.values)
     for name in ("times", "keys", "notes", "left_out", "text_cells"):

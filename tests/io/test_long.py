@@ -239,6 +239,7 @@ def test_bad_quality_is_a_gap(path, good, bad):
     [
         ("quality", 1, 0),
         ("status", 0, 1),
+        ("status", 200, 1),
         ("quality", "G", "B"),
         ("quality", "Good", "Override"),
         ("status", "Normal", "High fault"),
@@ -313,6 +314,29 @@ def test_dots_do_not_put_the_day_first_if_the_dates_would_leap(path):
     times = pd.date_range("2026-03-30 20:00", periods=len(X), freq="h")
     assert as_advised(path, melted(times.strftime("%y.%m.%d %H:%M"))).times == list(map(str, times))
     assert read(path, melted(times.strftime("%d.%m.%y %H:%M"))).times == list(map(str, times))
+
+
+@pytest.mark.parametrize("order", [melted, interleaved])
+@pytest.mark.parametrize(
+    ("start", "zone"),
+    [("1995-09-23 23:30Z", "Europe/Berlin"), ("2026-04-05 01:30Z", "Chile/Continental")],
+)
+def test_clocks_go_back_on_other_nights_too(path, order, start, zone):
+    times = pd.date_range(start, periods=len(X), freq="7min").tz_convert(zone)
+    with pytest.raises(InputError, match="as local time does"):
+        read(path, order(times.strftime("%F %T")))
+
+
+@pytest.mark.parametrize("order", [melted, interleaved])
+def test_two_short_runs_without_dates_are_not_shuffled_together(path, order):
+    times = [f"08:{minute:02}:{second}" for second in ("00", "20") for minute in range(30)]
+    with pytest.raises(InputError, match="goes back to 08:00:20, which may be on the next day"):
+        read(path, order(times))
+
+
+def test_a_reading_that_is_a_little_late_at_night_is_put_in_its_place(path):
+    frame = BY_TAG.iloc[[*range(40), 41, 40, *range(42, 180)]]
+    assert_array_equal(read(path, csv(frame)).values, X)
 
 
 def test_a_status_may_be_the_state_of_the_machine(path):

@@ -9,10 +9,11 @@ from eigenstream.io.options import InputError, spelt_duration
 from eigenstream.io.pivot.rule import READING, REPLACED
 from eigenstream.io.pivot.sorting import SortedReadings
 from eigenstream.io.pivot.source import PivotedSource
-from eigenstream.io.pivot.times import DAY, HOUR, NO_TIME, SECOND
+from eigenstream.io.pivot.times import HOUR, NO_TIME, SECOND, Clock
 from eigenstream.io.read_report import ReadReport, counted, listed, quoted
 from eigenstream.io.source import Block
 
+_MINUTE = 60 * SECOND
 _TIME_REMEDY = (
     "Write the times as 2024-01-31 10:00:00, or name their column with `time`. If each row is a "
     "sample, pass `long=''`."
@@ -64,7 +65,7 @@ class PivotedFile(PivotedSource):
             tags = readings["tag"][np.isfinite(readings["value"])]
             numeric.update(np.flatnonzero(np.bincount(tags)).tolist())
             self._sorted.add(readings)
-            order.add(readings)
+            order.add(readings, self._clock)
         self.account.add_findings(untimed)
         if not self._is_stamped and 0 < order.changes < len(self._sorted) / 4:
             raise InputError(
@@ -73,11 +74,13 @@ class PivotedFile(PivotedSource):
             )
         if self._clock.midnights > 1 + len(self._sorted) / 10:
             raise InputError(f"{self.name} has times with no date, out of order. {_TIME_REMEDY}")
-        if self._clock.is_local and (time := order.repeated_hour()) and not self.options.every:
+        if (time := order.repeated_time()) is not None and not self.options.every:
+            cause = "as local time does in autumn. Export the times in UTC or with their offsets"
+            if not self._clock.has_dates:
+                cause = "which may be on the next day. Export the times with their dates"
             raise InputError(
-                f"{self.name} goes back to {self._clock.write(np.array([time]))[0]}, as local time "
-                "does in autumn. Export the times in UTC or with their offsets, or give `every` to "
-                "keep one reading of each tag for each interval of that hour."
+                f"{self.name} goes back to {self._clock.write(np.array([time]))[0]}, {cause}, or "
+                "give `every` to keep one reading of each tag for each interval."
             )
         return numeric
 
@@ -126,26 +129,40 @@ class _Order:
 
     def __init__(self) -> None:
         self.changes, self._last = 0, np.zeros(0, READING)
-        #: For steps back in time and then forward: their count, and a time where one may be DST's.
-        self._counts, self._autumn = [0, 0], [0, 0]
+        #: For steps back in time and then forward: their count, and where one may be the clock's.
+        self._counts, self._turns = [0, 0], list[int | None]([None, None])
 
-    def add(self, readings: np.ndarray) -> None:
+    def add(self, readings: np.ndarray, clock: Clock) -> None:
         times, tags, keys = (np.append(self._last[n], readings[n]) for n in ("time", "tag", "key"))
         self._last = readings[-1:].copy() if len(readings) else self._last
         self.changes += int(np.count_nonzero(np.diff(tags)))
-        # Different tags may be a little out of order, but one tag's readings are not.
-        steps, least = np.diff(times), np.where(np.diff(tags) | np.diff(keys), HOUR // 2, 1)
-        is_early_sunday = (times[1:] - 3 * DAY) % (7 * DAY) < 4 * HOUR  # 1970 began on a Thursday
-        for side, sign in enumerate((-1, 1)):
-            self._counts[side] += int(np.count_nonzero(sign * steps > 0))
-            # Clocks go back by an hour, within one hour of the dial, early on a Sunday.
-            rows = np.flatnonzero((sign * steps >= least) & is_early_sunday)
-            months = times[rows].astype("M8[ns]").astype("M8[M]")
-            fits = times[rows] // HOUR == times[rows + 1] // HOUR
-            fits &= np.isin(months.astype(int) % 12 + 1, (4, 10, 11))
-            self._autumn[side] = int(times[rows + 1][fits].max(initial=self._autumn[side]))
+        steps, is_same = np.diff(times), (np.diff(tags) | np.diff(keys)) == 0
+        if clock.is_local:
+            is_suspect = _may_be_autumn(times, abs(steps), is_same)
+        else:  # with no date, a step back of under an hour may be into the next day too
+            is_suspect = (abs(steps) > _MINUTE) & (not clock.has_dates)
+        if 4 * is_same.sum() > 3 * len(steps):  # tag after tag, and the time starts again with each
+            is_suspect &= is_same
+        for side, is_this_way in enumerate((steps < 0, steps > 0)):
+            self._counts[side] += int(np.count_nonzero(is_this_way))
+            if len(found := times[1:][is_this_way & is_suspect]):
+                self._turns[side] = int(found[0])
 
-    def repeated_hour(self) -> int:
-        """Where a file that is otherwise in order goes over an hour again, or 0."""
+    def repeated_time(self) -> int | None:
+        """Where a file that is otherwise in order, one way or the other, goes over a time again."""
         back, forward = self._counts
-        return self._autumn[0] if 3 * back < forward else self._autumn[1] * (3 * forward < back)
+        if 3 * back < forward:
+            return self._turns[0]
+        return self._turns[1] if 3 * forward < back else None
+
+
+def _may_be_autumn(times: np.ndarray, steps: np.ndarray, is_same_tag: np.ndarray) -> np.ndarray:
+    """Clocks go back at night, within one hour of the dial, and mostly on an autumn Sunday."""
+    hours = times // HOUR
+    fits = (hours[1:] == hours[:-1]) & ((hours[1:] + 1) % 24 < 5)
+    # A tag that reports seldom shows only a short step, and so does a late reading on any night.
+    short = np.flatnonzero(fits & (steps < HOUR // 2) & (steps > 0))
+    days = times[short].astype("M8[ns]").astype("M8[D]")
+    is_autumn = np.isin(days.astype("M8[M]").astype(int) % 12 + 1, (4, 10, 11))
+    fits[short] = is_same_tag[short] & is_autumn & np.is_busday(days, "Sun")
+    return np.asarray(fits)

@@ -157,9 +157,10 @@ class PivotedSource(Source):
         if bad is None:
             codes = sorted(set(qualities) - {""}, key=lambda code: (not is_good_word(code), code))
             if not self._has_doubted:
+                choices = " or ".join(f"`good={code!r}`" for code in codes[:2])
                 self._context.doubt(
                     f"no standard says which of the codes {listed(map(quoted, codes))} in "
-                    f"{quoted(name)} mark good readings. Name those, as in `good={codes[0]!r}`, or "
+                    f"{quoted(name)} mark good readings. Name those, as in {choices}, or "
                     f"pass `exclude={name!r}` to use every reading."
                 )
             bad, self._has_doubted = set(filter(is_bad_quality, codes)), True

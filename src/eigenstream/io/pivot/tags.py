@@ -20,8 +20,10 @@ _BAD = re.compile(
     r"false|nok|.*\b(bad\w*|err|\w*error|\w*fail\w*|faulty?|invalid|not ?(ok|good|valid|conn\w*)"
     r"|offline|stale|timed? ?out|lost|missing|no ?data|schlecht)s?\b.*"
 )
-# OPC Classic codes are bad below 64 and good from 192; OPC UA sets the top bit of bad ones.
-_OPC_UNCERTAIN, _OPC_GOOD, _UA_UNCERTAIN, _UA_BAD = 64, range(192, 220), 1 << 30, 1 << 31
+# OPC Classic codes are bad below 64. Its good ones are 192 and 216, with two bits for limits.
+_OPC_UNCERTAIN, _OPC_GOOD = 64, {*range(192, 196), *range(216, 220)}
+# OPC UA sets the top bit of bad codes.
+_UA_UNCERTAIN, _UA_BAD = 1 << 30, 1 << 31
 
 
 class Numbering:

@@ -82,7 +82,8 @@ class DelimitedReader:
         head, data_rows = [], 0
         for row in rows:
             head.append(row)
-            is_title = sum(kind_of(cell) is Kind.NUMBER for cell in row.cells[:50]) < 2
+            numbers = (cell for cell in row.cells[:50] if kind_of(cell) is Kind.NUMBER)
+            is_title = len(list(islice(numbers, 2))) < 2
             data_rows += not is_title or len(head) > MAX_PREAMBLE
             if data_rows > sample_size(len(row.cells)) + 4:
                 break
@@ -241,7 +242,9 @@ class DelimitedReader:
         is_header = texts and not texts.keys().isdisjoint(self._layout.names)
         if is_header or (_has_row_of_gaps(values) and _BLANK_ROW.search(b"\n" + text)):
             return None, Counter()
-        labels = [pc.ascii_trim_whitespace(batch[str(i)]) for i in schema.labels]
+        labels = [batch[str(i)] for i in schema.labels]
+        ends = len(labels) - len(schema.watched)  # the watch trims the few cells that it looks at
+        labels[:ends] = map(pc.ascii_trim_whitespace, labels[:ends])
         return Piece(values, labels), texts
 
 

@@ -1,9 +1,12 @@
 """Files and pipes with a record on each line: JSON, or labelled numbers."""
 
 import json
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, starmap
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -29,7 +32,7 @@ class RecordReader:
         self._lines, self._context, self._records = lines, context, Records(context, "line", parse)
         context.resources.callback(lines.close)
         lines.has_quoted_cells = False
-        lines.chunk_bytes //= 4  # so that a chunk's Python objects stay in the cache
+        lines.chunk_bytes //= 2  # so that a chunk's Python objects stay in the cache
         document = [] if lines.live else self._as_one_line()
         self._chunks: Iterable[Chunk] = document or lines
         records, is_whole = self._first_records(document or lines.head())
@@ -91,38 +94,50 @@ class RecordReader:
         return ((number, line) for number, line in lines if line.strip(b" \t\0"))
 
     def pieces(self, schema: Schema) -> Iterator[Piece]:
-        numbers, channels, decoder = Numbers(self._context, schema), set(schema.channels), None
-        types = [float | None if i in channels else SCALAR for i in range(len(schema.fields))]
+        numbers, bulk = Numbers(self._context, schema), None
+        step = max(BLOCK_VALUES // len(schema.channels), 1)
         with suppress(ValueError):  # a name with a quote in it
-            decoder = msgspec.json.Decoder(record_type(self._records.fields, types))
+            bulk = _Bulk(self._records.fields, schema)
         for chunk in self._chunks:
-            if decoder and (whole := _in_bulk(chunk, decoder, schema)):
+            if bulk and (whole := bulk.piece(chunk)):
                 yield whole
                 continue
             payloads = list(self._payloads(chunk))
-            step = max(BLOCK_VALUES // len(channels), 1)
             for start in range(0, len(payloads) or 1, step):
                 piece = self._records.piece(payloads[start : start + step], schema, numbers)
                 yield piece._replace(progress=chunk.progress)
         self._context.check_skipped("Put one whole JSON record on each line.")
 
 
-def _in_bulk(chunk: Chunk, decoder: msgspec.json.Decoder, schema: Schema) -> Piece | None:
-    """A chunk, if each line is a flat record of known fields, with numbers in its channels."""
-    width = len(schema.fields)
-    if chunk.line_count * width > MAX_BLOCK_VALUES:
-        return None
-    try:
-        records = decoder.decode_lines(chunk.text)
-    except ValueError:
-        return None
-    cells = chain.from_iterable(map(msgspec.structs.astuple, records))
-    table = np.fromiter(cells, object, len(records) * width).reshape(-1, width)
-    values = table.take(schema.channels, axis=1).astype(float)
-    # A row of gaps may have none of the fields.
-    if len(records) != chunk.line_count or np.isnan(values).all(axis=1).any():
-        return None
-    return Piece(values, [as_labels(table[:, i].tolist()) for i in schema.labels], chunk.progress)
+class _Bulk:
+    """Reads a chunk at once, if each line is a flat record of known fields with plain numbers."""
+
+    def __init__(self, fields: list[str], schema: Schema) -> None:
+        channels, self._schema = set(schema.channels), schema
+        types = [float | None if i in channels else SCALAR for i in range(len(fields))]
+        self._decode = msgspec.json.Decoder(record_type(fields, types)).decode_lines
+        # Packing is the quickest way into an array. "?" passes over a cell of any type.
+        self._pack = struct.Struct("=" + "".join("?7x" if t is SCALAR else "d" for t in types)).pack
+
+    def piece(self, chunk: Chunk) -> Piece | None:
+        schema, width = self._schema, len(self._schema.fields)
+        if chunk.line_count * width > MAX_BLOCK_VALUES:
+            return None
+        try:
+            records = self._decode(chunk.text)
+        except ValueError:
+            return None
+        rows = partial(map, msgspec.structs.astuple, records)
+        try:
+            table = np.frombuffer(b"".join(starmap(self._pack, rows())))
+        except struct.error:  # a null
+            table = np.fromiter(chain.from_iterable(rows()), object)
+        values = table.reshape(-1, width).take(schema.channels, axis=1).astype(float, copy=False)
+        # A row of gaps may have none of the fields.
+        if len(records) != chunk.line_count or np.isnan(values).all(axis=1).any():
+            return None
+        labels = [as_labels(list(map(attrgetter(f"f{i}"), records))) for i in schema.labels]
+        return Piece(values, labels, chunk.progress)
 
 
 def _is_stored_by_column(text: bytes) -> bool:

@@ -11,6 +11,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from threading import Event
 from typing import IO, Any, NamedTuple
@@ -88,17 +89,18 @@ class Lines:
             if is_enough or (chunk := next(self._chunks, None)) is None:
                 break
             self._seen += [chunk] * bool(chunk.text)
-        lines = b"".join(c.text for c in (self._seen if self.live else self.head())).splitlines()
+        chunks = self._seen if self.live else self.head()
+        lines = list(chain.from_iterable(chunk.text.splitlines() for chunk in chunks))
         numbers = range(len(lines), 0, -(len(lines) // FURTHER_ROWS + 1))
         return [(number, lines[number - 1]) for number in reversed(numbers)]
 
     def __iter__(self) -> Iterator[Chunk]:
-        if not self.live:
-            yield from self._read()
-            return
-        while self._seen:
-            yield self._seen.pop(0)
-        yield from self._chunks
+        seen, chunks = self._seen, self._chunks
+        if not self.live:  # for the next pass
+            self._seen, self._chunks = [], self._read()
+        while seen:
+            yield seen.pop(0)
+        yield from chunks
 
     def close(self) -> None:
         """Close the file."""

@@ -5,10 +5,11 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
+import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eigenstream.io.arrow import from_numpy, from_texts
+from eigenstream.io.arrow import from_texts
 from eigenstream.io.context import Context
 from eigenstream.io.options import check_width
 from eigenstream.io.read_report import listed, quoted
@@ -121,8 +122,8 @@ def has_numbers(record: Record) -> bool:
 
 def as_labels(cells: Sequence[Cell]) -> pa.Array:
     """Cells as the text that Python gives them. Most labels are text or whole numbers."""
-    kinds = set(map(type, cells))
-    if kinds == {int}:
-        with suppress(OverflowError):
-            return from_numpy(np.array(cells, np.int64)).cast(pa.string())
-    return from_texts(cells if kinds == {str} else ["" if c is None else str(c) for c in cells])
+    with suppress(TypeError):
+        return from_texts(cells)
+    if set(map(type, cells)) == {int}:  # spelling them all at once is several times as quick
+        return pc.split_pattern(from_texts([msgspec.json.encode(cells)[1:-1].decode()]), ",").values
+    return from_texts(["" if cell is None else str(cell) for cell in cells])

@@ -33,13 +33,15 @@ class Watch:
             if (role := self._roles.get(i)) is None or not len(cells):
                 continue
             cells = as_texts(cells)
-            distinct = set(cells.unique()[:_MAX_CELLS].to_pylist()) - {""}
+            distinct = set(map(str.strip, cells.unique()[:_MAX_CELLS].to_pylist())) - {""}
             seen, is_shown = self._seen[i], False
             if role == "sensor":
                 distinct = {text for text in distinct if kind_of(text) is Kind.NUMBER}
                 is_shown = len(seen | distinct) > MAX_STATES
             elif len(seen | distinct) > 1:
-                is_shown = role == "machine" or self._starts_again(cells, as_texts(times), seen)
+                is_shown = role == "machine" or self._starts_again(
+                    pc.ascii_trim_whitespace(cells), as_texts(times), seen
+                )
                 if not is_shown:  # a label, such as a recipe's, or a sensor's first word
                     self._roles[i], self._seen[i] = "sensor", set()
             seen |= distinct

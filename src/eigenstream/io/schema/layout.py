@@ -124,7 +124,8 @@ def rejoin_names(rows: list[Row], lines: list[str]) -> list[Row]:
 
 def is_total(cell: Cell) -> bool:
     """Whether a cell labels a row of totals or averages."""
-    return isinstance(cell, str) and bool(_TOTALS.fullmatch(cell.strip()))
+    is_word = isinstance(cell, str) and not cell[-1:].isdigit()  # so most cells need no search
+    return is_word and bool(_TOTALS.fullmatch(cell.strip()))
 
 
 def is_blank(cells: Sequence[Cell]) -> bool:
