@@ -17,11 +17,10 @@ _TASKS_A_WORKER = 2
 
 
 class Part(NamedTuple):
-    """A file, or consecutive row groups of one. ``number`` is its place in the stream."""
+    """A file, or consecutive row groups of one."""
 
-    number: int
     path: str
-    row_groups: list[int] | None
+    row_groups: list[int] | None = None
 
 
 class _Piece(NamedTuple):
@@ -29,10 +28,6 @@ class _Piece(NamedTuple):
     row_group: int | None
     size: float
     keys: list[Any]
-
-
-def whole_files(paths: list[str]) -> list[Part]:
-    return [Part(number, path, None) for number, path in enumerate(paths)]
 
 
 def split_by_key(
@@ -55,11 +50,11 @@ def split_by_key(
     workers = ((np.cumsum(sizes) - sizes / 2) * count // sizes.sum())[families]
     plan: dict[float, list[Part]] = {}
     runs = groupby(range(len(pieces)), lambda i: (workers[i], pieces[i].path))
-    for number, ((worker, path), run) in enumerate(runs):
+    for (worker, path), run in runs:
         groups = [pieces[i].row_group for i in run]
         is_whole = None in groups or len(groups) == pq.read_metadata(path).num_row_groups
         chosen = None if is_whole else [group for group in groups if group is not None]
-        plan.setdefault(worker, []).append(Part(number, path, chosen))
+        plan.setdefault(worker, []).append(Part(path, chosen))
     return list(plan.values())
 
 

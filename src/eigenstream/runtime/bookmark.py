@@ -86,7 +86,7 @@ class Marks:
         while length > most * spacing:
             spacing *= 2
         kept = np.flatnonzero((self.rows % spacing == 0) | (self.rows >= length - min(RUN, most)))
-        arrays: Any = {name: getattr(self, name)[kept] for name in _ARRAYS}
+        arrays: Any = {name: getattr(self, name).take(kept, 0) for name in _ARRAYS}
         return replace(self, spacing=spacing, times=self.times.take(from_numpy(kept)), **arrays)
 
     @classmethod
@@ -98,7 +98,7 @@ class Marks:
         digests = rows.recent[own + np.arange(RUN)[:, None]]
         is_lively = (digests[1:] != digests[:-1]).sum(axis=0) >= RUN // 2
         runs = runs_of(digests)[0] * (is_lively & (own + rows.start >= RUN - 1))
-        values = own + rows.start, rows.cells[own], rows.keys[own], runs, checksums[own]
+        values = own + rows.start, rows.cells.take(own, 0), rows.keys[own], runs, checksums[own]
         arrays: Any = dict(zip(_ARRAYS, values, strict=True))
         times, labels = rows.times(own), rows.labels(earlier.labels if earlier else NO_LABELS)
         if earlier is not None:

@@ -22,6 +22,7 @@ from eigenstream.runtime.bookmark import Marks
 from eigenstream.runtime.options import RunOptions
 from eigenstream.runtime.position import Fallback, Position, to_json
 
+_KINDS = ("saves/", "marks/")  # of the items in the store that a save replaces
 _PIECE_BYTES = 16 << 20  # SQLite holds no value over a gigabyte
 
 
@@ -74,8 +75,8 @@ class Checkpoint:
         model.save(self.path, metadata=self._with(public))
         kept = {public.private, *(bookmark.identity for bookmark in public.bookmarks)}
         kept |= {public.fallback.token, public.fallback.marks} if public.fallback else set()
-        names = (name.split("/") for name in self.store.names())
-        old = {(kind, key) for kind, key, *_ in filter(_is_ours, names) if key not in kept}
+        names = (name.split("/") for name in self.store.names() if name.startswith(_KINDS))
+        old = {(kind, key) for kind, key, *_ in names if key not in kept}
         with suppress(OSError):  # the model is saved, and the next save tries again
             self.store.write(remove=[f"{kind}/{key}/" for kind, key in old])
         self._stored = {key: marks for key, marks in self._stored.items() if key in kept}
@@ -127,10 +128,6 @@ class Checkpoint:
                 if marks := packed.get(f"{known.identity}/"):
                     known.marks = self._stored[known.identity] = Marks.unpack(marks)
         return replace(position, private=None)
-
-
-def _is_ours(name: list[str]) -> bool:
-    return name[0] in ("saves", "marks")
 
 
 @contextmanager

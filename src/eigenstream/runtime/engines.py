@@ -99,13 +99,11 @@ class _Share(NamedTuple):
     account: ReadReport
     events: list[dict[str, Any]]
     notes: list[str]
-    #: Where each key was first met: the number of the file's part, and its place in the roster.
-    met: dict[str, tuple[int, int]]
 
 
 def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
     """Learn a fleet's files on Dask, announce the events, and save the model."""
-    from eigenstream.cluster.archive import split_by_key, whole_files
+    from eigenstream.cluster.archive import Part, split_by_key
     from eigenstream.cluster.dask import connect
 
     paths, reading = _paths(run), replace(run.options.reading, expected=run.columns)
@@ -116,25 +114,23 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
         count = max(sum(client.nthreads().values()), 1)
         plan = split_by_key(client, paths, reading, count)
         shares = client.gather(client.map(work, plan, pure=False)) if len(plan) > 1 else []
-        keys = [key for share in shares for key in share.met]
+        keys = [key for share in shares for key in share.roster.places]
         # Where machines are mixed, every worker reads all the files and takes every nth machine.
         if is_mixed := not shares or len(set(keys)) < len(keys):
             turns = [(index, count) for index in range(count)]
-            shares = client.gather(
-                client.map(work, [whole_files(paths)] * count, turns, pure=False)
-            )
+            plan = [[Part(path) for path in paths]] * count
+            shares = client.gather(client.map(work, plan, turns, pure=False))
     for share in shares[:1] if is_mixed else shares:
         run.account.merge(share.account)
         run.position.bookmarks += share.position.bookmarks
         for sentence in share.notes:
             run.hooks.notify(sentence)
-    met = {key: place for share in shares for key, place in share.met.items()}
-    if not met:
-        raise ValueError(f"{run.name} has no rows to learn.")
-    (roster := Roster(options.timeline)).places_of(sorted(met, key=met.__getitem__))
+    roster = Roster(options.timeline)
     for share in shares:
         roster.merge(share.roster)
         run.position.histories |= share.position.histories
+    if not roster.places:
+        raise ValueError(f"{run.name} has no rows to learn.")
     for event in sorted((e for share in shares for e in share.events), key=lambda e: e["open"]):
         run.hooks.on_event(event)
     fleet = type(fleet).joined([share.fleet for share in shares], list(roster.places))
@@ -152,7 +148,6 @@ def _work(
 ) -> _Share:
     events: list[dict[str, Any]] = []
     notes: list[str] = []
-    met: dict[str, tuple[int, int]] = {}
     hooks = Hooks(on_event=events.append, notify=notes.append)
     checkpoint = Checkpoint(replace(options, model=None), hooks.notify)
     checkpoint.position = Position(start.columns, markers=start.markers)
@@ -162,13 +157,11 @@ def _work(
         run.share, run.row_groups = turn, [part.row_groups for part in parts]
         run.start()
         job = make_job(run, type(fleet)(fleet.model))
-        for _, part in zip(run.read(job), parts, strict=True):
-            new = list(job.roster.places.items())[len(met) :]
-            met |= {key: (part.number, place) for key, place in new}
+        run.read(job)
         job.finish()
     if options.model is None:  # marks are large, and only a saved model needs them
         run.position.bookmarks = []
-    return _Share(job.model, job.roster, run.position, run.account, events, notes, met)
+    return _Share(job.model, job.roster, run.position, run.account, events, notes)
 
 
 def _read_on_worker(

@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -116,7 +115,7 @@ class Run:
 
     def feed(self, job: Job) -> Outcome:
         """Hand the job each sample that its model has not seen, and leave the model saved."""
-        deque(self.read(job), maxlen=0)
+        self.read(job)
         stopped, has_learnt = self.hooks.stop.is_set(), _has_learnt(job.model)
         if not (stopped or has_learnt):
             raise ValueError(self._why_empty())
@@ -131,14 +130,13 @@ class Run:
         job.finish()
         return job.outcome()
 
-    def read(self, job: Job) -> Iterator[None]:
-        """The loop alone, a source at a time."""
+    def read(self, job: Job) -> None:
+        """The loop alone, with no last save."""
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
                 self.source = source
                 self._feed_source(job, index)
                 self.account.merge(source.account)
-                yield
 
     def notify_once(self, sentence: str) -> None:
         if sentence not in self._said:
