@@ -84,12 +84,8 @@ class EventPublisher:
         self._lock, self._closing, self._deadline = RLock(), Event(), math.inf
         self._window, self._can_retain = _MAX_IN_FLIGHT, True
         self._client: Any = None
-        try:
-            self._connect()
-        except RefusedError:
-            raise
-        except InputError as error:
-            self._notify(f"{error} Events wait until it is back.")
+        self._outage = ""
+        self._try_to_connect(fatal=RefusedError)
         self._thread = Thread(target=self._stay_connected, name="eigenstream-mqtt", daemon=True)
         self._thread.start()
 
@@ -145,6 +141,18 @@ class EventPublisher:
             return _Outgoing(topic, payload, content)
         return _Outgoing(f"{topic}/{subtopic}", payload)
 
+    def _try_to_connect(self, fatal: type | tuple[()] = ()) -> None:
+        """Tell of each cause of an outage once."""
+        told, self._outage = self._outage, ""
+        try:
+            self._connect()
+        except InputError as error:
+            if isinstance(error, fatal):
+                raise
+            self._outage = f"{error} Events wait until it is back."
+            if self._outage != told:
+                self._notify(self._outage)
+
     def _connect(self) -> None:
         """Start paho's loop. Its window and the will are fixed before the broker states limits."""
         # A message that was cut off twice goes alone, so that a third cut is known to be its own.
@@ -191,13 +199,8 @@ class EventPublisher:
                 continue
             if self._closing.wait(delay):
                 time.sleep(BACK_OFF_SECONDS[0])
-            try:
-                self._connect()
-                delay = BACK_OFF_SECONDS[0]
-            except InputError as error:
-                if delay == BACK_OFF_SECONDS[0] or isinstance(error, RefusedError):
-                    self._notify(f"{error} Events wait until it is back.")
-                delay = min(2 * delay, BACK_OFF_SECONDS[1])
+            self._try_to_connect()
+            delay = min(2 * delay, BACK_OFF_SECONDS[1]) if self._outage else BACK_OFF_SECONDS[0]
         if self._client is not None:
             self._client.disconnect()
             self._client.loop_stop()
