@@ -154,6 +154,15 @@ def test_a_fleets_export_may_grow_for_many_days(run, options):
     assert eigenstream.load("m.npz").n_samples_seen_ == 900
 
 
+@pytest.mark.parametrize("order", [["unit", "time"], ["time"]])
+def test_a_fleets_export_may_repeat_an_hour(run, order):
+    for rows in fleet(["time", "unit"]).query("index < 250"), fleet(order):
+        rows.loc[rows.index >= 120, "time"] -= pd.Timedelta("1h")
+        rows.to_csv("a.csv", index=False)
+        assert run("track", "a.csv", "--by", "unit", *RESUME).status == 0
+    assert eigenstream.load("m.npz").n_samples_seen_ == 900
+
+
 def test_to_skip_a_fleets_revised_rows_loses_no_new_one(run):
     rows = fleet(["unit", "time"])
     rows.query("index < 200").to_csv("a.csv", index=False)

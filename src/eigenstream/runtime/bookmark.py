@@ -112,8 +112,7 @@ class Marks:
 
     @cached_property
     def by_label(self) -> np.ndarray:
-        """The labels and digests, sorted."""
-        return self.labels.take(self.labels[0].argsort(), axis=1)
+        return by_label(self.labels)
 
     @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
@@ -134,6 +133,15 @@ class Marks:
         arrays = dict(np.load(io.BytesIO(packed)))
         times = from_texts(arrays.pop("times").tobytes().decode().split("\0"))
         return cls(int(arrays.pop("spacing")), times=times, **arrays)
+
+
+def by_label(labels: np.ndarray) -> np.ndarray:
+    """Labels in rising order, their digests and their rows. A label that repeats counts up."""
+    ordered = labels[0][order := labels[0].argsort()]
+    if (ordered[1:] == ordered[:-1]).any():  # coarse times, or the hour that repeats in autumn
+        order = labels[0].argsort(kind="stable")
+        ordered += (np.arange(len(order)) - ordered.searchsorted(ordered)).astype(np.uint64)
+    return np.stack([ordered, labels[1][order], order.astype(np.uint64)])
 
 
 def usual_digits(cells: np.ndarray) -> int:

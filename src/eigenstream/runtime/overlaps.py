@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from eigenstream.io.arrow import from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import NO_LABELS, Bookmark, Marks, Rows, usual_digits
+from eigenstream.runtime.bookmark import NO_LABELS, Bookmark, Marks, Rows, by_label, usual_digits
 from eigenstream.runtime.hashing import RUN, digests_of, runs_of
 
 #: The latest files, which are also sought by their times and in rounded form.
@@ -228,11 +228,10 @@ class Search:
 
     def final_spans(self) -> list[Span]:
         """The overlaps, once the whole file has been searched."""
-        spans, order = self.spans(), self._labels[0].argsort()
-        labels = self._labels.take(order, axis=1)
+        spans, labels = self.spans(), by_label(self._labels)
         for known in self._recent if labels.size else ():
             own = [span.doubt for span in spans if span.known is known]
-            shared = self._by_labels(known, labels, order)
+            shared = self._by_labels(known, labels)
             # The marks allow for rounding and for a half-written line, which digests do not.
             if shared and (not shared.doubt or not own or any(own)):
                 spans = [span for span in spans if span.known is not known or not span.doubt]
@@ -242,22 +241,20 @@ class Search:
         among = filter(self._lies_among, self._recent)
         return [Span(0, self.rows, known, "going by their times alone") for known in among]
 
-    def _by_labels(self, known: Bookmark, labels: np.ndarray, order: np.ndarray) -> Span | None:
+    def _by_labels(self, known: Bookmark, labels: np.ndarray) -> Span | None:
         """The rows with a label that a learnt file has too, if their readings agree."""
         if known.marks is None or not (old := known.marks.by_label).size:
             return None
         places = np.minimum(old[0].searchsorted(labels[0]), old.shape[1] - 1)
-        is_met = old[0][places] == labels[0]
-        (met, digests), places = labels[:, is_met], places[is_met]
-        is_repeated = old[0].searchsorted(met, "right") > places + 1
-        if not len(met) or is_repeated.any() or (met[1:] == met[:-1]).any():
-            return None  # the times are too coarse to tell rows apart
-        agrees, rows = old[1][places] == digests, np.sort(order[is_met])
+        if not (is_met := old[0][places] == labels[0]).any():
+            return None
+        digests, rows = labels[1][is_met], np.sort(labels[2][is_met]).astype(int)
         span = Span(int(rows[0]), int(rows[-1]) + 1, known, rows=rows)
-        if agrees.all():
-            # Runs whose clocks start at 0 may share a few times and quiet readings by chance.
+        if (agrees := old[1][places[is_met]] == digests).all():
+            # Quiet rows may agree by chance, unless a machine and a date leave only one row.
             is_dated = self._head.batch.keys is not None and not self._spelling.isdigit()
-            return span if is_dated or len(np.unique(digests)) >= RUN else None
+            is_single = is_dated and (np.diff(labels[0]) > 1).all()
+            return span if is_single or len(np.unique(digests)) >= RUN else None
         is_likely = agrees.mean() > 0.5 and len(np.unique(digests[agrees])) >= _SURE_BITS
         return span._replace(doubt="but others among them differ") if is_likely else None
 
