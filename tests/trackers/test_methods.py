@@ -84,16 +84,34 @@ def test_a_late_channel_is_learnt_as_if_the_earlier_rows_were_skipped(variant):
 
 
 @pytest.mark.parametrize("variant", PRINCIPAL, ids=str)
-def test_a_ring_down_is_not_discarded(variant):
+@pytest.mark.parametrize("start", [0, 20, 200])
+def test_a_ring_down_is_not_discarded(variant, start):
     X = np.random.default_rng(0).normal(0, 0.01, (300, 6))
     ring = 200 * np.exp(-np.arange(30) / 6) * np.cos(np.arange(30))
-    X[20:50] += np.outer(ring, [0.5, -0.5, 0.5, 0.5, 0, 0])
+    X[start : start + 30] += np.outer(ring, [0.5, -0.5, 0.5, 0.5, 0, 0])
     tracker = variant.make(1).fit(X)
     np.testing.assert_allclose(tracker.mean_, X.mean(axis=0), atol=1e-9)
-    # The running variances give a young basis's samples less weight, so they are low here.
+    assert tracker.explained_variance_ == pytest.approx(tracker.transform(X).var(), rel=0.15)
     total = tracker.explained_variance_[0] + 5 * tracker.noise_variance_
-    assert 1 / 3 < total / X.var(axis=0).sum() < 1.05
-    assert tracker.explained_variance_[0] > tracker.noise_variance_
+    assert total == pytest.approx(X.var(axis=0).sum(), rel=0.15)
+
+
+def test_standardized_variances_add_up_though_the_scales_have_grown():
+    X = np.random.default_rng(0).normal(size=(5000, 8)) * np.geomspace(1, 1000, 5000)[:, None]
+    tracker = PAST(2, standardize=True, random_state=0).fit(X)
+    total = tracker.explained_variance_.sum() + 6 * tracker.noise_variance_
+    assert total == pytest.approx(8, rel=0.15)
+
+
+@pytest.mark.parametrize("n", [20, 600])
+def test_a_ring_down_leaves_the_other_variances_alone(n):
+    X, _ = make_spiked(5000, n, 2, variances=[9, 4], noise_variance=1e-3, random_state=0)
+    direction = np.random.default_rng(1).normal(size=n) / n**0.5
+    X[3000:3030] += np.outer(800 * np.exp(-np.arange(30) / 6) * np.cos(np.arange(30)), direction)
+    tracker = PAST(3, random_state=0).fit(X)
+    ratios = tracker.explained_variance_ / tracker.transform(X).var(axis=0)
+    assert ratios[0] == pytest.approx(1, abs=0.2)
+    assert ratios[1:] == pytest.approx([1, 1], abs=0.5)  # they take a little as the basis turns
 
 
 @some("oja", "past", "isvd")
@@ -317,3 +335,4 @@ def test_fills_stay_near_the_range_that_was_read(kind, standardize, phase):
     for filled in learnt, type(model).from_saved(model.to_saved()).impute(X * phase):
         assert (abs(filled / phase - (low + high) / 2) <= 0.6001 * (high - low)).all()
     assert (learnt[-1, 1:] / phase).real == pytest.approx((high + 0.1 * (high - low))[1:])
+    assert model.mean_ == pytest.approx(np.nanmean(X, axis=0) * phase)

@@ -70,7 +70,7 @@ def test_double_precision_is_never_rounded(bits_used):
 def test_a_small_job_loads_no_compiler():
     program = (
         "import sys, numpy, eigenstream\n"
-        "eigenstream.StreamingPCA(5).fit(numpy.random.rand(20_000, 128).astype('f')).components_\n"
+        "eigenstream.StreamingPCA(5).fit(numpy.random.rand(20_000, 256).astype('f')).components_\n"
         "assert not {'numba', 'llvmlite'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -183,6 +183,14 @@ def test_cutting_reading_and_saving_change_nothing(kind, missing, forgetting_fac
     assert_same_model(whole, by_row.fit(X))
 
 
+def test_a_wide_covariance_is_solved_less_often_while_it_is_young():
+    X = np.random.default_rng(0).normal(size=(100, 769))
+    energies = StreamingPCA(3).fill_and_learn(X).residual_energy
+    for index, known in (47, 32), (48, 48), (95, 64):
+        expected = StreamingPCA(3).fit(X[:known]).residual_energy(X[index, None])[0]
+        assert energies[index] == pytest.approx(expected)
+
+
 def test_update_returns_the_residual_from_before(kind):
     X = spiked(40)[0] + 2
     model = StreamingPCA(3)
@@ -716,3 +724,26 @@ def test_degenerate_sparse_tables(table, monkeypatch):
     X[7, 3] = np.nan
     with pytest.raises(ValueError, match="NaN at row 7, column 3"):
         model.partial_fit(sparse.csr_array(X))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_mix_of_weights_merges_blocks_and_saves_equals_batch_pca(seed):
+    random = np.random.default_rng(seed)
+    m, n = random.choice([5, 30, 400]), random.choice([3, 12, 70])
+    X = random.normal(size=(m, n)) * np.linspace(3, 1, n) + random.choice([0, 50])
+    weights = random.choice([*random.integers(0, [[4], [30]], (2, m)), 3 * random.random(m)])
+    weights[:4] = 1
+    forgetting = float(random.choice([1, 0.99]))
+    model = StreamingPCA(2, forgetting_factor=forgetting)
+    for part in np.split(np.arange(m), np.sort(random.integers(1, m, 3))):
+        blocks = iter(np.array_split(X[part], 2))
+        if random.random() < 0.5:
+            model.partial_fit(blocks, sample_weight=weights[part])
+        else:
+            other = StreamingPCA(2, forgetting_factor=forgetting)
+            model.merge(other.partial_fit(blocks, sample_weight=weights[part]))
+        model = StreamingPCA.from_saved(model.to_saved())
+    copies = np.ceil(weights).astype(int)
+    shares = (weights / copies.clip(1)).repeat(copies) * forgetting ** np.arange(copies.sum())[::-1]
+    covariance = np.cov(X.repeat(copies, axis=0).T, aweights=shares)
+    assert model.explained_variance_ == pytest.approx(np.linalg.eigvalsh(covariance)[:-3:-1], 1e-9)

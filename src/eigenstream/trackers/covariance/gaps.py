@@ -37,8 +37,10 @@ class Filler:
             8 * moments.count <= n_features or n_features > MAX_COMPONENTS
         )
         if isinstance(moments.scatter, ExactScatter) and not is_short:
-            correlation = moments.scatter.matrix / norms / norms[:, None]
-            self._precision = _inverse(correlation + ridge * np.eye(n_features))
+            correlation = moments.scatter.matrix / norms
+            correlation /= norms[:, None]
+            correlation[np.diag_indices(n_features)] += ridge
+            self._precision = _inverse(correlation)
             self._estimate = self._from_precision
         else:
             self._loadings = moments.scatter.factor / norms
@@ -114,9 +116,11 @@ class Ranges:
         parts = _parts(rows)
         return self.joined(Ranges(np.fmin.accumulate(parts), np.fmax.accumulate(parts)))
 
-    def bounded(self, rows: np.ndarray, filled: np.ndarray) -> np.ndarray:
-        """The filled rows, with no fill far outside its channel's range."""
-        margin = RANGE_MARGIN * (self.high - self.low)
+    def bounded(
+        self, rows: np.ndarray, filled: np.ndarray, share: float = RANGE_MARGIN
+    ) -> np.ndarray:
+        """The filled rows, with no fill outside its channel's range by more than a share of it."""
+        margin = share * (self.high - self.low)
         parts = np.fmin(np.fmax(_parts(filled), self.low - margin), self.high + margin)
         return np.where(np.isnan(rows), parts.astype(rows.real.dtype).view(rows.dtype), rows)
 

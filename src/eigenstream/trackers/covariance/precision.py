@@ -15,7 +15,7 @@ _MOST_NOISE = 1 / (2 * (3 * 20) ** 2)
 #: A block with more than this multiple of that would use up credit that many others could share.
 _MOST_EXCESS = 2.2
 #: Integers repay their packing from this width and length, and their compiling from this mn².
-_LEAST_WIDTH, _LEAST_LENGTH, _LEAST_WORK = 128, 512, 1.5e10
+_LEAST_WIDTH, _LEAST_LENGTH, _LEAST_WORK = 192, 512, 1.5e10
 
 
 @dataclass(frozen=True)
@@ -81,4 +81,5 @@ def integers_pay(length: int, width: int, expected: float) -> bool:
     is_large = width >= _LEAST_WIDTH and length >= _LEAST_LENGTH
     if not (is_large and expected * width**2 >= _LEAST_WORK):
         return False
-    return all(pool["num_threads"] == 1 for pool in blas().info())  # they use only one
+    # They use one thread. More would fight BLAS's, which spin for a while after each of its calls.
+    return all(pool["num_threads"] == 1 for pool in blas().info())

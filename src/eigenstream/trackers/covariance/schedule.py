@@ -10,6 +10,8 @@ from eigenstream.trackers.covariance.moments import BlockMoments
 
 #: The most rows by which the model behind causal fills and scores may lag.
 MAX_LAG = 512
+#: Past this width, refreshing that model from the exact scatter costs more than hundreds of rows.
+_WIDE = 768
 
 
 def block_size(moments: BlockMoments) -> int:
@@ -20,13 +22,16 @@ def block_size(moments: BlockMoments) -> int:
     return max(moments.scatter.rank, min(512, 3_000_000 // width))
 
 
-def causal_span(count: int, forgetting_factor: float, arrival: int | None) -> tuple[int, int]:
+def causal_span(count: int, moments: BlockMoments, arrival: int | None) -> tuple[int, int]:
     """The samples that the causal model holds, and the count at which it is next refreshed.
 
-    It lags by at most an eighth of what it remembers. ``arrival`` is the count at which late
-    channels began, if some did: they get a model after 1, 2, 4, ... readings.
+    It lags by at most an eighth of its memory, and of the samples so far, or half of them if it
+    is costly. ``arrival`` is the count at which late channels began, if some did: they get a model
+    after 1, 2, 4, ... readings.
     """
-    most = int(min(count / 8, _memory(forgetting_factor) / 8, MAX_LAG))
+    is_costly = len(moments.mean) > _WIDE and isinstance(moments.scatter, ExactScatter)
+    memory = _memory(moments.settings.forgetting_factor)
+    most = int(min(count / (2 if is_costly else 8), memory / 8, MAX_LAG))
     lag = 1 << max(most.bit_length() - 1, 0)
     first = count - count % lag
     if arrival is None:

@@ -33,6 +33,8 @@ _NARROW = 256
 _TRIAL_ROWS = 512
 #: Numbers in the waiting rows, from which a reading gains by single precision too.
 _LARGE_PRODUCT = 2**17
+#: A gap's estimate is wild if it passes its channel's range by this share of that range.
+_WILD_MARGIN = 0.5
 
 
 class CovarianceStream:
@@ -154,11 +156,9 @@ class CovarianceStream:
                 pass
             return
         self.expect(len(rows))
-        for start in range(0, len(rows), self.block_size):
-            part = rows[start : start + self.block_size]
-            self._meet_channels(part[:1])
-            self._follow(part, part)
-            self._append(part)
+        self._meet_channels(rows[:1])
+        self._follow(rows, rows)
+        self._append(rows)
 
     def fill_and_learn(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Snapshot]]:
         """Learn rows that may have gaps; yield runs of filled rows and the model before each."""
@@ -166,13 +166,18 @@ class CovarianceStream:
         self._end_batch()
         while len(rows):
             part = rows[: self._meet_channels(rows[: self._room()])]
-            filled = part = part[: self._causal_span()[1] - self.count]
+            learnt = filled = part = part[: self._causal_span()[1] - self.count]
             rows = rows[len(part) :]
             before = self.recent()
             if np.isnan(part).any():
-                filled = self._ranges.along(part).bounded(part, before.fill(part))
+                estimates, ranges = before.fill(part), self._ranges.along(part)
+                learnt = filled = ranges.bounded(part, estimates)
+                if self.settings.center and (filled != estimates).any():
+                    # No reading supports a wild estimate, so it must not move the mean.
+                    is_wild = ranges.bounded(part, estimates, _WILD_MARGIN) != estimates
+                    learnt = np.where(is_wild, before.moments.mean, filled)
             self._follow(part, filled)
-            self._append(filled)
+            self._append(learnt)
             yield filled, before
 
     def fill(self, rows: np.ndarray) -> np.ndarray:
@@ -406,7 +411,7 @@ class CovarianceStream:
     def _causal_span(self) -> tuple[int, int]:
         """The samples that the causal model holds, and the count at which it is next refreshed."""
         arrival = None if self._past is None else self._past.moments.count
-        first, stop = schedule.causal_span(self.count, self.settings.forgetting_factor, arrival)
+        first, stop = schedule.causal_span(self.count, self._folded, arrival)
         return max(first, self._folded.count), stop
 
     def _whole(self, moments: BlockMoments) -> BlockMoments:
@@ -461,7 +466,7 @@ class CovarianceStream:
             moments = replace(moments, mean=np.where(new, level, moments.mean))
         if self._past is not None and not self._is_settled():
             new = new | self._past.lacking
-        self._past = EarlierMoments(moments, new)
+        self._past, self._tolerance = EarlierMoments(moments, new), None
         self._fold(moments.emptied())
 
     def _join(self, moments: BlockMoments, seen: np.ndarray) -> None:
