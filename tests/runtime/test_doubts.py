@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import eigenstream
 from eigenstream import runtime
+from eigenstream.io import ReadOptions
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.bookmark import Bookmark
 from tests.cli.streams import csv_text, readings
@@ -240,3 +241,16 @@ def test_any_exports_of_one_stream_give_each_row_once(tmp_path_factory, spans):
 def test_the_checksums_that_models_hold_never_change():
     (bookmark := Bookmark("a")).advance(Batch(np.arange(12.0).reshape(4, 3) / 7))
     assert bookmark.identity == "935194390-4-12023373020334670211-13827337598778100005"
+
+
+@settings(max_examples=15, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 999), st.floats(0.01, 1)), min_size=2, max_size=4))
+def test_any_choice_of_a_fleets_rows_gives_each_once(tmp_path_factory, draws):
+    folder, rows = tmp_path_factory.mktemp("exports"), fleet(["time"])
+    exports = [rows.sample(frac=share, random_state=seed) for seed, share in draws]
+    for number, chosen in enumerate(exports):
+        chosen.sort_values("time").to_parquet(folder / f"{number}.parquet", index=False)
+    options = runtime.TrackOptions(sources=[folder / "*.parquet"], reading=ReadOptions(by="unit"))
+    model = runtime.track(options).model
+    for unit, own in pd.concat(exports).drop_duplicates().groupby("unit"):
+        assert model[unit].n_samples_seen_ == len(own)
