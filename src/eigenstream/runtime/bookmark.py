@@ -5,9 +5,11 @@ saved again with its columns in another order, and another file may take its nam
 """
 
 import io
+import re
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,15 +17,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenstream.io.arrow import as_texts, from_numpy, from_texts, text_scalar, to_integers
+from eigenstream.io.arrow import from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.hashing import RUN, hashes_of, real_cells, runs_of
+from eigenstream.runtime.hashing import RUN, hashes_of, labels_of, real_cells, runs_of
 from eigenstream.runtime.history import Count
 
 #: A file keeps at most so many rows, and so many cells, as marks.
 MAX_MARKS, _MAX_CELLS = 8192, 2**17
 _SAMPLED_CELLS = 251
-_ARRAYS = ("rows", "cells", "keys", "runs", "checksums")
+_ARRAYS = ("rows", "cells", "keys", "labels", "runs", "checksums")
 #: The most rows and cells of a file whose every row is known by its label; and of a fleet's file.
 LABELLED, FLEET_LABELLED = (2**17, 2**21), (2**20, 2**24)
 NO_LABELS = np.empty((2, 0), np.uint64)
@@ -44,12 +46,15 @@ class Rows:
         """The next batch's ``before``."""
         return self.recent[1 - RUN :].copy()
 
-    def times(self, rows: np.ndarray) -> pa.Array:
-        if self.batch.times is None:
-            return pa.repeat(text_scalar(""), len(rows))
-        return as_texts(self.batch.times.take(from_numpy(rows)))
+    def labels_at(self, rows: np.ndarray) -> np.ndarray:
+        times, keys = self.batch.times, self.keys[rows]
+        return keys if times is None else labels_of(times.take(from_numpy(rows)), keys)
 
-    def labels(self, earlier: np.ndarray) -> np.ndarray:
+    @cached_property
+    def spelling(self) -> str:
+        return spelling_of(map(self.batch.time_of, range(min(len(self.batch), RUN))))
+
+    def every_row(self, earlier: np.ndarray) -> np.ndarray:
         """The label and digest of each row so far; of none if the file is untimed or too long."""
         rows, cells = LABELLED if self.batch.keys is None else FLEET_LABELLED
         is_short = self.stop <= min(rows, cells // self.cells.shape[1])
@@ -70,16 +75,19 @@ class Marks:
     """Every so many rows of a file and its last ones, in all channels. They are not shared."""
 
     spacing: int
+    #: How the file spells its times. Those of another spelling cannot be compared.
+    spelling: str
     rows: np.ndarray
     cells: np.ndarray
     keys: np.ndarray
+    #: A hash of the time and the key.
+    labels: np.ndarray
     #: The hash of the run that ends at each; 0 where too few of its rows differ to identify it.
     runs: np.ndarray
     #: Of all the rows up to each.
     checksums: np.ndarray
-    times: Any
-    #: See `Rows.labels`. These are of all the rows, not of the marks.
-    labels: np.ndarray
+    #: See `Rows.every_row`.
+    every_row: np.ndarray
 
     def thinned(self, most: int) -> "Marks":
         length, spacing = int(self.rows[-1]) + 1, self.spacing
@@ -87,7 +95,7 @@ class Marks:
             spacing *= 2
         kept = np.flatnonzero((self.rows % spacing == 0) | (self.rows >= length - min(RUN, most)))
         arrays: Any = {name: getattr(self, name).take(kept, 0) for name in _ARRAYS}
-        return replace(self, spacing=spacing, times=self.times.take(from_numpy(kept)), **arrays)
+        return replace(self, spacing=spacing, **arrays)
 
     @classmethod
     def of(cls, rows: Rows, checksums: np.ndarray, earlier: "Marks | None") -> "Marks":
@@ -98,13 +106,14 @@ class Marks:
         digests = rows.recent[own + np.arange(RUN)[:, None]]
         is_lively = (digests[1:] != digests[:-1]).sum(axis=0) >= RUN // 2
         runs = runs_of(digests)[0] * (is_lively & (own + rows.start >= RUN - 1))
-        values = own + rows.start, rows.cells.take(own, 0), rows.keys[own], runs, checksums[own]
-        arrays: Any = dict(zip(_ARRAYS, values, strict=True))
-        times, labels = rows.times(own), rows.labels(earlier.labels if earlier else NO_LABELS)
+        cells, keys, labels = rows.cells.take(own, 0), rows.keys[own], rows.labels_at(own)
+        values = own + rows.start, cells, keys, labels, runs, checksums[own]
+        arrays = dict(zip(_ARRAYS, values, strict=True))
         if earlier is not None:
             arrays = {key: np.concatenate([getattr(earlier, key), arrays[key]]) for key in arrays}
-            times = pa.concat_arrays([earlier.times, times])
-        return cls(spacing, times=times, labels=labels, **arrays).thinned(most)
+        spelling = earlier.spelling if earlier and earlier.spelling else rows.spelling
+        every_row = rows.every_row(earlier.every_row if earlier else NO_LABELS)
+        return cls(spacing, spelling, every_row=every_row, **arrays).thinned(most)
 
     @cached_property
     def digits(self) -> int:
@@ -112,7 +121,7 @@ class Marks:
 
     @cached_property
     def by_label(self) -> np.ndarray:
-        return by_label(self.labels)
+        return by_label(self.every_row)
 
     @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,16 +132,21 @@ class Marks:
         return runs[is_single], self.rows[chosen[firsts[is_single]]]
 
     def pack(self) -> bytes:
-        arrays = {name: getattr(self, name) for name in (*_ARRAYS, "spacing", "labels")}
-        times = np.frombuffer("\0".join(self.times.to_pylist()).encode(), np.uint8)
-        np.savez(packed := io.BytesIO(), times=times, **arrays)
+        np.savez(packed := io.BytesIO(), *(getattr(self, field.name) for field in fields(self)))
         return packed.getvalue()
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Marks":
-        arrays = dict(np.load(io.BytesIO(packed)))
-        times = from_texts(arrays.pop("times").tobytes().decode().split("\0"))
-        return cls(int(arrays.pop("spacing")), times=times, **arrays)
+        spacing, spelling, *arrays = np.load(io.BytesIO(packed)).values()
+        return cls(int(spacing), str(spelling), *arrays)
+
+
+def spelling_of(times: Iterable[str | None]) -> str:
+    """The first time's punctuation, and the most decimals in any."""
+    if not (texts := list(filter(None, times))):
+        return ""
+    decimals = max(len(re.sub(r".*[.,](\d+)\D*$|.*", r"\1", text)) for text in texts)
+    return re.sub(r"^-|[.,]\d+$|[^\W_]", "", texts[0]) + str(decimals)
 
 
 def by_label(labels: np.ndarray) -> np.ndarray:

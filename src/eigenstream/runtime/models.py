@@ -18,7 +18,8 @@ _ADJUSTABLE |= {"adapt", "threshold", "smoothing", "memory", "relearn_after"}
 
 
 def new_tracker(options: TrackOptions, n_features: int) -> Any:
-    method = _method(options.method or DEFAULT_METHOD)
+    usual = DEFAULT_FLEET_METHOD if options.reading.by else DEFAULT_METHOD
+    method = _method(options.method or usual)
     defaults = {"n_components": min(DEFAULT_COMPONENTS, n_features), "missing": "fill"}
     tracker = method(**defaults | _tracker_parameters(options, method, random_state=0))
     if isinstance(tracker.n_components, int) and tracker.n_components > n_features:
@@ -31,8 +32,7 @@ def new_tracker(options: TrackOptions, n_features: int) -> Any:
 
 def choose_tracker(options: TrackOptions, tracker: Any, n_features: int, notify: Notify) -> Any:
     if tracker is None and options.reading.by:
-        chosen = replace(options, method=options.method or DEFAULT_FLEET_METHOD)
-        return eigenstream.Fleet(new_tracker(chosen, n_features))
+        return eigenstream.Fleet(new_tracker(options, n_features))
     if tracker is None:
         return new_tracker(options, n_features)
     if _is_fleet(options, tracker):

@@ -9,18 +9,22 @@ Those are known one by one, by their labels: their times and machines.
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from eigenstream.io.arrow import from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import NO_LABELS, Bookmark, Marks, Rows, by_label, usual_digits
+from eigenstream.runtime.bookmark import (
+    NO_LABELS,
+    Bookmark,
+    Marks,
+    Rows,
+    by_label,
+    spelling_of,
+    usual_digits,
+)
 from eigenstream.runtime.hashing import RUN, digests_of, runs_of
 
 #: The latest files, which are also sought by their times and in rounded form.
@@ -105,7 +109,7 @@ class Comparison:
         old, new = marks.cells[due], rows.cells[own]
         agrees = marks.keys[due] == rows.keys[own]
         if self._is_timed and len(due):
-            agrees &= to_integers(pc.equal(marks.times.take(from_numpy(due)), rows.times(own))) > 0
+            agrees &= marks.labels[due] == rows.labels_at(own)
         is_summed = np.ones(len(due), bool)
         if shift < 0 == rows.start:  # an export has no reading of a slow tag until its first
             is_early = np.logical_and.accumulate(np.isnan(rows.cells), axis=0)[own] & (old == old)
@@ -176,7 +180,7 @@ class Search:
 
     def __init__(self, known: list[Bookmark]) -> None:
         self._recent, self._index, self._labels = known[-RECENT:], Index(known), NO_LABELS
-        self._wants_labels = any(own.marks and own.marks.labels.size for own in self._recent)
+        self._wants_labels = any(own.marks and own.marks.every_row.size for own in self._recent)
         self._comparisons: dict[Bookmark, dict[int, Comparison]] = {}
         self._held: deque[Rows] = deque()
         self._by_last_row: dict[Bookmark, Span] = {}
@@ -205,7 +209,7 @@ class Search:
             for shift in self._by_first_row(known.marks, rows):
                 self._compare(known, shift, is_likely=True)
         if self._wants_labels:
-            self._labels = rows.labels(self._labels)
+            self._labels = rows.every_row(self._labels)
         while (
             len(self._held) > 1
             and (rows.stop - self._held[1].start) * rows.cells.shape[1] >= _LEAD_CELLS
@@ -252,7 +256,7 @@ class Search:
         span = Span(int(rows[0]), int(rows[-1]) + 1, known, rows=rows)
         if (agrees := old[1][places[is_met]] == digests).all():
             # Quiet rows may agree by chance, unless a machine and a date leave only one row.
-            is_dated = self._head.batch.keys is not None and not self._spelling.isdigit()
+            is_dated = self._head.batch.keys is not None and not self._head.spelling.isdigit()
             is_single = is_dated and (np.diff(labels[0]) > 1).all()
             return span if is_single or len(np.unique(digests)) >= RUN else None
         is_likely = agrees.mean() > 0.5 and len(np.unique(digests[agrees])) >= _SURE_BITS
@@ -260,15 +264,14 @@ class Search:
 
     def _lies_among(self, known: Bookmark) -> bool:
         """Whether this file's times fall among a learnt file's, where no mark can be compared."""
+        if (marks := known.marks) is not None:
+            is_unseen = self.rows < marks.spacing and known not in self._comparisons
+            is_alike = self._is_timed(marks) and self._head.keys[0] in marks.keys
+            if not (is_unseen and is_alike):
+                return False
         last = self._held[-1].batch
-        own = [self._head.batch.time_of(0) or "", last.time_of(len(last) - 1) or ""]
-        if (marks := known.marks) is None:
-            ends = [known.first_time or "", known.last_time or ""]
-            can_sort = all(re.match(r"\d{4}-|-?[\d.]+$", time) for time in own + ends)
-            return can_sort and any(_is_within(time, ends) for time in own)
-        is_unseen = self.rows < marks.spacing and known not in self._comparisons
-        is_alike = is_unseen and self._is_timed(marks) and self._head.keys[0] in marks.keys
-        return is_alike and _is_within(own[0], marks.times.to_pylist())
+        own = self._head.batch.time_of(0), last.time_of(len(last) - 1)
+        return any(_rises([known.first_time, time, known.last_time]) for time in own)
 
     def _compare(self, known: Bookmark, shift: int, is_likely: bool = False) -> None:
         comparisons, marks = self._comparisons.setdefault(known, {}), known.marks
@@ -281,11 +284,7 @@ class Search:
 
     def _is_timed(self, marks: Marks) -> bool:
         """Whether times can be compared, which needs both files to spell them alike."""
-        return bool(self._spelling) and self._spelling == _spelling(marks.times)
-
-    @cached_property
-    def _spelling(self) -> str:
-        return _spelling(self._head.times(np.arange(min(self._head.stop, RUN))))
+        return self._head.spelling == marks.spelling != ""
 
     @cached_property
     def _digits(self) -> int:
@@ -295,10 +294,10 @@ class Search:
         """Shifts at which one of the first rows has a mark's time."""
         if rows.start >= marks.spacing or not self._is_timed(marks):
             return []
-        times = rows.times(np.arange(min(rows.stop, marks.spacing) - rows.start))
-        own = to_integers(pc.index_in(marks.times, times), -1)
-        is_met = (own >= 0) & (marks.keys == rows.keys[own])
-        return [*(rows.start + own - marks.rows)[is_met].tolist()[: _MOST_SHIFTS // 2]]
+        labels = rows.labels_at(np.arange(min(rows.stop, marks.spacing) - rows.start))
+        met = np.flatnonzero(np.isin(marks.labels, labels))[: _MOST_SHIFTS // 2]
+        own = (marks.labels[met, None] == labels).argmax(axis=1)
+        return [*(rows.start + own - marks.rows[met]).tolist()]
 
     def _by_first_row(self, marks: Marks, rows: Rows) -> list[int]:
         """Shifts at which the first row is a mark, among rows that otherwise never repeat."""
@@ -335,7 +334,7 @@ class Search:
         """All that a model file says of a file's end, once its marks are lost."""
         has_readings, has_time = known.last_row_in(rows)
         is_sure = has_readings & has_time
-        is_same_clock = _spelling(from_texts([known.last_time or ""])) == self._spelling != ""
+        is_same_clock = spelling_of([known.last_time]) == self._head.spelling != ""
         hits = np.flatnonzero(
             is_sure if is_sure.any() else has_time if is_same_clock else has_readings
         )
@@ -345,18 +344,9 @@ class Search:
             self._by_last_row[known] = Span(start, stop, known, "" if is_sure.any() else doubt)
 
 
-def _spelling(times: pa.Array) -> str:
-    """The first time's punctuation, and the most decimals in any of the first few."""
-    if not (texts := list(filter(None, times[:RUN].to_pylist()))):
-        return ""
-    decimals = max(len(re.sub(r".*[.,](\d+)\D*$|.*", r"\1", text)) for text in texts)
-    return re.sub(r"^-|[.,]\d+$|[^\W_]", "", texts[0]) + str(decimals)
-
-
-def _is_within(time: str, times: list[str]) -> bool:
-    """Whether a time falls between others that rise, as numbers or as text, and is none of them."""
-    values: list[Any] = [time, *times]
-    with suppress(ValueError):
-        values = list(map(float, values))
-    wanted, *known = values
-    return bool(known == sorted(known) and known[0] < wanted < known[-1] and wanted not in known)
+def _rises(times: list[str | None]) -> bool:
+    """Whether times rise. Only numbers, and dates that start with the year, can be sorted."""
+    texts = [time or "" for time in times]
+    if all(re.fullmatch(r"-?\d+(\.\d*)?", text) for text in texts):
+        return all(float(a) < float(b) for a, b in pairwise(texts))
+    return all(re.match(r"\d{4}\D", text) for text in texts) and texts == sorted(set(texts))

@@ -65,9 +65,9 @@ class Learnt:
         for age, known in enumerate(reversed(self._bookmarks)):
             if (marks := known.marks) is None:
                 continue
-            labelled += marks.labels.shape[1]
-            if marks.labels.size and (age >= RECENT or labelled > _LABELLED_ROWS):
-                marks = replace(marks, labels=NO_LABELS)
+            labelled += marks.every_row.shape[1]
+            if marks.every_row.size and (age >= RECENT or labelled > _LABELLED_ROWS):
+                marks = replace(marks, every_row=NO_LABELS)
             most = max(share // (marks.cells.shape[1] + _HASH_CELLS), 1)
             is_dense = age >= RECENT and known.rows > most * marks.spacing
             known.marks = marks.thinned(most) if is_dense else marks
