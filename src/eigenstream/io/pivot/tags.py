@@ -31,26 +31,22 @@ class Numbering:
 
     def __init__(self, limit: int) -> None:
         self.texts: list[str] = []
-        self._numbers: dict[str, int] = {}
-        self.limit = limit
+        self.limit, self._numbers = limit, dict[str, int]()
 
     def extend(self, texts: Sequence[str]) -> list[int]:
         """Number these texts, and return their numbers."""
-        return [self._number(text) for text in texts]
+        for text in texts:
+            is_new = text not in self._numbers and len(text) <= MAX_NAME_LENGTH
+            if is_new and len(self.texts) < self.limit:
+                self._numbers[text] = len(self.texts)
+                self.texts.append(text)
+        return [self._numbers.get(text, -1) for text in texts]
 
     def number(self, texts: pa.Array) -> np.ndarray:
         """The number of each text."""
         coded = texts.dictionary_encode()
         numbers = self.extend(coded.dictionary.to_pylist())
         return np.array(numbers, np.int32)[to_integers(coded.indices)]
-
-    def _number(self, text: str) -> int:
-        if (number := self._numbers.get(text)) is None:
-            if len(self.texts) >= self.limit or len(text) > MAX_NAME_LENGTH:
-                return -1
-            number = self._numbers[text] = len(self.texts)
-            self.texts.append(text)
-        return number
 
 
 def needed_parts(tags: Sequence[Sequence[str]]) -> list[int]:

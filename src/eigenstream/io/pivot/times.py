@@ -30,12 +30,14 @@ _STAMP = (
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1}
 _ZONES |= {"mesz": 2, "eet": 2, "eest": 3, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 _ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+#: March is spelt m3 first, since strptime's %b depends on the system and its language.
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELLINGS = {
     "dmy": ("%d-%m-%y", "%d-%m-%Y"),
     "mdy": ("%m-%d-%y", "%m-%d-%Y"),
-    "ymd": ("%y-%m-%d", "%y-%b-%d"),
+    "ymd": ("%y-%m-%d", "%y-m%m-%d"),
 }
-_IN_ANY_ORDER = ("%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y", "%Y-%b-%d")
+_IN_ANY_ORDER = ("%Y-%m-%d", "%d-m%m-%y", "%d-m%m-%Y", "m%m-%d-%y", "m%m-%d-%Y", "%Y-m%m-%d")
 #: Seconds either side of 1970 in which a date is believed. strptime takes 31 for a year.
 _ERA = 230 * 365 * 86_400
 _DATE = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
@@ -202,7 +204,9 @@ class Clock:
 
 def _days(dates: pa.Array, order: str) -> np.ndarray:
     """Days since 1970, or `NO_TIME` for a date that is impossible in this order."""
-    dates = pc.replace_substring_regex(dates, r"([A-Za-z]{3})[A-Za-z]*", r"\1")
+    if pc.match_substring_regex(dates, "[A-Za-z]").true_count:
+        for number, month in enumerate(_MONTHS, 1):
+            dates = pc.replace_substring_regex(dates, f"(?i){month}[a-z]*", f"m{number}")
     dates, days = pc.replace_substring_regex(dates, "[-/., ]+", "-"), np.full(len(dates), NO_TIME)
     for spelling in (*_SPELLINGS[order], *_IN_ANY_ORDER):
         seconds = to_integers(pc.strptime(dates, spelling, "s", error_is_null=True), _ERA)

@@ -49,8 +49,9 @@ def _schema_of(source: Source, names: list[str]) -> Schema:
     has_wishes = any([options.columns, options.exclude, options.time, options.by, options.long])
     if has_wishes or len(options.expected or names) != len(names):
         return guess(source.name, [Column(name, named=False) for name in names], options, False)
-    channels = list(range(len(names)))
-    return Schema(names, channels, list(options.expected or names), None, {}, {}, named=False)
+    return Schema(
+        names, range(len(names)), list(options.expected or names), None, {}, {}, named=False
+    )
 
 
 class NpySource(Source):
@@ -85,9 +86,8 @@ class NpySource(Source):
         return blocks_of(self, self._context, self._schema, self._pieces())
 
     def _pieces(self) -> Iterator[Piece]:
-        chosen = np.array(self._schema.channels)
-        takes_all = np.array_equal(chosen, np.arange(len(self._schema.fields)))
-        channels = slice(None) if takes_all else chosen
+        chosen = self._schema.channels
+        channels = slice(None) if isinstance(chosen, range) else np.array(chosen)
         for start in range(0, self._length, self._step):
             # Pages count as resident while they are mapped, so each block has its own map.
             rows = np.asarray(open_npy(self.name)[start : start + self._step, self._span])

@@ -90,7 +90,7 @@ class ParquetReader:
     def pieces(self, schema: Schema) -> Iterator[Piece]:
         rows = max(BLOCK_VALUES // len(schema.channels), 128)
         decoded = self._decoded(schema, rows)
-        spare = _VALUES_AHEAD // (rows * len(schema.channels + schema.labels))
+        spare = _VALUES_AHEAD // (rows * (len(schema.channels) + len(schema.labels)))
         ahead = map_ahead(lambda _: next(decoded, None), repeat(None), 1, spare)
         with self._named_errors():
             for piece, texts in iter(ahead.__next__, None):
@@ -100,7 +100,7 @@ class ParquetReader:
     def _decoded(self, schema: Schema, rows: int) -> Iterator[tuple[Piece, Counter[str]]]:
         """Each piece, and the texts in it that became gaps."""
         fields, numbers, done = self._file.schema.names, Numbers(self._context, schema), 0
-        width, names = len(schema.channels), [fields[i] for i in schema.channels + schema.labels]
+        width, names = len(schema.channels), [fields[i] for i in (*schema.channels, *schema.labels)]
         count = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS) // rows, 1)
         for columns in self._file.batches(names, count * rows, self._groups):
             channels, labels = columns[:width], list(map(_in_a_known_zone, columns[width:]))

@@ -37,7 +37,7 @@ class Schema(NamedTuple):
     #: The names of all the columns.
     fields: list[str]
     #: The channels, or a long table's values, and what they are called.
-    channels: list[int]
+    channels: Sequence[int]
     names: list[str]
     time_name: str | None
     #: The reason for each of the other columns.
