@@ -334,6 +334,14 @@ def test_two_short_runs_without_dates_are_not_shuffled_together(path, order):
         read(path, order(times))
 
 
+@pytest.mark.parametrize("spelling", ["%T", "%F %T"])
+@pytest.mark.parametrize("by", ["device", None])
+def test_the_time_may_start_again_with_the_next_machine(path, spelling, by):
+    night = BY_TIME.assign(time=(BY_TIME.time + pd.Timedelta("150min")).dt.strftime(spelling))
+    text = csv(pd.concat([night.assign(device="p1"), night.assign(device="p2")]))
+    assert_array_equal(read(path, text, by=by).values.reshape(60, 6), np.hstack([X, X]))
+
+
 def test_a_reading_that_is_a_little_late_at_night_is_put_in_its_place(path):
     frame = BY_TAG.iloc[[*range(40), 41, 40, *range(42, 180)]]
     assert_array_equal(read(path, csv(frame)).values, X)

@@ -131,6 +131,8 @@ class _Order:
         self.changes, self._last = 0, np.zeros(0, READING)
         #: For steps back in time and then forward: their count, and where one may be the clock's.
         self._counts, self._turns = [0, 0], list[int | None]([None, None])
+        #: The highest numbers of a tag and of a machine. They are numbered as they first appear.
+        self._highest = [0, 0]
 
     def add(self, readings: np.ndarray, clock: Clock) -> None:
         times, tags, keys = (np.append(self._last[n], readings[n]) for n in ("time", "tag", "key"))
@@ -143,6 +145,10 @@ class _Order:
             is_suspect = (abs(steps) > _MINUTE) & (not clock.has_dates)
         if 4 * is_same.sum() > 3 * len(steps):  # tag after tag, and the time starts again with each
             is_suspect &= is_same
+        for kind, numbers in enumerate((tags, keys)):  # and so it may with any that is new
+            highest = np.maximum.accumulate(np.maximum(numbers, self._highest[kind]))
+            is_suspect &= np.diff(highest) == 0
+            self._highest[kind] = int(highest.max(initial=self._highest[kind]))
         for side, is_this_way in enumerate((steps < 0, steps > 0)):
             self._counts[side] += int(np.count_nonzero(is_this_way))
             if len(found := times[1:][is_this_way & is_suspect]):

@@ -11,7 +11,6 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain
 from pathlib import Path
 from threading import Event
 from typing import IO, Any, NamedTuple
@@ -90,7 +89,7 @@ class Lines:
                 break
             self._seen += [chunk] * bool(chunk.text)
         chunks = self._seen if self.live else self.head()
-        lines = list(chain.from_iterable(chunk.text.splitlines() for chunk in chunks))
+        lines = [line for chunk in chunks for line in chunk.text.splitlines()]
         numbers = range(len(lines), 0, -(len(lines) // FURTHER_ROWS + 1))
         return [(number, lines[number - 1]) for number in reversed(numbers)]
 
