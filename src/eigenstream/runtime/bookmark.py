@@ -120,10 +120,6 @@ class Marks:
         return usual_digits(self.cells)
 
     @cached_property
-    def by_label(self) -> np.ndarray:
-        return by_label(self.every_row)
-
-    @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
         """The runs by which the file is noticed, and their rows. One that repeats is of no use."""
         chosen = np.flatnonzero((self.rows % RUN == 0) | (self.rows == self.rows[-1]))

@@ -65,8 +65,7 @@ class Index:
         owners = np.repeat(np.arange(len(runs)), list(map(len, runs)))
         order = (merged := np.concatenate(runs)).argsort(kind="stable")
         self._runs, self._places = merged[order], np.c_[owners, np.concatenate(rows)][order]
-        self._filter = np.zeros(1 << _FILTER_BITS, bool)
-        self._filter[_slots(self._runs)] = True
+        self._filter = _filter_of(self._runs)
 
     def shifts(self, rows: Rows) -> Iterator[tuple[Bookmark, int]]:
         runs = runs_of(rows.recent)
@@ -77,8 +76,15 @@ class Index:
                 yield self._files[owner], rows.start + row - place
 
 
-def _slots(runs: np.ndarray) -> np.ndarray:
-    return (runs >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
+def _filter_of(hashes: np.ndarray) -> np.ndarray:
+    """A table of `_slots`, which rules out most other hashes without a search."""
+    table = np.zeros(1 << _FILTER_BITS, bool)
+    table[_slots(hashes)] = True
+    return table
+
+
+def _slots(hashes: np.ndarray) -> np.ndarray:
+    return (hashes >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
 
 
 class Comparison:
@@ -232,10 +238,11 @@ class Search:
 
     def final_spans(self) -> list[Span]:
         """The overlaps, once the whole file has been searched."""
-        spans, labels = self.spans(), by_label(self._labels)
-        for known in self._recent if labels.size else ():
+        spans, sharing = self.spans(), _sharing(self._labels[0], self._recent)
+        labels = by_label(self._labels if sharing else NO_LABELS)
+        for known, marks in sharing:
             own = [span.doubt for span in spans if span.known is known]
-            shared = self._by_labels(known, labels)
+            shared = self._by_labels(known, by_label(marks.every_row), labels)
             # The marks allow for rounding and for a half-written line, which digests do not.
             if shared and (not shared.doubt or not own or any(own)):
                 spans = [span for span in spans if span.known is not known or not span.doubt]
@@ -245,13 +252,10 @@ class Search:
         among = filter(self._lies_among, self._recent)
         return [Span(0, self.rows, known, "going by their times alone") for known in among]
 
-    def _by_labels(self, known: Bookmark, labels: np.ndarray) -> Span | None:
+    def _by_labels(self, known: Bookmark, old: np.ndarray, labels: np.ndarray) -> Span | None:
         """The rows with a label that a learnt file has too, if their readings agree."""
-        if known.marks is None or not (old := known.marks.by_label).size:
-            return None
         places = np.minimum(old[0].searchsorted(labels[0]), old.shape[1] - 1)
-        if not (is_met := old[0][places] == labels[0]).any():
-            return None
+        is_met = old[0][places] == labels[0]
         digests, rows = labels[1][is_met], np.sort(labels[2][is_met]).astype(int)
         span = Span(int(rows[0]), int(rows[-1]) + 1, known, rows=rows)
         if (agrees := old[1][places[is_met]] == digests).all():
@@ -342,6 +346,17 @@ class Search:
             stop, doubt = rows.start + int(hits[0]) + 1, "going by the last of them alone"
             start = max(stop - known.rows, 0)
             self._by_last_row[known] = Span(start, stop, known, "" if is_sure.any() else doubt)
+
+
+def _sharing(labels: np.ndarray, files: list[Bookmark]) -> list[tuple[Bookmark, Marks]]:
+    """The files that have any of these labels. Most have none, and need not be sorted."""
+    table, ordered, found = _filter_of(labels), np.sort(labels), []
+    for known in files:
+        if (marks := known.marks) is not None:
+            likely = np.sort(marks.every_row[0][table.take(_slots(marks.every_row[0]))])
+            if (ordered.searchsorted(likely, "right") > ordered.searchsorted(likely)).any():
+                found.append((known, marks))
+    return found
 
 
 def _rises(times: list[str | None]) -> bool:
