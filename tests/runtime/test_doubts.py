@@ -196,6 +196,14 @@ def test_single_precision_readings_are_known_again_as_text(run):
     assert learnt(run, "a.npy", "b.csv") == 3000
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("start", [1000, 1980])
+def test_a_parquet_file_is_known_again_as_text(run, dtype, start):
+    rows = pd.read_csv(export("a.csv", slice(2000)), parse_dates=["time"], index_col="time")
+    rows.astype(dtype).reset_index().to_parquet("a.parquet")
+    assert learnt(run, "a.parquet", export("b.csv", slice(start, 3000))) == 3000
+
+
 def test_a_log_whose_last_average_was_revised_carries_on(run):
     partial = X[:2000].copy()
     partial[-1] += 0.1

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenstream.io.arrow import from_numpy, from_texts, to_integers
+from eigenstream.io.arrow import as_texts, from_numpy, from_texts, to_integers
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.hashing import RUN, hashes_of, labels_of, real_cells, runs_of
 from eigenstream.runtime.history import Count
@@ -52,7 +52,9 @@ class Rows:
 
     @cached_property
     def spelling(self) -> str:
-        return spelling_of(map(self.batch.time_of, range(min(len(self.batch), RUN))))
+        """That of the texts which labels hash."""
+        times = self.batch.times
+        return "" if times is None else spelling_of(as_texts(times[:RUN]).to_pylist())
 
     def every_row(self, earlier: np.ndarray) -> np.ndarray:
         """The label and digest of each row so far; of none if the file is untimed or too long."""
