@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from eigenstream import modelfile
 from eigenstream.kernels import compiled
-from eigenstream.kernels.fleet import monitor_fleet, track_fleet
+from eigenstream.kernels.fleet import accept_in_fleet, monitor_fleet, track_fleet
 from eigenstream.kernels.stack import Stack
 from eigenstream.loading import build
 from eigenstream.modelfile.archive import MAX_FILE_BYTES
@@ -70,6 +70,16 @@ class Fleet(Model):
         values, events = self._walk(keys, *inputs.table_of(X, names))
         score, limit, t2, q = values.T.astype(float, order="C")
         return Readings(score, limit, score > limit, t2, q, events)
+
+    @exclusive
+    def accept(self, key: Any) -> list[Event]:
+        """``Monitor.accept``, for one key."""
+        self._check_kind(Monitor, "partial_fit")
+        if key not in self:
+            raise KeyError(key)
+        stack, place = self.state.stack, self._state.places[encoded([key])[0][0]]
+        kernel = compiled(accept_in_fleet, stack.original.compiled_class(), stack.original.dtype)
+        return self._events(place, are_open=False) if kernel(stack.address, place) else []
 
     def partial_fit(self, keys: Any, X: Any) -> Self:
         """A tracker's ``partial_fit``, with a key for each row."""

@@ -17,7 +17,7 @@ SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 def test_c_raises_the_same_alarms(flags):
     X = eventful()
     X = (np.vstack([X, np.tile(X[4500:], (12, 1))]) + 1000).astype(np.float32)
-    monitor = Monitor()
+    monitor = Monitor(relearn_after=1000)
     monitor.process(X[:600])
     library = export.build(monitor, "pump")
     readings = monitor.process(X[600:-470])  # ends in a fault
@@ -32,6 +32,30 @@ def test_c_raises_the_same_alarms(flags):
     assert severity == pytest.approx(readings.score[-1] / readings.limit[-1], rel=1e-3)
     assert blame.argmax() == 7
     assert blame.max() == pytest.approx(monitor.open_event.shares[0], rel=1e-3)
+
+
+@needs("cc", "gcc")
+@pytest.mark.parametrize("flags", [["-Ofast"], SANITIZED])
+@pytest.mark.parametrize(("n", "n_components"), [(4, 0.95), (16, 4)])
+def test_c_accepts_and_takes_inputs_counters_and_angles_as_python_does(flags, n, n_components):
+    random = np.random.default_rng(0)
+    counts, angles = np.cumsum(random.poisson(9, 2400)), random.normal(0, 3, 2400) % 360
+    X = np.column_stack([normal_running(2400, n, 2, 0.5), counts, angles]).astype(np.float32)
+    X[1300:, 2] += 30
+    X[2200:, 3] -= 5
+    monitor = Monitor(n_components, inputs=[0]).fit(X[:1000])
+    library = export.build(monitor, "pump")
+    alarms = [monitor.process(X[1000:1350]).alarm]
+    assert [event.kind for event in monitor.accept()] == ["new_regime"]
+    alarms.append(monitor.process(X[1350:]).alarm)
+    with HostProgram(library, flags) as program:
+        assert program.self_test() == 0
+        program.call("init")
+        statuses = [program.call("update", X[1000:1350])]
+        assert [bool(program.call("accept")) for _ in range(2)] == [True, False]
+        statuses.append(program.call("update", X[1350:]))
+    np.testing.assert_array_equal(np.hstack(statuses) == ALARM, np.hstack(alarms))
+    assert np.flatnonzero(np.hstack(alarms)).tolist() == [*range(300, 350), *range(1200, 1400)]
 
 
 def test_a_monitor_that_is_warming_up_is_refused():

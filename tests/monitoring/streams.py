@@ -38,3 +38,13 @@ def shifts(n_days, start=0, lag=0.0):
     """Whether the pump runs, for 8 hours a day in minutes, and its speed with a lag."""
     is_on = (np.arange(n_days * 1440) - start) % 1440 < 480
     return is_on, lfilter([1 - lag], [1, -lag], 1.0 * is_on)
+
+
+def plant(seed, n_rows, widths=(1, 2, 3, 5, 8, 20, 140)):
+    """A plant of any shape: narrow or wide, quick or slow, noisy or not, in any units."""
+    random = np.random.default_rng(seed)
+    n = widths[seed % len(widths)]
+    rank = int(random.integers(1, min(n, 4) + 1))
+    persistence, noise = random.choice([0, 0.5, 0.9, 0.98]), random.choice([0.05, 0.2, 1])
+    X = normal_running(n_rows, n, rank, persistence, noise, seed)
+    return (X + random.normal(0, 20, n)) * 10 ** random.uniform(-3, 3, n), random

@@ -81,7 +81,7 @@ def test_a_spike_in_a_warm_up_spoils_nothing(row):
     X[row] = 1e12
     X[800:850, 1] += 1.5
     X[2800:2850, 1] += 1.5
-    alarms = Monitor().process(X).alarm
+    alarms = Monitor(relearn_after=1000).process(X).alarm
     assert alarms[800:850].mean() > 0.8
     assert alarms[2800:2850].mean() > 0.8
     assert alarms[3000:].mean() < 0.03
@@ -132,7 +132,7 @@ def test_gaps_neither_raise_nor_hide_alarms(persistence):
 def test_a_new_regime_is_announced_and_learnt(gain):
     X = np.vstack([normal_running(2000), 30 + gain * normal_running(8000, seed=1)])
     X[-100:, 4] += 5 * gain
-    monitor = Monitor()
+    monitor = Monitor(relearn_after=1000)
     readings = monitor.process(X)
     assert [(e.start, e.end) for e in readings.events if e.kind == "new_regime"] == [(2000, 2999)]
     assert np.isfinite(readings.score[400:]).all()
@@ -148,7 +148,7 @@ def test_without_relearning_a_fault_stays_a_fault():
 
 
 def test_events_are_the_runs_of_alarms():
-    monitor = Monitor()
+    monitor = Monitor(relearn_after=1000)
     readings = monitor.process(eventful())
     events = [*readings.events, *filter(None, [monitor.open_event])]
     alarms = np.flatnonzero(readings.alarm)

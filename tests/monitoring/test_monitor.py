@@ -75,23 +75,19 @@ def test_no_readings_can_break_the_model(dtype, rows, order):
 
 
 def test_t2_and_q_follow_the_textbook():
-    rows = normal_running(4001, persistence=0.6, noise=0.5)
-    history = rows[3:-1]  # the first three only find the level
-    centred = rows - history.mean(axis=0)
-    C = np.cov(history.T, bias=True)
-    persistence = 1 - np.diff(rows[2:-1], axis=0).var(axis=0) / np.diag(C) / 2
-    innovations = centred[1:] - persistence * centred[:-1]
-    E = np.cov(innovations[2:-1].T, bias=True)
-    widened = C + 100 / len(history) * C @ np.linalg.solve(E, C)
+    rows = normal_running(20_040, persistence=0.6, noise=0.5)
+    history, N = slice(3, 20_000), 20_000  # the first three only find the level
+    centred = rows - rows[history].mean(axis=0)
+    recent = pd.DataFrame(centred).ewm(alpha=0.25, adjust=False).mean().shift().to_numpy()
+    innovations = centred - recent @ np.linalg.lstsq(recent[history], centred[history])[0]
+    C, E = np.cov(centred[history].T), np.cov(innovations[history].T)
+    E += 0.001 * np.diag(np.diag(C))
+    widened = C + 50 / N * C @ np.linalg.solve(E, C)
 
-    monitor = Monitor(adapt=False).fit(rows[:-1])
-    monitor.update(rows[-2])
-    reading = monitor.update(rows[-1])
-    t2 = centred[-1] @ np.linalg.solve(widened, centred[-1])
-    assert reading.t2 == pytest.approx(t2, rel=0.02)
-    assert reading.q == pytest.approx(
-        innovations[-1] @ np.linalg.solve(E, innovations[-1]), rel=0.02
-    )
+    readings = Monitor(adapt=False).fit(rows[:N]).process(rows[N:])
+    for found, x, covariance in (readings.t2, centred, widened), (readings.q, innovations, E):
+        expected = np.sum(x[N:] * np.linalg.solve(covariance, x[N:].T).T, axis=1)
+        assert np.median(np.abs(found / expected - 1)) < 0.02
 
 
 def test_the_spectrum_is_that_of_the_correlations():

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenstream.cli.options import COMPONENTS, count, count_or_share, given, takes, text
+from eigenstream.cli.options import COMPONENTS, count, count_or_share, given, names, takes, text
 from eigenstream.cli.streaming import StreamRequest, run_command
 from eigenstream.runtime.options import MonitorOptions
 
@@ -25,8 +25,16 @@ class MonitorRequest(StreamRequest):
         int | None, count("SAMPLES", "How long normal is remembered. [default: 20000]")
     ] = None
     relearn_after: Annotated[
-        int | None,
-        text("SAMPLES", "An alarm this long is the new normal; 0 for never. [default: 1000]"),
+        str | None,
+        text(
+            "SAMPLES",
+            "An alarm this long is the new normal; 0 for never. With auto, only a state that comes "
+            "and goes is, and none after --baseline. [default: auto]",
+        ),
+    ] = None
+    inputs: Annotated[
+        list[str] | None,
+        text("NAMES", "Channels that explain the others and are never blamed, such as weather."),
     ] = None
     max_regimes: Annotated[
         int | None, count("N", "The operating regimes to remember. [default: 4]")
@@ -55,7 +63,16 @@ def monitor(request: MonitorRequest) -> None:
         smoothing=request.smoothing,
         memory=request.memory,
         max_regimes=request.max_regimes,
+        inputs=names(request.inputs),
     )
     if request.relearn_after is not None:
-        parameters["relearn_after"] = request.relearn_after or None
+        parameters["relearn_after"] = _relearn_after(request.relearn_after)
     run_command(request, replace(request.options, parameters=parameters), runtime.monitor)
+
+
+def _relearn_after(given: str) -> int | str | None:
+    if given.isdecimal():
+        return int(given) or None
+    if given != "auto":
+        raise ValueError(f"--relearn-after {given} is not valid. Give a count of samples, or auto.")
+    return given

@@ -35,6 +35,8 @@ def identity_of(saved: SavedModel, defaults: Mapping[str, Any]) -> str:
     def meaning(key: str, value: Any) -> Any:
         if value is None or isinstance(value, str):
             return value
+        if isinstance(value, list | tuple):
+            return list(map(str, value))
         return "a number" if key in _TUNING else float(value)
 
     chosen = {

@@ -9,7 +9,7 @@ from eigenstream.export.library import Library, SelfTest, check_size
 from eigenstream.export.names import check_name
 from eigenstream.export.translator.unit import Entry
 from eigenstream.kernels.language import EPSILON, MAX_ENERGY
-from eigenstream.kernels.monitor import readout
+from eigenstream.kernels.monitor import loop, readout
 from eigenstream.monitoring import Monitor
 from eigenstream.monitoring.spectrum import factor_of
 
@@ -26,6 +26,7 @@ _STATUSES = {
 }
 _ENTRIES = [
     Entry("update", readout.update, {"sample": ("n",)}, _STATUSES),
+    Entry("accept", loop.accept, {}),
     Entry("severity", readout.severity, {}),
     Entry("blame", readout.write_blame, {"shares": ("n",)}),
     Entry("failed_sensors", readout.write_failed_sensors, {"failed": ("n",)}),
@@ -72,8 +73,10 @@ def monitor_library(
 
 def _check_channels(monitor: Monitor) -> None:
     """Refuse a channel whose movements float32 would lose, since C would miss its alarms."""
+    meters = monitor.state.meters
     for regime in monitor.state.bank.regimes:
         level, spread = np.abs(regime.anchor + regime.mean).astype(float), regime.unit
+        level = np.where(meters.is_counter > 0, np.abs(meters.shown), level)
         movement = np.maximum(spread * np.sqrt(np.minimum(regime.steps, 1)), regime.resolution)
         finest = np.maximum(FEWEST_STEPS * EPSILON.single * level, 1 / MAX_ENERGY.single)
         is_lost = (spread > 0) & (movement < finest) | (level + 10 * spread > MAX_ENERGY.single)
@@ -92,12 +95,14 @@ def _typical_samples(monitor: Monitor) -> np.ndarray:
     factor = factor_of(regime.levels)
     shocks = np.random.default_rng(0).standard_normal((N_TYPICAL_SAMPLES, len(factor))) @ factor
     steps = regime.steps[regime.unit > 0]
-    persistence = max(1 - 0.5 * steps.min(initial=2), 0)  # the slowest channel's suits them all
+    persistence = max(1 - 0.25 * steps.min(initial=4), 0)  # the slowest channel's suits them all
     mean = regime.anchor + regime.mean.astype(float)
     rows, level = [], state.channels.last - mean
     for shock in shocks * regime.unit * np.sqrt(1 - persistence**2):
         rows.append(level := persistence * level + shock)
-    return np.where(regime.unit > 0, mean + rows, state.channels.last)
+    readings = np.where(regime.unit > 0, mean + rows, state.channels.last)
+    counts = state.meters.shown + np.cumsum(np.maximum(readings, 0), axis=0)
+    return np.where(state.meters.is_counter > 0, counts, readings)
 
 
 def _self_test(monitor: Monitor, name: str, typical: np.ndarray) -> SelfTest:

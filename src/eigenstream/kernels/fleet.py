@@ -3,7 +3,7 @@
 from eigenstream.kernels.driver import ACCEPTED, Subspace, learn
 from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.loop import monitor_sample, write_reading
+from eigenstream.kernels.monitor.loop import accept, monitor_sample, write_reading
 from eigenstream.kernels.stack import prefetch
 
 
@@ -21,6 +21,12 @@ def monitor_fleet(states: list[Detector], places: RealVector, rows: Matrix, out:
         if state.n_closed > 0:
             return t
     return len(rows)
+
+
+@kernel
+def accept_in_fleet(states: list[Detector], place: int) -> bool:
+    """Accept one monitor's present state, and tell whether it was in alarm."""
+    return accept(states[place])
 
 
 @kernel

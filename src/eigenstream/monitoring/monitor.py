@@ -1,6 +1,7 @@
 """The anomaly monitor."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from eigenstream import modelfile
 from eigenstream.kernels import compiled
 from eigenstream.kernels.fleet import monitor_fleet
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.loop import impute_rows, monitor_rows
+from eigenstream.kernels.monitor.loop import accept, impute_rows, monitor_rows
 from eigenstream.kernels.stack import Stack
 from eigenstream.modelfile.saved import with_prefix
 from eigenstream.monitoring import inputs, settings
@@ -20,6 +21,9 @@ from eigenstream.trackers.estimator import NotFittedError
 from eigenstream.trackers.lifecycle import Model, exclusive
 from eigenstream.trackers.validation import Table
 
+#: One sample's values before it is scored, by the bytes of a number.
+_UNSCORED = {size: np.full((1, 4), np.nan, f"f{size}") for size in (4, 8)}
+
 
 def _count(field: str) -> Any:
     return property(lambda monitor: int(getattr(monitor._state, field)))
@@ -28,11 +32,12 @@ def _count(field: str) -> Any:
 class Monitor(Model):
     """Tell when a stream of sensor readings goes wrong, and in which channels.
 
-    It learns the readings' levels and relations, and how they change from one sample to the next,
-    in each of a few operating regimes. A sample is scored before it is learnt, against a limit
-    that calibrates itself. Results depend neither on the channels' units nor on how the stream
-    is cut into calls. NaN and infinity are gaps, which are filled from the other channels. A
-    sample costs O(n²), or O(nk) from 4k channels on, and memory is fixed.
+    It learns the readings' levels and relations, and how they follow from the earlier samples, in
+    each of a few operating regimes. A sample is scored before it is learnt, against a limit that
+    calibrates itself. A fault stays in alarm until it is gone, or until ``accept`` is called.
+    Results depend neither on how the stream is cut into calls nor, but for angles, on the
+    channels' units. NaN and infinity are gaps, which are filled from the other channels. A sample
+    costs O(n²), or O(nk) from 4k channels on, and memory is fixed.
 
     Parameters
     ----------
@@ -48,13 +53,17 @@ class Monitor(Model):
         Samples over which weak evidence is averaged. Alarms closer than this are one event.
     memory : int
         Samples over which a regime is remembered. Slower changes are learnt, not flagged.
-    relearn_after : int or None
-        A state that has alarmed for this many samples, over any number of visits, is announced
-        as a new regime and is normal from then on. With None it never is.
+    relearn_after : "auto", int or None
+        When a state becomes a regime unasked. With None, never. With "auto", never after ``fit``,
+        and otherwise once it has come and gone twice or more, for 1,000 samples in all. A number
+        is for plants that no one attends: any state that has alarmed for so many samples does.
     max_regimes : int
-        The most regimes that are remembered. The one met least recently makes room.
+        The most regimes that are remembered.
     adapt : bool
         With False, what is normal never changes after ``fit`` or the warm-up, so wear is flagged.
+    inputs : list of str or int, or None
+        Channels, by name or position, that explain the others and are never blamed: weather,
+        load, set points.
     dtype : None, "float32" or "float64"
         The precision of the model; None is float64.
 
@@ -70,20 +79,20 @@ class Monitor(Model):
     n_samples_seen_, n_filled_ = _count("seen"), _count("n_filled")
     n_alarms_, n_events_, n_regimes_ = _count("n_alarms"), _count("n_events"), _count("n_regimes")
 
-    _fixed_parameters = ("n_components", "warmup", "max_regimes", "dtype")
-    _shortcut: tuple[Any, ...] | None = None  # what `update` needs to skip the checks
+    _fixed_parameters = ("n_components", "warmup", "max_regimes", "inputs", "dtype")
 
     def __init__(
         self,
         n_components: float = 0.95,
         warmup: int = 400,
         *,
-        threshold: float = 3.0,
+        threshold: float = settings.THRESHOLD,
         smoothing: int = 10,
         memory: int = 20_000,
-        relearn_after: int | None = 1000,
+        relearn_after: int | str | None = "auto",
         max_regimes: int = 4,
         adapt: bool = True,
+        inputs: Sequence[str | int] | None = None,
         dtype: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -94,6 +103,7 @@ class Monitor(Model):
         self.relearn_after = relearn_after
         self.max_regimes = max_regimes
         self.adapt = adapt
+        self.inputs = inputs
         self.dtype = dtype
 
     @exclusive
@@ -125,9 +135,11 @@ class Monitor(Model):
             if history is None:
                 history = type(self)(**self.get_params()).start(table.shape[1], names)
                 warmup = max(min(self.warmup, n_rows or self.warmup), settings.SHORTEST_WARMUP)
+                fresh = history._state.arrays()
                 history._state = settings.new_detector(
                     self, table.shape[1], history.dtype_, is_fitting=True, warmup=warmup
                 )
+                history._state.restore(fresh)
             history.admit(table, names)
             if for_fleet:
                 _learn_in_stack(history._state, table)
@@ -162,21 +174,27 @@ class Monitor(Model):
         This is fastest with an array of the model's dtype, and no names.
         """
         with self._lock:
-            if self._shortcut is not None and type(x) is np.ndarray and names is None:
-                kernel, address, rows, row, values, flat = self._shortcut
-                if x.dtype is row.dtype and x.shape == row.shape:
-                    row[:] = x
-                    events = [] if kernel(address, rows, values, True) else self._closed_events()
-                    score, limit, t2, q = flat.tolist()
-                    return tuple.__new__(Reading, (score, limit, score > limit, t2, q, events))
-            table, names = inputs.row_of(x, names)
-            self.admit(table, names)
-            reading = _reading(*self._watch(table, learns=True))
-            if self._shortcut is None and self.ready:
-                rows = np.empty(table.shape, self.dtype_.name)
-                values = np.empty((1, 4), self.dtype_)
-                self._shortcut = self._kernel, self._state.address, rows, rows[0], values, values[0]
-            return reading
+            is_plain = type(x) is np.ndarray and names is None and "_kernel" in self.__dict__
+            if is_plain and x.dtype is self.dtype_ and x.shape == (self.n_features_in_,):
+                rows = np.ascontiguousarray(x)[None]
+            else:
+                table, names = inputs.row_of(x, names)
+                self.admit(table, names)
+                (rows,) = inputs.pieces(table, self.dtype_)
+            values = _UNSCORED[rows.itemsize].copy()
+            is_quiet = self._kernel(self._state.address, rows, values, True)
+            return _reading(values, [] if is_quiet else self._closed_events())
+
+    @exclusive
+    def accept(self) -> list[Event]:
+        """Make the state that is in alarm now a normal one, beside those that were.
+
+        Returns its events, which close as ``new_regime``. With no alarm it does nothing.
+        """
+        if self.open_event is None:
+            return []
+        compiled(accept, Detector, self.dtype_)(self.state.address)
+        return self._closed_events()
 
     @exclusive
     def score_one(self, x: Any, names: Sequence[str] | None = None) -> Reading:
@@ -287,14 +305,26 @@ class Monitor(Model):
     def _new_state(self, n_features: int, dtype: np.dtype) -> Detector:
         return settings.new_detector(self, n_features, dtype)
 
+    def _start(self, table: Table, names: list[str] | None) -> bool:
+        self._check_parameters(table.shape[1])
+        flags = settings.input_flags(self.inputs, names, table.shape[1])
+        has_gaps = super()._start(table, names)
+        self._state.channels.is_input = flags
+        return has_gaps
+
     def _check_values(self, table: Table, dtype: np.dtype) -> bool:
         return True  # any real number is a reading or a gap
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
     def _parameters_changed(self) -> None:
-        self._shortcut = None
+        self.__dict__.pop("_kernel", None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_shortcut": None}
+        return {name: value for name, value in super().__getstate__().items() if name != "_kernel"}
 
     def _ready_state(self) -> Detector:
         if not self.ready:
@@ -314,7 +344,7 @@ class Monitor(Model):
         spectrum: Spectrum = state.derived[1]
         return spectrum
 
-    @property
+    @cached_property
     def _kernel(self) -> Any:
         return compiled(monitor_rows, Detector, self.dtype_, read_only=1)
 
@@ -346,5 +376,5 @@ def _learn_in_stack(state: Any, table: Table) -> None:
 
 
 def _reading(values: np.ndarray, events: list[Event]) -> Reading:
-    score, limit, t2, q = values[0].tolist()
-    return Reading(score, limit, score > limit, t2, q, events)
+    score, limit, t2, q = values.tolist()[0]
+    return tuple.__new__(Reading, (score, limit, score > limit, t2, q, events))  # twice as fast

@@ -18,12 +18,14 @@ class Evidence(NamedTuple):
     """What one channel read, in its own units, and what was expected of it.
 
     ``state`` is ``"high"`` or ``"low"``, for the reading that was furthest off as the event began.
-    For a sensor it is ``"missing"`` or ``"frozen"``, with its last reading and no expectation.
+    For a counter it is ``"fast"`` or ``"slow"``, and both numbers are rates, per sample. Where it
+    is the size of a channel's movement that changed, it is ``"noisy"`` or ``"quiet"``, and for a
+    sensor ``"missing"`` or ``"frozen"``; those have a last reading, if any, and no expectation.
     """
 
     channel: str
     state: str
-    read: float
+    read: float | None
     expected: float | None
 
 
@@ -104,7 +106,9 @@ def most_responsible(
 
 def events_of(state: Detector, names: Sequence[str], are_open: bool) -> list[Event]:
     """The events in progress, or else those that the latest sample closed, oldest first."""
-    wanted = [events.OPEN] if are_open else [events.RETURNED, events.SUPERSEDED, events.NEW_REGIME]
+    wanted = (
+        [events.OPEN] if are_open else [events.RETURNED, events.NOT_RETURNED, events.NEW_REGIME]
+    )
     found = [_alarm_event(slot, names) for slot in state.alarms.events if slot.status in wanted]
     found += [_sensor_event(slot, names) for slot in state.outages.events if slot.status in wanted]
     return sorted(found, key=lambda event: event.start)
@@ -114,14 +118,19 @@ def _shares(blame: np.ndarray) -> np.ndarray:
     return np.asarray(blame.astype(float) / (blame.sum(dtype=float) or 1))
 
 
+def _evidence(channel: str, read: float, error: float, manner: int) -> Evidence:
+    if manner in (events.NOISY, events.QUIET):
+        return Evidence(channel, "noisy" if manner == events.NOISY else "quiet", read, None)
+    states = ("slow", "fast") if manner == events.RATE else ("low", "high")
+    return Evidence(channel, states[error > 0], read, read - error)
+
+
 def _alarm_event(episode: events.Episode, names: Sequence[str]) -> Event:
-    blame, read, error = _shares(episode.blame), episode.read, episode.error
+    blame = _shares(episode.blame)
     evidence = tuple(
-        Evidence(
-            names[i], "high" if error[i] > 0 else "low", float(read[i]), float(read[i] - error[i])
-        )
+        _evidence(names[i], float(episode.read[i]), float(episode.error[i]), int(episode.manner[i]))
         for i in _ranked(blame)
-        if error[i]
+        if episode.error[i] or episode.manner[i]
     )
     return Event(
         "new_regime" if episode.status == events.NEW_REGIME else "alarm",
@@ -140,7 +149,10 @@ def _alarm_event(episode: events.Episode, names: Sequence[str]) -> Event:
 def _sensor_event(outage: Outage, names: Sequence[str]) -> Event:
     blame = _shares(outage.missing + outage.frozen)
     evidence = tuple(
-        Evidence(names[i], "frozen" if outage.frozen[i] else "missing", float(outage.read[i]), None)
+        Evidence(names[i], "frozen", float(outage.read[i]), None)
+        if outage.frozen[i]
+        # One that is missing from the start has given no reading.
+        else Evidence(names[i], "missing", float(outage.read[i]) if outage.start else None, None)
         for i in _ranked(blame)
     )
     span = outage.start, outage.end, outage.start

@@ -6,25 +6,18 @@ from typing import Any
 import numpy as np
 
 from eigenstream.checks import check_choice, check_count, check_number
-from eigenstream.kernels.monitor.bank import NONE, ON_TRIAL
+from eigenstream.kernels.monitor.bank import NONE
 from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector
 from eigenstream.kernels.monitor.events import CLOSED, OPEN
 from eigenstream.trackers import parameters
 
+THRESHOLD = 3.0
 SHORTEST_WARMUP = 20
 MOST_REGIMES = 32
+MOST_LISTED = 10  # channels in a message
+RECURRING = 1000  # samples in finished visits that make a state a regime, without a history
 TRACKED_COMPONENTS = 32  # where `n_components` is a share
 CHANNELS_PER_COMPONENT = 4  # from here on, a tracked subspace is cheaper than the whole covariance
-
-#: The constants chosen on labelled data. `benchmarks.monitor` leaves each set out in turn.
-TUNING = {
-    "measured_part": 0.33,
-    "chance_part": 1.5,
-    "bias_weight": 0.5,
-    "drift_weight": 0.5,
-    "deadband": 0.7,
-    "correlation_times": 100.0,
-}
 
 
 def rank_of(n_components: Any, n_channels: int) -> int:
@@ -39,8 +32,10 @@ def check_parameters(monitor: Any, n_channels: int) -> None:
     check_count("warmup", monitor.warmup, SHORTEST_WARMUP, longest)
     check_count("smoothing", monitor.smoothing, 1, longest)
     check_count("memory", monitor.memory, SHORTEST_WARMUP, longest)
-    if monitor.relearn_after is not None:
+    if monitor.relearn_after not in ("auto", None):
         check_count("relearn_after", monitor.relearn_after, 1, longest)
+    if monitor.inputs is not None and not isinstance(monitor.inputs, list | tuple):
+        raise ValueError(f"inputs={monitor.inputs!r} is not valid. Give a list of channels.")
     check_count("max_regimes", monitor.max_regimes, 1, MOST_REGIMES)
     check_number("threshold", monitor.threshold, 0, 20, open_low=True)
     check_choice("adapt", monitor.adapt, (True, False))
@@ -49,7 +44,7 @@ def check_parameters(monitor: Any, n_channels: int) -> None:
     else:
         check_number("n_components", monitor.n_components, 0, 1, open_low=True)
     # Two covariances a regime, each with its inverse and its basis.
-    size = 6 * (monitor.max_regimes + ON_TRIAL) * rank_of(monitor.n_components, n_channels)
+    size = 6 * (monitor.max_regimes + 1) * rank_of(monitor.n_components, n_channels)
     if size * n_channels > parameters.MAX_BASIS_SIZE:
         raise ValueError(
             f"A monitor of {n_channels:,} channels would pass the limit of "
@@ -61,20 +56,27 @@ def check_parameters(monitor: Any, n_channels: int) -> None:
 def new_detector(monitor: Any, n_channels: int, dtype: np.dtype, **changes: float) -> Detector:
     """A state that has learnt nothing, for checked parameters."""
     k = rank_of(monitor.n_components, n_channels)
+    n_inputs = 0 if monitor.inputs is None else len(monitor.inputs)
+    is_auto = monitor.relearn_after == "auto"
     settings = {
         "n": n_channels,
         "k": k,
         "is_tracked": k < n_channels,
+        "is_narrow": k >= n_channels,
+        "n_inputs": n_inputs,
+        "has_inputs": n_inputs > 0,
         "warmup": int(monitor.warmup),
         "joining": monitor.warmup / 4,
         "threshold": float(monitor.threshold),
+        "caution": max(monitor.threshold / THRESHOLD, 1),
         "smoothing": int(monitor.smoothing),
         "memory": int(max(monitor.memory, monitor.warmup)),
-        "relearn_after": int(monitor.relearn_after or 0),
-        "n_regimes": int(monitor.max_regimes) + ON_TRIAL,
+        "relearn_after": RECURRING if is_auto else int(monitor.relearn_after or 0),
+        "is_unattended": isinstance(monitor.relearn_after, Integral),
+        "n_regimes": int(monitor.max_regimes) + 1,
         "adapts": bool(monitor.adapt),
     }
-    state = Detector(dtype, **settings | TUNING | changes)
+    state = Detector(dtype, **settings | changes)
     state.bank.regimes[0].is_known = True
     state.bank.visited = NONE
     return state
@@ -82,8 +84,10 @@ def new_detector(monitor: Any, n_channels: int, dtype: np.dtype, **changes: floa
 
 def end_history(state: Detector) -> None:
     """Keep what a known-good history taught, but not its end: what follows is another stream."""
-    state.channels.absent = np.minimum(state.channels.count, 1)
-    state.channels.still = state.parts.bias = state.parts.drift = np.zeros(len(state.parts.bias))
+    state.channels.absent = 1
+    state.channels.still = state.meters.age = state.meters.surplus = 0
+    state.parts.bias = 0
+    state.has_history = True
     state.streak = state.switching = 0
     state.smoothed = state.limit.mean
     state.seen = state.n_filled = state.n_regimes = state.n_alarms = state.n_events = 0
@@ -92,7 +96,35 @@ def end_history(state: Detector) -> None:
         event.status = CLOSED
     state.bank.visited = NONE
     for regime in state.bank.regimes:
-        regime.last_used = regime.met = regime.until_refresh = 0
+        regime.last_used = regime.met = regime.stay = regime.left = regime.until_refresh = 0
+
+
+def input_flags(inputs: Any, names: list[str] | None, n_channels: int) -> np.ndarray:
+    """1 for each channel that is an input."""
+    flags = np.zeros(n_channels)
+    if inputs is None:
+        return flags
+    known = names or [f"x{i}" for i in range(n_channels)]
+    for item in inputs:
+        if isinstance(item, str) and item in known:
+            flags[known.index(item)] += 1
+        elif (
+            isinstance(item, Integral)
+            and not isinstance(item, bool)
+            and 0 <= int(item) < n_channels
+        ):
+            flags[item] += 1
+        else:
+            shown = ", ".join(known[:MOST_LISTED]) + ", ..." * (n_channels > MOST_LISTED)
+            raise ValueError(
+                f"`inputs` has {item!r}, which is not one of the {n_channels:,} channels. Give "
+                f"their names ({shown}), or their positions from 0."
+            )
+    if flags.max() > 1:
+        raise ValueError(f"`inputs` has {known[flags.argmax()]!r} twice. Give each channel once.")
+    if flags.all():
+        raise ValueError("`inputs` has every channel, so none is watched. Leave some out.")
+    return flags
 
 
 def check_places(state: Any) -> None:
@@ -102,7 +134,7 @@ def check_places(state: Any) -> None:
     n_open = sum(event.status == OPEN for event in alarms.events)
     rules: list[Any] = [
         sum(is_known & (bank.current == index) for index, is_known in enumerate(known)),
-        known.sum(axis=0) <= len(known) - ON_TRIAL,
+        known.sum(axis=0) <= len(known) - 1,
         np.isin(bank.visited, range(NONE, len(known))),
         np.isin(alarms.newest, range(len(alarms.events))),
         n_open < len(alarms.events),

@@ -39,7 +39,8 @@ def finding(item: dict[str, Any]) -> str:
     gap = abs(read - expected)
     # Two digits of the difference.
     form = f",.{max(1 - math.floor(math.log10(gap)), 0)}f" if 1e-6 < gap < 1e9 else ".6g"
-    return f"{state}: {read:z{form}}, expected {expected:z{form}}"
+    rate = " a sample" * (state in ("fast", "slow"))
+    return f"{state}: {read:z{form}}{rate}, expected {expected:z{form}}"
 
 
 def findings(event: dict[str, Any]) -> str:
@@ -56,7 +57,7 @@ def findings(event: dict[str, Any]) -> str:
 
 
 def ending(event: dict[str, Any]) -> str:
-    """A sentence, if the event closed though the machine did not come back."""
+    """A sentence, if an alarm stands or closed though the machine did not come back."""
     if event["kind"] == "new_regime":
         return "The machine has not returned: this now counts as normal."
     if is_marker(event):
@@ -64,6 +65,8 @@ def ending(event: dict[str, Any]) -> str:
             "It may be saturated, or this may mark a lost reading, as it is taken to from now on; "
             "see `na_values`."
         )
+    if event["open"] and event["kind"] == "alarm":
+        return "If this is normal, run `eigenstream accept` on the model."
     if event["open"] or event["returned"]:
         return ""
     if event["kind"] == "sensor":

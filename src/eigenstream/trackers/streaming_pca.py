@@ -32,11 +32,11 @@ class StreamingPCA(Tracker):
     Up to 2,048 features, or 8 per component kept, it holds the exact weighted covariance and
     equals batch PCA, at O(n²) a sample. Wider streams get a blocked incremental SVD with a few
     spare components, at O(nk) a sample. Rows are buffered, so there is no batch size to choose.
-    The state is in double precision, and nothing is compiled.
+    The state is in double precision, and only large float32 jobs compile anything.
 
     Reading an attribute after new rows costs an eigendecomposition, and after wide sparse rows
     the solving of their batch. For results row by row use ``update`` or ``fill_and_learn``, whose
-    model lags by at most an eighth of the samples that it remembers, and by at most 512.
+    model lags by at most 512 samples, and by less while it remembers few.
 
     Parameters
     ----------

@@ -1,65 +1,74 @@
 """The regimes that a monitor remembers, and those on trial, which learn during alarms."""
 
 from eigenstream.kernels.language import Real, across, kernel, lanes, rounded
-from eigenstream.kernels.monitor.channels import Channels, positive
+from eigenstream.kernels.monitor.channels import Channels
 from eigenstream.kernels.monitor.gaussian import Workspace
+from eigenstream.kernels.monitor.lessons import forget_regime, learn_regime
 from eigenstream.kernels.monitor.refresh import refresh
 from eigenstream.kernels.monitor.regime import (
-    LARGEST_DEVIATION,
+    PLAUSIBLE,
+    USUAL_RANGE,
     Regime,
     find_innovations,
-    forget_regime,
+    is_plausible,
     is_stale,
+    judge_innovations,
     judge_levels,
-    learn_regime,
     standardised,
 )
 from eigenstream.kernels.passes import copy, dot
 from eigenstream.kernels.state import State, setting, stored
 
-# Places for regimes on trial, so that a passing fault does not evict a recurring state.
-ON_TRIAL = 2
 NONE = -1
-# Per channel: the lead in −2·log likelihood that makes another regime the current one.
-LOYALTY = 1.0
-PLAUSIBLE = 10.0  # a regime can have given a sample of up to this many times the usual energy
 ESTABLISHED = 100.0  # the samples that a regime on trial needs before it can tell what is plausible
 ON_THE_WAY = 0.8  # the share of a deviation that must point to another regime, during a switch
-OVERSHOOT = 1.2  # the furthest along that way, where the other regime's mean is 1
-# A moved constant adds little energy, so a regime of constants would claim every running fault.
-AWAY_FROM_REST = LARGEST_DEVIATION**2
 
 
 class Bank(State):
     """All the regimes."""
 
-    n_regimes: int = setting()  # known ones, and ON_TRIAL more
+    n_regimes: int = setting()  # one more than may be known; any free place can hold a trial
     smoothing: Real = setting()
     regimes: list[Regime] = stored("n_regimes")
     current: int = stored()  # the known regime that the plant is in, or is nearest to
     visited: int = stored()  # the regime on trial that this alarm teaches
-    strangers: Real = stored()  # samples in a row that it could not have given
-    has_moved_on: bool = stored()  # this alarm has left one regime on trial for another
+    misfits: Real = stored()  # consecutive samples that are implausible under that regime
     work: Workspace = stored()
 
 
 @kernel
+def cost_of(regime: Regime) -> Real:
+    """−2·log likelihood of the sample that a regime last judged, inputs and all."""
+    return regime.energy + regime.input_energy + regime.log_volume
+
+
+@kernel
 def surprise(bank: Bank, index: int, channels: Channels) -> Real:
-    """Judge the readings' levels under one regime, and return −2·log likelihood."""
+    """Judge the readings' levels under one regime, and return their cost."""
     regime = bank.regimes[index]
     if is_stale(regime, channels):
         refresh(regime, channels, bank.work)
     judge_levels(regime, channels, bank.work)
-    return regime.energy + regime.log_volume
+    return cost_of(regime)
 
 
 @kernel
-def moved_constants(regime: Regime) -> Real:
-    """How many of a regime's constant channels are away, in the sample that it last judged."""
-    moved = 0.0
-    for i in lanes(regime.unit):
-        moved += (1 - positive(regime.unit[i])) * positive(abs(regime.levels.sample[i]))
-    return across(moved)
+def nearest_regime(bank: Bank) -> int:
+    """The known regime that most channels fit. A likelihood would go by the few faulty ones."""
+    best = bank.current
+    least = -1.0
+    for index in range(bank.n_regimes):
+        regime = bank.regimes[index]
+        if regime.is_known:
+            misfit = 0.0
+            for i in lanes(regime.unit):
+                square = regime.levels.sample[i] * regime.levels.sample[i]
+                misfit += square / (square + USUAL_RANGE * USUAL_RANGE)
+            cost = across(misfit) + (0 if index == bank.current else 0.5)
+            if least < 0 or cost < least:
+                best = index
+                least = cost
+    return best
 
 
 @kernel
@@ -70,20 +79,12 @@ def likeliest_regime(bank: Bank, channels: Channels) -> int:
     for index in range(bank.n_regimes):
         if bank.regimes[index].is_known:
             cost = surprise(bank, index, channels)
-            if bank.regimes[index].n_varying <= 1:
-                cost += AWAY_FROM_REST * moved_constants(bank.regimes[index])
-            if index == bank.current:
-                cost -= LOYALTY * (bank.regimes[index].n_varying + PLAUSIBLE)
+            if index == bank.current:  # another must lead by more than chance gives
+                cost -= bank.regimes[index].n_varying + PLAUSIBLE
             if best == NONE or cost < least:
                 best = index
                 least = cost
-    return best
-
-
-@kernel
-def is_plausible(regime: Regime) -> bool:
-    """Whether a regime can have given the sample that it last judged."""
-    return regime.energy < PLAUSIBLE * regime.n_varying + PLAUSIBLE
+    return best if is_plausible(bank.regimes[best]) else nearest_regime(bank)
 
 
 @kernel
@@ -101,19 +102,19 @@ def is_switching(bank: Bank, index: int) -> bool:
             along = dot(sample, way)
             length = dot(way, way)
             least = max(ON_THE_WAY * (dot(sample, sample) - regime.n_varying), regime.n_varying)
-            if 0 < along < OVERSHOOT * length and along / length * along > least:
+            if 0 < ON_THE_WAY * along < length and along / length * along > least:
                 return True
     return False
 
 
 @kernel
-def count_known(bank: Bank) -> int:
-    """The number of known regimes."""
+def is_full(bank: Bank) -> bool:
+    """Whether as many regimes are known as may be."""
     count = 0
     for index in range(bank.n_regimes):
         if bank.regimes[index].is_known:
             count += 1
-    return count
+    return count >= bank.n_regimes - 1
 
 
 @kernel
@@ -127,7 +128,7 @@ def start_trial(bank: Bank) -> None:
     forget_regime(bank.regimes[place])
     copy(bank.regimes[bank.current].longest_still, bank.regimes[place].longest_still)
     bank.visited = place
-    bank.strangers = 0
+    bank.misfits = 0
 
 
 @kernel
@@ -140,44 +141,38 @@ def visit(bank: Bank, channels: Channels, memory: Real) -> None:
         regime = bank.regimes[index]
         if not regime.is_known and regime.met >= bank.smoothing:
             cost = surprise(bank, index, channels)
-            is_likelier = cost < known.energy + known.log_volume
+            is_likelier = cost < cost_of(known)
             is_match = is_plausible(regime) and (is_likelier or index == before)
             if is_match and (match == NONE or regime.met > bank.regimes[match].met):
                 match = index
     if match != NONE:
         bank.visited = match
-        bank.strangers = 0
+        bank.misfits = 0
     elif before == NONE:
         start_trial(bank)
-    elif bank.regimes[before].weight >= ESTABLISHED and not bank.has_moved_on:
-        bank.strangers += 1
-        if bank.strangers < bank.smoothing:
+    elif bank.regimes[before].weight >= ESTABLISHED:
+        bank.misfits += 1
+        if bank.misfits < bank.smoothing:
             return
         start_trial(bank)
-        bank.has_moved_on = True  # only once, or a plant that never settles would alarm for ever
-    if before == NONE:
-        bank.has_moved_on = False
 
     regime = bank.regimes[bank.visited]
     if match == NONE:  # a young one needs no inverse yet, and an older one has just had its turn
         judge_levels(regime, channels, bank.work)
     trust = 1.0 if bank.visited == before else 0.0  # the step into a regime is not part of it
     find_innovations(regime, channels, bank.work, trust)
-    learn_regime(regime, channels, bank.work, trust, memory)
+    judge_innovations(regime, bank.work)
+    learn_regime(regime, channels, bank.work, trust, 1, memory)
     regime.met += 1
+    regime.stay += 1
 
 
 @kernel
-def accept_visited(bank: Bank) -> None:
-    """Make the visited regime known and current. If there is no room, the least recent goes."""
-    if count_known(bank) >= bank.n_regimes - ON_TRIAL:
-        oldest = bank.current
-        for index in range(bank.n_regimes):
-            regime = bank.regimes[index]
-            if regime.is_known and regime.last_used < bank.regimes[oldest].last_used:
-                oldest = index
-        forget_regime(bank.regimes[oldest])
-    bank.regimes[bank.visited].is_known = True
-    bank.regimes[bank.visited].until_refresh = 0
-    bank.current = bank.visited
-    bank.visited = NONE
+def least_recent(bank: Bank) -> int:
+    """The known regime that has to make room for another, or NONE if there is room."""
+    oldest = bank.current
+    for index in range(bank.n_regimes):
+        regime = bank.regimes[index]
+        if regime.is_known and regime.last_used < bank.regimes[oldest].last_used:
+            oldest = index
+    return oldest if is_full(bank) else NONE

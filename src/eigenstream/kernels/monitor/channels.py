@@ -1,16 +1,6 @@
-"""Each sensor on its own, whatever the regime: its last readings, its steps and its gaps."""
+"""Each sensor on its own, whatever the regime: its last readings, its steps and its range."""
 
-from eigenstream.kernels.language import (
-    MAX_ENERGY,
-    Real,
-    RealVector,
-    Vector,
-    across,
-    is_finite,
-    kernel,
-    lanes,
-    where,
-)
+from eigenstream.kernels.language import Real, RealVector, kernel, lanes, where
 from eigenstream.kernels.state import State, scratch, stored
 
 FIRST_READINGS = 3.0  # enough for a median, so that a spike among them is not taken as the level
@@ -19,30 +9,33 @@ FINEST_GROWTH = 1.25  # at each move, so that the finest step is that of the las
 TIES_TO_ROUND = 4.0  # repeated readings that show the finest step to be the rounding
 RECORD_FADE = 0.9998  # at each move: a record step is remembered for about 5,000
 RECORD_GROWTH = 2.0  # the most that one step raises the record, since it may be a fault
-COUNTER_RISES = 20.0  # rises in a row that make a counter of a channel that has only ever wrapped
-RISES_PER_WRAP = 8.0  # a channel that falls again sooner is no counter
-NO_COUNTER = -1e9  # as `rises`: too low ever to climb back
+FAR = 4.0  # one size is far above another at this many times
+RECENT_RATE = 0.25  # the last reading's weight in the EWMA from which the next is predicted
 
 
 class Channels(State):
-    """What each sensor has done lately."""
+    """What each sensor has done lately. A counter's readings are its rates."""
 
+    is_input: RealVector = stored("n")  # 1 or 0, as are the other flags
     count: RealVector = stored("n")  # readings so far, up to FIRST_READINGS
     last: RealVector = stored("n")
     before_last: RealVector = stored("n")
+    earlier: RealVector = stored("n")  # the EWMA of the readings before the last
     absent: RealVector = stored("n")  # samples since the last reading
     still: RealVector = stored("n")  # readings since the last move
     moves: RealVector = stored("n")  # up to MANY_MOVES
-    arrival: RealVector = stored("n")  # the size of the last move
     finest: RealVector = stored("n")  # the smallest recent step
     resolution: RealVector = stored("n")  # the step to which readings are rounded
     record: RealVector = stored("n")  # the largest recent step
-    rises: RealVector = stored("n")  # since the last wrap, less RISES_PER_WRAP
-    is_counter: RealVector = stored("n")  # 1 or 0, as are the other flags
+    spikes: RealVector = stored("n")  # a fading count of far-off readings in normal running
+    has_range: RealVector = stored("n")
+    low: RealVector = stored("n")  # the range of the readings that are known to be normal
+    high: RealVector = stored("n")
     reading: RealVector = scratch("n")  # in a gap, the last one
     origin: RealVector = scratch("n")  # the earlier reading that this one is a step from
+    recent: RealVector = scratch("n")  # the EWMA of the readings up to that one
     observed: RealVector = scratch("n")
-    usable: RealVector = scratch("n")  # observed, and neither a counter nor frozen
+    usable: RealVector = scratch("n")  # observed, and not frozen
 
 
 @kernel
@@ -64,23 +57,19 @@ def positive(value: Real) -> Real:
 
 
 @kernel
-def read(channels: Channels, sample: Vector, after_outlier: bool) -> Real:
-    """Take a sample in, and return how many gaps it has."""
-    gaps = 0.0
+def look_back(channels: Channels) -> None:
+    """Find what each reading is to be compared with."""
     for i in lanes(channels.reading):
-        value = sample[i]
-        observed = where(is_finite(value), 1, 0)
-        origin = channels.last[i]
-        reading = clip(where(is_finite(value), value, origin), MAX_ENERGY)
-        if after_outlier:  # the way back from a spike is not a second spike
-            earlier = channels.before_last[i]
-            origin = where(abs(reading - earlier) < abs(reading - origin), earlier, origin)
-        channels.reading[i] = reading
-        channels.origin[i] = origin
-        channels.observed[i] = observed
-        channels.usable[i] = observed * (1 - channels.is_counter[i])
-        gaps += 1 - observed
-    return across(gaps)
+        reading = channels.reading[i]
+        last = channels.last[i]
+        before = channels.before_last[i]
+        # A record step starts the EWMA again, and the way back from a spike is no second step.
+        has_leapt = abs(last - before) > channels.record[i]
+        nearer = where(abs(reading - before) < abs(reading - last), before, last)
+        channels.origin[i] = where(has_leapt, nearer, last)
+        average = channels.earlier[i] + RECENT_RATE * (last - channels.earlier[i])
+        channels.recent[i] = where(has_leapt, nearer, average)
+        channels.usable[i] = channels.observed[i]
 
 
 @kernel
@@ -91,12 +80,43 @@ def step_size(channels: Channels, i: int) -> Real:
 
 
 @kernel
-def find_counters(channels: Channels) -> None:
-    """Mark the channels that have only ever risen or wrapped."""
-    for i in lanes(channels.rises):
-        channels.is_counter[i] = where(
-            channels.rises[i] >= COUNTER_RISES, 1, channels.is_counter[i]
-        )
+def median_reading(channels: Channels, i: int) -> Real:
+    """The median of a channel's last three readings."""
+    low = min(channels.last[i], channels.before_last[i])
+    high = max(channels.last[i], channels.before_last[i])
+    return min(max(channels.reading[i], low), high)
+
+
+@kernel
+def outside_range(channels: Channels, i: int, reading: Real) -> Real:
+    """How far a reading lies outside its channel's range, or 0."""
+    outside = max(reading - channels.high[i], channels.low[i] - reading)
+    return channels.has_range[i] * max(outside, 0)
+
+
+@kernel
+def widen_range(channels: Channels, i: int, reading: Real, is_normal: Real) -> None:
+    """Take a reading into its channel's range, where it is normal."""
+    has_range = channels.has_range[i] > 0
+    low = where(has_range, min(channels.low[i], reading), reading)
+    high = where(has_range, max(channels.high[i], reading), reading)
+    channels.low[i] = where(is_normal > 0, low, channels.low[i])
+    channels.high[i] = where(is_normal > 0, high, channels.high[i])
+    channels.has_range[i] = max(channels.has_range[i], is_normal)
+
+
+@kernel
+def forget_channel(channels: Channels, i: int) -> None:
+    """Make a channel one that has given no reading."""
+    channels.count[i] = 0
+    channels.absent[i] = 0
+    channels.still[i] = 0
+    channels.moves[i] = 0
+    channels.finest[i] = 0
+    channels.resolution[i] = 0
+    channels.record[i] = 0
+    channels.spikes[i] = 0
+    channels.has_range[i] = 0
 
 
 @kernel
@@ -105,8 +125,7 @@ def advance(channels: Channels) -> None:
     for i in lanes(channels.last):
         observed = channels.observed[i]
         compared = observed * positive(channels.count[i])
-        change = compared * (channels.reading[i] - channels.last[i])
-        size = abs(change)
+        size = compared * abs(channels.reading[i] - channels.last[i])
         tie = compared * (1 - positive(size))
 
         finest = where(channels.finest[i] > 0, min(FINEST_GROWTH * channels.finest[i], size), size)
@@ -120,17 +139,16 @@ def advance(channels: Channels) -> None:
         moves = min(channels.moves[i] + positive(size), MANY_MOVES)
         channels.moves[i] = moves
         record = max(where(size > 0, RECORD_FADE, 1) * channels.record[i], resolution)
-        record = max(record, min(step_size(channels, i), RECORD_GROWTH * record))
-        channels.record[i] = where(moves > FIRST_READINGS, record, resolution)
+        step = channels.usable[i] * step_size(channels, i)
+        record = max(record, min(step, RECORD_GROWTH * record))
+        channels.record[i] = where(moves > FIRST_READINGS, record, 0)
 
-        rises = channels.rises[i] + positive(change)
-        rises = where(change < 0, where(rises < 0, NO_COUNTER, -RISES_PER_WRAP), rises)
-        channels.rises[i] = min(rises, COUNTER_RISES)
-        channels.is_counter[i] *= positive(rises + 2 * RISES_PER_WRAP)
-
-        channels.arrival[i] = where(size > 0, size, channels.arrival[i])
+        is_current = channels.absent[i] + channels.still[i] < 2 / RECENT_RATE
+        earlier = where(is_current, channels.recent[i], channels.reading[i])
+        has_history = channels.count[i] >= FIRST_READINGS
+        channels.earlier[i] = where(has_history, earlier, median_reading(channels, i))
         channels.still[i] = where(size > 0, 0, channels.still[i] + tie)
         channels.count[i] = min(channels.count[i] + observed, FIRST_READINGS)
-        channels.absent[i] = (1 - observed) * (channels.absent[i] + positive(channels.count[i]))
+        channels.absent[i] = (1 - observed) * (channels.absent[i] + 1)
         channels.before_last[i] = where(observed > 0, channels.last[i], channels.before_last[i])
         channels.last[i] = channels.reading[i]

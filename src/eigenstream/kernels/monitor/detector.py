@@ -1,23 +1,37 @@
 """A monitor's whole state, and its judgement of a sample."""
 
 from eigenstream.kernels.language import Counter, Real, Vector, exp, kernel
-from eigenstream.kernels.monitor.bank import PLAUSIBLE, Bank, is_switching, likeliest_regime
-from eigenstream.kernels.monitor.channels import Channels, read
-from eigenstream.kernels.monitor.events import Alarms, Span, find_jumps
-from eigenstream.kernels.monitor.limit import Limit, log_score, margin, severity_of, usual_score
+from eigenstream.kernels.monitor.bank import (
+    NONE,
+    Bank,
+    is_switching,
+    likeliest_regime,
+)
+from eigenstream.kernels.monitor.blame import check_channels, expect_levels, has_bias, own_energy
+from eigenstream.kernels.monitor.channels import FAR, Channels
+from eigenstream.kernels.monitor.events import N_EVENTS, OPEN, Alarms, Span
+from eigenstream.kernels.monitor.limit import Limit, margin, severity_of, spread_margin, usual_score
+from eigenstream.kernels.monitor.meters import Meters, read
 from eigenstream.kernels.monitor.outages import Outages, find_outages
+from eigenstream.kernels.monitor.regime import ordinary_energy
 from eigenstream.kernels.monitor.score import Score, clear_averages, keep_averages, measure
+from eigenstream.kernels.monitor.signs import (
+    Signs,
+    find_jumps,
+    find_strays,
+    has_break,
+    is_input_stepping,
+    is_on_the_move,
+)
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
-MILD = 0.1  # an alarm less far past the ceiling may be drift, which its regime goes on learning
-ALONE_MARGINS = 2.0  # how far above the usual one sample's levels must be to alarm at once
-LONGEST_TAIL = 1.0  # the average keeps at most this above the limit, so alarms end with their cause
-WARMUP_CEILING = 2.0  # the most that a log score counts for until the limit is calibrated
+PRESENT = 0.4  # a sample's own share in what is judged; the rest is the EWMA of those before it
+NEARLY = 0.7  # of the spread's margin: from here nothing is learnt, and an alarm goes on
+SURE = 0.1  # how far past the ceiling a sample is put when a channel alone shows a fault
+LONGEST_TAIL = 0.5  # the average keeps at most this above the limit, so alarms end with their cause
 LONGEST_SWITCH = 5.0  # in `smoothing`s: the time that a plant may take from one regime to another
-FAR = 4.0  # times the most T² that is ordinary
-RECOVERY = 0.7  # in an alarm, a step that cuts T² to this share is the plant's return, not a jump
 
 
 class Detector(State):
@@ -27,19 +41,25 @@ class Detector(State):
     smoothing: Real = setting()
     memory: Real = setting()
     relearn_after: int = setting()  # 0 for never
+    is_unattended: bool = setting()  # whatever lasts that long becomes normal
     adapts: bool = setting()
     is_fitting: bool = setting()  # every sample is known to be normal
-    deadband: Real = setting()  # once an alarm stands, its limit falls to this share of the margin
 
+    meters: Meters = stored()
     channels: Channels = stored()
     bank: Bank = stored()
     parts: Score = stored()
+    signs: Signs = stored()
     limit: Limit = stored()
+    spread_limit: Limit = stored()
     event: Span = stored()  # the alarm in progress, or else the last
     alarms: Alarms = stored()
     outages: Outages = stored()
+    has_history: bool = stored()  # it was fitted
     smoothed: Real = stored()  # the log score's EWMA
     last_t2: Real = stored()
+    usual_t2: Real = stored()  # its EWMA
+    far_off: Real = stored()  # consecutive samples whose levels had twice an ordinary energy
     age: Real = stored()  # samples with a reading, up to the warm-up
     streak: Real = stored()  # alarms in a row
     switching: Real = stored()  # samples spent between regimes, less those spent in one since
@@ -51,15 +71,20 @@ class Detector(State):
     n_closed: int = stored()  # events that the latest sample closed
 
     chosen: int = scratch()  # the regime that judged the sample
-    trust: Real = scratch()  # 0 if the sample before was in another: that step is no news
+    trust: Real = scratch()  # 0 if the step to it is no news: a switch, a recovery or an input's
     gaps: Real = scratch()
+    unexplained: Real = scratch()  # the levels' energy with the open events' channels set aside
     is_switching: bool = scratch()
+    is_input_stepping: bool = scratch()
+    has_recovered: bool = scratch()  # the levels have just come back from far off
     is_blank: bool = scratch()  # there is nothing to judge, so the average stays as it is
     is_warming: bool = scratch()
     is_alarm: bool = scratch()
-    is_mild: bool = scratch()  # normal, or an alarm by less than MILD
+    is_mild: bool = scratch()  # normal, or an alarm so slight that it may be drift
     value: Real = scratch()  # the sample's own log score
-    ceiling: Real = scratch()  # the limit on the log score, outside an alarm
+    blend: Real = scratch()  # that and its EWMA together, which is what the limit judges
+    ceiling: Real = scratch()  # the limit on the log score
+    spread_ceiling: Real = scratch()
     score: Real = scratch()
     score_limit: Real = scratch()
 
@@ -72,15 +97,24 @@ def smooth(state: Detector, average: Real, value: Real) -> Real:
 
 @kernel
 def find_value(state: Detector, usual: Real) -> None:
-    """Choose the sample's regime, and find its log score and the ceiling."""
+    """Choose the sample's regime, and find its log score."""
     bank = state.bank
     state.chosen = likeliest_regime(bank, state.channels)
-    state.trust = 1 if state.chosen == bank.current else 0
     regime = bank.regimes[state.chosen]
-    energy = measure(state.parts, regime, state.channels, bank.work, state.trust, usual)
-    state.value = log_score(energy)
-    state.ceiling = state.limit.mean + margin(state.limit, usual, regime.n_varying)
-    state.is_switching = state.value > state.ceiling and is_switching(bank, state.chosen)
+    has_fallen = regime.energy < min(ordinary_energy(regime), state.last_t2 / FAR)
+    state.has_recovered = has_fallen and state.far_off >= state.smoothing
+    state.is_input_stepping = is_input_stepping(regime, state.channels)
+    is_no_news = state.chosen != bank.current or state.switching > 0
+    is_no_news = is_no_news or state.has_recovered or state.is_input_stepping
+    state.trust = 0 if is_no_news else 1
+    state.value = measure(
+        state.parts, regime, state.channels, bank.work, state.trust, usual, state.spread_limit.mean
+    )
+    state.is_switching = (
+        state.value > state.ceiling
+        and (state.switching > 0 or is_on_the_move(bank.regimes[bank.current], state.channels))
+        and is_switching(bank, state.chosen)
+    )
     state.is_blank = (
         state.gaps >= len(regime.unit)
         or (regime.gaps >= regime.n_varying and regime.energy <= 0)
@@ -88,68 +122,101 @@ def find_value(state: Detector, usual: Real) -> None:
     )
     if state.is_blank:
         state.value = state.smoothed
+    if state.has_recovered:  # the averages would only prolong the alarm
+        state.parts.spread = state.spread_limit.mean
+
+
+@kernel
+def is_any_held(state: Detector) -> bool:
+    """Check the open events' channels, and tell whether any has yet to come back."""
+    alarms = state.alarms
+    regime = state.bank.regimes[state.chosen]
+    state.unexplained = expect_levels(alarms, regime, state.bank.work, NONE)
+    is_held = False
+    for index in range(N_EVENTS):
+        if alarms.events[index].status == OPEN:
+            event = alarms.events[index]
+            event.energy = own_energy(alarms, event, regime, state.bank.work)
+            strays = state.signs.strays
+            check_channels(alarms, event, regime, state.channels, strays)
+            if state.streak == 0 and has_bias(event, state.parts.biases):  # a weak fault stays
+                event.is_away = True
+            is_held = is_held or event.is_held
+    return is_held
 
 
 @kernel
 def judge(state: Detector, sample: Vector) -> None:
     """Score a sample and set its limit. Nothing is learnt."""
     state.is_warming = state.age < state.warmup
-    state.gaps = read(state.channels, sample, state.streak == 1)
+    is_trusted = state.is_warming or state.is_fitting
+    state.gaps = read(state.meters, state.channels, sample, is_trusted)
     state.outages.is_any = False
-    if not (state.is_warming or state.is_fitting):
+    if not is_trusted:
         find_outages(state.outages, state.bank.regimes[state.bank.current], state.channels)
     usual = usual_score(state.limit)
+    state.ceiling = state.limit.mean + margin(state.limit, usual)
+    height_of_spread = spread_margin(state.spread_limit)
+    if state.event.status == OPEN:
+        height_of_spread *= NEARLY
+    state.spread_ceiling = state.spread_limit.mean + height_of_spread
     find_value(state, usual)
 
-    # The average is slow, so levels that are far off, or a jump, need not wait for it. Their
-    # severity still does, so that a lone outlier ranks below a lasting fault.
     regime = state.bank.regimes[state.chosen]
-    mean = state.limit.mean
-    worst = smooth(state, state.smoothed, state.value)
-    if state.value > state.ceiling and not state.is_blank:
-        levels = log_score((regime.energy + usual * regime.gaps) / regime.n_varying)
-        alone = mean + (min(state.value, levels) - mean) / ALONE_MARGINS
-        worst = max(worst, min(alone, state.ceiling + MILD))
-    jumps = find_jumps(state.alarms, regime, state.channels)
-    is_return = state.streak > 0 and regime.energy < RECOVERY * state.last_t2
-    if jumps > 0 and (state.is_blank or state.trust <= 0 or is_return):
-        clear(state.alarms.jumps)
-    elif jumps > 0:
-        worst = max(worst, state.ceiling + MILD)
-
-    bound = state.ceiling
-    if state.streak > 1:
-        bound = mean + state.deadband * (state.ceiling - mean)
-    state.score_limit = exp(bound)
-    state.score = state.score_limit * severity_of(worst - bound)
+    earlier = state.limit.mean if state.has_recovered else state.smoothed
+    state.blend = earlier + PRESENT * (state.value - earlier)
+    worst = state.blend
+    if (
+        state.parts.spread > state.spread_ceiling and regime.owed <= 0
+    ):  # in the mean of three, it would show too little
+        worst = max(worst, state.ceiling + SURE * (1 + state.parts.spread - state.spread_ceiling))
+    # A break has only to bridge the few samples that the average needs to catch up.
+    is_sudden = regime.energy > 2 * state.usual_t2 and state.switching <= 0 and not state.is_blank
+    is_broken = has_break(state.signs, regime, state.channels) and is_sudden
+    is_sure = False
+    if not is_trusted:
+        is_return = state.streak > 0 and 2 * regime.energy < state.last_t2
+        is_sure = find_jumps(state.signs, regime, state.channels) > 0
+        if not is_sure or state.is_blank or state.trust <= 0 or is_return:
+            clear(state.signs.jumps)
+            is_sure = False
+        if find_strays(state.signs, regime, state.channels, state.meters) > 0 or is_broken:
+            is_sure = True
+    is_held = state.event.status == OPEN and is_any_held(state)
+    if is_sure or is_held:
+        worst = max(worst, state.ceiling + SURE)
+    state.is_mild = worst < state.ceiling + SURE
+    state.score_limit = exp(state.ceiling)
+    state.score = state.score_limit * severity_of(worst - state.ceiling)
     state.is_alarm = not state.is_warming and state.score > state.score_limit
-    state.is_mild = worst < state.ceiling + MILD
 
 
 @kernel
 def remember(state: Detector) -> None:
     """Take the judged sample into the averages."""
-    if state.is_warming:
-        state.value = min(state.value, WARMUP_CEILING)
-    # When levels come back from far off, the averages would only prolong the alarm.
-    ordinary = 2 * state.bank.regimes[state.chosen].n_varying + PLAUSIBLE
-    is_over = state.parts.t2 < ordinary and state.last_t2 > FAR * ordinary
-    if is_over:
-        state.smoothed = min(state.smoothed, state.ceiling)
-        state.value = min(state.value, state.ceiling)
-    if state.is_alarm and state.streak == 0:  # if it is a lone outlier, its alarm ends with it
+    if state.is_warming:  # until the limit is calibrated, an upset could raise it
+        state.value = min(state.value, state.smoothed + 2 * LONGEST_TAIL)
+    if state.has_recovered:
+        state.smoothed = state.limit.mean
+    if (
+        state.is_alarm and state.streak == 0 and state.event.status != OPEN
+    ):  # if it is a lone outlier, its alarm ends with it
         state.value = min(state.value, state.ceiling)
     else:
         state.bank.current = state.chosen
-        if state.is_blank or is_over:
+        if state.has_recovered or (state.is_blank and state.is_switching):
             clear_averages(state.parts)
         else:
             keep_averages(state.parts)
     state.smoothed = smooth(state, state.smoothed, state.value)
     if not state.is_warming:
         state.smoothed = min(state.smoothed, state.ceiling + LONGEST_TAIL)
+    is_far = state.parts.t2 > 2 * ordinary_energy(state.bank.regimes[state.chosen])
+    state.far_off = min(state.far_off + 1, state.smoothing) if is_far else 0
+    state.usual_t2 = (
+        state.parts.t2 if state.has_recovered else smooth(state, state.usual_t2, state.parts.t2)
+    )
     state.streak = min(state.streak + 1, MOST_MEMORY) if state.is_alarm else 0
-    switching = state.switching + (1 if state.is_switching else -1)
+    switching = state.switching + (1 if state.is_switching else -1 / FAR)
     state.switching = min(max(switching, 0), 2 * LONGEST_SWITCH * state.smoothing)
-    state.last_t2 = state.parts.t2
     state.bank.regimes[state.bank.current].last_used = state.seen

@@ -5,16 +5,12 @@ from eigenstream.kernels.language import (
     Real,
     RealVector,
     Vector,
-    across,
     kernel,
     lanes,
     log,
-    sqrt,
     where,
 )
 from eigenstream.kernels.monitor.bank import NONE
-from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive, ratio, step_size
-from eigenstream.kernels.monitor.regime import Regime, is_usual
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
@@ -22,15 +18,16 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 CLOSED = 0
 OPEN = 1
 RETURNED = 2
-SUPERSEDED = 3  # by a new regime, or by later events, while its fault still stood
+NOT_RETURNED = 3  # it gave way to other events, or its channels have settled elsewhere
 NEW_REGIME = 4
+
+# The manner in which a channel is off, where it is not its level.
+RATE = 1
+NOISY = 2
+QUIET = 3
 
 N_EVENTS = 5  # places; one is always kept free for the next fault
 SIGNIFICANT = 16.0  # the energy of a channel that is off: four standard deviations
-JUMP_RECORDS = 1.5  # a jump is a step of this many times the channel's record,
-JUMP_DEVIATIONS = 12.0  # and of this many of its usual steps
-LEAVING_RECORDS = 1.25  # in place of JUMP_RECORDS, for a step out of the channel's usual range
-LARGEST_JUMP = 10.0  # in those bounds; also that of a constant channel's first move
 
 
 class Span(State):
@@ -48,10 +45,17 @@ class Episode(Span):
     """An event, with its evidence from its first samples."""
 
     energy: Real = scratch()  # of its channels, in the latest sample
+    is_held: bool = scratch()  # they keep up the alarm, whatever the score
+    is_off: bool = scratch()  # or at least have a part in it
+    is_away: bool = scratch()  # or at least are not back
+    away: Real = stored()  # the EWMA of `is_away`
     least_blame: Real = stored()  # that of a channel which counts as one of the event's
     blame: RealVector = stored("n")
     read: RealVector = stored("n")  # where each of its channels was furthest off
     error: RealVector = stored("n")  # that reading, less what was expected
+    half_way: RealVector = stored("n")  # the residual of its level at which it is half way back
+    moved: RealVector = stored("n")  # 1 for a channel that moved, whether or not it explains all
+    manner: RealVector = stored("n")
 
 
 class Alarms(State):
@@ -60,12 +64,11 @@ class Alarms(State):
     smoothing: Real = setting()
     events: list[Episode] = stored(str(N_EVENTS))
     newest: int = stored()
-    is_jump: bool = stored()  # the newest event began with a jump during another
+    is_jump: bool = stored()  # the newest event began with one channel's own sign, during another
     unexplained: Real = stored()  # the smoothed log score, with the events' channels set aside
+    usual_q: Real = stored()  # Q's EWMA in this alarm
     calm: Real = stored()  # samples for which that has been normal since the newest event began
     aside: RealVector = scratch("n")  # 1 for the channels of open events
-    jumps: RealVector = scratch("n")  # squared steps, in records
-    vector: Vector = scratch("n")
     expected: Vector = scratch("n")
 
 
@@ -99,25 +102,6 @@ def set_aside(alarms: Alarms, spared: int) -> None:
 
 
 @kernel
-def find_jumps(alarms: Alarms, regime: Regime, channels: Channels) -> Real:
-    """Find the channels that jumped, and return the sum of their squared jumps."""
-    total = 0.0
-    for i in lanes(alarms.jumps):
-        step = step_size(channels, i) * (1 - regime.unknown[i])
-        # A set point's few steps say nothing of the size of its next.
-        step *= where(channels.moves[i] < MANY_MOVES, 1 - positive(channels.moves[i]), 1)
-        usual = regime.unit[i] * sqrt(regime.steps[i])
-        was_usual = is_usual(regime, i, channels.origin[i])
-        is_leaving = was_usual > is_usual(regime, i, channels.reading[i])
-        records = where(is_leaving, LEAVING_RECORDS, JUMP_RECORDS)
-        bound = max(records * channels.record[i], JUMP_DEVIATIONS * usual)
-        size = ratio(step, max(bound, step / LARGEST_JUMP))
-        alarms.jumps[i] = where(size > 1, size * size, 0)
-        total += alarms.jumps[i]
-    return across(total)
-
-
-@kernel
 def open_event(alarms: Alarms, now: Counter, is_jump: bool) -> None:
     """Make a free place the newest event's. If it was the last, a middle event gives way."""
     first = oldest_open(alarms, NONE)
@@ -127,7 +111,7 @@ def open_event(alarms: Alarms, now: Counter, is_jump: bool) -> None:
             alarms.newest = index
             free += 1
     if free == 1:
-        alarms.events[oldest_open(alarms, first)].status = SUPERSEDED
+        alarms.events[oldest_open(alarms, first)].status = NOT_RETURNED
     event = alarms.events[alarms.newest]
     event.status = OPEN
     event.start = now
@@ -137,6 +121,9 @@ def open_event(alarms: Alarms, now: Counter, is_jump: bool) -> None:
     clear(event.blame)
     clear(event.read)
     clear(event.error)
+    clear(event.moved)
+    clear(event.manner)
+    event.away = 1
     alarms.is_jump = is_jump
     alarms.calm = 0
 
@@ -154,52 +141,42 @@ def oldest_open(alarms: Alarms, passed_over: int) -> int:
 
 
 @kernel
-def own_energy(alarms: Alarms, regime: Regime, event: Episode) -> Real:
-    """How far off an event's channels are, in squared deviations, after ``unexplained_energy``."""
-    energy = 0.0
-    for i in lanes(alarms.expected):
-        error = regime.levels.sample[i] - alarms.expected[i]
-        jump = JUMP_DEVIATIONS * JUMP_DEVIATIONS * alarms.jumps[i]
-        energy += is_blamed(event, i) * (error * error * regime.levels.diagonal[i] + jump)
-    return max(across(energy), 0)
-
-
-@kernel
-def extend_events(
-    alarms: Alarms, regime: Regime, now: Counter, score: Real, limit: Real, is_young: bool
-) -> None:
+def extend_events(alarms: Alarms, now: Counter, score: Real, limit: Real, is_young: bool) -> None:
     """Extend the events whose channels are still off. The worst has the sample's whole score."""
     worst = alarms.newest if is_young else oldest_open(alarms, NONE)
-    most = SIGNIFICANT
+    most = 0.0
     for index in range(N_EVENTS):
         event = alarms.events[index]
-        if event.status == OPEN:
-            event.energy = own_energy(alarms, regime, event)
-            if event.energy > most:
-                worst = index
-                most = event.energy
+        if event.status == OPEN and event.is_off and event.energy >= most:
+            worst = index
+            most = event.energy
     for index in range(N_EVENTS):
         event = alarms.events[index]
-        is_new = is_young and index == alarms.newest
         if index == worst:
             extend(event, now, score, limit)
-        elif event.status == OPEN and (is_new or event.energy > SIGNIFICANT):
-            share = log(2 + event.energy) / log(2 + most)
+        elif event.status == OPEN and (event.is_off or (is_young and index == alarms.newest)):
+            share = min(log(2 + event.energy) / log(2 + most), 1)
             extend(event, now, limit + share * (score - limit), limit)
 
 
 @kernel
-def close_events(alarms: Alarms, now: Counter, is_new_regime: bool) -> int:
-    """Close the events that have been quiet, or all at a new regime. Return how many closed."""
-    if is_new_regime:
-        alarms.events[oldest_open(alarms, NONE)].status = NEW_REGIME
-    closed = 0
+def close_quiet(alarms: Alarms, now: Counter, frozen: RealVector) -> None:
+    """Close the events that have been quiet. A frozen sensor's has not returned."""
     for index in range(N_EVENTS):
         event = alarms.events[index]
-        if event.status == OPEN and is_new_regime:
-            event.status = SUPERSEDED
-        elif event.status == OPEN and now - event.end >= int(alarms.smoothing):
-            event.status = RETURNED
-        if event.status > OPEN:
-            closed += 1
-    return closed
+        if event.status == OPEN:
+            event.away += 2 / (alarms.smoothing + 1) * ((1 if event.is_away else 0) - event.away)
+            if now - event.end >= int(alarms.smoothing):
+                event.status = NOT_RETURNED if event.away > 0.5 else RETURNED
+                for i in range(len(frozen)):
+                    if frozen[i] > 0 and event.blame[i] > event.least_blame:
+                        event.status = NOT_RETURNED
+
+
+@kernel
+def close_all(alarms: Alarms, status: int) -> None:
+    """Close the events at a new regime, which the oldest announces."""
+    alarms.events[oldest_open(alarms, NONE)].status = NEW_REGIME
+    for index in range(N_EVENTS):
+        if alarms.events[index].status == OPEN:
+            alarms.events[index].status = status

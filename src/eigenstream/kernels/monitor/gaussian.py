@@ -34,6 +34,7 @@ class Workspace(State):
     direction: Vector = scratch("n")
     product: Vector = scratch("n")
     scores: Vector = scratch("k")
+    input_scores: Vector = scratch("n_inputs + 1")
     factor: Matrix = scratch("k", "n")
 
 
@@ -41,6 +42,7 @@ class Gaussian(State):
     """The covariance Σ of standardised vectors, and its inverse as of the last refresh."""
 
     is_tracked: bool = setting()
+    has_inputs: bool = setting()
     variances: RealVector = stored("n")  # from readings alone, where `moments` has filled gaps too
     moments: Matrix = stored("k", "n")  # Σ, or UΣ if tracked
     basis: Matrix = stored("k", "n", when="is_tracked")  # U
@@ -48,6 +50,8 @@ class Gaussian(State):
     precision: Matrix = stored("k", "n")  # Σ⁻¹, or H if tracked
     inverse_noise: RealVector = stored("n", when="is_tracked")  # Ψ⁻¹
     diagonal: RealVector = stored("n")  # of Σ⁻¹
+    # Rows L that whiten the inputs alone. Less ‖Lx‖², an energy is that of the rest given them.
+    inputs: Matrix = stored("n_inputs", "n", when="has_inputs")
     sample: Vector = scratch("n")
 
 
@@ -62,6 +66,14 @@ def apply_precision(model: Gaussian, work: Workspace, vector: Vector, out: Vecto
     else:
         multiply(model.precision, vector, out)
     return max(dot(vector, out), 0)
+
+
+@kernel
+def energy_of_inputs(model: Gaussian, work: Workspace, vector: Vector) -> Real:
+    """The part of a vector's energy that its inputs have by themselves."""
+    if model.has_inputs:
+        return project(model.inputs, vector, work.input_scores)
+    return 0
 
 
 @kernel
@@ -107,10 +119,10 @@ def fill_unknown(model: Gaussian, work: Workspace, vector: Vector) -> None:
 
 
 @kernel
-def learn_moments(model: Gaussian, work: Workspace, rate: Real) -> None:
-    """Move Σ toward the outer product of the sample, a deviation from the earlier mean."""
+def add_moments(model: Gaussian, work: Workspace, keep: Real, gain: Real) -> None:
+    """Set Σ = keep·Σ + gain·x·xᵀ, where x is the sample."""
     if not model.is_tracked:
-        add_outer(model.moments, 1 - rate, rate * (1 - rate), model.sample, model.sample)
+        add_outer(model.moments, keep, gain, model.sample, model.sample)
         return
     project(model.basis, model.sample, work.scores)
     if model.rank < len(model.basis):  # the first samples give the first basis
@@ -119,7 +131,7 @@ def learn_moments(model: Gaussian, work: Workspace, rate: Real) -> None:
             scale(1 / sqrt(outside), work.direction, model.basis[model.rank])
             work.scores[model.rank] = sqrt(outside)
             model.rank += 1
-    add_outer(model.moments, 1 - rate, rate * (1 - rate), model.sample, work.scores)
+    add_outer(model.moments, keep, gain, model.sample, work.scores)
 
 
 @kernel

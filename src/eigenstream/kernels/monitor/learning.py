@@ -1,51 +1,63 @@
 """Who learns from a judged sample: its regime, a regime on trial, or no one."""
 
-from eigenstream.kernels.language import Real, kernel
+from eigenstream.kernels.language import Real, across, kernel, lanes, where
 from eigenstream.kernels.monitor.bank import (
     ESTABLISHED,
-    ON_TRIAL,
-    PLAUSIBLE,
-    accept_visited,
-    count_known,
-    is_plausible,
+    NONE,
+    is_full,
+    least_recent,
     visit,
 )
-from eigenstream.kernels.monitor.channels import FIRST_READINGS
-from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector
-from eigenstream.kernels.monitor.limit import LEAST_LOG_SCORE, learn_limit
+from eigenstream.kernels.monitor.blame import largest_of
+from eigenstream.kernels.monitor.channels import (
+    FIRST_READINGS,
+    RECORD_FADE,
+    clip,
+    median_reading,
+    positive,
+    ratio,
+    widen_range,
+)
+from eigenstream.kernels.monitor.detector import MOST_MEMORY, NEARLY, Detector
+from eigenstream.kernels.monitor.lessons import (
+    SHORTEST_REFRESH,
+    is_newcomer,
+    is_teaching,
+    largest_lesson,
+    learn_regime,
+    restart_regime,
+)
+from eigenstream.kernels.monitor.limit import learn_limit
 from eigenstream.kernels.monitor.outages import learn_spells
-from eigenstream.kernels.monitor.regime import learn_regime, restart_regime
-from eigenstream.kernels.monitor.score import clear_averages
+from eigenstream.kernels.monitor.promotion import has_new_inputs, least_usual, promote, widen_ranges
+from eigenstream.kernels.monitor.regime import (
+    PLAUSIBLE,
+    is_plausible,
+    least_error,
+)
+from eigenstream.kernels.monitor.signs import learn_records
 
-LIMIT_START = 0.5  # the share of the warm-up after which scores are sound enough for the limit
-SHORTEST_STATE = 50.0  # samples in all: a state that a known-good history holds longer is a regime
-SETTLING = 0.5  # the share of an unbroken first visit that is left out, as it holds the upset
-USUAL_RATE = 0.01  # of a regime's usual score, which has to be known within one visit
-QUIET = 0.5  # in margins below the noisiest regime's usual score
+FEW_SPIKES = 9.0  # a channel that has lately shown this many is a spiky one, and they are learnt
 
 
 @kernel
-def least_usual(state: Detector) -> Real:
-    """The lowest log score that the limit may take as usual.
-
-    Regimes share the limit. A machine that reads exact zeros at rest scores almost nothing there,
-    which would drag the limit below its ordinary running.
-    """
-    noisiest = LEAST_LOG_SCORE
-    for index in range(state.bank.n_regimes):
-        if state.bank.regimes[index].is_known:
-            noisiest = max(noisiest, state.bank.regimes[index].usual)
-    return noisiest - QUIET * (state.ceiling - state.limit.mean)
+def is_pinned(state: Detector) -> bool:
+    """Whether only a person may move the limit and the ranges, or add a regime."""
+    return not state.adapts or (state.has_history and not state.is_unattended)
 
 
 @kernel
 def calibrate(state: Detector, memory: Real) -> None:
-    """Teach the limit a normal sample's smoothed score, unless its regime is a quiet one."""
-    value = state.smoothed if state.is_warming else min(state.smoothed, state.ceiling)
+    """Teach the limits a normal sample's scores, unless its regime is a quiet one."""
+    value = state.limit.mean + clip(
+        state.blend - state.limit.mean, state.ceiling - state.limit.mean
+    )
     regime = state.bank.regimes[state.chosen]
-    regime.usual += USUAL_RATE * (value - regime.usual)
+    regime.usual += (min(state.blend, state.ceiling) - regime.usual) / ESTABLISHED
     if regime.usual >= least_usual(state):
-        learn_limit(state.limit, value, memory)
+        learn_limit(state.limit, value, regime.n_varying, memory)
+        if regime.owed <= 0:
+            learn_limit(state.spread_limit, state.parts.spread, regime.n_varying, memory)
 
 
 @kernel
@@ -56,28 +68,30 @@ def visit_trial(state: Detector) -> None:
 
 
 @kernel
-def accept_trial(state: Detector) -> None:
-    """Make the visited regime normal, which ends the alarm."""
-    accept_visited(state.bank)
-    clear_averages(state.parts)
-    if state.limit.mean < least_usual(state):  # it was learnt in a quiet regime
-        state.limit.mean = state.bank.regimes[state.bank.current].usual
-    state.smoothed = state.limit.mean
-    state.streak = 0
+def leave_trial(state: Detector) -> None:
+    """End a visit, as the plant is back. However long it was, it takes two to make a regime."""
+    bank = state.bank
+    if bank.visited != NONE:
+        for index in range(bank.n_regimes):
+            regime = bank.regimes[index]
+            regime.left += min(regime.stay, 0.5 * state.relearn_after)
+            regime.stay = 0
+        bank.visited = NONE
 
 
 @kernel
 def try_regime(state: Detector) -> bool:
-    """Count an alarming sample toward a new regime, and tell whether it completed one."""
+    """Teach an alarming sample to a regime on trial, and tell whether that has become normal."""
     visit_trial(state)
     trial = state.bank.regimes[state.bank.visited]
-    if trial.met == int(SETTLING * state.relearn_after) and state.streak > trial.met:
-        restart_regime(trial, state.channels)
-    # An alarm's first sample is not learnt, as it may be a lone outlier, yet it counts.
-    if trial.met + 1 < state.relearn_after:
+    if state.relearn_after == 0 or is_pinned(state):
         return False
-    accept_trial(state)
-    return True
+    if not state.is_unattended:
+        return trial.left >= state.relearn_after and trial.stay >= state.smoothing
+    if trial.met == int(0.5 * state.relearn_after) and state.streak > trial.met:
+        restart_regime(trial, state.channels)  # the first half of the visit holds the upset
+    # An alarm's first sample is not learnt, as it may be a lone outlier, yet it counts.
+    return max(trial.met + 1, state.streak) >= state.relearn_after
 
 
 @kernel
@@ -92,30 +106,103 @@ def is_own_regime(state: Detector) -> bool:
     # still plausible. Such a state must last longer, and be the narrower of the two.
     is_within = is_plausible(regime)
     least_streak = ESTABLISHED if is_within else 2
-    if state.streak < least_streak or count_known(bank) >= bank.n_regimes - ON_TRIAL:
+    if state.streak < least_streak or is_full(bank) or has_new_inputs(regime):
         return False
     visit_trial(state)
     trial = bank.regimes[bank.visited]
     allowance = 0 if is_within else regime.n_varying + PLAUSIBLE
-    if trial.met < SHORTEST_STATE or trial.log_volume >= regime.log_volume + allowance:
+    return trial.met >= 0.5 * ESTABLISHED and trial.log_volume < regime.log_volume + allowance
+
+
+@kernel
+def has_rare_spike(state: Detector) -> bool:
+    """Whether a trusted sample has a far-off reading, in a channel that has shown only a few."""
+    regime = state.bank.regimes[state.chosen]
+    channels = state.channels
+    sizes = state.signs.jumps
+    largest = largest_lesson(regime)
+    total = 0.0
+    for i in lanes(sizes):
+        level = ratio(regime.gradient[i] * regime.gradient[i], regime.levels.diagonal[i])
+        usual = regime.errors[i] + least_error(regime, i)
+        step = regime.is_predicted[i] * regime.error[i] * regime.error[i] / usual
+        size = (
+            regime.maturity * (1 - regime.unknown[i]) * positive(regime.unit[i]) * max(level, step)
+        )
+        sizes[i] = where(size > largest * largest, size, 0)
+        total += sizes[i]
+        channels.spikes[i] *= RECORD_FADE
+    if across(total) <= 0 or regime.weight < SHORTEST_REFRESH + 2 * FIRST_READINGS:
         return False
-    accept_trial(state)
-    return True
+    most = largest_of(sizes)
+    rare = 0.0
+    for i in lanes(sizes):
+        is_spike = positive(sizes[i] - 0.5 * most)  # it shows less in the channels tied to it
+        channels.spikes[i] += is_spike
+        is_spike *= positive(FEW_SPIKES - channels.spikes[i])
+        channels.usable[i] *= 1 - is_spike  # so that it is no record step either
+        rare += is_spike
+    return across(rare) > 0
+
+
+@kernel
+def is_suspect(state: Detector) -> bool:
+    """Whether a sample may be the start of a fault, which the averages have yet to show."""
+    regime = state.bank.regimes[state.chosen]
+    height = state.spread_ceiling - state.spread_limit.mean
+    is_near = state.parts.spread - state.spread_limit.mean > NEARLY * height
+    return not is_plausible(regime) or (is_near and regime.owed <= 0)
+
+
+@kernel
+def learn_range(state: Detector, is_open: bool) -> Real:
+    """Widen the ranges: all, or only those of newcomers. Return how many readings counted."""
+    regime = state.bank.regimes[state.chosen]
+    channels = state.channels
+    count = 0.0
+    for i in lanes(channels.low):
+        is_normal = is_teaching(channels, i) * (1 if is_open else is_newcomer(regime, i))
+        widen_range(channels, i, median_reading(channels, i), is_normal)
+        count += is_normal
+    return across(count)
 
 
 @kernel
 def learn(state: Detector) -> bool:
-    """Learn what the sample may teach, and tell whether it completed a new regime."""
+    """Learn what the sample may teach, and tell whether it ended an alarm as a new regime."""
     is_trusted = state.is_warming or state.is_fitting
-    if state.age < FIRST_READINGS or not (state.adapts or is_trusted):
-        return False
-    if (state.is_blank and not state.is_warming) or (state.is_fitting and is_own_regime(state)):
+    if state.age < FIRST_READINGS or (state.is_blank and not state.is_warming):
         return False
     regime = state.bank.regimes[state.chosen]
+    if state.adapts or is_trusted:
+        learn_spells(state.outages, regime, state.channels, is_trusted)
+    if state.is_alarm and not is_trusted:
+        is_new = state.streak > 1 and try_regime(state)
+        if is_new:
+            widen_ranges(state.channels, state.bank.regimes[state.bank.visited])
+            promote(state, least_recent(state.bank))
+        if is_new or is_pinned(state) or not state.is_mild:
+            return is_new
+
+    if state.is_fitting and is_own_regime(state):
+        promote(state, NONE)
+        return False
+    if not is_trusted and is_suspect(state):
+        return False
     memory = MOST_MEMORY if state.is_fitting else state.memory
-    learn_spells(state.outages, regime, state.channels, is_trusted)
-    if is_trusted or state.is_mild:
-        learn_regime(regime, state.channels, state.bank.work, state.trust, memory)
-    if state.age >= LIMIT_START * state.warmup and (is_trusted or not state.is_alarm):
+    is_open = is_trusted or not is_pinned(state)
+    share = 1.0
+    if not (is_open or regime.owed > 0):
+        share = min(2 * regime.weight / memory, 0.999) if state.adapts else 0
+    if learn_range(state, is_open or regime.owed > 0) + share > 0:
+        learn_regime(regime, state.channels, state.bank.work, state.trust, share, memory)
+    if 0 < regime.owed < 0.5 * state.warmup and state.spread_limit.count < state.warmup:
+        learn_limit(state.spread_limit, state.parts.spread, regime.n_varying, memory)
+    regime.owed = max(regime.owed - 1, 0)
+    is_normal = is_trusted or not state.is_alarm
+    if (
+        is_open and is_normal and state.age >= 0.5 * state.warmup
+    ):  # earlier scores are from too young a model
         calibrate(state, memory)
-    return not is_trusted and state.streak > 1 and state.relearn_after > 0 and try_regime(state)
+        learn_records(state.signs, regime)
+    return False

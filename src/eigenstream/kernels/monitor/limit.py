@@ -1,27 +1,23 @@
-"""The limit on the smoothed log score, which calibrates itself."""
-
-import math
+"""A limit on a log score, which calibrates itself."""
 
 from eigenstream.kernels.language import Real, exp, kernel, log, sqrt
 from eigenstream.kernels.state import State, setting, stored
 
 LEAST_SCORE = 0.01  # scores are near 1; this keeps the logarithm of a silent one finite
-LEAST_LOG_SCORE = math.log(LEAST_SCORE)
-FIRST_COUNT = 200.0  # the values that a default warm-up gives the limit
-LOG_FIRST_COUNT = math.log(FIRST_COUNT)
-LEAST_DEVIATION = 0.05  # of the log score: a change of a few per cent is never a fault
+RARE = 0.005  # times the log of the thousands seen, more still: a long run has rare excursions
+UNSEEN = 20.0  # over the samples seen, more variance: a short history shows little of the plant
+CHANCE = 0.25  # the variance that chance gives the score of one channel, were it not skewed
+SPREAD_DEVIATION = 0.2  # is added to the spread's own, whose tail is long
 
 
 class Limit(State):
-    """The usual values of the smoothed log score."""
+    """The usual values of a log score."""
 
     threshold: Real = setting()
-    smoothing: Real = setting()
-    measured_part: Real = setting()  # below 1, as heavy tails inflate the measured variance
-    chance_part: Real = setting()  # above 1, as the score of a few channels is skewed
     count: Real = stored()
     mean: Real = stored()
     variance: Real = stored()
+    n_varying: Real = stored()  # the channels that the score is a mean over
 
 
 @kernel
@@ -37,24 +33,42 @@ def usual_score(limit: Limit) -> Real:
 
 
 @kernel
-def margin(limit: Limit, usual: Real, n_varying: Real) -> Real:
+def cautious_variance(limit: Limit) -> Real:
+    """The measured variance, and some for what has not been seen."""
+    count = max(limit.count, 1)
+    return limit.variance + UNSEEN / count + RARE * log(max(count / 1000, 1))
+
+
+@kernel
+def skew(n_channels: Real) -> Real:
+    """How much longer the tail of a mean over a few channels is than its variance says."""
+    return 1 + 2 / max(n_channels, 1)
+
+
+@kernel
+def margin(limit: Limit, usual: Real) -> Real:
     """How far the limit lies above the mean. No calm can bring it below what chance gives."""
-    freedom = max(n_varying * min(usual, 1), 1)  # redundant channels add nothing to the score
-    chance = 2 / (freedom * limit.smoothing)
-    variance = limit.measured_part * limit.variance + limit.chance_part * chance
-    # The longer a plant runs, the rarer the excursions that it shows, so the limit rises slowly.
-    age = log(max(limit.count, FIRST_COUNT)) / LOG_FIRST_COUNT
-    deviations = age * limit.threshold * sqrt(variance + LEAST_DEVIATION * LEAST_DEVIATION)
+    freedom = max(limit.n_varying * min(usual, 1), 1)  # redundant channels add nothing to the score
+    variance = cautious_variance(limit) + CHANCE * skew(freedom) / freedom
+    deviations = limit.threshold * sqrt(variance)
     return 3 * log(1 + deviations / 3)  # a χ²'s cube root is nearly normal (Wilson and Hilferty)
 
 
 @kernel
-def learn_limit(limit: Limit, value: Real, memory: Real) -> None:
+def spread_margin(limit: Limit) -> Real:
+    """The same for the spread by itself."""
+    deviation = sqrt(cautious_variance(limit)) + SPREAD_DEVIATION * skew(limit.n_varying)
+    return limit.threshold * deviation
+
+
+@kernel
+def learn_limit(limit: Limit, value: Real, n_varying: Real, memory: Real) -> None:
     """Learn a normal sample's value. Early ones, from a younger model, count for less."""
     limit.count = min(limit.count + 1, 2 * memory)
     rate = 2 / (limit.count + 1)
     distance = value - limit.mean
     limit.mean += rate * distance
+    limit.n_varying += rate * (n_varying - limit.n_varying)
     limit.variance = (1 - rate) * (limit.variance + rate * distance * distance)
 
 

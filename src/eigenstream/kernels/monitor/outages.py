@@ -7,12 +7,11 @@ from eigenstream.kernels.language import (
     across,
     kernel,
     lanes,
-    sqrt,
     where,
 )
-from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, positive
-from eigenstream.kernels.monitor.events import OPEN, RETURNED, SUPERSEDED
-from eigenstream.kernels.monitor.regime import USUAL_RANGE, Regime, is_usual
+from eigenstream.kernels.monitor.channels import MANY_MOVES, Channels, outside_range, positive
+from eigenstream.kernels.monitor.events import NOT_RETURNED, OPEN, RETURNED
+from eigenstream.kernels.monitor.regime import Regime
 from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
@@ -48,31 +47,33 @@ class Outages(State):
 
 @kernel
 def find_outages(outages: Outages, regime: Regime, channels: Channels) -> None:
-    """Find the channels that have failed. A frozen one becomes a gap."""
+    """Find the channels that have failed.
+
+    A frozen one becomes a gap, unless it is out of range: then its reading may be the fault.
+    """
     total = 0.0
     for i in lanes(outages.missing):
-        observed = channels.observed[i]
-        absent = (1 - observed) * (channels.absent[i] + positive(channels.count[i]))
+        absent = (1 - channels.observed[i]) * (channels.absent[i] + 1)
         patience = PATIENCE * max(outages.longest_gap[i], outages.smoothing)
         outages.missing[i] = where(absent > patience, absent, 0)
 
         still = where(abs(channels.reading[i] - channels.last[i]) > 0, 0, channels.still[i] + 1)
-        still *= where(channels.moves[i] >= MANY_MOVES, is_usual(regime, i, channels.last[i]), 0)
-        # A sensor freezes on an ordinary reading. A unit that is switched off gets there by a step.
-        ordinary = USUAL_RANGE * regime.unit[i] * sqrt(regime.steps[i])
-        still *= positive(ordinary - channels.arrival[i]) * positive(abs(channels.last[i]))
+        # Set points and inputs may be held, and what rests at zero is switched off.
+        still *= where(channels.moves[i] >= MANY_MOVES, 1 - channels.is_input[i], 0)
+        still *= positive(abs(channels.last[i]))
         patience = PATIENCE * max(regime.longest_still[i], outages.smoothing)
         frozen = where(still > patience, still, 0)
         outages.frozen[i] = frozen
-        channels.usable[i] *= 1 - positive(frozen)
+        is_far = positive(outside_range(channels, i, channels.last[i]) - regime.unit[i])
+        channels.usable[i] *= 1 - positive(frozen) * (1 - is_far)
         total += outages.missing[i] + frozen
     outages.is_any = across(total) > 0
 
 
 @kernel
-def longest_spell(longest: Real, length: Real, has_ended: Real, least: Real, fade: Real) -> Real:
+def longest_spell(longest: Real, length: Real, least: Real, fade: Real) -> Real:
     """The longest usual spell, after one more. A fault raises it only as far as the patience."""
-    return max(fade * longest, has_ended * min(length, PATIENCE * max(longest, least)))
+    return max(fade * longest, min(length, PATIENCE * max(longest, least)))
 
 
 @kernel
@@ -81,16 +82,12 @@ def learn_spells(outages: Outages, regime: Regime, channels: Channels, is_truste
     fade = 1 if is_trusted else 1 - 1 / outages.memory
     least = outages.smoothing
     for i in lanes(outages.longest_gap):
-        outages.longest_gap[i] = longest_spell(
-            outages.longest_gap[i], channels.absent[i], channels.observed[i], least, fade
-        )
-        has_moved = positive(abs(channels.reading[i] - channels.last[i]))
-        has_moved *= is_usual(regime, i, channels.last[i])
-        regime.longest_still[i] = longest_spell(
-            regime.longest_still[i], channels.still[i], 1 if is_trusted else has_moved, least, fade
-        )
+        gap = channels.observed[i] * positive(channels.count[i]) * channels.absent[i]
+        outages.longest_gap[i] = longest_spell(outages.longest_gap[i], gap, least, fade)
+        has_ended = 1 if is_trusted else positive(abs(channels.reading[i] - channels.last[i]))
+        still = has_ended * positive(abs(channels.last[i])) * channels.still[i]
+        regime.longest_still[i] = longest_spell(regime.longest_still[i], still, least, fade)
         if is_trusted:
-            gap = channels.observed[i] * channels.absent[i]
             outages.longest_gap[i] = max(outages.longest_gap[i], gap)
 
 
@@ -163,7 +160,7 @@ def follow_outages(outages: Outages, channels: Channels, now: Counter) -> int:
                 event.status = RETURNED
                 event.end = now - 1
             elif now - event.end >= int(outages.smoothing):
-                event.status = SUPERSEDED
+                event.status = NOT_RETURNED
                 outages.earliest = event.end + 1
             if event.status != OPEN:
                 outages.n_open -= 1

@@ -11,6 +11,7 @@ from eigenstream.modelfile.migrations import (
     v1_monitor,
     v1_position,
     v1_trackers,
+    v2_monitor,
     v2_position,
     v2_trackers,
 )
@@ -31,6 +32,7 @@ MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
         v1_trackers.replace_automatic_step,
     ],
     2: [
+        v2_monitor.add_prediction,
         v2_position.merge_histories,
         v2_trackers.drop_start_check,
         v2_trackers.guess_ranges,
@@ -43,6 +45,7 @@ MIGRATIONS: dict[int, list[Callable[[SavedModel], None]]] = {
 #: device's values replace those of the fields that it kept, and the migrations do the rest.
 DESCRIPTIONS: dict[int, list[Callable[[SavedModel, dict[str, Any]], None]]] = {
     2: [
+        v2_monitor.describe_device,
         v2_trackers.describe_device,
     ],
 }
