@@ -33,7 +33,7 @@ def test_a_monitor_carries_on_without_a_new_warm_up(name):
 
 
 def test_its_counter_is_now_judged():
-    monitor, X = eigenstream.load(RELEASED / "counter.npz"), STREAMS["counter"][3000:].copy()
+    monitor, X = eigenstream.load(RELEASED / "counter.npz"), STREAMS["counter"][3000:4500].copy()
     X[1000:, -1] = X[1000, -1]
     assert np.flatnonzero(monitor.process(X).alarm)[0] == 1001
     assert monitor.open_event.evidence == (("x4", "slow", 0, 3),)

@@ -49,8 +49,8 @@ def expect_levels(alarms: Alarms, regime: Regime, work: Workspace, spared: int) 
     set_aside(alarms, spared)
     copy(regime.levels.sample, alarms.expected)
     expect(alarms, regime, regime.levels, work, alarms.expected)
-    energy = energy_of(regime.levels, work, alarms.expected) - regime.input_energy
-    return regime.confidence * max(energy, 0)
+    energy = energy_of(regime.levels, work, alarms.expected)
+    return regime.confidence * max(energy - regime.input_energy, 0)
 
 
 @kernel
@@ -176,7 +176,8 @@ def own_energy(alarms: Alarms, event: Episode, regime: Regime, work: Workspace) 
     """The energy of an event's channels' residuals, after ``expect_levels``."""
     for i in lanes(work.direction):
         work.direction[i] = is_blamed(event, i) * (regime.levels.sample[i] - alarms.expected[i])
-    return regime.confidence * energy_of(regime.levels, work, work.direction)
+    energy = energy_of(regime.levels, work, work.direction)
+    return regime.confidence * energy
 
 
 @kernel

@@ -27,7 +27,7 @@ from eigenstream.kernels.passes import clear
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
-PRESENT = 0.4  # a sample's own share in what is judged; the rest is the EWMA of those before it
+PRESENT = 0.35  # a sample's own share in what is judged; the rest is the EWMA of those before it
 NEARLY = 0.7  # of the spread's margin: from here nothing is learnt, and an alarm goes on
 SURE = 0.1  # how far past the ceiling a sample is put when a channel alone shows a fault
 LONGEST_TAIL = 0.5  # the average keeps at most this above the limit, so alarms end with their cause
@@ -127,6 +127,24 @@ def find_value(state: Detector, usual: Real) -> None:
 
 
 @kernel
+def has_sign(state: Detector) -> bool:
+    """Find the signs that need no average, and tell whether there is any."""
+    regime = state.bank.regimes[state.chosen]
+    is_judged = state.switching <= 0 and not state.is_blank
+    # A break has only to bridge the few samples that the average needs to catch up.
+    is_broken = has_break(state.signs, regime, state.channels)
+    is_broken = is_broken and is_judged and regime.energy > 2 * state.usual_t2
+    is_return = state.streak > 0 and 2 * regime.energy < state.last_t2
+    jumps = 0.0
+    if is_judged and state.trust > 0 and not is_return:
+        jumps = find_jumps(state.signs, regime, state.channels)
+    else:
+        clear(state.signs.jumps)
+    strays = find_strays(state.signs, regime, state.channels, state.meters)
+    return is_broken or jumps + strays > 0
+
+
+@kernel
 def is_any_held(state: Detector) -> bool:
     """Check the open events' channels, and tell whether any has yet to come back."""
     alarms = state.alarms
@@ -162,28 +180,16 @@ def judge(state: Detector, sample: Vector) -> None:
     state.spread_ceiling = state.spread_limit.mean + height_of_spread
     find_value(state, usual)
 
-    regime = state.bank.regimes[state.chosen]
     earlier = state.limit.mean if state.has_recovered else state.smoothed
     state.blend = earlier + PRESENT * (state.value - earlier)
     worst = state.blend
-    if (
-        state.parts.spread > state.spread_ceiling and regime.owed <= 0
-    ):  # in the mean of three, it would show too little
-        worst = max(worst, state.ceiling + SURE * (1 + state.parts.spread - state.spread_ceiling))
-    # A break has only to bridge the few samples that the average needs to catch up.
-    is_sudden = regime.energy > 2 * state.usual_t2 and state.switching <= 0 and not state.is_blank
-    is_broken = has_break(state.signs, regime, state.channels) and is_sudden
-    is_sure = False
-    if not is_trusted:
-        is_return = state.streak > 0 and 2 * regime.energy < state.last_t2
-        is_sure = find_jumps(state.signs, regime, state.channels) > 0
-        if not is_sure or state.is_blank or state.trust <= 0 or is_return:
-            clear(state.signs.jumps)
-            is_sure = False
-        if find_strays(state.signs, regime, state.channels, state.meters) > 0 or is_broken:
-            is_sure = True
+    # In the mean of three the spread would show too little, so it has a limit of its own too.
+    excess = state.parts.spread - state.spread_ceiling
+    if excess > 0 and state.bank.regimes[state.chosen].owed <= 0:
+        worst = max(worst, state.ceiling + SURE * (1 + excess))
+    is_sure = has_sign(state)
     is_held = state.event.status == OPEN and is_any_held(state)
-    if is_sure or is_held:
+    if (is_sure and not is_trusted) or is_held:
         worst = max(worst, state.ceiling + SURE)
     state.is_mild = worst < state.ceiling + SURE
     state.score_limit = exp(state.ceiling)
@@ -198,10 +204,8 @@ def remember(state: Detector) -> None:
         state.value = min(state.value, state.smoothed + 2 * LONGEST_TAIL)
     if state.has_recovered:
         state.smoothed = state.limit.mean
-    if (
-        state.is_alarm and state.streak == 0 and state.event.status != OPEN
-    ):  # if it is a lone outlier, its alarm ends with it
-        state.value = min(state.value, state.ceiling)
+    if state.is_alarm and state.streak == 0 and state.event.status != OPEN:
+        state.value = min(state.value, state.ceiling)  # a lone outlier's alarm ends with it
     else:
         state.bank.current = state.chosen
         if state.has_recovered or (state.is_blank and state.is_switching):
@@ -213,9 +217,7 @@ def remember(state: Detector) -> None:
         state.smoothed = min(state.smoothed, state.ceiling + LONGEST_TAIL)
     is_far = state.parts.t2 > 2 * ordinary_energy(state.bank.regimes[state.chosen])
     state.far_off = min(state.far_off + 1, state.smoothing) if is_far else 0
-    state.usual_t2 = (
-        state.parts.t2 if state.has_recovered else smooth(state, state.usual_t2, state.parts.t2)
-    )
+    state.usual_t2 = smooth(state, 0 if state.has_recovered else state.usual_t2, state.parts.t2)
     state.streak = min(state.streak + 1, MOST_MEMORY) if state.is_alarm else 0
     switching = state.switching + (1 if state.is_switching else -1 / FAR)
     state.switching = min(max(switching, 0), 2 * LONGEST_SWITCH * state.smoothing)

@@ -192,17 +192,16 @@ def learn(state: Detector) -> bool:
     memory = MOST_MEMORY if state.is_fitting else state.memory
     is_open = is_trusted or not is_pinned(state)
     share = 1.0
-    if not (is_open or regime.owed > 0):
+    if not (is_open or regime.owed > 0):  # a history counts as half the memory, or more
         share = min(2 * regime.weight / memory, 0.999) if state.adapts else 0
     if learn_range(state, is_open or regime.owed > 0) + share > 0:
         learn_regime(regime, state.channels, state.bank.work, state.trust, share, memory)
+    # A model with little of a spread's limit gets one from samples that it learns anyway.
     if 0 < regime.owed < 0.5 * state.warmup and state.spread_limit.count < state.warmup:
         learn_limit(state.spread_limit, state.parts.spread, regime.n_varying, memory)
     regime.owed = max(regime.owed - 1, 0)
-    is_normal = is_trusted or not state.is_alarm
-    if (
-        is_open and is_normal and state.age >= 0.5 * state.warmup
-    ):  # earlier scores are from too young a model
+    # The first half of the warm-up is scored by too young a model.
+    if is_open and (is_trusted or not state.is_alarm) and state.age >= 0.5 * state.warmup:
         calibrate(state, memory)
         learn_records(state.signs, regime)
     return False

@@ -115,7 +115,8 @@ def measure(
     score.bias_energy = regime.confidence * share * bias
     level = 0.5 * (score.t2 + score.bias_energy) / n + usual * (regime.gaps / n + 1 - share)
     prediction = score.q / n + usual * (gaps / n + 1 - share)
-    spread = share * measure_spread(score, regime, channels) / n + 1 - share
+    spread = measure_spread(score, regime, channels)
+    spread = share * spread / n + 1 - share
     score.spread = log_score(0.5 + 0.5 * spread)  # half is constant, as chance moves it slowly
     excess_spread = 0 if regime.owed > 0 else score.spread - usual_spread
     return log_score(level) / 2 + log_score(prediction) / 3 + excess_spread / 6
