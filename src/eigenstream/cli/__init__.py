@@ -22,6 +22,7 @@ COMMANDS = [
     "demo",
     "track",
     "monitor",
+    "accept",
     "export",
     "import_",
     "decode",
@@ -69,7 +70,7 @@ def build_app() -> Callable[..., object]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    if arguments is None and sys.argv[1:2] in (["track"], ["monitor"]):
+    if arguments is None and sys.argv[1:2] in (["track"], ["monitor"], ["accept"]):
         # Arrow's allocator reserves a gigabyte at a time, which counts against `ulimit -v`.
         os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "65536")  # in KiB
         trackers.uses_sklearn = False  # the process is this command, and nothing else

@@ -26,6 +26,10 @@ _KINDS = ("saves/", "marks/")  # of the items in the store that a save replaces
 _PIECE_BYTES = 16 << 20  # SQLite holds no value over a gigabyte
 
 
+class InUseError(ValueError):
+    """Another process holds the model's lock."""
+
+
 class Checkpoint:
     """Loads and saves the model. Without a path it saves nothing.
 
@@ -149,8 +153,10 @@ def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]
     lock = target.with_name(f".{target.name}.lock")
     try:
         held = FileLock(lock).acquire(blocking=False)
-    except Timeout:
-        raise ValueError(
+    except (Timeout, PermissionError) as error:
+        if not (isinstance(error, Timeout) or lock.exists()):  # it may be another user's
+            raise
+        raise InUseError(
             f"Another run is using {options.model}. Stop it, or give this one its own `model`."
         ) from None
     with held:

@@ -145,9 +145,11 @@ class History:
     #: The channels and guessed markers that have been seen.
     markers: list[tuple[str, float]] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
+    #: The events that were accepted, until a run has told of that.
+    untold: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        msgspec.convert(self.all_events, list[_EventFields])
+        msgspec.convert(self.all_events + self.untold, list[_EventFields])
 
     def add_events(self, closed: list[dict[str, Any]], most: int = MAX_EVENTS) -> None:
         if closed:
@@ -168,10 +170,14 @@ class History:
         def bare(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
             return [event | {"evidence": [], "message": ""} for event in events]
 
-        if not (self.trends or any(event["evidence"] for event in self.all_events)):
+        if not (self.trends or any(event["evidence"] for event in self.all_events + self.untold)):
             return self
         return replace(
-            self, events=bare(self.events), open_events=bare(self.open_events), trends={}
+            self,
+            events=bare(self.events),
+            open_events=bare(self.open_events),
+            untold=bare(self.untold),
+            trends={},
         )
 
     @property

@@ -18,7 +18,7 @@ from eigenstream.runtime.history import MAX_EVENTS, History, Timeline, event_nam
 from eigenstream.runtime.run import Run
 
 _MOMENTS = ("start", "end", "peak")
-_FLEET_EVENTS = 12  # kept of each machine, for reports
+FLEET_EVENTS = 12  # kept of each machine, for reports
 
 
 class Machine:
@@ -30,6 +30,8 @@ class Machine:
         All runs, to be saved with the model.
     this_run : History
         This run alone, with the events that were open when it began.
+    opened_at : dict
+        By id, when this run opened each standing event, in seconds since 1970.
     """
 
     def __init__(
@@ -46,6 +48,16 @@ class Machine:
         self._sensor_starts = deque(starts, MAX_EVENTS)
         for event in history.open_events:
             event |= self._named(event, event)  # the model file holds no message
+        self.opened_at: dict[str, float] = {}
+        self.tell_accepted()
+
+    def tell_accepted(self) -> None:
+        """Tell of the events that were accepted, in this run or before it, and of the status."""
+        closed = [self._named(event, event) for event in self.history.untold]
+        self.this_run.open_events, self.history.untold = self.history.open_events, []
+        self.this_run.add_events(closed, MAX_EVENTS if self._is_lone else FLEET_EVENTS)
+        for event in closed:
+            self._delivery.announce(event)
         self._tell_status()
 
     def record(self, batch: Batch, readings: Readings) -> None:
@@ -63,7 +75,7 @@ class Machine:
             return times.get(known)
 
         def described(event: Event, is_open: bool) -> dict[str, Any]:
-            fields = self._fields(event, is_open)
+            fields = fields_of(event, is_open, self.monitor.channel_names_, self._signals)
             fields |= {f"{key}_time": time_of(fields[key]) for key in _MOMENTS}
             return self._named(fields, before.pop(event_name(event.kind, event.start), None))
 
@@ -76,14 +88,16 @@ class Machine:
         for record in (history, self.this_run):
             record.n_alarms += int(np.count_nonzero(readings.alarm))
             record.open_events = standing
-            record.add_events(closed, MAX_EVENTS if self._is_lone else _FLEET_EVENTS)
+            record.add_events(closed, MAX_EVENTS if self._is_lone else FLEET_EVENTS)
             if self._is_lone:  # in a fleet, the roster's strips stand in for timelines
                 record.timeline.add(readings.score, readings.limit, batch.time_of)
         if closed:
             history.prune_trends(self.this_run)
 
-        opened = [event for event in standing if self._is_live and event["id"] not in was_open]
-        for told in closed + opened:
+        if opened := [event for event in standing if event["id"] not in was_open]:
+            self.opened_at = {id: at for id, at in self.opened_at.items() if id in was_open}
+            self.opened_at |= {event["id"]: time.time() for event in opened}
+        for told in closed + opened * self._is_live:
             self._delivery.announce(told)
         self._severity = float(readings.score[-1] / readings.limit[-1])
         self._tell_status()
@@ -154,29 +168,6 @@ class Machine:
         lengths = {1, *_spells(self.monitor.state).ravel().tolist()} - {0}
         return [self._seen - int(length) for length in lengths]
 
-    def _fields(self, event: Event, is_open: bool) -> dict[str, Any]:
-        # Blame and evidence for the entries of a window go to their signal.
-        blame = event.blame.reshape(len(self._signals), -1).sum(axis=1)
-        channels, shares = most_responsible(blame, self._signals)
-        entries, width = self.monitor.channel_names_, len(event.blame) // len(self._signals)
-        evidence: dict[str, Any] = {}
-        for item in event.evidence:
-            signal = self._signals[entries.index(item.channel) // width]
-            evidence.setdefault(signal, item._asdict() | {"channel": signal})
-        fields: dict[str, Any] = plain(
-            {
-                "kind": event.kind,
-                "open": is_open,
-                **event.to_dict(),
-                "severity": event.peak_score / event.peak_limit,
-                "channels": channels,
-                "shares": shares,
-                "evidence": [evidence[name] for name in channels if name in evidence],
-                "n_channels": np.count_nonzero(blame) if event.kind == "sensor" else len(channels),
-            }
-        )
-        return fields
-
     def _named(self, event: dict[str, Any], earlier: dict[str, Any] | None) -> dict[str, Any]:
         """An event keeps the key and id that it opened with, though the next file has begun."""
         known = earlier or {"id": self._id(event)}
@@ -221,6 +212,33 @@ class Member:
 
     def impute(self, rows: np.ndarray) -> Any:
         return self._fleet[self._key].impute(rows)
+
+
+def fields_of(
+    event: Event, is_open: bool, entries: list[str], signals: list[str]
+) -> dict[str, Any]:
+    """An event as it is printed, but for its times, names and message."""
+    # Blame and evidence for the entries of a window go to their signal.
+    blame = event.blame.reshape(len(signals), -1).sum(axis=1)
+    channels, shares = most_responsible(blame, signals)
+    width = len(event.blame) // len(signals)
+    evidence: dict[str, Any] = {}
+    for item in event.evidence:
+        signal = signals[entries.index(item.channel) // width]
+        evidence.setdefault(signal, item._asdict() | {"channel": signal})
+    fields: dict[str, Any] = plain(
+        {
+            "kind": event.kind,
+            "open": is_open,
+            **event.to_dict(),
+            "severity": event.peak_score / event.peak_limit,
+            "channels": channels,
+            "shares": shares,
+            "evidence": [evidence[name] for name in channels if name in evidence],
+            "n_channels": np.count_nonzero(blame) if event.kind == "sensor" else len(channels),
+        }
+    )
+    return fields
 
 
 def may_have_event(states: Any) -> np.ndarray:

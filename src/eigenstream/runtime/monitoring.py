@@ -1,6 +1,9 @@
 """The job of `monitor`: one call judges the rows of all machines, and each is then followed."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +11,7 @@ import numpy as np
 
 from eigenstream.fleet import Fleet
 from eigenstream.monitoring import Event, Readings
+from eigenstream.runtime.accepting import POLL_SECONDS, answer_requests
 from eigenstream.runtime.baseline import first_monitor, with_baseline
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, open_delivery
@@ -39,10 +43,39 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
         model = first_monitor(options, run.checkpoint, hooks)
         if options.reading.by and not isinstance(model, Fleet):
             model = Fleet(model)
-        run.start()
+        with _answering_meanwhile(run, model, delivery):
+            run.start()
         if options.engine == "dask":
             return share_out(run, model, MonitorJob)
         return run.feed(MonitorJob(run, model, delivery))
+
+
+@contextmanager
+def _answering_meanwhile(run: Run, model: Any, delivery: Delivery) -> Iterator[None]:
+    """Let alarms be accepted while a live source waits, maybe for hours, for its first record."""
+    is_open = threading.Event()
+
+    def answer() -> None:
+        while run.live and not is_open.wait(POLL_SECONDS):
+            for key in answer_requests(run.checkpoint, model, run.checkpoint.save):
+                delivery.start()
+                _new_machine(run, model, key, delivery)
+                delivery.keep()
+
+    thread = threading.Thread(target=answer, name="eigenstream-accept")
+    thread.start()
+    try:
+        yield
+    finally:
+        is_open.set()
+        thread.join()
+
+
+def _new_machine(run: Run, model: Any, key: str, delivery: Delivery) -> Machine:
+    """Start to follow a machine, which tells of its status and of what was accepted."""
+    history = run.position.histories.setdefault(key, History())
+    monitor = Member(model, key) if isinstance(model, Fleet) else model
+    return Machine(key, monitor, history, run, delivery)
 
 
 class MonitorJob(Job):
@@ -65,11 +98,12 @@ class MonitorJob(Job):
         #: The machines that are followed. In files, one need not be until something happens to it.
         self.machines: dict[str, Machine] = {}
         self._follows_all = self._is_lone or run.live or bool(self._delivery.outlets)
-        self._check_at, self._is_watching = 0.0, False
+        self._check_at, self._answer_at, self._is_watching = 0.0, 0.0, False
         self._delivery.start()
         for key in keys:
             if self._follows_all or key in run.position.histories:
                 self.roster.enter(key, self._machine(key))
+        self._delivery.keep()
 
     def learn(self, batch: Batch) -> None:
         run = self._run
@@ -91,6 +125,22 @@ class MonitorJob(Job):
             # A large fleet is checked less often, as that takes time from the stream.
             self._check_at = now + max(_SILENCE_CHECK_SECONDS, 50 * (time.monotonic() - now))
         self._delivery.keep()
+
+    def answer(self) -> bool:
+        if time.monotonic() < self._answer_at:
+            return False
+        keys = answer_requests(
+            self._run.checkpoint,
+            self.model,
+            self._run.commit,
+            lambda key: self.machines[key].opened_at if key in self.machines else {},
+        )
+        for key in keys:
+            self._machine(key).tell_accepted()
+            self.roster.enter(key, self.machines[key])
+        self._delivery.keep()
+        self._answer_at = time.monotonic() + POLL_SECONDS
+        return bool(keys)
 
     def finish(self) -> None:
         for machine in self.machines.values():
@@ -160,7 +210,5 @@ class MonitorJob(Job):
 
     def _machine(self, key: str) -> Machine:
         if key not in self.machines:
-            history = self._run.position.histories.setdefault(key, History())
-            monitor = self.model if self._is_lone else Member(self.model, key)
-            self.machines[key] = Machine(key, monitor, history, self._run, self._delivery)
+            self.machines[key] = _new_machine(self._run, self.model, key, self._delivery)
         return self.machines[key]

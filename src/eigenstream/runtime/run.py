@@ -19,7 +19,7 @@ from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
 from eigenstream.runtime.fallback import fall_back, may_grow
 from eigenstream.runtime.history import History
-from eigenstream.runtime.locations import checked_locations, is_topic
+from eigenstream.runtime.locations import checked_locations, is_live, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
 from eigenstream.runtime.resuming import Learnt, all_new
@@ -41,6 +41,10 @@ class Job:
 
     def attend(self) -> None:
         """Do what is due between batches. A live source gives an empty one every moment."""
+
+    def answer(self) -> bool:
+        """Answer other processes, at a moment fit for a save. Tell whether the model changed."""
+        return False
 
     def finish(self) -> None:
         """The run has ended well."""
@@ -85,6 +89,8 @@ class Run:
         self._sizes = {name: os.path.getsize(name) for name in locations if os.path.isfile(name)}
         fall_back(checkpoint, self._sizes, self.open_source)
         self.position = checkpoint.position
+        #: As far as they are known before `start`.
+        self.live, self.columns = is_live(locations[0]), self.position.columns or []
         self.tables = Tables(options, locations[0], checkpoint, resources)
         resumed = None if checkpoint.resumed is None else checkpoint.path
         self.learnt = Learnt(self.position.bookmarks, hooks, options.overlap, resumed)
@@ -120,7 +126,7 @@ class Run:
         if not (stopped or has_learnt):
             raise ValueError(self._why_empty())
         if self._is_worth_saving(job.model):
-            self._commit(job.model, is_last=True)
+            self.commit(job.model, is_last=True)
             if stopped and not self.live and self.checkpoint.path is not None:
                 self.hooks.notify(
                     f"Stopped, and saved {self.checkpoint.path}. Add `resume=True` to carry on."
@@ -212,6 +218,8 @@ class Run:
                 self.tables.flush()
                 self.rows_before += len(batch)
                 unsaved |= len(new) > 0
+                if job.answer():
+                    unsaved, show_at = True, 0.0
                 if (unsaved and self.checkpoint.is_due) or source.needs_checkpoint:
                     unsaved = not (self._is_worth_saving(model) and self._try_to_commit(model))
                 if self.live and time.monotonic() >= show_at and _has_learnt(model):
@@ -253,7 +261,7 @@ class Run:
             size = self._sizes[location] if batch.is_unfinished else None
             fallback.files = list((dict(fallback.files) | {start: size}).items())
 
-    def _commit(self, model: Any, is_last: bool = False) -> None:
+    def commit(self, model: Any, is_last: bool = False) -> None:
         """Save the model, its tables' ends and its place in the source, as one step."""
         if self.checkpoint.path is not None:
             self.position.tables = self.tables.endings(is_last)
@@ -266,7 +274,7 @@ class Run:
         """Commit in mid-stream, where a full disk is no reason to stop watching."""
         was_failing, path = self._is_failing, self.checkpoint.path
         try:
-            self._commit(model)
+            self.commit(model)
         except (OSError, MemoryError) as error:
             self._is_failing, cause = True, getattr(error, "strerror", "not enough memory")
             if not was_failing:

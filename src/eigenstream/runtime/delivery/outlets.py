@@ -27,10 +27,13 @@ class Delivery(Outlet):
         self.name = "stdin" if first == "-" else self.name
         self.outlets: list[Outlet] = []
         self._on_event = hooks.on_event
+        self._is_started = False
 
     def start(self) -> None:
-        for outlet in self.outlets:
-            outlet.start()
+        if not self._is_started:
+            self._is_started = True
+            for outlet in self.outlets:
+                outlet.start()
 
     def announce(self, event: dict[str, Any]) -> None:
         self._on_event(event)

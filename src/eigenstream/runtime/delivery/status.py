@@ -32,7 +32,7 @@ class Outlet:
     """One way to people. No call may wait for the other end, because the stream waits for it."""
 
     def start(self) -> None:
-        """The model is locked and the source is open. This comes before any event."""
+        """The model is locked, and the source is open or awaited. This comes before any event."""
 
     def announce(self, event: dict[str, Any]) -> None:
         """An event has opened or closed."""
