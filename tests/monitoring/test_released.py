@@ -12,7 +12,7 @@ RELEASED = Path(__file__).parents[1] / "fixtures/format-2-monitors"
 STREAMS = {
     "counter": np.column_stack([pump(6000), 3 * np.arange(6000)]),
     "frozen": pump(6000),
-    "wide": normal_running(6000, 14, 3, 0.5),
+    "wide": normal_running(6000, 24, 3, 0.5),
     "warming-up": pump(6000),
 }
 

@@ -58,6 +58,8 @@ def findings(event: dict[str, Any]) -> str:
 
 def ending(event: dict[str, Any]) -> str:
     """A sentence, if an alarm stands or closed though the machine did not come back."""
+    if when := event.get("accepted_time"):
+        return f"Accepted as normal at {when[:19].replace('T', ' ')} UTC."
     if event["kind"] == "new_regime":
         return "The machine has not returned: this now counts as normal."
     if is_marker(event):

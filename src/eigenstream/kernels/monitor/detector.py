@@ -28,7 +28,7 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
 PRESENT = 0.35  # a sample's own share in what is judged; the rest is the EWMA of those before it
-NEARLY = 0.7  # of the spread's margin: from here nothing is learnt, and an alarm goes on
+NEARLY = 0.7  # of a margin: a score this far up is not yet back to normal
 SURE = 0.1  # how far past the ceiling a sample is put when a channel alone shows a fault
 LONGEST_TAIL = 0.5  # the average keeps at most this above the limit, so alarms end with their cause
 LONGEST_SWITCH = 5.0  # in `smoothing`s: the time that a plant may take from one regime to another
@@ -218,7 +218,10 @@ def remember(state: Detector) -> None:
     is_far = state.parts.t2 > 2 * ordinary_energy(state.bank.regimes[state.chosen])
     state.far_off = min(state.far_off + 1, state.smoothing) if is_far else 0
     state.usual_t2 = smooth(state, 0 if state.has_recovered else state.usual_t2, state.parts.t2)
-    state.streak = min(state.streak + 1, MOST_MEMORY) if state.is_alarm else 0
+    # In a history, a state that stays about the limit may still need a regime of its own.
+    is_near = state.blend - state.limit.mean > NEARLY * (state.ceiling - state.limit.mean)
+    goes_on = state.is_alarm or (state.is_fitting and state.streak > 0 and is_near)
+    state.streak = min(state.streak + 1, MOST_MEMORY) if goes_on else 0
     switching = state.switching + (1 if state.is_switching else -1 / FAR)
     state.switching = min(max(switching, 0), 2 * LONGEST_SWITCH * state.smoothing)
     state.bank.regimes[state.bank.current].last_used = state.seen
