@@ -144,11 +144,11 @@ def test_a_silent_service_closes_it_everywhere(run, alarm, webhook, monkeypatch,
 
 
 def test_an_unsaved_alarm_is_accepted_but_not_by_an_earlier_request(run, monkeypatch):
-    run("monitor", write_csv("a.csv", X[:590]), *RESUME)
     with service(monkeypatch, checkpoint_every=3600) as (feed, events):
         asked = time.time()
-        feed.write(rows(590, 700))
+        feed.write(rows(0, 700))
         wait_until(lambda: events)
+        assert not Path("m.npz").exists()
         with pytest.raises(ValueError, match="newer than the request"):
             accepting.accept(Path("m.npz"), None, asked, print)
         assert [event["id"] for event in run("accept", "m.npz").json] == [events[0]["id"]]

@@ -23,7 +23,7 @@ from eigenstream.fleet import Fleet
 from eigenstream.io.source import Notify
 from eigenstream.monitoring import Monitor
 from eigenstream.runtime import wording
-from eigenstream.runtime.checkpoint import Checkpoint, InUseError, open_checkpoint
+from eigenstream.runtime.checkpoint import Checkpoint, InUseError, lock_of, open_checkpoint
 from eigenstream.runtime.delivery import event_id
 from eigenstream.runtime.history import MAX_EVENTS, History, event_name
 from eigenstream.runtime.machine import FLEET_EVENTS, fields_of
@@ -55,12 +55,8 @@ class Request:
 
 def accept(model: Path, key: str | None, asked: float, notify: Notify) -> Request:
     """Accept what was in alarm at the time ``asked``. Give the answered request."""
-    if not model.is_file():
-        raise ValueError(
-            f"{model} is not a saved model. Give the run's `model`, which a new run first saves "
-            "after `checkpoint_every` seconds."
-        )
-    metadata = modelfile.read_metadata(model)
+    _check_exists(model, or_is_locked=True)  # a new run may not have saved yet
+    metadata = modelfile.read_metadata(model) if model.exists() else {}
     with modelfile.blaming(model):
         histories = Position.from_json(metadata.get("position", {})).histories
     saved = [event["id"] for history in histories.values() for event in _alarms(history)]
@@ -80,6 +76,11 @@ def accept(model: Path, key: str | None, asked: float, notify: Notify) -> Reques
     return request
 
 
+def _check_exists(model: Path, or_is_locked: bool = False) -> None:
+    if not (model.is_file() or (or_is_locked and lock_of(model).exists())):
+        raise ValueError(f"{model} is not a saved model. Give the run's `model`.")
+
+
 def _await_answer(model: Path, path: Path, deadline: float, notify: Notify) -> Request:
     options = RunOptions(sources=[], model=model, resume=True)
     while not ((request := _read(path)) and request.is_answered):
@@ -89,6 +90,7 @@ def _await_answer(model: Path, path: Path, deadline: float, notify: Notify) -> R
                 "Check that it is a monitor, or stop it, and try again."
             )
         with suppress(InUseError), open_checkpoint(options, notify) as checkpoint:
+            _check_exists(model)
             answer_requests(checkpoint, checkpoint.resumed, checkpoint.save, is_run=False)
         time.sleep(POLL_SECONDS)
     return request

@@ -134,6 +134,12 @@ class Checkpoint:
         return replace(position, private=None)
 
 
+def lock_of(model: Path) -> Path:
+    """The file that exists while a run uses the model, and after a crash."""
+    target = model.resolve()
+    return target.with_name(f".{target.name}.lock")
+
+
 @contextmanager
 def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]:
     """The checkpoint, locked against another run for as long as this one lasts."""
@@ -150,7 +156,7 @@ def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]
     from filelock import FileLock, Timeout
 
     target = Path(options.model).resolve()
-    lock = target.with_name(f".{target.name}.lock")
+    lock = lock_of(target)
     try:
         held = FileLock(lock).acquire(blocking=False)
     except (Timeout, PermissionError) as error:
