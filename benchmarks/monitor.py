@@ -4,7 +4,6 @@ import argparse
 import copy
 import itertools
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,22 +12,20 @@ from process_improve.multivariate import AdaptivePCA
 from benchmarks import labelled
 from benchmarks.publish import best_time, publish, table
 from eigenstream import Monitor, datasets
-from eigenstream.monitoring.settings import TUNING
 from tests.monitoring.streams import normal_running, pump, shifts
 
-GRID = {
-    "measured_part": (0.25, 0.33, 0.5),
-    "chance_part": (1.5, 2.0),
-    "bias_weight": (0.25, 0.5),
-    "drift_weight": (0, 0.5),
-    "deadband": (0.7, 1.0),
-    "correlation_times": (100.0, 400.0),
+FORMATS = {
+    "AUC-PR": ".3f",
+    "F1": ".2f",
+    "Faults found": ".0%",
+    "False spells": ".2f",
+    "Normal rows in alarm": ".0%",
+    "F1, attended": ".2f",
+    "In alarm, attended": ".1%",
+    "Steps that stand": ".0%",
+    "Ramps that stand": ".0%",
+    "Their channel is named": ".0%",
 }
-
-
-def fitted(train, test):
-    readings = Monitor().fit(train).process(test)
-    return readings.score / readings.limit
 
 
 def streamed(train, test):
@@ -49,46 +46,38 @@ def static_pca(train, test):
     return np.maximum(*(s / (np.quantile(s[past], 0.999) + 1e-9) for s in (t2, q)))[len(train) :]
 
 
-def measure(sets, detector):
-    return {
-        name: labelled.figures(name, series, [detector(one.train, one.test) for one in series])
-        for name, series in sets.items()
-    }
+def measure_monitor(series):
+    for train, test, labels in series:
+        if 0 < labels.mean() < 1:
+            monitor = Monitor().fit(train)
+            yield labelled.attended(monitor, test, labels)
+            readings = monitor.process(test)
+            yield labelled.unattended(readings.score / readings.limit, labels)
+    for seed, one in enumerate(series[:3]):
+        yield from labelled.gross_faults(Monitor, one.train, seed)
 
 
-def left_out(sets):
-    """Each set's figures under the constants that do best on the other five."""
-    trials = []
-    for values in itertools.product(*GRID.values()):
-        with mock.patch.dict(TUNING, zip(GRID, values, strict=True)):
-            trials.append((values, measure(sets, fitted)))
-
-    def merit(found, omitted):
-        auc_pr, f1, false_alarms = labelled.mean(found[name] for name in sets if name != omitted)
-        return auc_pr + f1 - false_alarms
-
-    chosen = {name: max(trials, key=lambda t: merit(t[1], name)) for name in [*sets, None]}
-    for name, (values, _) in chosen.items():
-        print(f"Without {name}:", dict(zip(GRID, values, strict=True)))
-    return {name: chosen[name][1][name] for name in sets}
+def measure_static_pca(series):
+    for train, test, labels in series:
+        if 0 < labels.mean() < 1:
+            yield labelled.unattended(static_pca(train, test), labels)
 
 
 def accuracy(sets):
-    columns = {
-        "After `fit`": measure(sets, fitted),
-        "The same, constants chosen without that set": left_out(sets),
-        "Streamed, no `fit`": measure(sets, streamed),
-        "Static PCA": measure(sets, static_pca),
-    }
-    rows = [[name, *(found[name] for found in columns.values())] for name in sets]
-    rows.append(["Mean", *(labelled.mean(found.values()) for found in columns.values())])
-    healthy, *faulty = (fitted(one.train, one.test) > 1 for one in sets["Tennessee Eastman"])
-    detected = np.mean([alarms[labelled.FAULT_START :].mean() for alarms in faulty])
-    note = (
-        f"Tennessee Eastman: {detected:.1%} of faulty rows are flagged, and {healthy.mean():.1%} "
-        "of the fault-free run's."
-    )
-    publish("monitoring.md", "labelled", f"{table(['Set', *columns], rows)}\n\n{note}")
+    columns = {}
+    for name, measure in ("`Monitor`", measure_monitor), ("Static PCA", measure_static_pca):
+        means = {key: pd.DataFrame(measure(one)).astype(float).mean() for key, one in sets.items()}
+        means = pd.DataFrame(means)
+        print(name, means.T.round(3).to_string(), sep="\n")
+        columns[f"{name}: all {len(sets)}"] = means.mean(axis=1)
+        columns[f"{name}: set aside"] = means[list(labelled.SET_ASIDE)].mean(axis=1)
+    found = pd.DataFrame(columns)
+
+    def shown(name, value):
+        return "" if np.isnan(value) else f"{value:{FORMATS[name]}}"
+
+    rows = [[name, *(shown(name, value) for value in found.loc[name])] for name in FORMATS]
+    publish("monitoring.md", "labelled", table(["", *columns], rows))
 
 
 def all_events(monitor, rows):
@@ -182,7 +171,7 @@ def speed():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="labelled/, skab/, smd/, tennessee_eastman/")
+    parser.add_argument("--data", type=Path, help="the folder of labelled/, skab/ and smd/")
     if data := parser.parse_args().data:
         accuracy(labelled.load(data))
     else:

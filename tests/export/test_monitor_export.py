@@ -49,11 +49,10 @@ def test_c_accepts_and_takes_inputs_counters_and_angles_as_python_does(flags, n,
     assert [event.kind for event in monitor.accept()] == ["new_regime"]
     alarms.append(monitor.process(X[1350:]).alarm)
     with HostProgram(library, flags) as program:
-        assert program.self_test() == 0
-        program.call("init")
         statuses = [program.call("update", X[1000:1350])]
         assert [bool(program.call("accept")) for _ in range(2)] == [True, False]
         statuses.append(program.call("update", X[1350:]))
+        assert program.self_test() == 0
     np.testing.assert_array_equal(np.hstack(statuses) == ALARM, np.hstack(alarms))
     assert np.flatnonzero(np.hstack(alarms)).tolist() == [*range(300, 350), *range(1200, 1400)]
 

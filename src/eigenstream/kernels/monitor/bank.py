@@ -142,7 +142,9 @@ def visit(bank: Bank, channels: Channels, memory: Real) -> None:
         if not regime.is_known and regime.met >= bank.smoothing:
             cost = surprise(bank, index, channels)
             is_likelier = cost < cost_of(known)
-            is_match = is_plausible(regime) and (is_likelier or index == before)
+            # A young regime discounts every energy, which must not win it another fault's samples.
+            is_close = regime.energy < regime.maturity * PLAUSIBLE * regime.n_varying
+            is_match = is_plausible(regime) if index == before else is_likelier and is_close
             if is_match and (match == NONE or regime.met > bank.regimes[match].met):
                 match = index
     if match != NONE:
