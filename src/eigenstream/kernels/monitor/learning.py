@@ -12,7 +12,6 @@ from eigenstream.kernels.monitor.blame import largest_of
 from eigenstream.kernels.monitor.channels import (
     FIRST_READINGS,
     RECORD_FADE,
-    clip,
     median_reading,
     positive,
     ratio,
@@ -48,13 +47,12 @@ def is_pinned(state: Detector) -> bool:
 
 @kernel
 def calibrate(state: Detector, memory: Real) -> None:
-    """Teach the limits a normal sample's scores, unless its regime is a quiet one."""
-    value = state.limit.mean + clip(
-        state.blend - state.limit.mean, state.ceiling - state.limit.mean
-    )
+    """Teach the limits a normal sample's scores, unless it or its regime is a quiet one."""
+    value = min(state.blend, state.ceiling)
     regime = state.bank.regimes[state.chosen]
-    regime.usual += (min(state.blend, state.ceiling) - regime.usual) / ESTABLISHED
-    if regime.usual >= least_usual(state):
+    regime.usual += (value - regime.usual) / ESTABLISHED
+    is_quiet = state.limit.mean - value > state.ceiling - state.limit.mean
+    if regime.usual >= least_usual(state) and not is_quiet:
         learn_limit(state.limit, value, regime.n_varying, memory)
         if regime.owed <= 0:
             learn_limit(state.spread_limit, state.parts.spread, regime.n_varying, memory)
