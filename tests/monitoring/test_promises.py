@@ -214,7 +214,64 @@ def test_a_channel_with_no_history_is_reported_and_joins_even_a_frozen_monitor()
     assert (missing.end, fault.start, fault.channels[0]) == (499, 1500, "x1")
 
 
+@pytest.mark.parametrize("every", [2, 5])
+def test_a_channel_that_is_read_less_often_is_no_counter(every):
+    X = pump(5000)
+    X[4000:, 3] += 3
+    X[np.arange(5000) % every > 0, 3] = np.nan
+    alarms, events = watch(*started(X, every))
+    assert (alarms[:2000].any(), alarms[2000 + every :].all()) == (False, True)
+    assert [event.channels[0] for event in events] == ["x3"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("mishap", ["zero", "dip", "short break", "signed wrap", "standby"])
+def test_a_healthy_counter_does_not_stand_in_alarm(seed, mishap):
+    is_on = np.arange(6000) % 500 < (300 if mishap == "standby" else 500)
+    X = pump(6000, is_on, seed)
+    counts = np.cumsum(np.abs(X[:, 1]) / 4)
+    if mishap == "signed wrap":
+        counts = (counts + 2**15) % 2**16 - 2**15
+    counts[3000] -= {"zero": counts[3000], "dip": 30}.get(mishap, 0)
+    counts[3000:] += 400 * (mishap == "short break")
+    assert watch(*started(np.column_stack([X, counts]), seed))[0].mean() < 0.01
+
+
+def test_a_level_that_had_only_risen_stands_after_a_quick_ramp():
+    t = np.arange(6000)
+    level = (20 + 30 * (1 - np.exp(-t / 500)) + np.clip(3 * (t - 5000), 0, 60)).round(1)
+    assert watch(*started(np.column_stack([pump(6000), level]), 0))[0][3005:].all()
+
+
+@pytest.mark.parametrize("channels", [slice(1, 2), slice(None)])
+def test_a_fault_is_not_returned_while_its_channel_is_missing(channels):
+    X = pump(4000)
+    X[2500:, 1] += 4
+    X[3000:3200, channels] = np.nan
+    events = [event for event in watch(*started(X, 0))[1] if event.kind == "alarm"]
+    assert (events[0].start, events[0].end, events[0].returned) == (500, 1999, False)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fault_outlasts_a_stop_that_came_during_it(seed):
+    X = pump(6000, np.arange(6000) // 500 != 6, seed)
+    X[2500:, 1] += 2
+    monitor, X = started(X, 0)
+    first, *_ = watch(monitor, X)[1]
+    assert (first.channels, monitor.open_events) == (("x1",), [first])
+
+
 # 4. Accepting.
+
+
+def test_a_spike_in_the_last_sample_is_not_what_is_accepted():
+    X = pump(4000)
+    X[3000:, 3] += 3
+    X[3099, 1] = 900
+    monitor = Monitor().fit(X[:2000])
+    monitor.process(X[2000:3100])
+    monitor.accept()
+    assert monitor.process(X[3100:]).alarm.mean() < 0.01
 
 
 def changed(X, random, kind):
@@ -342,6 +399,12 @@ def test_a_set_point_that_the_history_stepped_may_take_a_new_value(seed):
     inputs, follow, _ = driven(seed, len(load), load)
     monitor, X = started(follow(inputs), 0, inputs=[0, 1])
     assert watch(monitor, X)[0].mean() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_constant_input_may_move_if_nothing_else_does(seed):
+    X = np.column_stack([np.where(np.arange(6000) < 4000, 50, 60), pump(6000, seed=seed)])
+    assert not watch(*started(X, seed, inputs=[0]))[0].any()
 
 
 @plants

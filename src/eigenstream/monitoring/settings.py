@@ -84,9 +84,9 @@ def new_detector(monitor: Any, n_channels: int, dtype: np.dtype, **changes: floa
 
 def end_history(state: Detector) -> None:
     """Keep what a known-good history taught, but not its end: what follows is another stream."""
-    state.channels.absent = 1
-    state.channels.still = state.meters.age = state.meters.surplus = 0
-    state.parts.bias = 0
+    state.channels.absent[:] = 1
+    for vector in (state.channels.still, state.meters.age, state.meters.surplus, state.parts.bias):
+        vector[:] = 0
     state.has_history = True
     state.streak = state.switching = 0
     state.smoothed = state.limit.mean
@@ -113,7 +113,7 @@ def input_flags(inputs: Any, names: list[str] | None, n_channels: int) -> np.nda
             and not isinstance(item, bool)
             and 0 <= int(item) < n_channels
         ):
-            flags[item] += 1
+            flags[int(item)] += 1
         else:
             shown = ", ".join(known[:MOST_LISTED]) + ", ..." * (n_channels > MOST_LISTED)
             raise ValueError(

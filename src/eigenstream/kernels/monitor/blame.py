@@ -206,9 +206,11 @@ def check_channels(
     moved = 0.0
     outside = 0.0
     n_strays = 0.0
+    missing = 0.0
     for i in lanes(event.error):
         is_own = is_blamed(event, i)
         size += is_own
+        missing += is_own * (1 - channels.observed[i])
         n_strays += is_own * positive(strays[i])
 
         off_level = residual(alarms, regime, channels, i)
@@ -224,6 +226,8 @@ def check_channels(
     is_unusual = event.energy > SIGNIFICANT + across(size)
     is_outside_range = across(outside) > 0 and not regime.levels.has_inputs
     stays = is_outside_range or (across(moved) > 0 and is_unusual)
+    event.is_unseen = across(missing) > 0
+    stays = stays or event.is_unseen  # it is not known to be back
     event.is_held = across(n_strays) > 0 or (stays and event.away > 0.5)
     event.is_off = event.is_held or is_unusual
     event.is_away = event.is_off or across(away) > 0

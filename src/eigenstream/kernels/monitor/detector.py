@@ -9,7 +9,7 @@ from eigenstream.kernels.monitor.bank import (
 )
 from eigenstream.kernels.monitor.blame import check_channels, expect_levels, has_bias, own_energy
 from eigenstream.kernels.monitor.channels import FAR, Channels
-from eigenstream.kernels.monitor.events import N_EVENTS, OPEN, Alarms, Span
+from eigenstream.kernels.monitor.events import N_EVENTS, OPEN, Alarms, Span, set_aside
 from eigenstream.kernels.monitor.limit import Limit, margin, severity_of, spread_margin, usual_score
 from eigenstream.kernels.monitor.meters import Meters, read
 from eigenstream.kernels.monitor.outages import Outages, find_outages
@@ -23,7 +23,7 @@ from eigenstream.kernels.monitor.signs import (
     is_input_stepping,
     is_on_the_move,
 )
-from eigenstream.kernels.passes import clear
+from eigenstream.kernels.passes import clear, dot
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
@@ -149,12 +149,22 @@ def is_any_held(state: Detector) -> bool:
     """Check the open events' channels, and tell whether any has yet to come back."""
     alarms = state.alarms
     regime = state.bank.regimes[state.chosen]
-    state.unexplained = expect_levels(alarms, regime, state.bank.work, NONE)
+    work = state.bank.work
+    # With most channels set aside, one event's would be measured from their means alone.
+    set_aside(alarms, NONE)
+    is_crowded = 2 * dot(alarms.aside, alarms.aside) > regime.n_varying
+    for index in range(N_EVENTS):
+        if is_crowded and alarms.events[index].status == OPEN:
+            alarms.events[index].energy = expect_levels(alarms, regime, work, index)
+    state.unexplained = expect_levels(alarms, regime, work, NONE)
     is_held = False
     for index in range(N_EVENTS):
         if alarms.events[index].status == OPEN:
             event = alarms.events[index]
-            event.energy = own_energy(alarms, event, regime, state.bank.work)
+            if is_crowded:
+                event.energy = max(event.energy - state.unexplained, 0)
+            else:
+                event.energy = own_energy(alarms, event, regime, work)
             strays = state.signs.strays
             check_channels(alarms, event, regime, state.channels, strays)
             if state.streak == 0 and has_bias(event, state.parts.biases):  # a weak fault stays

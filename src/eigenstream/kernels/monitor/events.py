@@ -48,6 +48,7 @@ class Episode(Span):
     is_held: bool = scratch()  # they keep up the alarm, whatever the score
     is_off: bool = scratch()  # or at least have a part in it
     is_away: bool = scratch()  # or at least are not back
+    is_unseen: bool = scratch()  # one of them has a gap
     away: Real = stored()  # the EWMA of `is_away`
     least_blame: Real = stored()  # that of a channel which counts as one of the event's
     blame: RealVector = stored("n")
@@ -165,7 +166,8 @@ def close_quiet(alarms: Alarms, now: Counter, frozen: RealVector) -> None:
     for index in range(N_EVENTS):
         event = alarms.events[index]
         if event.status == OPEN:
-            event.away += 2 / (alarms.smoothing + 1) * ((1 if event.is_away else 0) - event.away)
+            rate = 0 if event.is_unseen else 2 / (alarms.smoothing + 1)
+            event.away += rate * ((1 if event.is_away else 0) - event.away)
             if now - event.end >= int(alarms.smoothing):
                 event.status = NOT_RETURNED if event.away > 0.5 else RETURNED
                 for i in range(len(frozen)):

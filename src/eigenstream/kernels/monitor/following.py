@@ -37,7 +37,7 @@ def find_break(state: Detector) -> None:
     """Where Q suddenly rises in an alarm, give a jump to the channels that best explain it."""
     regime = state.bank.regimes[state.chosen]
     work = state.bank.work
-    has_risen = state.parts.q > FAR * (state.alarms.usual_q + SIGNIFICANT)
+    has_risen = state.parts.q > 2 * state.alarms.usual_q + FAR * SIGNIFICANT
     if not has_risen or state.parts.t2 < state.last_t2:
         return
     for i in lanes(work.direction):

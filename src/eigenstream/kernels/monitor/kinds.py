@@ -59,3 +59,20 @@ def review_angles(state: Detector) -> None:
         span = state.channels.high[i] - state.channels.low[i]
         if meters.next_turn[i] < meters.turn[i] or meters.turn[i] < meters.next_turn[i] < 2 * span:
             start_again(state, i)
+
+
+@kernel
+def restart_inputs(state: Detector) -> bool:
+    """Start again on inputs that have left their one value, and tell whether there were any.
+
+    The rest did not follow, and the few samples since would only tie them to it by chance.
+    """
+    regime = state.bank.regimes[state.chosen]
+    has_moved = False
+    if regime.levels.has_inputs:
+        for i in range(len(regime.unit)):
+            is_constant = regime.unit[i] <= 0 and regime.weights[i] >= regime.warmup
+            if state.channels.is_input[i] > 0 and is_constant and abs(regime.levels.sample[i]) > 0:
+                start_again(state, i)
+                has_moved = True
+    return has_moved

@@ -48,7 +48,8 @@ def skew(n_channels: Real) -> Real:
 @kernel
 def margin(limit: Limit, usual: Real) -> Real:
     """How far the limit lies above the mean. No calm can bring it below what chance gives."""
-    freedom = max(limit.n_varying * min(usual, 1), 1)  # redundant channels add nothing to the score
+    # Redundant channels add nothing to the score. A lower one than this comes of calm spells.
+    freedom = max(limit.n_varying * min(max(usual, 0.7), 1), 1)
     variance = cautious_variance(limit) + CHANCE * skew(freedom) / freedom
     deviations = limit.threshold * sqrt(variance)
     return 3 * log(1 + deviations / 3)  # a χ²'s cube root is nearly normal (Wilson and Hilferty)

@@ -15,7 +15,7 @@ from eigenstream.kernels.monitor.events import (
     oldest_open,
 )
 from eigenstream.kernels.monitor.following import follow_alarm
-from eigenstream.kernels.monitor.kinds import review_angles, review_counters
+from eigenstream.kernels.monitor.kinds import restart_inputs, review_angles, review_counters
 from eigenstream.kernels.monitor.learning import has_rare_spike, is_pinned, learn, leave_trial
 from eigenstream.kernels.monitor.meters import advance_meters, nearest_angle, read
 from eigenstream.kernels.monitor.outages import N_OUTAGES, follow_outages
@@ -65,7 +65,8 @@ def monitor_sample(state: Detector, sample: Vector) -> bool:
     is_calm = not state.is_alarm and state.event.status != OPEN
     if is_calm:
         leave_trial(state)
-    is_new_regime = not is_spike and learn(state)
+    is_unlearnt = is_spike or (is_calm and not is_trusted and restart_inputs(state))
+    is_new_regime = not is_unlearnt and learn(state)
 
     if is_new_regime:
         close_all(state.alarms, NOT_RETURNED)
@@ -82,7 +83,7 @@ def monitor_sample(state: Detector, sample: Vector) -> bool:
     advance(state.channels)
     if is_trusted:
         review_angles(state)
-    advance_meters(state.meters, is_trusted)
+    advance_meters(state.meters, state.channels, is_trusted)
     if is_calm or is_trusted or is_new_regime:
         review_counters(state, is_trusted or not is_pinned(state))
     if state.gaps < len(state.channels.last):

@@ -25,7 +25,7 @@ from eigenstream.kernels.monitor.channels import (
 from eigenstream.kernels.state import State, scratch, stored
 
 COUNTER_RISES = 20.0  # rises, with no fall but resets, that make a channel a counter
-ORDINARY = 10.0  # the largest ordinary move, in usual ones. Its square is a counter's leap
+ORDINARY = 10.0  # the largest ordinary move, in usual ones. A surplus stands from its square
 PACE_RATE = 0.06  # at each move. It falls twice as fast, so a third of the moves are smaller
 DEGREES = 360.0
 RADIANS = 2 * math.pi
@@ -56,38 +56,47 @@ class Meters(State):
 
 
 @kernel
-def leap_of(meters: Meters, i: int) -> Real:
+def leap_of(meters: Meters, channels: Channels, i: int, is_trusted: bool) -> Real:
     """Above 0 for a step far beyond what a channel could have counted since its last value."""
-    largest = ORDINARY * ORDINARY * meters.pace[i] * meters.age[i]
+    fastest = meters.is_counter[i] * channels.has_range[i] * channels.high[i]
+    usual = (ORDINARY if is_trusted else 1) * meters.pace[i]  # the fastest may be yet to come
+    largest = ORDINARY * max(fastest, usual) * meters.age[i]
     return max(min(abs(meters.value[i] - meters.shown[i]) - largest, largest), 0)
 
 
 @kernel
 def reset_of(meters: Meters, i: int) -> Real:
     """Above 0 for a fall to about where a channel starts, if it was counting or has done so."""
-    fall = min(meters.age[i], 1) * (meters.shown[i] - meters.value[i])
+    value = meters.value[i]
+    fall = min(meters.age[i], 1) * (meters.shown[i] - value)
+    # A signed count wraps to minus what it had reached, which is 127 or more.
+    signed_miss = ORDINARY * abs(value + max(meters.shown[i], 127))
+    miss = min(abs(value - meters.floor[i]), signed_miss)
     is_expected = min(COUNTER_RISES - meters.idle[i] + meters.has_reset[i], 1)
-    return max(fall - ORDINARY * abs(meters.value[i] - meters.floor[i]), 0) * is_expected
+    return max(fall - ORDINARY * miss, 0) * is_expected
 
 
 @kernel
 def read_counter(meters: Meters, channels: Channels, i: int, is_trusted: bool) -> None:
     """Make a counter's reading its rate.
 
-    A level that had only ever risen passes for a counter. Its step must stand, so a leap is
-    kept apart, as a surplus, until it is taken back.
+    A level that had only ever risen passes for a counter. Its step must stand, so leaps are kept
+    apart, as a surplus, until they are taken back.
     """
     change = meters.value[i] - meters.shown[i]
     has_rate = meters.age[i] > 0 and reset_of(meters, i) <= 0
     surplus = meters.surplus[i]
-    if has_rate and leap_of(meters, i) > 0:
+    if has_rate and leap_of(meters, channels, i, is_trusted) > 0:
+        is_undoing_reset = meters.has_reset[i] > 0 and meters.run[i] <= 0 and change > 0
+        is_undoing_reset = is_undoing_reset and ORDINARY * abs(meters.shown[i]) < change
+        surplus += 0 if is_trusted or is_undoing_reset else change
         has_rate = False
-        surplus += 0 if is_trusted else change
     elif surplus > 0 and change < 0:
         has_rate = False
         surplus = max(surplus + change, 0)
-    if abs(surplus) <= ORDINARY * ORDINARY * meters.pace[i]:
-        surplus = 0
+    is_small = abs(surplus) <= ORDINARY * ORDINARY * meters.pace[i]
+    if is_small and (has_rate or abs(surplus) < abs(meters.surplus[i])):
+        surplus = 0  # as after a short break in the rows
     meters.next_surplus[i] = clip(surplus, MAX_ENERGY)
 
     reading = channels.last[i]
@@ -175,18 +184,18 @@ def read(meters: Meters, channels: Channels, sample: Vector, is_trusted: bool) -
 
 
 @kernel
-def advance_meters(meters: Meters, is_trusted: bool) -> None:
+def advance_meters(meters: Meters, channels: Channels, is_trusted: bool) -> None:
     """Make the sample the last one."""
     for i in lanes(meters.shown):
         change = positive(meters.age[i]) * (meters.value[i] - meters.shown[i])
         size = abs(change)
         if any_lane(meters.rises[i] * size + size > 0):  # one that has never fallen has moved
-            leap = positive(leap_of(meters, i))
+            leap = positive(leap_of(meters, channels, i, is_trusted))
             reset = positive(reset_of(meters, i))
-            # A counter falls only after many rises, or in a gap, which may hide another machine.
+            # A channel may fall to start again after many rises. A known counter may also dip once.
             has_run = positive(meters.run[i] + 1 - 0.5 * COUNTER_RISES)
-            is_excused = max(meters.is_counter[i], has_run) * max(leap, reset)
-            fall = positive(-change) * (1 - max(is_excused, positive(meters.age[i] - 1)))
+            excuses = has_run + max(leap, reset) + meters.is_counter[i]
+            fall = positive(-change) * positive(2 - excuses)
             rises = min(meters.rises[i] + positive(change), COUNTER_RISES)
             meters.rises[i] = where(fall + positive(-meters.rises[i]) > 0, -1, rises)
             run = min(meters.run[i] + positive(change), COUNTER_RISES)

@@ -134,7 +134,7 @@ def centre_on_readings(regime: Regime, channels: Channels, is_all: bool) -> None
     """Put a regime's mean at the last readings: in all channels, or those it has not read."""
     for i in lanes(regime.unit):
         is_kept = (0 if is_all else regime.weights[i]) > 0
-        regime.anchor[i] = where(is_kept, regime.anchor[i], channels.last[i])
+        regime.anchor[i] = where(is_kept, regime.anchor[i], channels.reading[i])
         regime.mean[i] = where(is_kept, regime.mean[i], 0)
 
 
@@ -147,12 +147,15 @@ def accept_state(state: Detector) -> None:
     """
     bank = state.bank
     channels = state.channels
-    copy(channels.last, channels.reading)
-    for i in lanes(channels.usable):
-        channels.usable[i] = 1 - positive(channels.absent[i])
     if bank.visited == NONE:
         start_trial(bank)
     regime = bank.regimes[bank.visited]
+    for i in lanes(channels.usable):
+        channels.usable[i] = 1 - positive(channels.absent[i])
+        # A step in the very last sample may be a spike, unless it is all there is to accept.
+        step = abs(channels.last[i] - channels.before_last[i]) * (1 if regime.stay > 1 else 0)
+        is_new = step > max(channels.record[i], USUAL_RANGE * regime.unit[i])
+        channels.reading[i] = where(is_new, channels.before_last[i], channels.last[i])
     nearest = bank.regimes[bank.current]
     refresh(nearest, channels, bank.work)
     judge_levels(nearest, channels, bank.work)
@@ -179,5 +182,5 @@ def accept_state(state: Detector) -> None:
         span_both(regime, nearest, bank.work)
     promote(state, bank.current if is_pooled else NONE)
     clear(state.meters.surplus)
-    copy(channels.last, channels.earlier)
-    copy(channels.last, channels.before_last)
+    copy(channels.reading, channels.earlier)
+    copy(channels.reading, channels.before_last)

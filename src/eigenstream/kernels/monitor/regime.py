@@ -170,12 +170,14 @@ def find_recent(regime: Regime, channels: Channels, work: Workspace) -> None:
     """Standardise m. Where it is out of date, the other channels' say what it would be."""
     stale = 0.0
     for i in lanes(regime.recent):
-        is_young = positive(regime.joining - regime.weights[i])
-        is_left_out = regime.unknown[i] * max(channels.observed[i], is_young)
-        work.unknown[i] = max(is_left_out, positive(channels.absent[i] - 1 / RECENT_RATE))
+        # One that has yet to join stays at 0, or the regression would come to lean on its filling.
+        has_joined = 1 - regime.unknown[i] * positive(regime.joining - regime.weights[i])
+        is_frozen = regime.unknown[i] * channels.observed[i]
+        is_old = positive(channels.absent[i] - 1 / RECENT_RATE)
+        work.unknown[i] = has_joined * max(is_frozen, is_old)
         stale += work.unknown[i] * positive(regime.unit[i])
         recent = in_units(regime, i, deviation(regime, i, channels.recent[i]))
-        regime.recent[i] = (1 - work.unknown[i]) * recent
+        regime.recent[i] = has_joined * (1 - work.unknown[i]) * recent
     if across(stale) > 0:
         fill_unknown(regime.levels, work, regime.recent)
 
