@@ -55,9 +55,10 @@ def test_options_reach_the_monitor(run):
 def test_help_gives_the_monitors_own_defaults(run):
     shown = " ".join(run("monitor", "--help").out.split())
     for name, default in eigenstream.Monitor().get_params().items():
-        if name not in ("dtype", "adapt"):
+        if name not in ("dtype", "adapt", "inputs"):
+            text = default if isinstance(default, str) else f"{default:g}"
             option = "--" + name.removeprefix("n_").replace("_", "-")
-            assert re.search(rf"{option} [^[]*\[default: {default:g}]", shown), name
+            assert re.search(rf"{option} [^[]*\[default: {text}]", shown), name
 
 
 def test_a_live_fault_is_told_at_its_first_sample_and_again_when_over():

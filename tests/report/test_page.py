@@ -109,7 +109,8 @@ def test_a_trend_shows_a_bias_though_it_became_the_new_normal_in_the_same_block(
     truth = X[:, 2].copy()
     X[2000:, 2] += 8
     np.save(tmp_path / "a.npy", X)
-    outcome = runtime.monitor(runtime.MonitorOptions(sources=[tmp_path / "a.npy"], timeline=True))
+    options = {"timeline": True, "parameters": {"relearn_after": 1000}}
+    outcome = runtime.monitor(runtime.MonitorOptions(sources=[tmp_path / "a.npy"], **options))
     assert outcome.model.n_regimes_ == 1
     trend = outcome.history.trends["alarm 2000"]
     rows = slice(trend.first, trend.first + 180)

@@ -29,7 +29,7 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
 PRESENT = 0.35  # a sample's own share in what is judged; the rest is the EWMA of those before it
 NEARLY = 0.7  # of a margin: a score this far up is not yet back to normal
-SURE = 0.1  # how far past the ceiling a sample is put when a channel alone shows a fault
+SURE = 0.1  # about how far past the ceiling a sample is put when a channel alone shows a fault
 LONGEST_TAIL = 0.5  # the average keeps at most this above the limit, so alarms end with their cause
 LONGEST_SWITCH = 5.0  # in `smoothing`s: the time that a plant may take from one regime to another
 
@@ -199,9 +199,10 @@ def judge(state: Detector, sample: Vector) -> None:
         worst = max(worst, state.ceiling + SURE * (1 + excess))
     is_sure = has_sign(state)
     is_held = state.event.status == OPEN and is_any_held(state)
-    if (is_sure and not is_trusted) or is_held:
-        worst = max(worst, state.ceiling + SURE)
-    state.is_mild = worst < state.ceiling + SURE
+    is_sure = (is_sure and not is_trusted) or is_held
+    state.is_mild = worst < state.ceiling + SURE and not is_sure
+    if is_sure:  # such alarms still rank by their scores
+        worst = max(worst, state.ceiling + SURE * severity_of(state.blend - state.ceiling))
     state.score_limit = exp(state.ceiling)
     state.score = state.score_limit * severity_of(worst - state.ceiling)
     state.is_alarm = not state.is_warming and state.score > state.score_limit

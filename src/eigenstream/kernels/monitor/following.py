@@ -41,7 +41,7 @@ def find_break(state: Detector) -> None:
     if not has_risen or state.parts.t2 < state.last_t2:
         return
     for i in lanes(work.direction):
-        work.direction[i] = regime.is_predicted[i] * (regime.levels.sample[i] - regime.recent[i])
+        work.direction[i] = regime.is_predicted[i] * (regime.levels.sample[i] - work.recent[i])
     apply_precision(regime.innovations, work, work.direction, work.gradient)
     for i in lanes(work.gradient):
         size = ratio(work.gradient[i] * work.gradient[i], regime.innovations.diagonal[i])

@@ -29,6 +29,7 @@ class Workspace(State):
     """Working space that all the Gaussians share."""
 
     unknown: RealVector = scratch("n")  # 1 for the entries to fill
+    recent: Vector = scratch("n")  # m, standardised for the regime that last predicted
     noise: RealVector = scratch("n")
     gradient: Vector = scratch("n")
     direction: Vector = scratch("n")

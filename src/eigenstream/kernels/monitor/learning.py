@@ -31,6 +31,7 @@ from eigenstream.kernels.monitor.outages import learn_spells
 from eigenstream.kernels.monitor.promotion import has_new_inputs, least_usual, promote, widen_ranges
 from eigenstream.kernels.monitor.regime import (
     PLAUSIBLE,
+    find_recent,
     is_plausible,
     least_error,
 )
@@ -185,6 +186,8 @@ def learn(state: Detector) -> bool:
     if state.is_fitting and is_own_regime(state):
         promote(state, NONE)
         return False
+    if state.streak > 1:  # a regime on trial may have put its own in the workspace
+        find_recent(regime, state.channels, state.bank.work, state.trust)
     if not is_trusted and is_suspect(state):
         return False
     memory = MOST_MEMORY if state.is_fitting else state.memory

@@ -119,7 +119,7 @@ def learn_regime(
         regime.mean[i] += rate * levels.sample[i] * unit
         # A prediction from readings that were clipped is no better than the mean.
         bound = abs(levels.sample[i]) + largest * sqrt(levels.variances[i])
-        regime.recent[i] = clip(regime.recent[i], bound)
+        work.recent[i] = clip(work.recent[i], bound)
         error = clip(error, bound)
 
         teaches *= trust * (1 - positive(channels.absent[i]))
@@ -137,7 +137,7 @@ def learn_regime(
     regime.until_refresh = until_refresh
     rate = share / regime.weight
     if regime.is_narrow:
-        add_outer(regime.lagged, 1 - rate, rate * (1 - rate), levels.sample, regime.recent)
+        add_outer(regime.lagged, 1 - rate, rate * (1 - rate), levels.sample, work.recent)
     add_moments(levels, work, 1 - rate, rate * (1 - rate))
     add_moments(innovations, work, 1 - trust * rate, trust * rate * (1 - rate))
 

@@ -10,7 +10,6 @@ from eigenstream.kernels.language import (
     Matrix,
     Real,
     RealVector,
-    Vector,
     across,
     any_lane,
     kernel,
@@ -76,7 +75,6 @@ class Regime(State):
     innovations: Gaussian = stored()
     unknown: RealVector = scratch("n")  # 1 for a channel that is not judged
     gradient: RealVector = scratch("n")  # C⁻¹ times the levels
-    recent: Vector = scratch("n")  # m
     error: RealVector = scratch("n")  # each channel's innovation, less what inputs explain of it
     is_predicted: RealVector = scratch("n")  # 1 where that was read, and not filled
     gaps: Real = scratch()  # the varying channels that are not judged
@@ -166,10 +164,13 @@ def is_plausible(regime: Regime) -> bool:
 
 
 @kernel
-def find_recent(regime: Regime, channels: Channels, work: Workspace) -> None:
+def find_recent(regime: Regime, channels: Channels, work: Workspace, trust: Real) -> None:
     """Standardise m. Where it is out of date, the other channels' say what it would be."""
+    if trust <= 0:
+        copy(regime.levels.sample, work.recent)
+        return
     stale = 0.0
-    for i in lanes(regime.recent):
+    for i in lanes(work.recent):
         # One that has yet to join stays at 0, or the regression would come to lean on its filling.
         has_joined = 1 - regime.unknown[i] * positive(regime.joining - regime.weights[i])
         is_frozen = regime.unknown[i] * channels.observed[i]
@@ -177,24 +178,21 @@ def find_recent(regime: Regime, channels: Channels, work: Workspace) -> None:
         work.unknown[i] = has_joined * max(is_frozen, is_old)
         stale += work.unknown[i] * positive(regime.unit[i])
         recent = in_units(regime, i, deviation(regime, i, channels.recent[i]))
-        regime.recent[i] = has_joined * (1 - work.unknown[i]) * recent
+        work.recent[i] = has_joined * (1 - work.unknown[i]) * recent
     if across(stale) > 0:
-        fill_unknown(regime.levels, work, regime.recent)
+        fill_unknown(regime.levels, work, work.recent)
 
 
 @kernel
 def find_innovations(regime: Regime, channels: Channels, work: Workspace, trust: Real) -> Real:
     """Find and fill the innovations, and return their gaps. A ``trust`` of 0 makes all gaps."""
     sample = regime.innovations.sample
-    if trust > 0:
-        find_recent(regime, channels, work)
-    else:
-        copy(regime.levels.sample, regime.recent)
+    find_recent(regime, channels, work, trust)
     if regime.is_narrow:
-        multiply(regime.predictor, regime.recent, sample)
+        multiply(regime.predictor, work.recent, sample)
     else:
         for i in lanes(sample):
-            sample[i] = persistence(regime, i) * regime.recent[i]
+            sample[i] = persistence(regime, i) * work.recent[i]
     gaps = 0.0
     for i in lanes(sample):
         regime.is_predicted[i] = (
