@@ -115,7 +115,7 @@ def test_a_state_that_was_never_left_stands_unless_a_number_says_otherwise(seed)
 def test_severity_still_follows_the_score_while_one_channel_keeps_up_the_alarm():
     t = np.arange(3000)
     X = np.column_stack([pump(3000), t + 5000 * (t >= 2200)])
-    X[2600:, 1] += 0.4
+    X[2600:, 1] += 0.2  # too little to alarm by itself
     monitor, X = started(X, 0)
     readings = monitor.process(X)
     severity = readings.score / readings.limit
