@@ -1,6 +1,6 @@
 """How a regime learns a sample, and forgets."""
 
-from eigenstream.kernels.language import Real, any_lane, kernel, lanes, sqrt, where
+from eigenstream.kernels.language import Matrix, Real, any_lane, kernel, lanes, sqrt, where
 from eigenstream.kernels.monitor.channels import (
     FAR,
     FIRST_READINGS,
@@ -16,6 +16,7 @@ from eigenstream.kernels.monitor.regime import (
     LARGEST_DEVIATION,
     Regime,
     deviation,
+    in_units,
     is_plausible,
     least_error,
     persistence,
@@ -105,7 +106,7 @@ def learn_regime(
         unit = regime.unit[i]
         # A machine may switch on and off by as much as it has before.
         reach = max(RECORD_GROWTH * channels.record[i], channels.resolution[i])
-        reach = max(ratio(min(reach, LARGEST_DEVIATION * unit), unit), positive(unit))
+        reach = max(in_units(regime, i, reach), positive(unit))
 
         now = standardised(regime, i, channels.reading[i])
         step = now - standardised(regime, i, channels.recent[i])
@@ -143,13 +144,19 @@ def learn_regime(
 
 
 @kernel
+def clear_rows(matrix: Matrix) -> None:
+    """Set a matrix to zero."""
+    for j in range(len(matrix)):
+        clear(matrix[j])
+
+
+@kernel
 def forget_gaussian(model: Gaussian) -> None:
     """Drop all that was learnt."""
     clear(model.variances)
-    for j in range(len(model.moments)):
-        clear(model.moments[j])
-        if model.is_tracked:
-            clear(model.basis[j])
+    clear_rows(model.moments)
+    if model.is_tracked:
+        clear_rows(model.basis)
     model.rank = 0
 
 
@@ -162,8 +169,7 @@ def forget_moments(regime: Regime) -> None:
     forget_gaussian(regime.levels)
     forget_gaussian(regime.innovations)
     if regime.is_narrow:
-        for j in range(len(regime.lagged)):
-            clear(regime.lagged[j])
+        clear_rows(regime.lagged)
 
 
 @kernel
@@ -185,8 +191,7 @@ def forget_regime(regime: Regime) -> None:
     clear(regime.unit)
     clear(regime.longest_still)
     if regime.is_narrow:
-        for j in range(len(regime.predictor)):
-            clear(regime.predictor[j])
+        clear_rows(regime.predictor)
     regime.is_known = False
     regime.is_pooled = False
     regime.weight = 0
