@@ -11,10 +11,12 @@ from eigenstream.kernels import compiled
 from eigenstream.kernels.fleet import monitor_fleet
 from eigenstream.kernels.monitor.detector import Detector
 from eigenstream.kernels.monitor.loop import accept, impute_rows, monitor_rows
+from eigenstream.kernels.monitor.regime import enough_readings
 from eigenstream.kernels.stack import Stack
 from eigenstream.modelfile.saved import with_prefix
 from eigenstream.monitoring import inputs, settings
 from eigenstream.monitoring.results import Event, Reading, Readings, events_of
+from eigenstream.monitoring.selection import select_channels
 from eigenstream.monitoring.spectrum import Spectrum, spectrum_of
 from eigenstream.trackers import parameters
 from eigenstream.trackers.estimator import NotFittedError
@@ -197,6 +199,26 @@ class Monitor(Model):
         return self._closed_events()
 
     @exclusive
+    def with_channels(self, names: Sequence[str]) -> Self:
+        """A copy that watches these channels, in this order, and keeps what it knows of each.
+
+        A new channel is judged once it has been seen enough: see ``unjudged_channels``. An input
+        that is left out is no longer one, and an event that has no channel left is dropped.
+        """
+        old, names = self.channel_names_, list(names)
+        choice = np.array(names, object)[:, None] == np.array(old, object)
+        if not choice.any() or len(set(names)) < len(names):
+            raise ValueError(
+                f"The channels {names} must differ from each other, and include one of {old}."
+            )
+        are_inputs = choice @ self.state.channels.is_input > 0
+        monitor = type(self)(**self.get_params())
+        monitor.inputs = np.array(names)[are_inputs].tolist() or None
+        monitor.n_components = settings.same_layout(self.n_components, len(old), len(names))
+        select_channels(self._state, monitor.start(len(names), names)._state, choice * 1.0)
+        return monitor
+
+    @exclusive
     def score_one(self, x: Any, names: Sequence[str] | None = None) -> Reading:
         """What ``update`` would return, without events. Nothing is learnt or changed."""
         table, names = inputs.row_of(x, names)
@@ -244,6 +266,15 @@ class Monitor(Model):
     def channel_names_(self) -> list[str]:
         """The channels' names, or else x0, x1 and so on."""
         return self._feature_names or [f"x{i}" for i in range(self.n_features_in_)]
+
+    @property
+    @exclusive
+    def unjudged_channels(self) -> list[str]:
+        """The channels that the present regime has yet to see enough of, having started late."""
+        bank = self._ready_state().bank
+        regime = bank.regimes[bank.current]
+        is_unjudged = regime.weights < enough_readings(regime)
+        return [self.channel_names_[i] for i in np.flatnonzero(is_unjudged)]
 
     @property
     def n_components_(self) -> int:

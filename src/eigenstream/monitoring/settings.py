@@ -26,6 +26,21 @@ def rank_of(n_components: Any, n_channels: int) -> int:
     return k if n_channels >= CHANNELS_PER_COMPONENT * k else n_channels
 
 
+def same_layout(n_components: Any, n_before: int, n_after: int) -> Any:
+    """The nearest ``n_components`` that keeps a whole covariance whole, and a subspace tracked."""
+    if rank_of(n_components, n_before) == n_before:
+        if rank_of(n_components, n_after) < n_after:
+            return n_after // CHANNELS_PER_COMPONENT + 1
+        return min(n_components, n_after)
+    if n_after < CHANNELS_PER_COMPONENT:
+        raise ValueError(
+            f"A monitor that tracks a subspace cannot go down to {n_after} channels. Keep at least "
+            f"{CHANNELS_PER_COMPONENT}, or fit a new one."
+        )
+    is_tracked = rank_of(n_components, n_after) < n_after
+    return n_components if is_tracked else n_after // CHANNELS_PER_COMPONENT
+
+
 def check_parameters(monitor: Any, n_channels: int) -> None:
     """Refuse parameters that cannot work on so many channels."""
     longest = int(MOST_MEMORY)

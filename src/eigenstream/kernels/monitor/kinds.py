@@ -4,7 +4,7 @@ from eigenstream.kernels.language import across, kernel, lanes, where
 from eigenstream.kernels.monitor.bank import NONE
 from eigenstream.kernels.monitor.channels import forget_channel
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.lessons import forget_regime
+from eigenstream.kernels.monitor.lessons import forget_regime, is_newcomer
 from eigenstream.kernels.monitor.meters import COUNTER_RISES
 
 
@@ -29,13 +29,14 @@ def start_again(state: Detector, i: int) -> None:
 def review_counters(state: Detector, admits_new: bool) -> None:
     """Find the channels that have shown themselves to be counters, or not to be."""
     meters = state.meters
+    regime = state.bank.regimes[state.bank.current]
     due = state.bank.work.unknown
     changes = 0.0
     for i in lanes(meters.rises):
         has_risen = where(meters.rises[i] >= COUNTER_RISES, 1, 0)
         due[i] = meters.is_counter[i] * (1 - has_risen)
-        if admits_new:
-            due[i] += (1 - meters.is_counter[i]) * has_risen
+        is_admitted = 1 if admits_new else is_newcomer(regime, i)
+        due[i] += is_admitted * (1 - meters.is_counter[i]) * has_risen
         changes += due[i]
     if across(changes) <= 0:
         return

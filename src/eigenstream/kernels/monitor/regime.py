@@ -130,10 +130,16 @@ def is_stale(regime: Regime, channels: Channels) -> bool:
 
 
 @kernel
+def enough_readings(regime: Regime) -> Real:
+    """The readings that a channel needs before it is judged."""
+    return max(min(regime.joining, 0.5 * regime.weight), 1)
+
+
+@kernel
 def judge_levels(regime: Regime, channels: Channels, work: Workspace) -> None:
     """Standardise the readings, fill those that cannot be judged, and find their energy."""
     levels = regime.levels
-    enough = max(min(regime.joining, 0.5 * regime.weight), 1)
+    enough = enough_readings(regime)
     gaps = 0.0
     for i in lanes(regime.unknown):
         known = where(regime.weights[i] >= enough, channels.usable[i], 0)
