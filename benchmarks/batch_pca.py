@@ -30,6 +30,7 @@ from benchmarks.publish import publish, table
 from eigenstream import StreamingPCA
 from eigenstream.datasets import make_spiked
 
+PAGE = "performance.md"
 MODELS = {
     "DistilBERT": "distilbert/distilbert-base-uncased",
     "BERT": "google-bert/bert-base-uncased",
@@ -74,7 +75,7 @@ def accuracy(k=50):
         lines.append([name, size_of(X, k), *cells])
     columns = ["Variance held", "Last variance"]
     header = ["Embeddings", "Size", *columns, *(f"{name}, 16 shards" for name in columns)]
-    return table(header, lines)
+    publish(PAGE, "batch-accuracy", table(header, lines))
 
 
 def by_faiss(X, k):
@@ -159,7 +160,7 @@ def speed():
     times = f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.1f}×"
     lines.append(["TF-IDF, `transform`", size_of(text, 50), "ARPACK", *times, ""])
     header = ["Data", "Size", "Fastest peer", "StreamingPCA", "Peer", "Speed-up", "Accuracy"]
-    return table(header, lines)
+    publish(PAGE, "batch-speed", table(header, lines))
 
 
 def memory():
@@ -180,10 +181,11 @@ def memory():
             peaks.append(f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
             tracemalloc.stop()
             assert np.allclose(model.var_, X.var(axis=0, dtype=float), rtol=1e-4)
-    return table(["Array", *sources], [[f"{X.nbytes / 1e6:.0f} MB", *peaks]])
+    line = [f"{X.nbytes / 1e6:.0f} MB", *peaks]
+    publish(PAGE, "batch-memory", table(["Array", *sources], [line]))
 
 
-PARTS = {"accuracy": "streaming-pca.md", "speed": "performance.md", "memory": "streaming-pca.md"}
+PARTS = {"accuracy": accuracy, "speed": speed, "memory": memory}
 
 
 def main():
@@ -193,7 +195,7 @@ def main():
     daal4py.daalinit(1)
     with threadpool_limits(1):
         for name in parser.parse_args().names or PARTS:
-            publish(PARTS[name], f"batch-{name}", globals()[name]())
+            PARTS[name]()
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def write_files(folder: Path, rows: int) -> tuple[dict[str, Path], np.ndarray]:
     return paths, basis
 
 
-def first_runs(folder: Path) -> list[list[str]]:
+def first_runs(folder: Path) -> list[list[float]]:
     """Each command's time with an empty cache of kernels, and then with the one that it left."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8, 3)) @ rng.normal(size=(3, 3000)) + 0.3 * rng.normal(size=(8, 3000))
@@ -106,7 +106,8 @@ def first_runs(folder: Path) -> list[list[str]]:
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(folder / f"kernels{number}")}
         arguments = command.split() + ["--overwrite"] * command.startswith(("track", "monitor"))
         runs = (run("-m", "eigenstream", *arguments, cwd=folder, env=environment) for _ in range(2))
-        lines.append([f"`{command}`", *(f"{timed.seconds:.1f} s" for timed in runs)])
+        lines.append([timed.seconds for timed in runs])
+        print(command, *(f"{seconds:.1f} s" for seconds in lines[-1]), sep="; ")
     return lines
 
 
@@ -147,18 +148,13 @@ def main() -> None:
             paths, basis = write_files(Path(folder), rows)
             lines += [measure(kind, path, rows, basis) for kind, path in paths.items()]
     times = ", ".join(f"`{name}` {timed.seconds:.2f} s" for name, timed in start_up.items())
+    cold, warm = (f"{min(runs):.1f} to {max(runs):.1f} s" for runs in zip(*first, strict=True))
     publish(
         "performance.md",
         "commands",
-        "## Whole commands\n\n`python -m benchmarks.commands`: time from start to exit, as a "
-        f"multiple of PyArrow's, and peak resident memory. The files have {CHANNELS} channels "
-        "and a time column, and are in the page cache. PyArrow only reads the table, on every "
-        "core; `open_source` only reads it in blocks. `track` must agree with batch PCA.\n\n"
-        + table(["File", "PyArrow", "`open_source`", f"`track -k {RANK}`", "`monitor`"], lines)
-        + f"\n\nStart-up, with 1,000 rows where a file is needed: {times}. Python's "
-        "bytecode is compiled beforehand, as `pip install` does.\n\nA first run compiles the "
-        "kernels that it calls. These files have 3,000 rows of 8 channels.\n\n"
-        + table(["Command", "First run", "Second run"], first),
+        table(["File", "PyArrow", "`open_source`", f"`track -k {RANK}`", "`monitor`"], lines)
+        + f"\n\nStart-up, on 1,000 rows: {times}. {len(first)} typical commands on small files "
+        f"take {cold} when they must compile, and then {warm}.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Every method's accuracy and cost, for the page that compares them."""
+"""Every method's accuracy. `eigenstream reproduce` has these tables and more."""
 
 from threadpoolctl import threadpool_limits
 
@@ -8,6 +8,7 @@ from eigenstream.papers.pages.comparison import tables
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        found = compare()
-    for name, block in tables(found).items():
-        publish("comparison.md", name, f"{block.caption}\n\n{table(block.header, block.rows)}")
+        blocks = tables(compare())
+    texts = {name: f"{b.caption}\n\n{table(b.header, b.rows)}" for name, b in blocks.items()}
+    publish("performance.md", "spectra", texts["spectra"])
+    publish("performance.md", "real", texts["real"])

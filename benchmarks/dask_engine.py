@@ -90,17 +90,7 @@ def main():
         for (n, k, n_rows, _), one, (two, rival, sent) in zip(SIZES, alone, together, strict=True)
     ]
     header = ["Size", "Samples", "One worker", "Two workers", "Gain", "dask-ml, two workers"]
-    publish(
-        "performance.md",
-        "dask",
-        "## Dask\n\n"
-        "`python -m benchmarks.dask_engine`: µs a sample to fit float64 partitions that are in "
-        "the workers' memory, on a running local cluster of one-thread workers. dask-ml's "
-        "IncrementalPCA has the better of two batch sizes. Its error is given as a multiple of "
-        "batch PCA's expected error; StreamingPCA's is checked to be under 1.25. "
-        "Bytes are those of one model over its partition's rows.\n\n"
-        + table([*header, "Speed-up", "Bytes sent a sample"], rows),
-    )
+    publish("performance.md", "dask", table([*header, "Speed-up", "Bytes sent a sample"], rows))
 
 
 if __name__ == "__main__":

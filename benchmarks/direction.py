@@ -57,13 +57,15 @@ def recordings(folder):
             found = finder.overall()
             order = gap(found.azimuth, expected[0]).argsort()
             assert worst_error(found.azimuth, expected) < (15 if name in FAR else 5)
+            if turn:  # the other three only check the signs
+                continue
             errors = gap(reports.azimuth[..., None], expected).min(axis=-1)
             (theirs,) = rival(turned, SQUARE, len(truth), finder.frequencies, window=None)
             figures = [expected, found.azimuth[order], found.elevation[order], [np.nanmax(errors)]]
-            rows.append([name, turn, *map(degrees, [*figures, np.sort(theirs)])])
-    header = ["Recording", "Channels rotated by", "True azimuth", "Found", "Elevation"]
+            rows.append([name, *map(degrees, [*figures, np.sort(theirs)])])
+    header = ["Recording", "True azimuth", "Found", "Elevation"]
     header += ["Worst single report", "NormMUSIC, azimuth only"]
-    publish("direction.md", "recordings", table(header, rows))
+    publish("performance.md", "recordings", table(header, rows))
 
 
 def simulation(trials=100):
@@ -105,7 +107,7 @@ def simulation(trials=100):
             [name, *(f"{e:.3f}° ({e / b:.2f}×)" for e, b in zip(errors, batch, strict=True))]
         )
     publish(
-        "direction.md", "simulation", table(["Method", "Still sources", "Moving sources"], rows)
+        "performance.md", "simulation", table(["Method", "Still sources", "Moving sources"], rows)
     )
 
 
@@ -122,13 +124,7 @@ def speed(folder):
     rows = [race(*job) for job in jobs]
     header = ["Input", "pyroomacoustics", "eigenstream", "With elevation too"]
     header += ["Median errors"]
-    text = (
-        "## Direction finding\n\n`python -m benchmarks.direction`: about 6 s of sound at 16 kHz, "
-        "with a bearing every 96 ms from the same bins, set-up and Fourier transforms included. "
-        "pyroomacoustics runs NormMUSIC on the last second, over 360 azimuths. The errors "
-        "are in azimuth, ours first.\n\n" + table(header, rows) + "\n\n" + snapshot_speed()
-    )
-    publish("performance.md", "direction", text)
+    publish("performance.md", "direction", f"{table(header, rows)}\n\n{snapshot_speed()}")
 
 
 def race(name, X, positions, truth):

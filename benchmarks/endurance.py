@@ -87,7 +87,8 @@ def endure(engine, tracker, cycle, cycles):
     return [health(rows, signal) for rows in engine(tracker, cycle, cycles)]
 
 
-def run(name, forgetting_factor, spike, cycles):
+def run(name):
+    forgetting_factor, spike, cycles = RUNS[name]
     cycle, options = make_cycle(spike), {"forgetting_factor": forgetting_factor}
     alike, departures = defaultdict(list), defaultdict(float)
 
@@ -108,11 +109,10 @@ def run(name, forgetting_factor, spike, cycles):
         for errors, labels in alike.items()
     ]
     header = ["Trackers", "Python: first", "Python: last", "C: first", "C: last", "‖UᵀU − I‖"]
-    length = f"Each tracker learnt {cycles * len(cycle):,} samples."
-    publish("endurance.md", name, f"{length}\n\n{table(header, rows)}")
+    return f"Each tracker learnt {cycles * len(cycle):,} samples.\n\n{table(header, rows)}"
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for name, settings in RUNS.items():
-            run(name, *settings)
+        publish("performance.md", "forgetting", run("forgetting"))
+        publish("performance.md", "defaults", run("defaults"))

@@ -85,7 +85,7 @@ def turbofan(data, folder):
     rows["left"] = rows.groupby("key").cycle.transform("max") - rows.cycle
     alarms, young = rows[rows.alarm], rows[rows.cycle <= 60]
     publish(
-        "fleet.md",
+        "performance.md",
         "turbofan",
         f"{alarms[alarms.left < 30].key.nunique()} of {rows.key.nunique()} engines alarm in their "
         f"last 30 cycles, and {young.alarm.mean():.1%} of their first 60 cycles are in alarm. The "
@@ -140,7 +140,7 @@ def dask():
         lines = [whole_runs(Path(folder), *case, address) for case in cases]
     header = ["Machines are", "Channels", "Rows", "One process", "Two workers", "Gain"]
     text = "Whole runs on Parquet files of 1,000 machines, with the cluster already started:"
-    publish("fleet.md", "dask", f"{text}\n\n{table(header, lines)}")
+    publish("performance.md", "fleet-dask", f"{text}\n\n{table(header, lines)}")
 
 
 def main():
@@ -173,7 +173,7 @@ def main():
     few, many = (run("-c", MEMORY, count).megabytes for count in (1000, 101_000))
     blocks = [f"A row, in calls of {size:,}" for size in (BLOCK, SMALL_BLOCK)]
     publish(
-        "fleet.md",
+        "performance.md",
         "fleet",
         f"`python -m benchmarks.fleet`: {N} channels, a fitted monitor, whole numbers as keys in "
         f"random order. A lone monitor takes {1e9 * alone:.0f} ns a row, which is 1×.\n\n"

@@ -54,7 +54,7 @@ def one_row_times(model, X):
 
 def one_row():
     lines = []
-    for n, k in (100, 10), (16, 4), (1000, 20):
+    for n, k in (100, 10), (1000, 20):
         X = make_spiked(5000, n, k, dtype=np.float32, random_state=0)[0]
         for model in PAST(k), StreamingPCA(k):
             lines.append([f"{type(model).__name__}, n = {n}, k = {k}", *one_row_times(model, X)])
@@ -85,19 +85,11 @@ def race(name, X, k, rival, repeats=2, rival_rows=None):
     assert share > 0.9, (name, share)
     size = f"{X.shape[0]:,} × {X.shape[1]:,}, k = {k or 'all'}"
     times = f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.1f}×"
-    return [name, size, f"`{rival!r}`", *times, f"{share:.2%}"]
+    return [name, size, type(rival).__name__, *times, f"{share:.2%}"]
 
 
 def without_gap(length, n):
     return np.random.default_rng(0).normal(size=(length, n)) / np.sqrt(np.arange(1, n + 1))
-
-
-def single_precision():
-    for length, n, k in (400_000, 100, 10), (60_000, 768, 64), (100_000, 300, 20):
-        X = make_spiked(length, n, k, dtype=np.float32, random_state=0)[0]
-        yield race("float32", X, k, PCA(k), 3)
-    X = without_gap(60_000, 768).astype(np.float32)
-    yield race("float32, variances 1/i", X, 64, PCA(64), 3)
 
 
 def slow_decay():
@@ -150,7 +142,7 @@ def atlas(length=1_000_000, n=20_000, density=0.005, k=50, part=50_000):
     )
 
 
-TABLES = {f.__name__: f for f in (single_precision, slow_decay, all_components, sparse_counts)}
+TABLES = {f.__name__: f for f in (slow_decay, all_components, sparse_counts)}
 
 
 def main():

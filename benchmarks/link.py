@@ -86,8 +86,8 @@ def publish_cost(bearing):
     library = export.build(link.Encoder(model, 0.14, window=64))
     cost = measure(library, windows[380:880], "cortex-m4f", troubles=False)
     publish(
-        "compression.md",
-        "cost",
+        "performance.md",
+        "link-cost",
         f"On an emulated Cortex-M4F, the bearing's node takes {cost.mean_instructions:,} "
         f"instructions a window over its\nfirst 500, and {cost.worst_instructions:,} for one that "
         f"sends a basis. It needs {cost.ram_bytes / 1000:.1f} kB of RAM and "
@@ -104,5 +104,5 @@ if __name__ == "__main__":
     rows = compare("Bearing, windows of 64", bearing, 64, 24, 0.14)
     rows += compare("ECG, windows of 16 × 12 leads", ecg, 16, 32, 0.05)
     header = ["Record", "Method", "RMS error", "Saving", "Windows decoded at 10% loss"]
-    publish("compression.md", "figures", table(header, rows))
+    publish("performance.md", "link", table(header, rows))
     publish_cost(bearing)

@@ -59,13 +59,8 @@ def main() -> None:
             assert done.output.split() == [str(rows), str(total)]
             speed = f"{rows * TAGS / done.seconds / 1e6:.1f} million"
             lines.append([f".{suffix}", f"by {order}", speed, f"{done.megabytes:,.0f} MB"])
-    publish(
-        "long-tables.md",
-        "long tables",
-        f"`python -m benchmarks.long_tables` reads {rows * TAGS:,} readings of {TAGS} tags with "
-        "`open_source`, from the start of Python to its exit, and checks the rows.\n\n"
-        + table(["File", "Order", "Readings a second", "Peak memory"], lines),
-    )
+    header = [f"{rows * TAGS:,} readings", "Order", "Readings a second", "Peak memory"]
+    publish("performance.md", "long-tables", table(header, lines))
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ import subprocess
 from benchmarks.publish import DOCS, publish, table
 from eigenstream import export
 from eigenstream.export.targets import toolchain
-from eigenstream.export.targets.emulator import CLOCK_HZ, WATTS, DeviceCost, measure
+from eigenstream.export.targets.emulator import CLOCK_HZ, DeviceCost, measure
 from eigenstream.papers import microcontroller, settings
 from eigenstream.report import style
 
-PAGE = "microcontrollers.md"
+PAGE = "performance.md"
 N_SAMPLES = 300
 WIDTHS = (20, 50, 100, 200)
 RELATIVES = {
@@ -35,7 +35,6 @@ def kb(size: int) -> str:
 
 def publish_tables() -> None:
     rows: list[tuple[str, settings.Case, DeviceCost, DeviceCost]] = []
-    lean: dict[str, DeviceCost] = {}
     for label, case in settings.CASES.items():
         for changes in [{}, {"complement": True}] if case.is_minor else [{}]:
             fast, plain = (
@@ -43,12 +42,12 @@ def publish_tables() -> None:
                 for level in ("-Ofast", "-O2")
             )
             rows.append((label + ", complement" * bool(changes), case, fast, plain))
-            if not case.is_minor:
-                lean[label] = microcontroller.cost(case, n_samples=N_SAMPLES, covariance=False)
 
     version = subprocess.check_output([toolchain.ARM_COMPILER, "-dumpversion"], text=True).strip()
+    header = ["Method", "Mean", "Worst", "Mean at `-O2`", "Authors' C", "Time, µs (paper's)"]
+    header += ["RAM, kB (paper's)", "Flash, kB"]
     counts = table(
-        ["Method", "Mean", "Worst", "Mean at `-O2`", "Authors' C", "Ratio"],
+        header,
         [
             [
                 label,
@@ -56,47 +55,15 @@ def publish_tables() -> None:
                 f"{fast.worst_instructions:,}",
                 f"{plain.mean_instructions:,}",
                 f"{case.authors_instructions:,}",
-                f"{case.authors_instructions / fast.mean_instructions:.1f}×",
+                f"{micro(fast.seconds)} ({micro((case.cycles / CLOCK_HZ,))})",
+                f"{kb(fast.ram_bytes)} ({case.ram_kb:.2f})",
+                kb(fast.flash_bytes),
             ]
             for label, case, fast, plain in rows
         ],
     )
     method = f"Over the first {N_SAMPLES} samples from a random start, with GCC {version}."
     publish(PAGE, "instructions", f"{method}\n\n{counts}")
-
-    savings = [[key, f"{c.mean_instructions:,}", kb(c.ram_bytes)] for key, c in lean.items()]
-    publish(PAGE, "lean", table(["Method", "Mean", "RAM (kB)"], savings))
-
-    header = [
-        "Method",
-        "Time (µs)",
-        "Paper's",
-        "Energy (µJ)",
-        "Paper's",
-        "All peripherals",
-        "Paper's",
-    ]
-    estimates = []
-    for label, case, fast, _ in rows:
-        theirs = [case.cycles / CLOCK_HZ * factor for factor in (1, *WATTS)]
-        ours = fast.seconds, fast.joules, fast.joules_with_peripherals
-        pairs = zip(ours, theirs, strict=True)
-        estimates.append([label, *(micro(x) for own, one in pairs for x in (own, (one,)))])
-    publish(PAGE, "table-3", table(header, estimates))
-
-    memory = [
-        [
-            label,
-            kb(fast.ram_bytes),
-            f"{case.ram_kb:.2f}",
-            f"{fast.ram_bytes / 1000 / case.ram_kb:.2f}",
-            fast.stack_bytes,
-            kb(fast.flash_bytes),
-        ]
-        for label, case, fast, _ in rows
-    ]
-    header = ["Method", "RAM (kB)", "Paper's", "Ratio", "Of it stack (bytes)", "Flash (kB)"]
-    publish(PAGE, "table-4", table(header, memory))
 
 
 def publish_relatives() -> None:

@@ -83,7 +83,7 @@ def project(seconds_a_sample):
         one, hundred = fixed + per_channel * n, fixed + per_channel * n / 100 + on_the_wire
         rows.append([f"{n:,}", f"{1 / one:,.0f}", f"{1 / hundred:,.0f}", f"{one / hundred:.0f}×"])
     header = ["Channels", "Samples a second, 1 machine", "100 machines", "Projected speed-up"]
-    publish("mpi.md", "mpi-projection", table(header, rows))
+    publish("performance.md", "mpi-projection", table(header, rows))
 
 
 def accuracy(path):
@@ -101,7 +101,8 @@ def accuracy(path):
         printed = launch(2, "eigenstream", "track", path, f"-k{K}", "--engine=mpi", "--json")
         found = one_pass, np.array(json.loads(printed)["components"])
         rows.append([name, *(f"{np.trace(c @ covariance @ c.T) / best:.2%}" for c in found)])
-    publish("mpi.md", "mpi-accuracy", table([f"Data, k = {K}", "One pass", "Two passes"], rows))
+    header = [f"Data, k = {K}", "One pass", "Two passes"]
+    publish("performance.md", "mpi-accuracy", table(header, rows))
 
 
 def main():
@@ -113,16 +114,9 @@ def main():
         track = "eigenstream", "track", path, f"-k{K}", "--engine=mpi"
         one, two = (best_time(lambda n=n: launch(n, *track), 1) for n in (1, 2))
     header = ["Channels", "Samples", "StreamingPCA", "1 rank", "2 ranks", "2 ranks over 1"]
-    text = f"""## MPI
-
-Microseconds a sample for one pass over float32 data in memory, with k = {K} and one thread a
-process. Run `python -m benchmarks.mpi_engine`.
-
-{table([*header, "Subspace error (StreamingPCA's)"], rows)}
-
-On the last file, the whole `track --engine mpi` command, with its start and its two passes, takes
-{one:.1f} s on one rank and {two:.1f} s on two."""
-    publish("performance.md", "mpi", text)
+    grid = table([*header, "Subspace error (StreamingPCA's)"], rows)
+    note = f"On the last, the whole command takes {one:.1f} s on one rank and {two:.1f} s on two."
+    publish("performance.md", "mpi", f"{grid}\n\n{note}")
 
 
 if __name__ == "__main__":

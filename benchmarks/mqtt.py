@@ -85,13 +85,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             columns.append(rates(Path(folder), fields))
     rows = zip(CONSUMERS, *columns, strict=True)
-    publish(
-        "performance.md",
-        "mqtt",
-        f"## MQTT\n\n`python -m benchmarks.mqtt`: messages a second while draining {MESSAGES:,} "
-        "JSON messages at QoS 1 from Mosquitto on the same machine, connecting included. Every "
-        "value is checked on arrival.\n\n" + table(["Consumer", "8 fields", "38 fields"], rows),
-    )
+    publish("performance.md", "mqtt", table(["Consumer", "8 fields", "38 fields"], rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The wireless simulation: its speed, the second paper's figures, and the effect of faults."""
+"""The wireless simulation: its speed, its baselines, and the effect of faults."""
 
 import argparse
 import json
@@ -17,7 +17,6 @@ from eigenstream.datasets import make_spiked
 from eigenstream.io import read_positions
 from eigenstream.metrics import subspace_error
 from eigenstream.network import Faults, Layout, simulate
-from eigenstream.papers import network as experiments
 
 
 def command(*arguments):
@@ -43,47 +42,7 @@ def speed():
     assert error < 0.03, error
     what = "`eigenstream network`: start, make the data, run three schemes"
     rows.append([what, "4,096", f"{seconds:.2f}", f"{error:.4f}"])
-    method = "10,000 slots on a grid, one thread. Run `python -m benchmarks.network`."
-    grid = table(["Job", "Nodes", "Seconds", "Subspace error"], rows)
-    publish("performance.md", "network", f"## Wireless simulation\n\n{method}\n\n{grid}")
-
-
-def papers_figures():
-    found = experiments.theorem_1()
-    columns = {
-        "Nodes": found.n_nodes,
-        "Layers": found.layers,
-        "Bands": found.bandwidth,
-        "Bands, packed": found.packed_bandwidth,
-        "Power": found.power,
-        "Transmissions": found.transmissions,
-        "Power by the printed law": found.printed_law_power,
-    }
-    rows = [[f"{value:,.0f}" for value in row] for row in zip(*columns.values(), strict=True)]
-    publish("network.md", "theorem-1", table(list(columns), rows))
-
-    runs = experiments.theorem_2(), experiments.theorem_2(random_start=True)
-    rows = [
-        [name, f"{limit:.2f}", *(f"{r.slots[-1] * r.errors[name][-1]:,.2f}" for r in runs)]
-        for name, limit in runs[0].limits.items()
-    ]
-    header = ["t·e at slot 6,000", "Theory's limit", "From the true vector", "From a random one"]
-    publish("network.md", "theorem-2", table(header, rows))
-
-    found, marks = experiments.figure_2(), [30, 150, 300, 900]
-    rows = [
-        [
-            name,
-            *(f"{value:.1f}" for value in np.interp(marks, found.slots, found.slots * errors)),
-            f"{found.mean_error(name, 450):.4f}",
-        ]
-        for name, errors in found.errors.items()
-    ]
-    grid = table(["Scheme", *(f"t·e at {mark}" for mark in marks), "Mean e from slot 450"], rows)
-    slot = found.overtakes("hierarchical", "centralized")
-    publish(
-        "network.md", "figure-2", f"{grid}\n\nHierarchical overtakes centralized at slot {slot}."
-    )
+    publish("performance.md", "network", table(["Job", "Nodes", "Seconds", "Subspace error"], rows))
 
 
 def baselines():
@@ -94,7 +53,7 @@ def baselines():
         costs = (f"{cost:,.0f}" for cost in (run.bandwidth, run.power, run.transmissions))
         rows.append([scheme, f"{subspace_error(truth, run.basis_):.3f}", *costs])
     header = ["Scheme", "Error", "Bands", "Power", "Transmissions"]
-    publish("network.md", "baselines", table(header, rows))
+    publish("performance.md", "baselines", table(header, rows))
 
 
 def faults(data):
@@ -129,17 +88,13 @@ def faults(data):
             ratios = np.ravel([radio(faults=fault) for radio in radios]) / clean
             rows.append([name, case, *(f"{ratio:.2f}" for ratio in ratios)])
     header = ["Data", "Fault", "Error", "Power", "Error, half-duplex", "Power, half-duplex"]
-    publish("network.md", "faults", table(header, rows))
+    publish("performance.md", "faults", table(header, rows))
 
 
-def examples(data):
+def example():
     sizing = ["--nodes=100", "-k2", "--half-duplex", "--loss=0.2", "--dead=45@900"]
     printed = command(*sizing, "--plot", DOCS / "images" / "network.png")
     publish("network.md", "sizing", f"```text\n{printed}```")
-    if data:
-        folder = data / "air-quality"
-        files = folder / "pm25_ground.txt", "--positions", folder / "pm25_latlng.txt"
-        publish("network.md", "air-quality", f"```text\n{command(*files, '-k2', '--loss=0.2')}```")
 
 
 if __name__ == "__main__":
@@ -148,7 +103,6 @@ if __name__ == "__main__":
     data = parser.parse_args().data
     with threadpool_limits(1):
         speed()
-        papers_figures()
         baselines()
         faults(data)
-        examples(data)
+        example()

@@ -24,12 +24,13 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
 
 
 def publish(page: str, name: str, markdown: str) -> None:
-    """Print ``markdown`` and put it between the page's markers for ``name``, or at its end."""
+    """Print ``markdown`` and put it between the page's markers for ``name``.
+
+    Spell out ``page`` and ``name`` in the call, where the docs' tests look for them.
+    """
     print(markdown, flush=True)
     path = DOCS / page
     opening, closing = f"<!-- {name} -->", f"<!-- /{name} -->"
-    before, found, rest = path.read_text(encoding="utf-8").partition(opening)
-    after = rest.partition(closing)[2] if found else "\n"
-    gap = "" if found else "\n"
-    section = f"{opening}\n{markdown.strip()}\n{closing}"
-    path.write_text(before + gap + section + after, encoding="utf-8")
+    before, rest = path.read_text(encoding="utf-8").split(opening)
+    _, after = rest.split(closing)
+    path.write_text(f"{before}{opening}\n{markdown.strip()}\n{closing}{after}", encoding="utf-8")

@@ -35,7 +35,7 @@ def gaps(folder):
     header = ["Tracker", "k = 2", "k = 5", "k = 10", "k = 5, `forgetting_factor=0.999`"]
     blank = hidden[np.isnan(given).all(axis=1)].sum() / hidden.sum()
     note = f"{hidden.sum():,} cells are scored, {blank:.0%} of them in rows with no reading at all."
-    publish("gaps.md", "air-quality", f"{table(header, rows)}\n\n{note}")
+    publish("performance.md", "air-quality", f"{table(header, rows)}\n\n{note}")
 
 
 if __name__ == "__main__":

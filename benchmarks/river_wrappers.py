@@ -47,8 +47,4 @@ def times(n):
 if __name__ == "__main__":
     narrow, wide = times(10), times(100)
     rows = [[name, *(f"{1e6 * t[name]:.1f} µs" for t in (narrow, wide))] for name in narrow]
-    text = (
-        "## river\n\n`python -m benchmarks.river_wrappers`: `transform_one` or `score_one`, then "
-        "`learn_one`, on a dict. river has no PCA, so its rows do other jobs of a like size.\n\n"
-    )
-    publish("performance.md", "river", text + table(["", "10 features", "100 features"], rows))
+    publish("performance.md", "river", table(["", "10 features", "100 features"], rows))

@@ -63,17 +63,8 @@ def publish_speed():
     X, truth = make_spiked(SIZES[0][2], *SIZES[0][:2], random_state=0)
     offset = microseconds(lambda: StreamingPCA(len(truth)), X + 100, truth, 3)
     header = ["Size", "Samples", "StreamingPCA", "IncrementalPCA", "Speed-up", "PCA", "Speed-up"]
-    publish(
-        "performance.md",
-        "streaming-pca",
-        "## StreamingPCA\n\n"
-        "`python -m benchmarks.streaming_pca`: µs a sample to learn the spiked model and read "
-        "`components_`, in float64 on one thread. IncrementalPCA has the best of three batch "
-        "sizes. Every result's error is within 25% of batch PCA's expected error. Wide data with "
-        "no gap in its spectrum takes StreamingPCA up to about twice as long. The "
-        f"first size takes {offset:.3g} µs when the channels have offsets beyond their spread.\n\n"
-        f"{table(header, blocks)}",
-    )
+    note = f"The first size takes {offset:.3g} µs when the channels have large offsets."
+    publish("performance.md", "streaming-pca", f"{table(header, blocks)}\n\n{note}")
 
 
 def real_data(folder):
@@ -98,7 +89,7 @@ def publish_variance(folder):
         rows.append([name, f"{len(X):,}", f"{X.shape[1]:,}", k, *shares])
     rivals = ["IncrementalPCA, batches of 100", "IncrementalPCA, batches of 5n (its default)"]
     header = ["Data", "Samples", "n", "k", "StreamingPCA", *rivals]
-    publish("streaming-pca.md", "variance", table(header, rows))
+    publish("performance.md", "variance", table(header, rows))
 
 
 def main():

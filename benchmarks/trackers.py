@@ -28,7 +28,7 @@ PAGE = "performance.md"
 FORMS = {str(variant): variant for variant in VARIANTS}
 # FRANS is HFRANS's rule, and IV-PAST cannot learn the paper's independent samples.
 TIMED = [variant for variant in VARIANTS if variant.method not in ("frans", "ivpast")]
-DIRECT = [variant for variant in TIMED if not variant.form.get("complement")]
+FOUR = ("past", "grouse", "oja", "isvd")  # timed at other sizes, and through each interface
 PAST = FORMS["past"]
 
 
@@ -125,7 +125,7 @@ def publish_methods():
 
 def publish_sizes():
     rows = []
-    for name in ("past", "grouse", "oja", "isvd"):
+    for name in FOUR:
         row = [label(FORMS[name])]
         for n, k in (16, 4), (37, 3), (250, 12), (1000, 100), (10_000, 10):
             ours = speed(FORMS[name], n, k, repeats=5)
@@ -185,8 +185,7 @@ def interface_times(variant):
 
 
 def publish_interfaces():
-    names = [str(variant) for variant in DIRECT if not variant.is_minor and not variant.form]
-    times = {name: interface_times(FORMS[name]) for name in names}
+    times = {name: interface_times(FORMS[name]) for name in FOUR}
     rows = [
         [
             label(FORMS[name]),

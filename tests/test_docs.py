@@ -1,5 +1,6 @@
 """The docs' examples run, their links lead somewhere, and the reference is current."""
 
+import ast
 import re
 import runpy
 from pathlib import Path
@@ -24,11 +25,50 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(example, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def without_blocks(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def leads_somewhere(folder, target, page=None):
+    """Whether the file exists and has the heading, spelt as GitHub spells its anchor."""
+    name, _, anchor = target.partition("#")
+    path = folder / name if name else page
+    if not (anchor and path.exists()):
+        return path.exists()
+    headings = re.findall(r"^#+ (.*)", without_blocks(path), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("examples/*/*.md")], ids=lambda p: p.name)
+def test_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"`[^`\n]*`", "", without_blocks(page))
+    targets = re.findall(r"\]\((?!https?:)([^)]+)", prose)
+    assert [target for target in targets if not leads_somewhere(page.parent, target, page)] == []
+
+
+def test_pages_that_the_code_and_the_changelog_name_exist():
+    files = [*ROOT.glob("*.md"), *ROOT.glob("src/**/*.jinja")]
+    for folder in "src", "tests", "benchmarks", "examples":
+        files += (ROOT / folder).rglob("*.py")
+    text = "\n".join(path.read_text("utf-8") for path in files)
+    targets = set(re.findall(r"\bdocs/[\w-]+\.md(?:#[\w-]+)?", text))
+    assert [target for target in targets if not leads_somewhere(ROOT, target)] == []
+
+
+def published(benchmark):
+    """The page and the marker of each call of `publish`."""
+    source = benchmark.read_text("utf-8")
+    for page, name in re.findall(r"(?<!def )(?<![.\w])publish\(\s*([^,]+),\s*([^,]+),", source):
+        if page == "PAGE":
+            (page,) = re.findall(r"^PAGE = (.*)", source, re.MULTILINE)
+        yield ast.literal_eval(page), ast.literal_eval(name)
+
+
+def test_the_markers_are_those_that_the_benchmarks_write():
+    written = sorted({pair for path in ROOT.glob("benchmarks/*.py") for pair in published(path)})
+    for marker in "<!-- ([^/]*?) -->", "<!-- /(.*?) -->":
+        found = [(p.name, name) for p in PAGES for name in re.findall(marker, p.read_text("utf-8"))]
+        assert sorted(found) == written
 
 
 def test_the_readme_lists_every_page():

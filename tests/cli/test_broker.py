@@ -71,7 +71,7 @@ def test_track_learns_a_topic_in_windows(broker):
 
 
 def test_the_manuals_example_raises_an_alarm(broker):
-    page = (Path(__file__).parents[2] / "docs/mqtt.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/input.md").read_text("utf-8")
     example = page.partition("```py\n")[2].partition("```")[0]
     program = [sys.executable, "-u", "-c", example.replace("mqtt://localhost", broker.url)]
     with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as process:

@@ -135,7 +135,7 @@ def test_a_rank_that_stops_ends_the_job(job, message, tmp_path):
 
 
 def test_the_manuals_program_runs_and_opens_no_port(tmp_path):
-    page = (JOBS.parents[2] / "docs" / "mpi.md").read_text(encoding="utf-8")
+    page = (JOBS.parents[2] / "docs" / "engines.md").read_text(encoding="utf-8")
     program = page.partition("```py\n")[2].partition("```")[0]
     program += """
 import psutil
