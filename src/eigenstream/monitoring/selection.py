@@ -90,13 +90,16 @@ def _errors(regime: Regime) -> np.ndarray:
 def _shift_limit(new: Detector, before: Regime, after: Regime) -> None:
     """The score is a mean over channels, to which a redundant one adds nothing."""
 
+    def n_varying(regime: Regime) -> int:
+        return max(int(np.count_nonzero(regime.unit)), 1)
+
     def independence(regime: Regime) -> float:
         values = np.maximum(np.linalg.eigvalsh(regime.innovations.moments), 0)
         freedom = np.sum(values / (values + PREDICTION_RIDGE))
-        return float(max(freedom, 1) / max(np.count_nonzero(regime.unit), 1))
+        return max(float(freedom), 1) / n_varying(regime)
 
     new.limit.mean += np.log(independence(after) / independence(before))
-    kept = max(np.count_nonzero(after.unit), 1) / max(np.count_nonzero(before.unit), 1)
+    kept = n_varying(after) / n_varying(before)
     for limit in (new.limit, new.spread_limit):
         limit.n_varying *= kept
         limit.variance /= kept
@@ -113,4 +116,4 @@ def _close_emptied_events(state: Detector) -> None:
     if state.event.status == OPEN and all(e.status != OPEN for e in state.alarms.events):
         state.event.status = CLOSED
         state.smoothed, state.streak = state.limit.mean, 0
-        state.parts.bias = state.parts.excess = 0
+        state.parts.bias[:] = state.parts.excess[:] = 0
