@@ -1,9 +1,13 @@
 import json
+from functools import cache
 from typing import NamedTuple
 
 import pytest
 
-from eigenstream.cli import main
+from eigenstream.cli import build_app, main
+
+#: To build the commands takes as long as a small run does.
+built_app = cache(build_app)
 
 
 class Result(NamedTuple):
@@ -22,6 +26,7 @@ class Result(NamedTuple):
 def run(capsys, tmp_path, monkeypatch):
     """Run the command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("eigenstream.cli.build_app", built_app)
 
     def run(*arguments):
         capsys.readouterr()

@@ -137,6 +137,13 @@ def edits(value):
             yield changed
 
 
+def is_well_formed(position):
+    try:
+        return bool(Position.from_json(position))
+    except ValueError:  # which the command gives as a message
+        return False
+
+
 def test_an_edited_position_never_gives_a_traceback(run):
     X = faulty(260, 200, 260)
     options = ["--window", 2, "--warmup", 50, "--output", "s.csv", *RESUME]
@@ -145,7 +152,7 @@ def test_an_edited_position_never_gives_a_traceback(run):
     files = {path: path.read_bytes() for path in Path().iterdir()}
     model, position = eigenstream.load("m.npz"), modelfile.read_metadata("m.npz")["position"]
     statuses = set()
-    for edited in edits(position):
+    for edited in ["x", *filter(is_well_formed, edits(position))]:
         for path, content in files.items():
             path.write_bytes(content)
         model.save("m.npz", metadata={"position": edited})
