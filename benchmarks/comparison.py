@@ -12,3 +12,5 @@ if __name__ == "__main__":
     texts = {name: f"{b.caption}\n\n{table(b.header, b.rows)}" for name, b in blocks.items()}
     publish("performance.md", "spectra", texts["spectra"])
     publish("performance.md", "real", texts["real"])
+    publish("performance.md", "drift", texts["drift"])
+    publish("performance.md", "gaps", texts["gaps"])

@@ -3,16 +3,22 @@
 import ast
 import re
 import runpy
+import shlex
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 
+from eigenstream.cli import build_app
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+EXAMPLES = sorted(ROOT.glob("examples/*/*.md"))
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def examples(page, language="python"):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
@@ -23,6 +29,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "example"}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), namespace)
+
+
+def commands(page):
+    """The arguments of each `eigenstream` command in the page's shell blocks."""
+    for block in examples(page, "sh"):
+        for line in block.replace("\\\n", " ").splitlines():
+            words = shlex.split(line, comments=True)
+            if "eigenstream" in words:
+                words = words[words.index("eigenstream") + 1 :]
+                yield list(takewhile(lambda word: word not in ("|", ">"), words))
+
+
+def test_commands_have_options_that_exist():
+    app = build_app()
+    lines = [line for page in [*PAGES, *EXAMPLES] for line in commands(page)]
+    assert lines
+    for name, *arguments in lines:
+        app.commands[name].make_context(name, arguments)
 
 
 def without_blocks(page):
@@ -39,7 +63,7 @@ def leads_somewhere(folder, target, page=None):
     return anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("examples/*/*.md")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [*PAGES, *EXAMPLES], ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"`[^`\n]*`", "", without_blocks(page))
     targets = re.findall(r"\]\((?!https?:)([^)]+)", prose)
@@ -66,7 +90,7 @@ def published(benchmark):
 
 def test_the_markers_are_those_that_the_benchmarks_write():
     written = sorted({pair for path in ROOT.glob("benchmarks/*.py") for pair in published(path)})
-    for marker in "<!-- ([^/]*?) -->", "<!-- /(.*?) -->":
+    for marker in "(?m)^<!-- ([^/]*?) -->", "(?m)^<!-- /(.*?) -->":
         found = [(p.name, name) for p in PAGES for name in re.findall(marker, p.read_text("utf-8"))]
         assert sorted(found) == written
 
