@@ -119,7 +119,6 @@ def test_the_step_from_one_baseline_machine_to_the_next_is_not_learnt(run, frame
     [
         ("monitor fleet.csv", "Add --by unit"),
         ("track fleet.csv", "or --exclude unit"),
-        ("monitor fleet.csv --by unit --window 4", "--window does not go with --by"),
         ("export fleet.npz --to out", "a device runs one model"),
         ("monitor fleet.csv --engine dask", "needs --by"),
         ("track fleet.csv --by unit --method streamingpca", "Choose ISVD"),

@@ -56,6 +56,6 @@ def _metadata(path: Path) -> dict[str, Any]:
     metadata = read_metadata(path)
     if "position" in metadata:
         old = Position.from_json(metadata["position"])
-        windower = old.windower and Windower(old.windower.window, old.windower.hop)
+        windower = old.windower and Windower(**old.windower.settings)
         metadata["position"] = to_json(Position(old.columns, windower, old.bookmarks))
     return metadata

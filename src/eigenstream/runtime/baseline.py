@@ -22,6 +22,7 @@ from eigenstream.runtime.models import alone, choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions
 from eigenstream.runtime.position import Position
 from eigenstream.runtime.run import Run, check_order, open_run
+from eigenstream.runtime.windowing import asked_windows
 from eigenstream.windows import Windower
 
 
@@ -76,9 +77,10 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
         settings.end_history(monitor.state)
     else:
         monitor = choose_monitor(options, None, hooks.notify)
-        reading = _reading(locations[0], options.reading, has_windows=bool(options.window))
         files = RunOptions(
-            sources=locations, reading=reading, window=options.window, hop=options.hop
+            sources=locations,
+            reading=_reading(locations[0], options.reading),
+            **asked_windows(options),
         )
         with open_run(files, hooks) as run:
             run.start()
@@ -87,23 +89,22 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
     checkpoint.position.markers = position.markers + position.history.markers
     if (used := position.windower) is not None:
-        checkpoint.position.windower = Windower(used.window, used.hop)
+        checkpoint.position.windower = Windower(**used.settings)
     return monitor
 
 
-def _reading(location: str, reading: ReadOptions, has_windows: bool) -> ReadOptions:
+def _reading(location: str, reading: ReadOptions) -> ReadOptions:
     """The source's options, less those that do not fit a baseline of another shape."""
     try:
         with open_source(location, reading) as source:
-            found = None if has_windows else source.machine_column
-            return replace(reading, by=reading.by or found)
+            return replace(reading, by=reading.by or source.machine_column)
     except WideTableError:
         reading = replace(reading, every=None, stale=None, long=None)
     except InputError:
         if not reading.by:
             raise
         reading = replace(reading, by=None)
-    return _reading(location, reading, has_windows)
+    return _reading(location, reading)
 
 
 def _apart(batch: Batch) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eigenstream.fleet import encoded, grouped
 from eigenstream.io import Source
 from eigenstream.io.arrow import from_numpy
 from eigenstream.runtime.hashing import digests_of, hashes_of, labels_of, real_cells
@@ -92,11 +93,30 @@ class Batch:
         # Overlapping windows are many times the size of their rows.
         step = max(1, _MAX_CELLS * windower.hop // (windower.window * self.values.shape[1]))
         for start in range(0, len(self), step):
-            rows = self[start : start + step]
-            windows = windower.push(rows.values)
-            if len(windows):
-                times = None if rows.times is None else rows.times.take(from_numpy(windower.ends))
-                yield Batch(windows, times, raw=rows._in_windows(windows, windower))
+            rows, parts, ends = self[start : start + step], [], []
+            for key, places, own in rows._machines():
+                if len(windows := windower.push(own.values, key)):
+                    last = own.take(windower.ends)
+                    parts.append(
+                        Batch(windows, last.times, last.keys, own._in_windows(windows, windower))
+                    )
+                    ends.append(places[windower.ends])
+            if parts:
+                yield (
+                    parts[0]
+                    if len(parts) == 1
+                    else joined(parts).take(np.concatenate(ends).argsort())
+                )
+
+    def _machines(self) -> "Iterator[tuple[str, np.ndarray, Batch]]":
+        """Each machine's key, where its rows lie, and those rows."""
+        if self.keys is None:
+            yield "", np.arange(len(self)), self
+            return
+        keys, codes = encoded(self.keys)
+        each = np.split(grouped(codes, len(keys)), np.bincount(codes).cumsum())
+        for key, places in zip(keys, each, strict=False):
+            yield key, places, self.take(places)
 
     def _in_windows(self, windows: np.ndarray, windower: Windower) -> np.ndarray | None:
         """The windows that these rows have just completed, with the markers among them put back."""

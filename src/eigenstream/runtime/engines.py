@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,8 +40,8 @@ def check_engine(options: RunOptions) -> None:
     if options.scheduler and engine != "dask":
         raise ValueError("`scheduler` is the address of a Dask cluster: add `engine='dask'`.")
     given = {name for name, value in vars(options).items() if value}
-    if by and (odd := sorted(given & {"window", "filled"})):
-        raise ValueError(f"`{odd[0]}` does not go with `by`. Leave one out.")
+    if by and "filled" in given:
+        raise ValueError("`filled` does not go with `by`. Leave one out.")
     if by and engine == "mpi":
         raise ValueError("`engine='mpi'` does not go with `by`. Use `engine='dask'`.")
     serial = {"resume", "output", "publish", "notify", "metrics"}
@@ -108,7 +109,7 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
 
     paths, reading = _paths(run), replace(run.options.reading, expected=run.columns)
     options = run.options
-    start = Position(run.columns, markers=run.position.markers)
+    start = Position(run.columns, run.position.windower, markers=run.position.markers)
     work = partial(_work, options, start, fleet, job)
     with connect(options.scheduler) as client:
         count = max(sum(client.nthreads().values()), 1)
@@ -129,6 +130,8 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
     for share in shares:
         roster.merge(share.roster)
         run.position.histories |= share.position.histories
+        if run.position.windower:
+            run.position.windower.pending |= share.position.windower.pending
     if not roster.places:
         raise ValueError(f"{run.name} has no rows to learn.")
     for event in sorted((e for share in shares for e in share.events), key=lambda e: e["open"]):
@@ -150,7 +153,7 @@ def _work(
     notes: list[str] = []
     hooks = Hooks(on_event=events.append, notify=notes.append)
     checkpoint = Checkpoint(replace(options, model=None), hooks.notify)
-    checkpoint.position = Position(start.columns, markers=start.markers)
+    checkpoint.position = deepcopy(start)
     with ExitStack() as resources:
         run = Run(options, hooks, [part.path for part in parts], checkpoint, resources)
         run.keeps_bookmarks |= options.model is not None

@@ -23,6 +23,7 @@ class _EvidenceFields(TypedDict):
     state: str
     read: float | None
     expected: float | None
+    band: NotRequired[str]
 
 
 class _EventFields(TypedDict):

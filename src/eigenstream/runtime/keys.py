@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from eigenstream.fleet import MAX_KEY_LENGTH, encoded, grouped
+from eigenstream.fleet import encoded, grouped
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run
@@ -22,25 +21,6 @@ class Round(NamedTuple):
     #: Each key's place in the roster, and its number of rows.
     places: np.ndarray
     counts: np.ndarray
-
-
-def named(run: Run, batch: Batch) -> Batch:
-    """The rows that name a machine. No stray message may stop a live run."""
-    if batch.keys is None:
-        return batch
-    lengths = pc.utf8_length(batch.keys).fill_null(0).to_numpy()
-    if (is_named := (lengths > 0) & (lengths <= MAX_KEY_LENGTH)).all():
-        return batch
-    fault = f"`by` {run.options.reading.by} is empty, or over {MAX_KEY_LENGTH:,} characters"
-    if not run.live:
-        row = run.rows_before + int(is_named.argmin()) + 1
-        raise ValueError(
-            f"{run.source.name}, data row {row:,}: {fault}. Name its machine, or remove it."
-        )
-    run.notify_once(f"{run.source.name}: skipping the rows in which {fault}.")
-    for _ in range(np.count_nonzero(~is_named)):
-        run.source.account.add_malformed("a row with no machine")
-    return batch.take(np.flatnonzero(is_named))
 
 
 def rounds(run: Run, roster: Roster, batch: Batch, most: int | None = None) -> Iterator[Round]:

@@ -16,6 +16,7 @@ from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, Status, event_id
 from eigenstream.runtime.history import MAX_EVENTS, History, Timeline, event_name
 from eigenstream.runtime.run import Run
+from eigenstream.windows import band_of
 
 _MOMENTS = ("start", "end", "peak")
 FLEET_EVENTS = 12  # kept of each machine, for reports
@@ -225,7 +226,10 @@ def fields_of(
     evidence: dict[str, Any] = {}
     for item in event.evidence:
         signal = signals[entries.index(item.channel) // width]
-        evidence.setdefault(signal, item._asdict() | {"channel": signal})
+        band = band_of(item.channel, signal) if event.kind != "sensor" else None
+        evidence.setdefault(
+            signal, item._asdict() | {"channel": signal} | ({"band": band} if band else {})
+        )
     fields: dict[str, Any] = plain(
         {
             "kind": event.kind,

@@ -17,7 +17,7 @@ from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, open_delivery
 from eigenstream.runtime.engines import check_engine, share_out
 from eigenstream.runtime.history import History
-from eigenstream.runtime.keys import Round, named, rounds
+from eigenstream.runtime.keys import Round, rounds
 from eigenstream.runtime.machine import Machine, Member, may_have_event
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
@@ -109,7 +109,7 @@ class MonitorJob(Job):
         run = self._run
         if not self.model.is_started:
             self.model.admit(np.empty((0, len(run.names))), run.names)
-        if not len(batch := named(run, batch)):
+        if not len(batch):
             return
         self._tell_stage()
         columns = self._judge_alone(batch) if self._is_lone else self._judge_by_key(batch)

@@ -41,6 +41,12 @@ class RunOptions:
     hop: Annotated[
         int | None, Help("ROWS", "Rows from one window to the next. [default: `window`]", least=1)
     ] = None
+    bands: Annotated[
+        int | None, Help("B", "For vibration: each window's power in B bands, in dB.", least=1)
+    ] = None
+    sample_rate: Annotated[
+        float | None, Help("HZ", "Rows a second, to name `bands` in hertz. [default: a WAV's own]")
+    ] = None
     output: Annotated[
         str | Path | None,
         Help("FILE", "Write each row's scores (.csv, .jsonl, .parquet; - for standard output)."),

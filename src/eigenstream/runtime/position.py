@@ -64,7 +64,7 @@ class Position:
 
     def __post_init__(self) -> None:
         if self.unread and self.columns:
-            width = len(self.columns) * (self.windower.window if self.windower else 1)
+            width = len(self.columns) * (self.windower.width if self.windower else 1)
             if max(self.unread) >= width:
                 raise ValueError("its position names a channel that it lacks")
 
@@ -78,8 +78,8 @@ class Position:
         public, tables = replace(self), self.tables or []
         public.histories = {key: own.without_readings() for key, own in self.histories.items()}
         held = ["histories"] * (public.histories != self.histories)
-        if self.windower and len(self.windower.state()["tail"]):
-            public.windower = Windower(self.windower.window, self.windower.hop)
+        if self.windower and self.windower.pending:
+            public.windower = Windower(**self.windower.settings)
             held.append("windower")
         if any(ending.unwritten for ending in tables):
             public.tables = [replace(ending, unwritten=b"") for ending in tables]

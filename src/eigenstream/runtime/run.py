@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
+from eigenstream.fleet import MAX_KEY_LENGTH
 from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
@@ -24,6 +26,7 @@ from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
 from eigenstream.runtime.resuming import Learnt, all_new
 from eigenstream.runtime.tables import Tables
+from eigenstream.runtime.windowing import choose_windows, settle_rate
 from eigenstream.trackers.validation import SampleError, check_values
 from eigenstream.windows import Windower
 
@@ -105,9 +108,10 @@ class Run:
 
     def start(self) -> None:
         """Open the first source, which may wait long for its first record."""
-        self._choose_windows()
+        choose_windows(self.options, self.checkpoint)
         first = self.open_source(self.locations[0], self.row_groups[0])
         self.source = self._first = self._resources.enter_context(first)
+        settle_rate(first, self.checkpoint)
         self.live, self.time_name, self.name = first.live, first.time_name, first.name
         if self.live:  # its end, with the full account, may be months away
             for sentence in first.account.omissions():
@@ -171,7 +175,7 @@ class Run:
     def second_pass(self, task: str = "Scoring") -> Iterator[Batch]:
         """Every sample of the files again, from their first."""
         used = self.position.windower
-        windower = None if used is None else Windower(used.window, used.hop)
+        windower = None if used is None else Windower(**used.settings)
         # Rows that two of the files share are scored once.
         quiet = replace(self.hooks, notify=lambda sentence: None)
         learnt = Learnt([], quiet, self.options.overlap or "learn")
@@ -210,7 +214,7 @@ class Run:
                     self.notify_once(several_machines(source))
                 if len(new) or self.live:
                     self._prepare(job, batch, bookmark, self.locations[index])
-                for samples in new.samples(self.position.windower):
+                for samples in self._named(new).samples(self.position.windower):
                     job.learn(samples)
                 job.attend()
                 if bookmark is not None:
@@ -303,6 +307,9 @@ class Run:
             resume_state=self.checkpoint.position.source,
             row_groups=row_groups,
         )
+        if (windower := self.checkpoint.position.windower) and windower.bands:
+            # A knock that clips at 32767 is no lost reading, and as a gap it would go unseen.
+            reading = replace(reading, na_values=reading.na_values or ())
         return open_or_stop(location, reading, self.hooks)
 
     def _sources(self) -> Iterator[Source]:
@@ -311,6 +318,7 @@ class Run:
             if self.hooks.stop.is_set():
                 return
             with self.open_source(location, row_groups) as source:
+                settle_rate(source, self.checkpoint)
                 if (source.time_name is None) != (self.time_name is None):
                     raise ValueError(
                         f"Only one of {self._first.name} and {source.name} has a time column. "
@@ -318,24 +326,23 @@ class Run:
                     )
                 yield source
 
-    def _choose_windows(self) -> None:
-        window, hop, saved = self.options.window, self.options.hop, self.position.windower
-        if saved is not None:
-            if window not in (None, saved.window) or hop not in (None, saved.hop):
-                raise ValueError(
-                    f"{self.checkpoint.origin} was learnt with `window={saved.window}` "
-                    f"`hop={saved.hop}`. Leave both out to carry on, or start again with "
-                    "`overwrite=True`."
-                )
-        elif window is not None:
-            if self.position.columns is not None:
-                raise ValueError(
-                    f"{self.checkpoint.origin} was learnt without `window`. Leave it out to carry "
-                    "on, or start again with `overwrite=True`."
-                )
-            self.position.windower = Windower(window, hop)
-        elif hop is not None:
-            raise ValueError("`hop` is the step between windows, so it needs `window`.")
+    def _named(self, batch: Batch) -> Batch:
+        """The rows that name a machine. No stray message may stop a live run."""
+        if batch.keys is None:
+            return batch
+        lengths = pc.utf8_length(batch.keys).fill_null(0).to_numpy()
+        if (is_named := (lengths > 0) & (lengths <= MAX_KEY_LENGTH)).all():
+            return batch
+        fault = f"`by` {self.options.reading.by} is empty, or over {MAX_KEY_LENGTH:,} characters"
+        if not self.live:
+            row = self.rows_before + int(is_named.argmin()) + 1
+            raise ValueError(
+                f"{self.source.name}, data row {row:,}: {fault}. Name its machine, or remove it."
+            )
+        self.notify_once(f"{self.source.name}: skipping the rows in which {fault}.")
+        for _ in range(np.count_nonzero(~is_named)):
+            self.source.account.add_malformed("a row with no machine")
+        return batch.take(np.flatnonzero(is_named))
 
     def _is_worth_saving(self, model: Any) -> bool:
         """A broker waits for a save even of rows that have not yet made a sample."""

@@ -10,7 +10,7 @@ import numpy as np
 from eigenstream.runtime import engines
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import History
-from eigenstream.runtime.keys import named, rounds
+from eigenstream.runtime.keys import rounds
 from eigenstream.runtime.models import choose_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import ExplainedVariances, Outcome
@@ -100,7 +100,7 @@ class TrackJob(Job):
         if not len(batch):
             return
         if batch.keys is not None:
-            self._learn_by_key(named(run, run.learnable(batch, tracker.dtype_)))
+            self._learn_by_key(run.learnable(batch, tracker.dtype_))
             return
         try:
             self._learn(batch)

@@ -34,6 +34,9 @@ def finding(item: dict[str, Any]) -> str:
     state, read, expected = item["state"], item["read"], item["expected"]
     if state == "marker":
         return f"read {read:.10g}, for the first time"
+    if band := item.get("band"):
+        levels = f": {read:z.1f} dB, expected {expected:z.1f} dB" if expected is not None else ""
+        return f"{state} at {band}{levels}"
     if read is None or expected is None:
         return f"frozen at {read:.6g}" if state == "frozen" and read is not None else str(state)
     gap = abs(read - expected)
