@@ -1,4 +1,4 @@
-"""What `track` and `monitor` share: their options, and their ties to the terminal."""
+"""What `track`, `monitor` and `check` share: their options, and their ties to the terminal."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from typer import Option
+
 from eigenstream.cli.messages import note, print_json, printable, with_flags
-from eigenstream.cli.options import Json, text
+from eigenstream.cli.options import COMPONENTS, Json, count, count_or_share, given, names, text
 from eigenstream.cli.terminal import progress_bar, stop_on_signals
 
 
@@ -18,6 +20,61 @@ class StreamRequest:
 
     report: Annotated[Path | None, text("FILE", "Write a self-contained HTML page.")] = None
     json: Json = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitorSettings(StreamRequest):
+    """The flags that are a monitor's parameters."""
+
+    threshold: Annotated[
+        float | None,
+        text("SIGMAS", "The limit's height above the usual; lower is more alarms. [default: 3]"),
+    ] = None
+    warmup: Annotated[
+        str | None, text("SAMPLES", "Normal running to learn before scoring. [default: 400]")
+    ] = None
+    smoothing: Annotated[
+        int | None, count("SAMPLES", "How long weak evidence is averaged. [default: 10]")
+    ] = None
+    memory: Annotated[
+        int | None, count("SAMPLES", "How long normal is remembered. [default: 20000]")
+    ] = None
+    relearn_after: Annotated[
+        str | None,
+        text(
+            "SAMPLES",
+            "An alarm this long is the new normal; 0 for never. With auto, only a state that comes "
+            "and goes is, and none after --baseline. [default: auto]",
+        ),
+    ] = None
+    inputs: Annotated[
+        list[str] | None,
+        text("NAMES", "Channels that explain the others and are never blamed, such as weather."),
+    ] = None
+    max_regimes: Annotated[
+        int | None, count("N", "The operating regimes to remember. [default: 4]")
+    ] = None
+    components: Annotated[
+        float | None,
+        Option("-k", "--components", metavar="K", help=f"{COMPONENTS} [default: 0.95]"),
+    ] = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those that were given. A span that is no count stays text, for the run to read."""
+        parameters = given(
+            n_components=count_or_share(self.components),
+            threshold=self.threshold,
+            smoothing=self.smoothing,
+            memory=self.memory,
+            max_regimes=self.max_regimes,
+            inputs=names(self.inputs),
+        )
+        for name, span in given(warmup=self.warmup, relearn_after=self.relearn_after).items():
+            parameters[name] = int(span) if span.isdecimal() else span
+        if parameters.get("relearn_after") == 0:
+            parameters["relearn_after"] = None
+        return parameters
 
 
 @contextmanager
