@@ -172,13 +172,15 @@ def test_silence_is_judged_by_the_usual_pace():
 @pytest.mark.parametrize(
     ("read", "expected", "text"),
     [
-        (44.12, 40.18, "44.1, expected 40.2"),
-        (101325.26, 101325.01, "101,325.26, expected 101,325.01"),
-        (1e300, -0.0, "1e+300, expected 0"),
+        (44.12, 40.18, "3.9: 44.1, expected 40.2"),
+        (101325.26, 101325.01, "0.25: 101,325.26, expected 101,325.01"),
+        (1e300, -0.0, "1e+300: 1e+300, expected 0"),
     ],
 )
 def test_numbers_have_the_digits_that_tell_them_apart(read, expected, text):
-    assert wording.finding({"state": "high", "read": read, "expected": expected}) == f"high: {text}"
+    assert (
+        wording.finding({"state": "high", "read": read, "expected": expected}) == f"high by {text}"
+    )
 
 
 @pytest.mark.parametrize("options", [[], ["--window", 2], ["--by", "unit"]])

@@ -4,17 +4,18 @@ import re
 import subprocess
 from dataclasses import asdict
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenstream import runtime
 from eigenstream.cli import main
-from eigenstream.report.events import event_blocks
 from eigenstream.runtime import history
 from eigenstream.runtime.history import History, Timeline
-from tests.cli.streams import command, csv_text, faulty, readings, write_csv
+from tests.cli.streams import NAMES, command, csv_text, faulty, readings, time_of, write_csv
 from tests.mosquitto import wait_until
 from tests.programs import needs
 
@@ -81,7 +82,9 @@ def test_a_browser_shows_names_as_text_and_has_nothing_to_fetch(tmp_path):
         "{{7*7}}",
         "' on='",
     ]
-    path = write_csv(tmp_path / "<u>.csv", faulty(800, 600, 620), names)
+    X = readings(1200)
+    X[range(600, 1200, 100), range(6)] += 50
+    path = write_csv(tmp_path / "<u>.csv", X, names)
     assert main(["monitor", str(path), "--report", str(tmp_path / "r.html")]) == 0
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
     flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
@@ -90,18 +93,70 @@ def test_a_browser_shows_names_as_text_and_has_nothing_to_fetch(tmp_path):
         ["chromium", *line, (tmp_path / "r.html").as_uri()], capture_output=True, timeout=120
     )
     page = Contents(shown.stdout.decode())
-    assert set(names) <= set(page.text)
+    assert all(name in "".join(page.text) for name in names)
     assert "svg" in page.tags
     assert not page.tags & {"script", "u", "link", "iframe"}
     links = [value for name, value in page.attributes if re.search("href|src", name)]
     assert all(link.startswith(("#", "data:")) for link in links)
 
 
-def test_a_table_starts_with_its_strongest_event():
-    event = {"kind": "alarm", "open": False, "start_time": None, "end_time": None}
-    event |= {"channels": [], "shares": [], "evidence": [], "n_channels": 0, "returned": True}
-    events = [event | {"start": i, "end": i, "severity": 9 if i == 4 else 1.1} for i in range(50)]
-    assert event_blocks(events, 50, {})[0].rows[0][1] == "4"
+def page_of(*arguments):
+    assert main(["monitor", *map(str, arguments), "--report", "r.html"]) == 0
+    page = Path("r.html").read_text()
+    table = re.search(r"events?</h3>(.*?)</table>", page, re.DOTALL)[1]
+    rows = [re.findall(r"<td>(.*?)</td>", row) for row in table.split("<tr>")[2:]]
+    return page, rows
+
+
+def test_all_events_are_listed_in_order_after_the_open_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, starts = readings(16_000), list(range(500, 15_800, 60))
+    X[starts, 2] += np.random.default_rng(0).uniform(20, 200, len(starts))
+    X[15_900:, 0] += 50
+    page, rows = page_of(write_csv("a.csv", X))
+    assert len(starts) > history.MAX_EVENTS
+    assert [row[0] for row in rows] == list(map(time_of, [15_900, *starts]))
+    assert re.match(r"flow high by (49|50|51): ", rows[0][-1])
+    assert not re.search("Loadings|Spectrum|times the limit", page)
+
+
+def test_evidence_shows_the_inputs_and_what_a_channel_is_compared_with(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sun, main_, branch, other, noise = np.random.default_rng(0).normal(size=(5, 1500))
+    rest = main_ - branch + 0.02 * noise + (np.arange(1500) >= 1200) * 9
+    names = ["sun", "main", "branch", "other", "rest"]
+    X = np.column_stack([sun, main_, branch, other, rest]).round(4)
+    page, _ = page_of(write_csv("a.csv", X, names), "--inputs", "sun")
+    titles = [text for text in Contents(page.split("<h2>Evidence")[1]).text if "," in text]
+    assert [title.split()[:2] for title in titles if "expected" in title] == [["rest", "high"]]
+    assert {title for title in titles if title.split(",")[0] in names} == {
+        "sun, an input",
+        "main, which rest is compared with",
+        "branch, which rest is compared with",
+    }
+
+
+def test_a_fleets_map_has_dates_and_a_common_event_is_one_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frames = []
+    for unit in range(6):
+        X = readings(900, unit)
+        X[700 + unit % 3 : 720, 2] += 30 * (unit < 4)
+        X[600:610, 0] += 30 * (unit >= 4)
+        times = pd.date_range("2024-03-01", periods=900, freq="15min").strftime("%d/%m/%Y %H:%M")
+        # Their first samples differ, so only their times tell what happened at once.
+        frames.append(
+            pd.DataFrame(X, columns=NAMES).assign(time=times, unit=f"p{unit}")[20 * unit :]
+        )
+    pd.concat(frames).to_csv("a.csv", index=False)
+    page, rows = page_of("a.csv", "--by", "unit")
+    assert [(row[0], row[3]) for row in rows] == [
+        ("07/03/2024 06:00", "p4"),
+        ("07/03/2024 06:00", "p5"),
+        ("08/03/2024 07:00", "4 machines"),
+    ]
+    assert re.findall(r"<p>(p\d): Alarm", rows[2][-1]) == ["p0", "p1", "p2", "p3"]
+    assert "08 Mar" in Contents(page).text
 
 
 def test_a_trend_shows_a_bias_though_it_became_the_new_normal_in_the_same_block(tmp_path):
@@ -138,4 +193,4 @@ def test_a_live_page_is_refreshed_and_a_resumed_one_leads_with_its_run(tmp_path)
         process.communicate("".join(lines[:1] + lines[801:]))
     now, earlier = page.read_text().split("<h2>Earlier runs")
     assert ("<dd>100</dd>" in now, "speed" in now, "refresh" in now) == (True, False, False)
-    assert earlier.index('id="alarm-600"') < earlier.index("Loadings")
+    assert 'id="alarm-600"' in earlier

@@ -169,7 +169,7 @@ def test_only_events_that_last_are_sent(webhook):
             delivery.update(Status("pump", 9, 2.0, True, [event(10, length, is_open=True)]))
         delivery.announce(event(10, 6))
     assert [m["title"] for m in webhook.heard] == ["pump: alarm (flow)", "pump: alarm ended (flow)"]
-    assert "flow high: 44.1, expected 40.2" in webhook.heard[0]["message"]
+    assert "flow high by 3.9: 44.1, expected 40.2" in webhook.heard[0]["message"]
     assert "1 event shorter than 4 samples" in said[0]
 
 

@@ -1,70 +1,107 @@
-"""A monitor's events on the page: a table, and the evidence for the notable ones."""
+"""A monitor's events on the page: a table of them all, and the evidence for the notable ones."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from markupsafe import Markup
 
+from eigenstream.io.read_report import counted
 from eigenstream.report import plots
-from eigenstream.report.page import Link, Plot, Table, svg
+from eigenstream.report.page import Cell, Folded, Link, Plot, Section, Table, svg
 from eigenstream.report.style import figure
 from eigenstream.runtime import wording
 from eigenstream.runtime.history import MAX_TRENDS, Trend, event_name, notable, strength
 
+SEVERITY = (
+    "Severity is 1 at the limit, and grows as a logarithm: near 1 is slight, and 2 is far off."
+)
+
+Event = dict[str, Any]
+
+
+class Entry(NamedTuple):
+    """A line of the table: one event, or those that opened on many machines at once."""
+
+    #: In order of their ends; `first` is the one that began first.
+    events: list[Event]
+    first: Event
+    #: Of those that have a trend, the strongest, with it.
+    traced: tuple[Event, Trend] | None
+
+
+def trend_of(event: Event, trends: dict[str, Trend]) -> tuple[Event, Trend] | None:
+    trend = trends.get(event_name(event["kind"], event["start"]))
+    return None if trend is None else (event, trend)
+
 
 def event_blocks(
-    events: list[dict[str, Any]],
-    total: int,
-    trends: dict[str, Trend],
-    most: int = MAX_TRENDS,
-    prefix: str = "",
+    entries: list[Entry], total: int, most: int = MAX_TRENDS, is_fleet: bool = False
 ) -> tuple[Table, list[Plot]]:
-    """A table of events, which are the notable ones of ``total``, and the trends of ``most``."""
-    # In order of time, weak ones would hide the one that matters.
-    events = sorted(events, key=strength, reverse=True)
-    caption = "Open events come first, then the severe and long." if events else "None."
-    if total > len(events):
-        caption += f" These are {len(events):,} of {total:,} events."
-    traced = [event for event in events if _name(event) in trends]
-    shown = {_name(event) for event in notable(traced, most)}
+    """A table of entries, which come in order of time, and the trends of the ``most`` notable."""
+    entries = sorted(entries, key=lambda entry: not entry.events[0]["open"])
+    shown = set(map(id, notable([entry.traced[0] for entry in entries if entry.traced], most)))
     rows, drawn = [], []
-    for event in events:
-        kind = wording.kind_of(event).capitalize()
-        anchor = prefix + _name(event).replace(" ", "-")
-        if is_shown := _name(event) in shown:
-            title = f"{kind} {wording.span_of(event)}"
-            image = _drawn(msgspec.json.encode([_visible(event, trends), trends[_name(event)]]))
-            drawn.append(Plot(title, image, wording.ending(event), anchor=anchor))
-        end = event["end_time"] or f"{event['end']:,}"
-        rows.append(
-            [
-                Link(kind, anchor) if is_shown else kind,
-                event["start_time"] or f"{event['start']:,}",
-                "still open" if event["open"] else end,
-                f"{event['end'] - event['start'] + 1:,}" * (event["kind"] != "silence"),
-                f"{event['severity']:,.3g} × limit" * wording.is_scored(event),
-                f"{wording.findings(event)}. {wording.ending(event)}",
-            ]
-        )
-    header = ["Event", "Start", "End", "Samples", "Peak", "What was wrong"]
-    return Table("Events", header, rows, caption), drawn
+    for events, first, traced in entries:
+        last, worst = events[-1], max(events, key=strength)
+        kind: Cell = wording.kind_of(worst).capitalize()
+        if traced and id(traced[0]) in shown:
+            drawn.append(_evidence(*traced, is_fleet))
+            kind = Link(str(kind), drawn[-1].anchor)
+        whose, what = first.get("key", ""), f"{wording.findings(worst)}. {wording.ending(worst)}"
+        told: Cell = what
+        length = counted(worst["end"] - worst["start"] + 1, "sample")
+        length = wording.duration(worst["seconds"]) if worst.get("seconds") else length
+        if len(events) > 1:
+            whose, length = f"{len({event['key'] for event in events}):,} machines", ""
+            each = sorted(f"{event['key']}: {wording.message(event)}" for event in events)
+            told = Folded(f"The worst is {worst['key']}: {what}", each)
+        start = first["start_time"] or f"{first['start']:,}"
+        end = "still open" if last["open"] else last["end_time"] or f"{last['end']:,}"
+        severity = f"{worst['severity']:.1f}" * wording.is_scored(worst)
+        rows.append([start, end, length, *[whose] * is_fleet, kind, severity, told])
+    caption = f"Open events come first, then the rest in order of time. {SEVERITY}"
+    if total > (count := sum(len(entry.events) for entry in entries)):
+        caption += f" These are the strongest and the latest {count:,} of {total:,}."
+    header = [
+        "Start",
+        "End",
+        "Length",
+        *["Machine"] * is_fleet,
+        "Event",
+        "Severity",
+        "What was wrong",
+    ]
+    return Table(counted(count, "event"), header, rows, caption * bool(rows), is_prose=True), drawn
 
 
-def _name(event: dict[str, Any]) -> str:
-    return event_name(event["kind"], event["start"])
+def evidence_section(plots: Sequence[Plot]) -> list[Section]:
+    text = (
+        "For the strongest and the latest events: the blamed channels beside what the others "
+        "implied, and below them the inputs and the channels that they are compared with. The "
+        "event is tinted, and a red pin goes from the quoted expectation to its reading."
+    )
+    return [Section("Evidence", text, blocks=plots)] if plots else []
 
 
-def _visible(event: dict[str, Any], trends: dict[str, Trend]) -> dict[str, Any]:
-    """What the picture shows of an event."""
-    trend = trends[_name(event)]
+def _evidence(event: Event, trend: Trend, is_fleet: bool) -> Plot:
     end = min(event["end"], trend.first + len(trend.times))
-    return {"start": event["start"], "end": end, "evidence": event["evidence"]}
+    visible = {"start": event["start"], "end": end, "evidence": event["evidence"]}
+    title = f"{wording.kind_of(event).capitalize()} {wording.span_of(event)}"
+    return Plot(
+        f"{event['key']}: {title}" if is_fleet else title,
+        _drawn(msgspec.json.encode([visible, trend])),
+        wording.ending(event),
+        anchor=event["id"]
+        if is_fleet
+        else event_name(event["kind"], event["start"]).replace(" ", "-"),
+    )
 
 
 @lru_cache(2 * MAX_TRENDS)  # a live run's page is drawn again and again
 def _drawn(content: bytes) -> Markup:
-    event, trend = msgspec.json.decode(content, type=tuple[dict[str, Any], Trend])
-    with figure(11, 2.2) as drawing:
+    event, trend = msgspec.json.decode(content, type=tuple[Event, Trend])
+    with figure(11, 1) as drawing:
         plots.draw_trend(drawing, trend, event)
         return svg(drawing)

@@ -1,104 +1,152 @@
 """The page about a fleet."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from contextlib import suppress
+from itertools import groupby
 
 import numpy as np
-from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.dates import ConciseDateFormatter
 
-from eigenstream.report.events import event_blocks
+from eigenstream.io import InputError
+from eigenstream.io.arrow import from_texts
+from eigenstream.io.pivot.times import DAY, Clock
+from eigenstream.report.events import Entry, Event, event_blocks, evidence_section, trend_of
 from eigenstream.report.fleet_summary import facts_of, watches
-from eigenstream.report.page import Link, Plot, Section, Table, svg
-from eigenstream.report.style import ORANGE, RED, figure
+from eigenstream.report.page import Plot, Section, Table, svg
+from eigenstream.report.plots import shortened
+from eigenstream.report.style import GREY, ORANGE, PURPLE, RED, figure
 from eigenstream.runtime import Outcome, wording
-from eigenstream.runtime.roster import STRIP_CELLS, Roster, leading
+from eigenstream.runtime.history import MAX_LISTED, Trend, notable, strength
+from eigenstream.runtime.roster import Roster, leading
 
-#: Machines that are named beside their strips, given a section, and listed.
-_NAMED, _DETAILED, _LISTED = 30, 50, 2000
-_MOST_STRIPS, _TRENDS_EACH, _MOST_TRENDS = 300, 2, 24
-_LONGEST_NAME = 40
-_SHADES = {1e-30: "#dbe7f5", 0.8: "#a9c6e8", 1: ORANGE, 2: RED, 5: "#7a1717"}
+_MOST_NAMED, _MOST_LISTED = 60, 2000  # machines on the map, and in a table
+_FEWEST_TOGETHER, _SHARE_TOGETHER = 3, 0.1  # machines whose events are shown as one
+_AT_ONCE = 3.5  # samples
+_FIRST_DAY = 1000  # an earlier time is a count of seconds, and no date
+_COLOURS = {"alarm": ORANGE, "severe alarm": RED, "new regime": PURPLE, "sensor or silence": GREY}
 
 
 def sections(outcome: Outcome, roster: Roster, notes: Sequence[str]) -> list[Section]:
-    """The machines in order of need, a strip of each, and then the evidence of the first few."""
-    keys = roster.ranked()
+    """A map and a list of the events, the machines in order of need, and then the evidence."""
+    keys, histories = roster.ranked(), roster.histories
     facts = {name: f"{count:,}" for name, count in facts_of(outcome, roster).items()}
     if not watches(outcome):
         cells = [
-            [_short(key), f"{roster.samples[roster.places[key]]:,}", f"{roster.mean(key):.4g}"]
-            for key in keys[:_LISTED]
+            [
+                shortened(key, 40),
+                f"{roster.samples[roster.places[key]]:,}",
+                f"{roster.mean(key):.4g}",
+            ]
+            for key in keys[:_MOST_LISTED]
         ]
         header = ["Machine", "Samples", "Mean residual energy"]
         table = Table("Least explained first", header, cells, _part(len(cells), len(keys)))
         return [Section("The fleet", "", facts, [table], notes)]
-    eventful = keys[: len(roster.histories)]
-    rows: list[list[str | Link]] = []
-    for rank, key in enumerate(eventful[:_LISTED]):
-        history, name = roster.histories[key], _short(key)
-        event = leading(history)
-        state = wording.kind_of(event).capitalize() if event["open"] else "No open event"
-        label = Link(name, f"machine-{rank}") if rank < _DETAILED else name
-        rows.append([label, state, f"{history.n_events:,}", _short(wording.message(event), 400)])
-    caption = "Open events come first, then new regimes, then those that were severe and long. "
-    caption = caption + _part(len(rows), len(eventful)) if rows else "None has had an event."
-    header = ["Machine", "Now", "Events", "The one that matters most"]
-    blocks: list[Any] = [Table("Machines with events", header, rows, caption)]
-    blocks.append(_strips(roster, keys[:_NAMED]))
-    if len(keys) > _NAMED:
-        blocks.append(_strips(roster, keys))
-    page, trends_left = [Section("The fleet", "", facts, blocks, notes)], _MOST_TRENDS
-    for rank, key in enumerate(eventful[:_DETAILED]):
-        history, anchor = roster.histories[key], f"machine-{rank}"
-        trends = history.trends if trends_left > 0 else {}
-        table, drawn = event_blocks(
-            history.all_events, history.n_events, trends, _TRENDS_EACH, f"{anchor}-"
-        )
-        page.append(
-            Section(f"Machine {_short(key, 200)}", blocks=[replace(table, anchor=anchor), *drawn])
-        )
-        trends_left -= len(drawn)
-    return page
+    if not histories:
+        return [Section("The fleet", "No machine has had an event.", facts, notes=notes)]
+    known = {
+        event["id"]: event
+        for key, history in histories.items()
+        for event in history.all_events + roster.this_run[key].all_events
+    }
+    total = sum(history.n_events for history in histories.values())
+    trends = {key: history.trends for key, history in histories.items()}
+    blocks, drawn = fleet_blocks(notable(list(known.values()), MAX_LISTED), total, keys, trends)
+    rows = [
+        [
+            shortened(key, 40),
+            f"{histories[key].n_events:,}",
+            wording.message(leading(histories[key])),
+        ]
+        for key in keys[: min(len(histories), _MOST_LISTED)]
+    ]
+    header = ["Machine", "Events", "The one that matters most"]
+    caption = f"Those with open events come first. {_part(len(rows), len(histories))}"
+    machines = Table("Machines in order of need", header, rows, caption, is_prose=True)
+    return [Section("The fleet", "", facts, [*blocks, machines], notes), *evidence_section(drawn)]
 
 
-def _strips(roster: Roster, keys: list[str]) -> Plot:
-    """Each machine's severity, from its first sample of this run to its last."""
-    places = np.array([roster.places[key] for key in keys])
-    lengths = np.maximum(roster.samples[places] - 1, 0) >> roster.doublings[places]
-    cells = np.arange(STRIP_CELLS) * (lengths[:, None] + 1) // STRIP_CELLS
-    each = -(-len(keys) // _MOST_STRIPS)
-    image = np.maximum.reduceat(roster.strips[places[:, None], cells], range(0, len(keys), each))
-    is_named = len(keys) <= _NAMED
-    with figure(11, 1.1 + 0.16 * len(keys) if is_named else 4.4) as drawing:
+def fleet_blocks(
+    events: list[Event], total: int, keys: list[str], trends: dict[str, dict[str, Trend]]
+) -> tuple[tuple[Plot, Table], list[Plot]]:
+    """A map and a table of some machines' events, and the evidence in those machines' trends."""
+    spans, clock = _spans(events)
+    entries = []
+    for group in _together(events, spans, len(keys)):
+        by_end = [events[i] for i in sorted(group, key=lambda i: spans[i, 1])]
+        ranked = sorted(by_end, key=strength, reverse=True)
+        traced = (trend_of(event, trends.get(event["key"], {})) for event in ranked)
+        entries.append(Entry(by_end, events[group[0]], next(filter(None, traced), None)))
+    table, drawn = event_blocks(entries, total, is_fleet=True)
+    mapped = sorted(keys if len(keys) <= _MOST_NAMED else {event["key"] for event in events})
+    return (_map(events, spans, clock, mapped), table), drawn
+
+
+def _spans(events: list[Event]) -> tuple[np.ndarray, Clock | None]:
+    """Each event's start and end: in days since 1970 if there is a clock, and else in samples."""
+    texts = from_texts([event[key] or "" for event in events for key in ("start_time", "end_time")])
+    with suppress(InputError):  # too few dates to tell the day from the month
+        (clock := Clock()).settle([texts])
+        if (days := clock.read(texts).reshape(-1, 2) / DAY).min() > _FIRST_DAY:
+            return days, clock
+    return np.array([[event["start"], event["end"]] for event in events], float), None
+
+
+def _together(events: list[Event], spans: np.ndarray, n_machines: int) -> list[list[int]]:
+    """The events' numbers in order of time, grouped where many machines' open at once."""
+    lengths = np.array([event["end"] - event["start"] for event in events])
+    steps = np.diff(spans)[lengths > 0, 0] / lengths[lengths > 0]
+    reach = _AT_ONCE * np.median(steps) if len(steps) else 0
+
+    def sort_of(index: int) -> tuple[str, bool]:
+        return events[index]["kind"], events[index]["open"]
+
+    groups: list[list[int]] = []
+    for _, alike in groupby(sorted(np.argsort(spans[:, 0]).tolist(), key=sort_of), sort_of):
+        order, first = list(alike), 0
+        stops = np.searchsorted(spans[order, 0], spans[order, 0] + reach, "right")
+        while first < len(order):
+            near = order[first : stops[first]]
+            least = max(_FEWEST_TOGETHER, _SHARE_TOGETHER * n_machines)
+            is_many = len(near) >= least and len({events[i]["key"] for i in near}) >= least
+            groups.append(near if is_many else near[:1])
+            first += len(groups[-1])
+    return sorted(groups, key=lambda group: (spans[group[0], 0], events[group[0]]["key"]))
+
+
+def _map(events: list[Event], spans: np.ndarray, clock: Clock | None, keys: list[str]) -> Plot:
+    """A line for each machine, and on it a bar for each event."""
+    places, is_named = {key: row for row, key in enumerate(keys)}, len(keys) <= _MOST_NAMED
+    rows = np.array([places[event["key"]] for event in events])
+    sorts = np.array([_sort_of(event) for event in events])
+    with figure(11, 1.1 + 0.17 * len(keys) if is_named else 4.4) as drawing:
         axes = drawing.subplots()
-        shown = axes.imshow(
-            image,
-            ListedColormap(list(_SHADES.values())[:-1]).with_extremes(
-                under="white", over=_SHADES[5]
-            ),
-            BoundaryNorm(list(_SHADES), len(_SHADES) - 1),
-            aspect="auto",
-            interpolation="none",
-            extent=(0, 1, len(keys) + 0.5, 0.5),
+        for sort in (sort for sort in _COLOURS if sort in sorts):
+            own = sorts == sort
+            # The projecting ends keep the shortest event in sight.
+            bars = axes.hlines(rows[own], spans[own, 0], spans[own, 1], _COLOURS[sort], label=sort)
+            bars.set(linewidth=6 if is_named else 2, capstyle="projecting", rasterized=not is_named)
+        axes.set_ylim(len(keys) - 0.3, -0.7)
+        axes.set_yticks(range(len(keys) * is_named), [shortened(k, 30) for k in keys] * is_named)
+        if clock is not None:
+            axes.xaxis_date()
+            dates = ConciseDateFormatter(axes.xaxis.get_major_locator())
+            dates.formats[2] = dates.zero_formats[2] = dates.zero_formats[3] = "%d %b"
+            axes.xaxis.set_major_formatter(dates)
+        axes.set_xlabel(
+            "each machine's sample" if clock is None else "" if clock.is_local else "UTC"
         )
-        axes.grid(False)
-        axes.set_xticks([0, 1], ["First sample", "Latest sample"])
-        if is_named:
-            axes.set_yticks(range(1, len(keys) + 1), map(_short, keys))
-        else:
-            axes.set_ylabel("Rank")
-        drawing.colorbar(shown, label="× limit", extend="max", format="%.1f", pad=0.01)
-        title = (
-            "The first in rank" if is_named and len(keys) < len(roster.places) else "All machines"
-        )
-        caption = "Each row is one machine" if each == 1 else f"Each row is the worst of {each:,}"
-        return Plot(title, svg(drawing), f"{caption}, over this run. White was not scored.")
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
+        caption = f"The {len(keys):,} machines that have had events, by name." * (not is_named)
+        return Plot("When, and on which machine", svg(drawing), caption)
+
+
+def _sort_of(event: Event) -> str:
+    if not wording.is_scored(event):
+        return "sensor or silence"
+    is_severe = event["kind"] == "alarm" and event["severity"] >= 2
+    return "severe alarm" if is_severe else wording.kind_of(event)
 
 
 def _part(shown: int, total: int) -> str:
     return f"These are the first {shown:,} of {total:,}." * (shown < total)
-
-
-def _short(text: str, most: int = _LONGEST_NAME) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 :]}"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenstream.runtime import Outcome
-from eigenstream.trackers.base import Tracker
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,7 @@ class Loadings:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Loadings":
-        is_tracker = isinstance(outcome.model, Tracker)
-        shares = (
-            outcome.variances.explained_variance_ratio
-            if is_tracker
-            else outcome.model.explained_variance_ratio_
-        )
+        shares = outcome.variances.explained_variance_ratio
         return cls(outcome.names, outcome.model.components_, shares)
 
     @property

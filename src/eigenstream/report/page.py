@@ -32,6 +32,17 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Folded:
+    """Text that opens to show more lines."""
+
+    text: str
+    lines: Sequence[str]
+
+
+Cell = str | Link | Folded
+
+
+@dataclass(frozen=True)
 class Bars:
     """Named values from -1 to 1, as a card."""
 
@@ -50,9 +61,10 @@ class Cards:
 class Table:
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Link]]
+    rows: Sequence[Sequence[Cell]]
     caption: str = ""
-    anchor: str = ""
+    #: Whether the last column is sentences, which wrap while the others do not.
+    is_prose: bool = False
 
 
 @dataclass(frozen=True)

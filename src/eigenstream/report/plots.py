@@ -16,6 +16,7 @@ from eigenstream.runtime.history import Timeline, Trend
 
 _MAX_BARS = 60
 _LARGEST = 1e300  # beyond it, an axis's own arithmetic overflows
+_TITLE_INCHES, _TICKS_INCHES = 0.3, 0.42
 _MAX_MAP_ROWS, _MAX_MAP_COLUMNS = 12, 400
 _SIGNED = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE])
 
@@ -51,7 +52,7 @@ def draw_loadings(axes: Axes, loadings: Loadings) -> None:
         extent=(-0.5, n - 0.5, k + 0.5, 0.5),
     )
     ticks = range(0, n, -(-n // 14))
-    labels = [_label(loadings.names[tick], 16) for tick in ticks]
+    labels = [shortened(loadings.names[tick], 16) for tick in ticks]
     axes.set_xticks(ticks, labels, rotation=40, ha="right", rotation_mode="anchor", fontsize=7.5)
     axes.set_yticks(range(1, k + 1))
     axes.set_ylabel("component")
@@ -79,7 +80,7 @@ def draw_timeline(
     if limited:
         axes.plot(samples, limit, color=INK, linewidth=1, linestyle="--", label="limit")
         _shade(axes, timeline, high > limit, RED, "alarm")
-        _shade(axes, timeline, np.isnan(high), GREY, "warming up")
+        _shade(axes, timeline, np.isnan(high), GREY, "not scored")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
     if fault is not None:
         text, start = fault
@@ -97,32 +98,49 @@ def draw_timeline(
 
 
 def draw_trend(drawing: Figure, trend: Trend, event: dict[str, Any]) -> None:
-    """A panel for each channel: what it read, and what the others implied, around an event."""
+    """A panel for each channel, one above another: what it read around an event's start."""
     samples = trend.first + np.arange(len(trend.times))
     evidence = {item["channel"]: item for item in event["evidence"]}
-    step = len(samples) // 3 if len(trend.channels) > 1 else len(samples) // 6
-    ticks = samples[(samples - event["start"]) % max(step, 10) == 0]
-    times = [trend.times[tick - trend.first] or f"{tick:,}" for tick in ticks]
-    panels = drawing.subplots(1, len(trend.channels), squeeze=False)[0]
-    for axes, name, *series in zip(panels, trend.channels, trend.read, trend.expected, strict=True):
-        read, expected = np.array(series, float).clip(-_LARGEST, _LARGEST)
-        axes.axvspan(event["start"] - 0.5, event["end"] + 0.5, color=RED, alpha=0.09, linewidth=0)
-        axes.plot(samples, expected, color=ORANGE, linewidth=2.4, alpha=0.6, label="expected")
+    # A blamed channel has what was expected of it, and more room.
+    heights = [1.1 if expected else 0.55 for expected in trend.expected]
+    height = sum(heights) + _TITLE_INCHES * len(heights) + _TICKS_INCHES
+    drawing.set(figheight=height, layout_engine="none")  # which would take most of the time
+    grid = {"left": 0.085, "right": 0.97, "hspace": _TITLE_INCHES / np.mean(heights)}
+    grid |= {"top": 1 - _TITLE_INCHES / height, "bottom": _TICKS_INCHES / height}
+    panels = drawing.subplots(len(heights), squeeze=False, height_ratios=heights, gridspec_kw=grid)
+    for index, (axes, name) in enumerate(zip(panels[:, 0], trend.channels, strict=True)):
+        read, expected = (
+            np.array(series[index], float).clip(-_LARGEST, _LARGEST)
+            for series in (trend.read, trend.expected)
+        )
+        if evidence.get(name, {}).get("state") in ("fast", "slow"):  # a counter, so its rate
+            read = np.diff(read, prepend=np.nan)
+            read, expected = np.where(read < 0, np.nan, read), np.full_like(read, np.nan)
+        axes.axvspan(event["start"] - 0.5, event["end"] + 0.5, color=RED, alpha=0.1, linewidth=0)
+        if is_blamed := len(expected) > 0:
+            axes.plot(samples, expected, color=ORANGE, linewidth=2.4, alpha=0.6, label="expected")
         # A reading between two gaps has no line to show it.
         is_alone = np.convolve(np.isfinite(read), [1, 4, 1])[1:-1] == 4
-        axes.plot(samples, read, ".-", markevery=is_alone, color=BLUE, linewidth=1.1, label="read")
-        axes.set_xticks(ticks, [_time_label(time) for time in times], fontsize=8)
-        axes.set_xlim(samples[0] - 0.5, samples[-1] + 0.5)
-        axes.ticklabel_format(axis="y", useOffset=False)
-        title = _label(name, 28)
-        if item := evidence.get(name):
+        colour = BLUE if is_blamed else GREY
+        axes.plot(samples, read, ".-", markevery=is_alone, color=colour, lw=1.1, label="read")
+        axes.set(xticks=[], xlim=(samples[0] - 0.5, samples[-1] + 0.5))
+        axes.locator_params("y", nbins=3 if is_blamed else 2)
+        axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-6, 9))
+        title = shortened(name, 60) + trend.roles.get(name, "")
+        if is_blamed and (item := evidence.get(name)):
             title += f" {wording.finding(item)}"
             quoted = samples[(samples >= event["start"]) & (read == item["read"])]
             if len(quoted) and item["expected"] is not None:
                 ends = [item["expected"], item["read"]]
                 axes.plot(quoted[[0, 0]], ends, "o-", markevery=[1], color=RED, markersize=4)
-        axes.set_title(_label(title, 56), fontsize=9, fontweight="normal")
-    drawing.legend(handles=panels[0].lines[1::-1], loc="outside right upper", handlelength=1)
+        weight = "bold" if is_blamed else "normal"
+        axes.set_title(shortened(title, 110), fontsize=9, fontweight=weight, y=1, pad=4)
+    ticks = samples[(samples - event["start"]) % max(len(samples) // 6, 10) == 0]
+    times = [trend.times[tick - trend.first] or f"{tick:,}" for tick in ticks]
+    axes.set_xticks(ticks, [_time_label(time) for time in times], fontsize=8)
+    axes.grid(False, axis="x")
+    corner = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "borderpad": 0}
+    panels[0, 0].legend(handles=panels[0, 0].lines[1::-1], ncols=2, **corner)
 
 
 def _shade(axes: Axes, timeline: Timeline, marked: np.ndarray, colour: str, label: str) -> None:
@@ -146,9 +164,10 @@ def _label_time(axes: Axes, timeline: Timeline) -> None:
 
 
 def _time_label(time: str) -> str:
-    return re.sub(r" |(?<=\d)T(?=\d)", "\n", _label(time, 26), count=1)
+    return re.sub(r" |(?<=\d)T(?=\d)", "\n", shortened(time, 26), count=1)
 
 
-def _label(text: str, length: int) -> str:
+def shortened(text: str, most: int) -> str:
+    """Printable text, less its middle if it is too long. Tags often differ only at the end."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= length else text[: length - 1] + "…"
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"

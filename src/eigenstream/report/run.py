@@ -7,11 +7,12 @@ from pathlib import Path
 
 from eigenstream.report import fleet, plots, summary
 from eigenstream.report.blocks import component_blocks, timeline_block
-from eigenstream.report.events import event_blocks
+from eigenstream.report.events import Entry, Event, event_blocks, evidence_section, trend_of
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.page import Section, write_page
 from eigenstream.report.style import figure
 from eigenstream.runtime import Outcome
+from eigenstream.runtime.history import History
 
 _EARLIER_TRENDS = 6
 
@@ -59,7 +60,7 @@ def tracking_section(outcome: Outcome, notes: Sequence[str]) -> Section:
 def monitoring_sections(
     outcome: Outcome, notes: Sequence[str], fault: tuple[str, int] | None = None
 ) -> list[Section]:
-    """This run's events and their evidence, then any earlier runs', and the model last."""
+    """This run's events and their evidence, and then any earlier runs'."""
     monitor, history, run = outcome.model, outcome.history, outcome.this_run
     facts = {
         "Events": f"{run.n_events:,}",
@@ -71,26 +72,25 @@ def monitoring_sections(
     if not monitor.ready:
         text = f"The warm-up of {monitor.warmup:,} samples has not finished: nothing was scored."
         return [Section("Alarms", text, facts, notes=notes)]
-    table, trends = event_blocks(run.all_events, run.n_events, history.trends)
-    blocks = table, timeline_block("Score and limit", run.timeline, limited=True, fault=fault)
+    table, trends = event_blocks(_entries(run.all_events, history), run.n_events)
+    blocks = timeline_block("Score and limit", run.timeline, limited=True, fault=fault), table
     sections = [Section("This run" if run.timeline.first else "Alarms", "", facts, blocks, notes)]
-    if trends:
-        text = (
-            "The channels that started each event, in their own units, beside what the other "
-            "channels implied. The event is tinted. A red pin goes from the quoted expectation to "
-            "its reading; after a sudden change, that expectation comes from the sample before."
-        )
-        sections.append(Section("Evidence", text, blocks=trends))
+    sections += evidence_section(trends)
     if run.timeline.first and history.timeline.count > run.timeline.count:
-        earlier = [event for event in history.events if event not in run.events]
-        table, trends = event_blocks(earlier, len(earlier), history.trends, _EARLIER_TRENDS)
+        now = {event["id"] for event in run.events}
+        earlier = _entries([event for event in history.events if event["id"] not in now], history)
+        table, trends = event_blocks(earlier, history.n_closed - run.n_closed, _EARLIER_TRENDS)
         whole = timeline_block("Score and limit, in all runs", history.timeline, limited=True)
         text = " ".join(summary.earlier_runs(outcome))
         sections.append(
-            Section("Earlier runs", text, blocks=[table] * bool(earlier) + [whole, *trends])
+            Section("Earlier runs", text, blocks=[whole, *[table] * bool(earlier), *trends])
         )
-    text = "How the channels' prediction errors normally move together, in the current regime."
-    return [*sections, Section("The model", text, blocks=component_blocks(Loadings.of(outcome)))]
+    return sections
+
+
+def _entries(events: list[Event], history: History) -> list[Entry]:
+    ordered = sorted(events, key=lambda event: event["start"])
+    return [Entry([event], event, trend_of(event, history.trends)) for event in ordered]
 
 
 def draw_tracking(outcome: Outcome, path: Path, credit: str) -> None:

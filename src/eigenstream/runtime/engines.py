@@ -126,7 +126,7 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
         run.position.bookmarks += share.position.bookmarks
         for sentence in share.notes:
             run.hooks.notify(sentence)
-    roster = Roster(options.timeline)
+    roster = Roster()
     for share in shares:
         roster.merge(share.roster)
         run.position.histories |= share.position.histories

@@ -12,6 +12,7 @@ from eigenstream.runtime.pace import Pace
 
 MAX_SPANS = 1000
 MAX_EVENTS, MAX_TRENDS = 200, 18
+MAX_LISTED = 10_000  # events of one run, for its page
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 #: The lowest score; the score that stood highest against its limit; and that limit.
@@ -124,7 +125,10 @@ class Trend:
     times: list[str | None]
     channels: list[str]
     read: list[list[float | None]]
+    #: Empty for a channel that is not blamed, but shown beside those that are.
     expected: list[list[float | None]]
+    #: Why each of those is shown.
+    roles: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from eigenstream.monitoring.results import most_responsible
 from eigenstream.runtime import wording
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, Status, event_id
-from eigenstream.runtime.history import MAX_EVENTS, History, Timeline, event_name
+from eigenstream.runtime.history import MAX_EVENTS, MAX_LISTED, History, Timeline, event_name
 from eigenstream.runtime.run import Run
 from eigenstream.windows import band_of
 
@@ -42,6 +42,9 @@ class Machine:
         self._signals, self._delivery, self._is_live = run.columns, delivery, run.live
         self._is_lone, self._usual_markers = not key, run.position.markers
         self.this_run = History(Timeline(self._seen), open_events=history.open_events)
+        self._kept = self._listed = MAX_EVENTS if self._is_lone else FLEET_EVENTS
+        if run.options.timeline:  # a page lists them all, but a live fleet's would fill the memory
+            self._listed = MAX_EVENTS if run.live and key else MAX_LISTED
         self._severity = math.nan
         self._heard: float | None = None
         self._waiting_since = time.monotonic()
@@ -56,7 +59,7 @@ class Machine:
         """Tell of the events that were accepted, in this run or before it, and of the status."""
         closed = [self._named(event, event) for event in self.history.untold]
         self.this_run.open_events, self.history.untold = self.history.open_events, []
-        self.this_run.add_events(closed, MAX_EVENTS if self._is_lone else FLEET_EVENTS)
+        self.this_run.add_events(closed, self._listed)
         for event in closed:
             self._delivery.announce(event)
         self._tell_status()
@@ -89,8 +92,8 @@ class Machine:
         for record in (history, self.this_run):
             record.n_alarms += int(np.count_nonzero(readings.alarm))
             record.open_events = standing
-            record.add_events(closed, MAX_EVENTS if self._is_lone else FLEET_EVENTS)
-            if self._is_lone:  # in a fleet, the roster's strips stand in for timelines
+            record.add_events(closed, self._kept if record is history else self._listed)
+            if self._is_lone:
                 record.timeline.add(readings.score, readings.limit, batch.time_of)
         if closed:
             history.prune_trends(self.this_run)

@@ -86,7 +86,7 @@ class MonitorJob(Job):
         self._delivery = delivery or Delivery(options, run.hooks)
         self._is_lone = not isinstance(model, Fleet)
         self._template = model if self._is_lone else model.model
-        self.roster = Roster(options.timeline)
+        self.roster = Roster()
         self.roster.places_of(keys := [LONE] if self._is_lone else list(model))
         columns = READINGS if self._is_lone else ["key", *READINGS]
         self._table = run.open_table(options.output, columns) if options.output else None

@@ -8,14 +8,11 @@ import numpy as np
 
 from eigenstream.runtime.history import History, strength
 
-STRIP_CELLS = 128
-
 
 @dataclass
 class Roster:
     """The machines that a run has met, in order, with an entry for each in every array."""
 
-    has_strips: bool = False
     places: dict[str, int] = field(default_factory=dict)
     #: Counts in this run: the samples, those that were scored, and those in alarm.
     samples: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
@@ -23,9 +20,6 @@ class Roster:
     alarms: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     #: The sum of a monitor's severities, or of a tracker's residual energies.
     total: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    #: The highest of those in each span of ``2**doublings`` samples, or else 0.
-    strips: np.ndarray = field(default_factory=lambda: np.zeros((0, STRIP_CELLS), np.float32))
-    doublings: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     #: Of the machines that have events: in all runs, and in this one.
     histories: dict[str, History] = field(default_factory=dict)
     this_run: dict[str, History] = field(default_factory=dict)
@@ -35,27 +29,15 @@ class Roster:
         places = np.array([known.setdefault(key, len(known)) for key in keys], int)
         if len(known) > len(self.samples):
             for name, old in self._arrays():
-                new = np.zeros((2 * len(known), *old.shape[1:]), old.dtype)
-                new[: len(old)] = old
-                setattr(self, name, new)
+                setattr(self, name, np.pad(old, (0, 2 * len(known) - len(old))))
         return places
 
     def add(self, places: np.ndarray, counts: np.ndarray, values: np.ndarray) -> None:
         """Take ``counts`` values in a row for each of some machines, with NaN for no score."""
         starts, known = np.cumsum(counts) - counts, np.nan_to_num(values)
-        before = self.samples[places]
         self.samples[places] += counts
         self.scored[places] += np.add.reduceat(~np.isnan(values), starts, dtype=int)
         self.total[places] += np.add.reduceat(known, starts)
-        if self.has_strips:
-            while len(full := places[self.samples[places] > STRIP_CELLS << self.doublings[places]]):
-                halved = self.strips[full].reshape(len(full), -1, 2).max(axis=2)
-                self.strips[full] = np.hstack([halved, np.zeros_like(halved)])
-                self.doublings[full] += 1
-            samples = np.arange(len(values)) + np.repeat(before - starts, counts)
-            owners = np.repeat(places, counts)
-            cells = owners * STRIP_CELLS + (samples >> self.doublings[owners])
-            np.maximum.at(self.strips.reshape(-1), cells, known.astype(np.float32))
 
     def enter(self, key: str, machine: Any) -> bool:
         """List a `Machine` if it has events, and tell whether it has."""
@@ -85,7 +67,7 @@ class Roster:
 
     def _arrays(self) -> Iterator[tuple[str, np.ndarray]]:
         for name, value in list(vars(self).items()):
-            if isinstance(value, np.ndarray) and (self.has_strips or name != "strips"):
+            if isinstance(value, np.ndarray):
                 yield name, value
 
 

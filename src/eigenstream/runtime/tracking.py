@@ -68,7 +68,7 @@ class TrackJob(Job):
         options: Any = run.options
         self._scores = self._filled = None
         self._keeps_timeline = run.live and options.timeline
-        self.roster = Roster(options.timeline)
+        self.roster = Roster()
         if options.reading.by:
             self.roster.places_of(list(tracker))
             if options.output:

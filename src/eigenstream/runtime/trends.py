@@ -15,7 +15,9 @@ from eigenstream.runtime.history import History, Trend, event_name, strength
 from eigenstream.runtime.roster import leading
 
 BEFORE, LENGTH = 60, 180  # samples before the start, and in all
-MOST_CHANNELS = 3
+MOST_CHANNELS, MOST_INPUTS, MOST_PARTNERS = 3, 3, 2
+_MOST_PROBED = 64  # entries whose part in an expectation is measured
+_NUDGE = 0.01  # standard deviations: too little to change the regime
 #: Samples between looks at the model, which must not have learnt a fault when asked about it.
 STEP = 200
 #: The past that is kept, for a sensor event that opens long after its start.
@@ -79,13 +81,59 @@ class TrendRecorder:
         others = rows.values.astype(float)
         for known in (event, *standing):
             others.reshape(len(rows), *shape)[:, blamed_signals(known, len(self._signals))] = np.nan
-        return Trend(
+        expected = monitor.impute(others)[:, entries]
+        trend = Trend(
             first,
             [rows.time_of(row) for row in range(len(rows))],
             [self._signals[signal] for signal in shown],
             plain(rows.values[:, entries].T),
-            plain(monitor.impute(others)[:, entries].T),
+            plain(expected.T),
         )
+        if entries:
+            start = min(max(event.start - first, 0), len(rows) - 1)
+            lead = int((expected != expected[0]).any(axis=0).argmax())  # a counter's is constant
+            ties = _ties(monitor, others, expected[:, lead], start, entries[lead])
+            self._add_context(trend, rows, lead, ties, monitor.state.channels.is_input > 0)
+        return trend
+
+    def _add_context(
+        self, trend: Trend, rows: Batch, lead: int, ties: np.ndarray, inputs: np.ndarray
+    ) -> None:
+        """Add the inputs, and the channels that one of the blamed is judged against."""
+        width = len(ties) // len(self._signals)
+        # A tie counts beside the strongest, and beside how much the blamed channel moves.
+        moved = _centred(np.array(trend.read[lead][:BEFORE], float)).std()
+        is_partner = ~inputs & (ties > 0.2 * max(ties.max(), moved))
+        for is_fit, role, most in (
+            (inputs, ", an input", MOST_INPUTS),
+            (is_partner, f", which {trend.channels[lead]} is compared with", MOST_PARTNERS),
+        ):
+            ranked = sorted(np.flatnonzero(is_fit).tolist(), key=lambda entry: ties[entry])
+            best = {self._signals[entry // width]: entry for entry in ranked}
+            for name in sorted(best, key=lambda name: -ties[best[name]])[:most]:
+                trend.channels.append(name)
+                trend.read.append(plain(rows.values[:, best[name]]))
+                trend.expected.append([])
+                trend.roles[name] = role
+
+
+def _ties(monitor: Any, rows: np.ndarray, expected: np.ndarray, row: int, entry: int) -> np.ndarray:
+    """How far one entry's expectation moves, in a row, for a standard deviation of each other."""
+    deviations = _centred(rows)
+    spreads = deviations.std(axis=0)
+    likeness = abs(_centred(expected) @ deviations) / np.where(spreads > 0, spreads, np.inf)
+    probed = np.argsort(-likeness)[:_MOST_PROBED]
+    nudged = np.tile(rows[row], (len(probed), 1))
+    nudged[range(len(probed)), probed] += _NUDGE * spreads[probed]
+    ties = np.zeros(rows.shape[1])
+    ties[probed] = abs(monitor.impute(nudged)[:, entry] - expected[row]) / _NUDGE
+    return np.nan_to_num(ties)
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    """Less each column's mean, with 0 for a gap, and small enough to square."""
+    known = np.ma.masked_invalid(values.clip(-1e150, 1e150))
+    return np.asarray((known - known.mean(axis=0)).filled(0))
 
 
 class FleetTrends:
