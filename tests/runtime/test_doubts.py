@@ -43,7 +43,7 @@ def test_machines_that_share_their_weather_are_both_learnt(run, clock, together)
 @pytest.mark.parametrize("clock", [True, False])
 @pytest.mark.parametrize("rows", [slice(900, None), slice(1001, 1002), slice(0, 40)])
 def test_a_faulty_run_after_a_healthy_one_is_never_passed_over(run, monkeypatch, clock, rows):
-    monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 64)  # the fault lies between two
+    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 64)  # the fault lies between two
     faulty = X[:2000].copy()
     faulty[rows, 5] += 3.0001
     learnt(run, table("a.csv", X[:2000], clock))
@@ -65,7 +65,7 @@ def test_quiet_runs_whose_clocks_start_at_zero_are_all_learnt(run, flicker):
 
 
 def test_a_blip_at_another_time_makes_another_run(run, monkeypatch):
-    monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 16)
+    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 16)
     first, second = np.full((2, 500, 3), 20.5)
     first[101, 1] = second[303, 1] = 29.5
     assert learnt(run, table("a.csv", first), table("b.csv", second)) == 1000
@@ -109,10 +109,10 @@ def test_a_wide_rolling_export_resumes_by_its_few_marks(run):
 
 
 def test_a_file_that_falls_between_two_marks_is_refused(run, monkeypatch):
-    monkeypatch.setattr("eigenstream.runtime.bookmark.MAX_MARKS", 16)
-    monkeypatch.setattr("eigenstream.runtime.bookmark.LABELLED", (1000, 10_000))
+    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 16)
+    monkeypatch.setattr("eigenstream.runtime.bookmark.MOST_HASHED", 1000)
     learnt(run, export("a.csv", slice(None)))
-    assert "times alone. Add --overlap" in run("track", export("b.csv", slice(9, 99)), *RESUME).err
+    assert "times alone. New rows may" in run("track", export("b.csv", slice(9, 99)), *RESUME).err
 
 
 def fleet(order):
@@ -262,3 +262,39 @@ def test_any_choice_of_a_fleets_rows_gives_each_once(tmp_path_factory, draws):
     model = runtime.track(options).model
     for unit, own in pd.concat(exports).drop_duplicates().groupby("unit"):
         assert model[unit].n_samples_seen_ == len(own)
+
+
+@settings(max_examples=15, deadline=None)
+@given(
+    st.lists(st.sampled_from([("unit", "time"), ("time",)]), min_size=2, max_size=2),
+    st.sampled_from(["index < 200", "index < 200 and unit != 'B'", "index < 200 and index != 150"]),
+    st.sampled_from([0, 100, 199]),
+    st.sampled_from(["as it was", "rounded", "revised", "spelt otherwise", "untimed"]),
+    st.sampled_from([500, 2**24]),
+    st.sampled_from([600, 2**20]),
+)
+def test_no_remedy_drops_a_new_row(tmp_path_factory, orders, learnt, start, change, most, part):
+    folder = tmp_path_factory.mktemp("exports")
+    first = fleet(list(orders[0])).query(learnt)
+    second = fleet(list(orders[1])).query(f"index >= {start}")
+    wanted = pd.concat([first, second]).drop_duplicates().groupby("unit").size()
+    if change == "rounded":
+        second = second.round({f"s{channel}": 2 for channel in range(6)})
+    second.loc[second.index == 170, "s0"] += change == "revised"
+    columns = first.columns.drop(["time"] * (change == "untimed"))
+    first[columns].to_csv(folder / "a.csv", index=False)
+    spelling = "%d.%m.%Y %H:%M" if change == "spelt otherwise" else None
+    second[columns].to_csv(folder / "b.csv", index=False, date_format=spelling)
+    given = {"sources": [folder / "?.csv"], "reading": ReadOptions(by="unit")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("eigenstream.runtime.bookmark.MOST_HASHED", most)
+        patch.setattr("eigenstream.runtime.record.MAX_MARKS", 128)
+        patch.setattr("eigenstream.runtime.resuming._PART_CELLS", part)
+        is_comparable = most > 600 and change not in ("spelt otherwise", "untimed")
+        try:
+            model = runtime.track(runtime.TrackOptions(**given, overlap="skip")).model
+        except ValueError as error:
+            assert ("overlap='skip'" in str(error), is_comparable) == (False, False)  # noqa: PT017
+            return
+    seen = pd.Series({unit: model[unit].n_samples_seen_ for unit in "ABC"})
+    assert (seen == wanted).all() if is_comparable else (seen >= wanted).all()

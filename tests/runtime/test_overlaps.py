@@ -138,10 +138,8 @@ def overlap(old, new, cuts):
     bookmark, cuts = Bookmark("a"), sorted(set(cuts) - {3000})
     for part in np.split(old, cuts):
         bookmark.advance(Batch(part))
-    search = Search([bookmark])
-    for part in np.split(new, cuts):
-        search.add(Batch(part))
-    return [(span.start, span.stop) for span in search.spans() if not span.doubt]
+    found = Search([bookmark]).find(lambda: map(Batch, np.split(new, cuts)))
+    return [(own.rows[0], own.rows[-1] + 1) for own in found if not own.doubt]
 
 
 CUTS = st.lists(st.integers(100, 3000), max_size=4)

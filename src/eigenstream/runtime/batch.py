@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from eigenstream.fleet import encoded, grouped
 from eigenstream.io import Source
 from eigenstream.io.arrow import from_numpy
-from eigenstream.runtime.hashing import digests_of, hashes_of, labels_of, real_cells
+from eigenstream.runtime.hashing import digests_of, hashes_of, labels_of, real_cells, shortened
 from eigenstream.windows import Windower
 
 _MAX_CELLS, _FLEET_CELLS = 2**20, 2**22
@@ -66,6 +66,10 @@ class Batch:
         cells = real_cells(self.as_written)
         keys = np.zeros(len(self), np.uint64) if self.keys is None else hashes_of(self.keys)
         return cells, keys, digests_of(cells) + keys
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        return shortened(self.hashed[2])
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -200,6 +204,10 @@ class Cursor:
         if self.row > row:
             self.row, self._ahead, self._left = 0, batches_of(self._source), deque()
         deque(self.take(row - self.row), maxlen=0)
+
+    def read_from(self, row: int) -> Iterator[Batch]:
+        self.go_to(row)
+        return self.take()
 
     def rest(self) -> Iterator[Batch]:
         """The remaining batches, after which there is no going back."""

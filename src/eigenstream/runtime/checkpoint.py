@@ -18,11 +18,11 @@ from eigenstream.atomic import remove_drafts
 from eigenstream.io.source import Notify
 from eigenstream.loading import build
 from eigenstream.modelfile.store import Store
-from eigenstream.runtime.bookmark import Marks
 from eigenstream.runtime.options import RunOptions
 from eigenstream.runtime.position import Fallback, Position, to_json
+from eigenstream.runtime.record import Record
 
-_KINDS = ("saves/", "marks/")  # of the items in the store that a save replaces
+_KINDS = ("saves/", "records/")  # of the items in the store that a save replaces
 _PIECE_BYTES = 16 << 20  # SQLite holds no value over a gigabyte
 
 
@@ -46,7 +46,7 @@ class Checkpoint:
         self._notify, self._interval = notify, options.checkpoint_every
         self._last_try = time.monotonic()
         self._metadata: dict[str, Any] = {}
-        self._stored: dict[str, Marks] = {}
+        self._stored: dict[str, Record] = {}
         exists = self.path is not None and self.path.exists() and not options.overwrite
         if exists and not options.resume:
             raise ValueError(
@@ -78,12 +78,12 @@ class Checkpoint:
         self._put([(f"saves/{public.private}/", private)] if private else [])
         model.save(self.path, metadata=self._with(public))
         kept = {public.private, *(bookmark.identity for bookmark in public.bookmarks)}
-        kept |= {public.fallback.token, public.fallback.marks} if public.fallback else set()
+        kept |= {public.fallback.token, public.fallback.record} if public.fallback else set()
         names = (name.split("/") for name in self.store.names() if name.startswith(_KINDS))
         old = {(kind, key) for kind, key, *_ in names if key not in kept}
         with suppress(OSError):  # the model is saved, and the next save tries again
             self.store.write(remove=[f"{kind}/{key}/" for kind, key in old])
-        self._stored = {key: marks for key, marks in self._stored.items() if key in kept}
+        self._stored = {key: record for key, record in self._stored.items() if key in kept}
 
     def save_fallback(self, model: Any) -> None:
         """Keep the model as it is now, in the store alone."""
@@ -107,11 +107,11 @@ class Checkpoint:
         return {**self._metadata, "position": to_json(position)}
 
     def _put(self, items: Iterable[tuple[str, bytes]]) -> None:
-        """Store these, and the marks that have changed."""
-        marks = {known.identity: known.marks for known in self.position.bookmarks if known.marks}
-        new = {key: own for key, own in marks.items() if self._stored.get(key) is not own}
+        """Store these, and the records that have changed."""
+        records = {own.identity: own.record for own in self.position.bookmarks if own.record}
+        new = {key: own for key, own in records.items() if self._stored.get(key) is not own}
         if items or new:
-            self.store.write(chain(items, ((f"marks/{key}/", new[key].pack()) for key in new)))
+            self.store.write(chain(items, ((f"records/{key}/", new[key].pack()) for key in new)))
         self._stored |= new
 
     def _position(self, model: Any, metadata: dict[str, Any]) -> Position:
@@ -123,14 +123,15 @@ class Checkpoint:
                 f"{Path(self.store.path or '').name} is missing or out of date, so the events' "
                 "evidence or the last few rows are lost: carrying on without."
             )
-        packed = self.store.read("marks/")
+        packed = self.store.read("records/")
         with modelfile.blaming(self.store.path or ""):
             if private:
                 whole = metadata["position"] | json.loads(private[""])
                 position = Position.of(model, {"position": whole})
             for known in position.bookmarks:
-                if marks := packed.get(f"{known.identity}/"):
-                    known.marks = self._stored[known.identity] = Marks.unpack(marks)
+                if content := packed.pop(f"{known.identity}/", None):
+                    self._stored[known.identity] = record = Record.unpack(content)
+                    known.keep(record)
         return replace(position, private=None)
 
 

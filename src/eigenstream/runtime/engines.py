@@ -12,7 +12,7 @@ import numpy as np
 
 from eigenstream.extras import require
 from eigenstream.io import ReadOptions, ReadReport, open_source
-from eigenstream.runtime.batch import batches_of
+from eigenstream.runtime.batch import Cursor, batches_of
 from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import checked_locations
@@ -25,6 +25,7 @@ from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run, open_run
 
 ENGINES = ("local", "dask", "mpi")
+_HEAD_CELLS = 2**17
 _MPI_KEYWORDS = ("n_components", "forgetting_factor", "center", "standardize")
 
 
@@ -74,17 +75,14 @@ def fit_with_dask(run: Run, untrained: Any) -> Any:
     # Workers cannot pass over rows that another has. Of two files, one starts in any overlap.
     for index, location in enumerate(run.locations):
         others = bookmarks[index + 1 :][::-1] + bookmarks[:index]
-        search = Search([known for known in others if known.rows])
         with run.open_source(location) as source:
-            for batch in batches_of(source) if others else ():
-                search.add(batch)
-                if search.rows > 2 * max(known.marks.spacing for known in bookmarks if known.marks):
-                    break
-        for span in search.spans():
-            if not (span.doubt and run.options.overlap == "learn"):
+            head = list(Cursor(source).take(_HEAD_CELLS // len(run.columns) + 1))
+        others = [known for known in others if known.rows]
+        for overlap in Search(others).find(head.copy) if head else ():
+            if not (overlap.doubt and run.options.overlap == "learn"):
                 raise ValueError(
-                    f"{location} and {span.known.name} share rows, which `engine='dask'` would "
-                    "learn twice. Leave that option out."
+                    f"{location} and {overlap.known.name} share rows, which `engine='dask'` "
+                    "would learn twice. Leave that option out."
                 )
     if run.source.named:
         tracker.feature_names_in_ = np.array(run.names, dtype=object)
@@ -162,7 +160,7 @@ def _work(
         job = make_job(run, type(fleet)(fleet.model))
         run.read(job)
         job.finish()
-    if options.model is None:  # marks are large, and only a saved model needs them
+    if options.model is None:  # records are large, and only a saved model needs them
         run.position.bookmarks = []
     return _Share(job.model, job.roster, run.position, run.account, events, notes)
 

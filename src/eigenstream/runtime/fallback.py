@@ -48,12 +48,6 @@ def fall_back(
 
 
 def _goes_past(known: Bookmark, cursor: Cursor) -> bool:
-    """Whether a file starts among the rows of a bookmark, and has more after them."""
-    search = Search([known])
-    for batch in cursor.take():
-        cleared, spans = search.add(batch), search.spans()
-        if any(span.stop < search.rows and not span.doubt for span in spans):
-            return True
-        if cleared and search.shows_early and not spans:
-            break
-    return False
+    """Whether a file has rows of a bookmark, and more after them."""
+    found = Search([known]).find(lambda: cursor.read_from(0))
+    return any(overlap.rows[-1] + 1 < cursor.row and not overlap.doubt for overlap in found)

@@ -27,23 +27,21 @@ def digests_of(cells: np.ndarray) -> np.ndarray:
     for start in range(0, len(cells), step):
         piece = cells[start : start + step] + 0.0  # -0.0 becomes 0.0, as in a spreadsheet
         digests[start : start + step] = np.einsum("ij,j->i", piece.view(weights.dtype), weights)
-    digests ^= digests >> np.uint64(32)  # round numbers differ only in their highest bits
-    digests *= _ODD
-    return digests
+    return _mixed(digests)
+
+
+def shortened(digests: np.ndarray) -> np.ndarray:
+    """Hashes of 32 bits, which are enough to compare a row with one other."""
+    halves = digests.view(np.uint32)
+    return np.asarray(halves[::2] + halves[1::2])
 
 
 def runs_of(digests: np.ndarray) -> np.ndarray:
     """A hash of every `RUN` consecutive digests, along the first axis."""
+    digests = digests.astype(np.uint64)
     for power in range(RUN.bit_length() - 1):
         digests = digests[: -(2**power)] * _weights(RUN, digests.dtype)[power] + digests[2**power :]
     return digests
-
-
-@cache
-def _weights(count: int, dtype: np.dtype) -> np.ndarray:
-    """Odd numbers without a pattern, and the same in every release of NumPy."""
-    mixed = np.arange(1, count + 1, dtype=np.uint64) * _ODD
-    return ((mixed ^ mixed >> np.uint64(29)) * _ODD).astype(dtype) | 1
 
 
 def hashes_of(keys: pa.Array) -> np.ndarray:
@@ -53,13 +51,30 @@ def hashes_of(keys: pa.Array) -> np.ndarray:
 
 
 def labels_of(times: pa.Array, keys: np.ndarray) -> np.ndarray:
-    """A hash of each row's time, as it is spelt, and of its key's hash."""
-    texts = as_texts(times)
-    width = min(pc.max(pc.binary_length(texts)).as_py(), _LONGEST_TIME) // 8 + 1
-    padded = pc.ascii_rpad(texts, 8 * width, "\0").cast(pa.binary())
-    words = np.frombuffer(pc.binary_slice(padded, 0, 8 * width).buffers()[2], np.uint64)
-    words = words[: width * len(keys)].reshape(-1, width)
-    words = words ^ words >> np.uint64(32)  # a difference in the last byte must not overflow
-    return np.asarray(
-        np.einsum("ij,j->i", words, _weights(width + 1, keys.dtype)[1:]) + keys * _ODD
-    )
+    """A hash of each row's time, as it is written, and of its key's hash."""
+    if pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type):
+        words = to_integers(times).view(np.uint64)[:, None]
+    else:
+        texts = as_texts(times)
+        longest = pc.max(pc.binary_length(texts)).as_py()
+        width = min(longest, _LONGEST_TIME) // 8 + 1
+        padded = pc.ascii_rpad(texts, 8 * width, "\0").cast(pa.binary())
+        if longest > _LONGEST_TIME:
+            padded = pc.binary_slice(padded, 0, 8 * width)
+        words = np.frombuffer(padded.buffers()[2], np.uint64, width * len(keys)).reshape(-1, width)
+    weights = _weights(words.shape[1] + 1, keys.dtype)[1:]
+    return np.asarray(np.einsum("ij,j->i", _mixed(words.copy()), weights) + keys * _ODD)
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """In place. Round numbers differ only in their highest bits, which a product would lose."""
+    words ^= words >> np.uint64(32)
+    words *= _ODD
+    return words
+
+
+@cache
+def _weights(count: int, dtype: np.dtype) -> np.ndarray:
+    """Odd numbers without a pattern, and the same in every release of NumPy."""
+    mixed = np.arange(1, count + 1, dtype=np.uint64) * _ODD
+    return ((mixed ^ mixed >> np.uint64(29)) * _ODD).astype(dtype) | 1

@@ -1,155 +1,362 @@
-"""Finding the rows of files that were learnt in another file, which may be a rounded copy.
+"""Finding the rows of a file that were learnt from another, of which it may be a rounded copy.
 
-Runs of rows, times or rounded readings suggest where a learnt file may lie. Only a `Comparison`,
-of every channel at each of its marks and of the checksums between them, decides that it does.
-An export may also put the same rows in another order or among others, as a fleet's often does.
-Those are known one by one, by their labels: their times and machines.
+The rows of the two are first *paired*: by their labels, which are their times and machines, or by
+a shift in their numbers. Then every channel of the pairs is compared. A row without a pair is new,
+and nothing that the user can say passes over it.
 """
 
 import re
-from collections import Counter, deque
-from collections.abc import Iterator
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from eigenstream.io.arrow import from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import (
-    NO_LABELS,
-    Bookmark,
-    Marks,
-    Rows,
-    by_label,
-    spelling_of,
-    usual_digits,
-)
-from eigenstream.runtime.hashing import RUN, digests_of, runs_of
+from eigenstream.runtime.bookmark import Bookmark, bits_of
+from eigenstream.runtime.hashing import RUN, digests_of, labels_of, runs_of
+from eigenstream.runtime.record import Record, spelling_of
 
-#: The latest files, which are also sought by their times and in rounded form.
+#: The latest files, which are also sought by their labels and in rounded form.
 RECENT = 8
-#: Rows are learnt this many cells after they were searched, as an overlap shows only at a mark.
-_LEAD_CELLS = 2**21
 #: Rows that agree by chance never carry this much information.
 _SURE_BITS = 48
-#: The places at which one file is compared. A signal of few values suggests thousands.
-_MOST_SHIFTS = 32
+#: The shifts at which one file is compared. A signal of few values suggests thousands.
+_MOST_SHIFTS = 4
 _FILTER_BITS = 22
 #: If so many rows all differ, the next is unlikely to repeat one by chance.
 _UNREPEATED = 500
 #: Readings this close are the same in single precision.
 _SINGLE = 2e-7
+#: The rows from which a file's precision is told, and those whose information is counted.
+_SAMPLED_ROWS, _WEIGHED_ROWS = 128, 2**16
+
+#: Reads a file's rows, each time from the same one.
+Read = Callable[[], Iterable[Batch]]
 
 
-class Span(NamedTuple):
+class Overlap(NamedTuple):
     """Rows that were learnt from the file ``known``; with a ``doubt``, they may not have been."""
 
-    start: int
-    stop: int
     known: Bookmark
+    rows: np.ndarray
+    #: Those that were seen to agree.
+    agreeing: np.ndarray
     doubt: str = ""
-    #: Their numbers, unless they are all from ``start`` to ``stop``.
-    rows: np.ndarray | None = None
+    #: Whether each has a learnt row in its place, so that none that is new lies among them.
+    is_paired: bool = True
 
 
-class Index:
-    """The runs of rows by which learnt files are noticed, however many they are."""
+class Search:
+    """Looks for the ``known`` files in others. ``machines`` are those of a fleet that has them."""
 
-    def __init__(self, files: list[Bookmark]) -> None:
-        self._files = [known for known in files if known.marks]
+    def __init__(self, known: list[Bookmark], machines: Iterable[str] = ()) -> None:
+        self._recent, self._machines = known[-RECENT:], machines
+        self._records = {own: own.record for own in known if own.record}
         none = np.empty(0, np.uint64), np.empty(0, int)
-        runs, rows = zip(
-            *(known.marks.landmarks for known in files if known.marks), none, strict=True
-        )
+        runs, rows = zip(*(own.landmarks for own in self._records.values()), none, strict=True)
         owners = np.repeat(np.arange(len(runs)), list(map(len, runs)))
         order = (merged := np.concatenate(runs)).argsort(kind="stable")
         self._runs, self._places = merged[order], np.c_[owners, np.concatenate(rows)][order]
-        self._filter = _filter_of(self._runs)
+        self._filter = np.zeros(1 << _FILTER_BITS, bool)  # rules out most runs without a search
+        self._filter[_slots(self._runs)] = True
 
-    def shifts(self, rows: Rows) -> Iterator[tuple[Bookmark, int]]:
-        runs = runs_of(rows.recent)
+    def shows_in_parts(self, first: Batch) -> bool:
+        """Whether an overlap would show in a part of this file, with no need to read it all."""
+        new = Record.of(first, 0, _SAMPLED_ROWS)
+        return all(own.record and not _may_be_rounded(own.record, new) for own in self._recent)
+
+    def find(self, read: Read) -> list[Overlap]:
+        """The overlaps, with the latest files first. Rows count from the first that is read."""
+        file = _File(read)
+        found, is_learnt = [], np.zeros(file.record.rows, bool)
+        shifts = self._shifts(file.record)
+        for known in reversed(dict.fromkeys([*shifts, *self._recent])):
+            if known.record is None:
+                own = _by_last_row(known, file, self._machines)
+            else:
+                is_recent = known in self._recent
+                own = _Comparison(known, known.record, file, is_learnt).overlaps(
+                    shifts.get(known, []), is_recent
+                )
+            for overlap in own:
+                is_learnt[overlap.rows] |= not overlap.doubt
+            found += own
+        return found
+
+    def _shifts(self, new: Record) -> dict[Bookmark, list[int]]:
+        """The shifts at which the most runs of rows are those at each file's marks."""
+        runs = runs_of(new.digests)
         hits = np.flatnonzero(self._filter.take(_slots(runs)))
         starts, stops = (self._runs.searchsorted(runs[hits], side) for side in ("left", "right"))
-        for row, start, stop in np.column_stack([hits, starts, stops])[stops > starts].tolist():
-            for owner, place in self._places[start:stop].tolist():
-                yield self._files[owner], rows.start + row - place
+        votes = Counter(
+            (owner, row + RUN - 1 - place)
+            for row, start, stop in np.column_stack([hits, starts, stops])[stops > starts].tolist()
+            for owner, place in self._places[start:stop].tolist()
+        )
+        files, shifts = list(self._records), dict[Bookmark, list[int]]()
+        for owner, shift in sorted(votes, key=lambda vote: (vote[0], -votes[vote])):
+            shifts.setdefault(files[owner], []).append(shift)
+        return shifts
 
 
-def _filter_of(hashes: np.ndarray) -> np.ndarray:
-    """A table of `_slots`, which rules out most other hashes without a search."""
-    table = np.zeros(1 << _FILTER_BITS, bool)
-    table[_slots(hashes)] = True
-    return table
+class _File:
+    """The file that is searched."""
+
+    def __init__(self, read: Read) -> None:
+        self.read, parts = read, list[Record]()
+        for batch in read():
+            if not parts:
+                self.first_time = batch.time_of(0)
+                # An export has no reading of a slow tag until its first.
+                is_read = batch.hashed[0] == batch.hashed[0]
+                self.onsets = np.where(is_read.any(axis=0), is_read.argmax(axis=0), len(batch))
+            parts.append(Record.of(batch, parts[-1].rows if parts else 0, _SAMPLED_ROWS))
+        self.record, self.is_fleet = Record.joined(parts), batch.keys is not None
+        self.is_unfinished, self.last_time = batch.is_unfinished, batch.time_of(-1)
+
+    def cells(self) -> Iterator[tuple[int, np.ndarray]]:
+        start = 0
+        for batch in self.read():
+            yield start, batch.hashed[0]
+            start += len(batch)
+
+    def cells_at(self, rows: np.ndarray) -> np.ndarray:
+        """The readings in some rows, which are in order."""
+        pieces = (
+            cells[rows[slice(*rows.searchsorted([start, start + len(cells)]))] - start]
+            for start, cells in self.cells()
+        )
+        return np.concatenate(list(pieces))
+
+
+class _Comparison:
+    """A learnt file beside the one that is searched, of which some rows are known to be learnt."""
+
+    def __init__(self, known: Bookmark, old: Record, file: _File, is_learnt: np.ndarray) -> None:
+        self._known, self._old, self._file, self._new = known, old, file, file.record
+        self._is_learnt, self._is_timed = is_learnt, old.spelling == file.record.spelling != ""
+        #: The rows that the record has hashes of.
+        self._numbers = np.arange(old.rows) if old.is_complete else old.marks
+
+    def overlaps(self, shifts: list[int], is_recent: bool) -> list[Overlap]:
+        old, new = self._old, self._new
+        has_labels = old.may_share_labels(new)
+        # Each machine may have its own shift, and labels need none.
+        if self._file.is_fleet and self._is_timed and old.is_complete:
+            return self._by_labels() if has_labels else []
+        likely = shifts[:_MOST_SHIFTS] + self._first_row_shifts()
+        rounded = self._rounded_shifts() if is_recent and _may_be_rounded(old, new) else []
+        tried = (
+            self._by_shift(shift, shift in likely) for shift in dict.fromkeys(likely + rounded)
+        )
+        found = sorted(filter(None, tried), key=lambda overlap: overlap.rows[0])
+        if any(earlier.rows[-1] >= later.rows[0] for earlier, later in pairwise(found)):
+            doubt = "but they repeat themselves, or come in another order"
+            found = [overlap._replace(doubt=doubt, is_paired=False) for overlap in found]
+        is_sure = found and not any(overlap.doubt for overlap in found)
+        return found + (self._by_labels() if has_labels and is_recent and not is_sure else [])
+
+    def _by_shift(self, shift: int, is_likely: bool) -> Overlap | None:
+        """Pair each row with the one that is ``shift`` further on in the new file."""
+        old, new = self._old, self._new
+        places = np.arange(*self._numbers.searchsorted([-shift, new.rows - shift]))
+        rows = self._numbers[places] + shift
+        is_labelled = old.labels[places] == new.labels[rows] if self._is_timed else np.True_
+        span = np.arange(max(shift, 0), min(shift + old.rows, new.rows))
+        # The same readings at other times are new.
+        if not (len(rows) and is_labelled.any()) or self._is_learnt[span].all():
+            return None
+        if (found := self._compare(places, rows, is_likely)) is None:
+            return None
+        is_paired = is_labelled.all() and (found.is_paired or not self._file.is_fleet)
+        return found._replace(rows=span, is_paired=bool(is_paired))
+
+    def _by_labels(self) -> list[Overlap]:
+        """Pair the rows of the same time and machine."""
+        old, new = self._old, self._new
+        if not self._file.is_fleet:  # many runs have the same times, and the marks rule them out
+            places, rows = _matched(old.thinned().labels, new.labels)
+            places = old.marks[places] if old.is_complete else places
+            if len(rows) >= _SURE_BITS and self._compare(places, rows) is None:
+                return []
+        # Where a label repeats, as in the hour of autumn, equal readings tell which is which.
+        places, rows = _matched(old.labels + old.digests, new.labels + new.digests)
+        left = np.delete(np.arange(len(old.labels)), places), np.delete(np.arange(new.rows), rows)
+        more = _matched(old.labels[left[0]], new.labels[left[1]])
+        places, rows = np.append(places, left[0][more[0]]), np.append(rows, left[1][more[1]])
+        order = rows.argsort(kind="stable")
+        if self._is_learnt[rows].all():  # also if there are none
+            return [] if len(rows) or old.is_complete else _by_times(self._known, self._file)
+        if (found := self._compare(places[order], rows[order])) is None:
+            return []
+        if not old.is_complete:
+            doubt = "but there are too many to know one by one"
+            return [found._replace(doubt=doubt, is_paired=False)]
+        # A row that differs may be a new one with the same label.
+        is_single = found.doubt and all(len(np.unique(r.labels)) == r.rows for r in (old, new))
+        return [found._replace(is_paired=bool(is_single or found.is_paired))]
+
+    def _compare(
+        self, places: np.ndarray, rows: np.ndarray, is_likely: bool = False
+    ) -> Overlap | None:
+        """What some pairs show. The result ``is_paired`` if none of them was seen to differ."""
+        old, file, numbers = self._old, self._file, self._numbers[places]
+        found, digests = Overlap(self._known, rows, rows), self._new.digests[rows]
+        # A line that is half written shows nothing.
+        is_whole = (numbers < old.rows - self._known.is_unfinished) & (
+            rows < self._new.rows - file.is_unfinished
+        )
+        is_same = (old.digests[places] == digests) & is_whole
+        if not is_whole.any():
+            return found if self._is_timed else None
+        if is_same[is_whole].all():
+            return self._weighed(found, digests, is_likely)
+
+        marks = old.marks.searchsorted(numbers)
+        is_mark = (old.marks[marks] == numbers) & is_whole
+        before, after = old.cells[marks[is_mark]], file.cells_at(rows[is_mark])
+        onsets = file.onsets * (before == before).any(axis=0) * (numbers[0] > 0)
+        after = np.where(rows[is_mark, None] < onsets, before, after)
+        ways = [(a, _is_rounding(a, b).all(axis=1)) for a, b in [(after, before), (before, after)]]
+        coarse, agrees = max(ways, key=lambda way: way[1].sum())
+        is_rounded = ((after != before) & (before == before)).any(axis=0)
+        if agrees.all() and is_rounded.any():
+            # A steady channel is a rounding of any that stays near it, and so shows nothing.
+            return self._weighed(found, digests_of(coarse[:, is_rounded]), is_likely, False)
+        if agrees.all() and (is_same | ~is_whole | (rows < onsets.max())).all():
+            return self._weighed(found, digests, is_likely)
+        is_mostly_same = is_same.mean() > 0.5 and len(np.unique(digests[is_same])) >= _SURE_BITS
+        bits = max(_bits(digests, is_same), _bits(digests_of(coarse), np.asarray(agrees)))
+        is_unseen = self._is_timed and not is_mark.any()
+        is_unseen &= file.is_fleet or len(rows) == self._new.rows
+        if bits < _SURE_BITS and not (is_mostly_same or is_unseen):
+            return None
+        agreeing = rows if is_unseen else np.append(rows[is_same], rows[is_mark][agrees])
+        return Overlap(self._known, rows, agreeing, "but others among them differ", False)
+
+    def _weighed(
+        self, found: Overlap, digests: np.ndarray, is_likely: bool, is_exact: bool = True
+    ) -> Overlap | None:
+        """Pairs that all agree may do so by chance, unless they are exact and at the same times."""
+        is_sure = is_exact and self._is_timed
+        if is_sure or _bits(digests, np.ones(len(digests), bool)) >= _SURE_BITS:
+            is_checked = self._old.is_complete or not is_exact
+            return found if is_checked else found._replace(doubt="going by a sample of them")
+        is_likely = is_likely or self._is_timed
+        return found._replace(doubt="but too few of them vary to be sure") if is_likely else None
+
+    def _first_row_shifts(self) -> list[int]:
+        """The shift at which the first row was learnt, among rows that otherwise never repeat."""
+        old, new = self._old.digests, self._new.digests
+        if not len(places := np.flatnonzero(old == new[0])):
+            return []
+        samples = old[-_UNREPEATED:], new[:_UNREPEATED]
+        is_varied = all(len(np.unique(sample)) == len(sample) for sample in samples)
+        is_telling = is_varied and sum(map(len, samples)) >= _SURE_BITS
+        return [-int(self._numbers[places[-1]])] if is_telling else []
+
+    def _rounded_shifts(self) -> list[int]:
+        """The shifts at which a sample of the marks' cells agree, and the most marks lie."""
+        old, found = self._old, list[tuple[int, int]]()
+        order = slice(None, None, 1 if self._new.digits < old.digits else -1)
+        for start, cells in self._file.cells():
+            stop = start + len(cells)
+            # Each shift is tried in the batch that holds the first mark which it pairs.
+            for least in range(start if start else 1 - old.rows, stop, 2**20):
+                shifts = np.arange(least, min(least + 2**20, stop))
+                first, last = (old.marks.searchsorted(row - shifts) for row in (start, stop))
+                kept = np.flatnonzero(last > first)
+                for probe in range(2 * RUN):
+                    share, channel = probe * 0.618 % 1, probe % cells.shape[1]
+                    mark = first[kept] + ((last[kept] - first[kept]) * share).astype(int)
+                    own = old.marks[mark] + shifts[kept] - start
+                    pair = cells[own, channel], old.cells[mark, channel]
+                    kept = kept[_is_rounding(*pair[order])]
+                found += zip((last - first)[kept].tolist(), shifts[kept].tolist(), strict=True)
+                found = sorted(found, reverse=True)[:_MOST_SHIFTS]
+        return [shift for _, shift in found]
+
+
+def _by_last_row(known: Bookmark, file: _File, machines: Iterable[str]) -> list[Overlap]:
+    """All that a model file says of a file without a record: the rows up to its last are learnt."""
+    names, parts = from_texts(list(machines)), []
+    for batch in file.read():
+        has_time, times = np.zeros(len(batch), bool), np.arange(len(batch), dtype=np.uint64)
+        if known.last_time is not None and batch.times is not None:
+            times = labels_of(batch.times, 0 * times)
+            with suppress(pa.ArrowException):  # they are times of another kind
+                last = from_texts([known.last_time]).cast(batch.times.type)[0]
+                has_time = to_integers(pc.equal(batch.times, last)) > 0
+        is_met = np.ones(len(batch))  # whether the model has the row's machine
+        if batch.keys is not None:
+            is_met = to_integers(pc.is_in(batch.keys, names))
+        parts.append((bits_of(batch).sum(axis=1, dtype=np.uint64), has_time, times, is_met))
+    sums, has_time, times, is_met = map(np.concatenate, zip(*parts, strict=True))
+    is_sure = (has_readings := sums == known.last) & has_time
+    is_same_clock = spelling_of([known.last_time]) == spelling_of([file.first_time]) != ""
+    hits = np.flatnonzero(is_sure if is_sure.any() else has_time if is_same_clock else has_readings)
+    if not len(hits):
+        return _by_times(known, file)
+    rows = np.flatnonzero(is_met[: hits[0] + 1])[-known.rows :]
+    # In order of time, each time's rows lie together. Otherwise those before the last may be new.
+    changes = np.count_nonzero(times[1:] != times[:-1])
+    is_paired = not file.is_fleet or (is_same_clock and changes < len(np.unique(times)))
+    doubt = "" if is_sure.any() and is_paired else "going by the last of them alone"
+    return [Overlap(known, rows, rows, doubt, bool(is_paired))] if len(rows) else []
+
+
+def _by_times(known: Bookmark, file: _File) -> list[Overlap]:
+    """A file of which no row can be compared is in doubt, if its times fall among those learnt."""
+    ends = file.first_time, file.last_time
+    if not any(_rises([known.first_time, time, known.last_time]) for time in ends):
+        return []
+    rows = np.arange(file.record.rows)
+    return [Overlap(known, rows, rows, "going by their times alone", False)]
+
+
+def _rises(times: list[str | None]) -> bool:
+    """Whether times rise. Only numbers, and dates that start with the year, can be sorted."""
+    texts = [time or "" for time in times]
+    if all(re.fullmatch(r"-?\d+(\.\d*)?", text) for text in texts):
+        return all(float(a) < float(b) for a, b in pairwise(texts))
+    return all(re.match(r"\d{4}\D", text) for text in texts) and texts == sorted(set(texts))
+
+
+def _may_be_rounded(old: Record, new: Record) -> bool:
+    """Whether one file is less precise than the other, and labels cannot pair their rows."""
+    if old.spelling == new.spelling != "" and old.is_complete:
+        return False
+    return (old.digits, old.cells.dtype) != (new.digits, new.cells.dtype)
 
 
 def _slots(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
 
 
-class Comparison:
-    """A learnt file's marks, beside the rows that lie ``shift`` further on in another file."""
+def _matched(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the hashes that both have, in the order of ``new``. Repeats pair in turn."""
+    if not len(old):
+        return np.empty(0, int), np.empty(0, int)
+    (old, old_order), (new, new_order) = _sorted(old), _sorted(new)
+    found = np.minimum(old.searchsorted(new), len(old) - 1)
+    places = np.empty(len(new), int)
+    places[new_order] = np.where(old[found] == new, old_order[found], -1)
+    return places[places >= 0], np.flatnonzero(places >= 0)
 
-    def __init__(self, known: Bookmark, marks: Marks, shift: int, is_timed: bool) -> None:
-        self._known, self._marks, self._shift, self._is_timed = known, marks, shift, is_timed
-        #: Whether rows were seen to be the same that hardly would be by chance.
-        self.is_likely = False
-        self._first = int(marks.rows.searchsorted(-shift))
-        self._stop = self._checksum = 0
-        self._parts: list[tuple[np.ndarray, ...]] = []
 
-    def add(self, rows: Rows) -> None:
-        marks, shift = self._marks, self._shift
-        if rows.start >= shift + self._known.rows or rows.stop <= shift:
-            return
-        self._stop = min(rows.stop, shift + self._known.rows)
-        checksums = rows.checksums(shift, self._checksum)
-        self._checksum = int(checksums[-1])
-        # A line that is half written shows nothing.
-        ends = [
-            rows.stop - shift - rows.batch.is_unfinished,
-            self._known.rows - self._known.is_unfinished,
-        ]
-        due = np.arange(*marks.rows.searchsorted([rows.start - shift, min(ends)]))
-        own = marks.rows[due] + shift - rows.start
-        old, new = marks.cells[due], rows.cells[own]
-        agrees = marks.keys[due] == rows.keys[own]
-        if self._is_timed and len(due):
-            agrees &= marks.labels[due] == rows.labels_at(own)
-        is_summed = np.ones(len(due), bool)
-        if shift < 0 == rows.start:  # an export has no reading of a slow tag until its first
-            is_early = np.logical_and.accumulate(np.isnan(rows.cells), axis=0)[own] & (old == old)
-            new, is_summed = np.where(is_early, old, new), ~is_early.any(axis=1)
-        offsets = (marks.checksums[due] - checksums[own])[is_summed]
-        self._parts.append(
-            (due, new, _rounds(new, old, agrees), _rounds(old, new, agrees), offsets)
-        )
-
-    def span(self) -> Span | None:
-        """What the rows so far show."""
-        if not any(part[2].any() or part[3].any() for part in self._parts):
-            return None
-        due, new, is_coarser, is_finer, offsets = map(
-            np.concatenate, zip(*self._parts, strict=True)
-        )
-        old = self._marks.cells[due]
-        agrees, coarse = (
-            (is_coarser, new) if is_coarser.sum() >= is_finer.sum() else (is_finer, old)
-        )
-        span = Span(max(self._shift, 0), self._stop, self._known)
-        rounded = ((new != old) & (old == old)).any(axis=0)
-        is_summed = rounded.any() or (offsets == offsets[:1]).all()
-        if not (agrees.all() and is_summed and due[0] == self._first):
-            is_sure = _bits(coarse, agrees) >= _SURE_BITS
-            return span._replace(doubt="but others among them differ") if is_sure else None
-        # Each different reading that is exactly the same is worth at least a bit.
-        if not rounded.any() and (self._is_timed or len(np.unique(new)) >= _SURE_BITS):
-            return span
-        # A steady channel is a rounding of any that stays near it, and so shows nothing.
-        if _bits(coarse[:, rounded] if rounded.any() else coarse, agrees) >= _SURE_BITS:
-            return span
-        is_likely = self._is_timed or self.is_likely or _bits(coarse, agrees) >= _SURE_BITS
-        return span._replace(doubt="but too few of them vary to be sure") if is_likely else None
+def _sorted(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes in rising order, of which one that repeats counts up; and their places."""
+    ordered = hashes[order := hashes.argsort()]
+    if (ordered[1:] == ordered[:-1]).any():
+        order = hashes.argsort(kind="stable")
+        ordered += (np.arange(len(order)) - ordered.searchsorted(ordered)).astype(np.uint64)
+    return ordered, order
 
 
 def _is_rounding(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
@@ -162,206 +369,9 @@ def _is_rounding(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
     return np.asarray(is_near | (coarse == fine) | ((coarse != coarse) & (fine != fine)))
 
 
-def _rounds(coarse: np.ndarray, fine: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Which rows are the others, or roundings of them. Most that are not fail at once."""
-    result = among & (coarse == fine).all(axis=1)
-    left = np.flatnonzero(among & ~result)
-    for power in range(coarse.shape[1].bit_length()):
-        channels = slice(2**power - 1, 2 ** (power + 1) - 1)
-        if len(left):
-            left = left[_is_rounding(coarse[left, channels], fine[left, channels]).all(axis=1)]
-    result[left] = True
-    return np.asarray(result)
-
-
-def _bits(cells: np.ndarray, agrees: np.ndarray) -> float:
+def _bits(digests: np.ndarray, agrees: np.ndarray) -> float:
     """The most information in consecutive rows that agree. A common or repeated row has little."""
-    _, kinds, counts = np.unique(digests_of(cells), return_inverse=True, return_counts=True)
+    step = len(digests) // _WEIGHED_ROWS + 1
+    _, kinds, counts = np.unique(digests[::step], return_inverse=True, return_counts=True)
     bits = np.log2(len(kinds) / counts[kinds]) * (np.diff(kinds, prepend=-1) != 0)
-    return float(np.bincount(np.cumsum(~agrees), bits * agrees).max())
-
-
-class Search:
-    """Looks for the ``known`` files in the batches of another, whose rows count from 0."""
-
-    def __init__(self, known: list[Bookmark]) -> None:
-        self._recent, self._index, self._labels = known[-RECENT:], Index(known), NO_LABELS
-        self._wants_labels = any(own.marks and own.marks.every_row.size for own in self._recent)
-        self._comparisons: dict[Bookmark, dict[int, Comparison]] = {}
-        self._held: deque[Rows] = deque()
-        self._by_last_row: dict[Bookmark, Span] = {}
-        self.rows = 0
-        #: A file without marks shows only at its last row.
-        self.shows_early = all(known.marks for known in self._recent)
-
-    def add(self, batch: Batch) -> int:
-        """Search the next batch. Return the row before which no overlap can still come to light."""
-        rows = Rows(batch, self.rows, self._held[-1].tail if self._held else None)
-        if not self._held:
-            self._head = rows
-        self._held.append(rows)
-        self.rows = rows.stop
-        for comparisons in self._comparisons.values():
-            for comparison in comparisons.values():
-                comparison.add(rows)
-        for (known, shift), _ in Counter(self._index.shifts(rows)).most_common():
-            self._compare(known, shift, is_likely=True)
-        for known in self._recent:
-            if known.marks is None:
-                self._find_last_row(known, rows)
-                continue
-            for shift in self._by_times(known.marks, rows) + self._by_rounding(known.marks, rows):
-                self._compare(known, shift)
-            for shift in self._by_first_row(known.marks, rows):
-                self._compare(known, shift, is_likely=True)
-        if self._wants_labels:
-            self._labels = rows.every_row(self._labels)
-        while (
-            len(self._held) > 1
-            and (rows.stop - self._held[1].start) * rows.cells.shape[1] >= _LEAD_CELLS
-        ):
-            self._held.popleft()
-        return 0 if self._labels.size else self._held[0].start
-
-    def spans(self) -> list[Span]:
-        """The overlaps that the rows so far show."""
-        spans = list(self._by_last_row.values())
-        for comparisons in self._comparisons.values():
-            found = sorted(
-                filter(None, map(Comparison.span, comparisons.values())), key=lambda s: s[:2]
-            )
-            sure = [span for span in found if not span.doubt]
-            if any(earlier.stop > later.start for earlier, later in pairwise(sure)):
-                found = [span._replace(doubt="but they repeat themselves") for span in found]
-            spans += found
-        return spans
-
-    def final_spans(self) -> list[Span]:
-        """The overlaps, once the whole file has been searched."""
-        spans, sharing = self.spans(), _sharing(self._labels[0], self._recent)
-        labels = by_label(self._labels if sharing else NO_LABELS)
-        for known, marks in sharing:
-            own = [span.doubt for span in spans if span.known is known]
-            shared = self._by_labels(known, by_label(marks.every_row), labels)
-            # The marks allow for rounding and for a half-written line, which digests do not.
-            if shared and (not shared.doubt or not own or any(own)):
-                spans = [span for span in spans if span.known is not known or not span.doubt]
-                spans.append(shared)
-        if spans or not self.rows:
-            return spans
-        among = filter(self._lies_among, self._recent)
-        return [Span(0, self.rows, known, "going by their times alone") for known in among]
-
-    def _by_labels(self, known: Bookmark, old: np.ndarray, labels: np.ndarray) -> Span | None:
-        """The rows with a label that a learnt file has too, if their readings agree."""
-        places = np.minimum(old[0].searchsorted(labels[0]), old.shape[1] - 1)
-        is_met = old[0][places] == labels[0]
-        digests, rows = labels[1][is_met], np.sort(labels[2][is_met]).astype(int)
-        span = Span(int(rows[0]), int(rows[-1]) + 1, known, rows=rows)
-        if (agrees := old[1][places[is_met]] == digests).all():
-            # Quiet rows may agree by chance, unless a machine and a date leave only one row.
-            is_dated = self._head.batch.keys is not None and not self._head.spelling.isdigit()
-            is_single = is_dated and (np.diff(labels[0]) > 1).all()
-            return span if is_single or len(np.unique(digests)) >= RUN else None
-        is_likely = agrees.mean() > 0.5 and len(np.unique(digests[agrees])) >= _SURE_BITS
-        return span._replace(doubt="but others among them differ") if is_likely else None
-
-    def _lies_among(self, known: Bookmark) -> bool:
-        """Whether this file's times fall among a learnt file's, where no mark can be compared."""
-        if (marks := known.marks) is not None:
-            is_unseen = self.rows < marks.spacing and known not in self._comparisons
-            is_alike = self._is_timed(marks) and self._head.keys[0] in marks.keys
-            if not (is_unseen and is_alike):
-                return False
-        last = self._held[-1].batch
-        own = self._head.batch.time_of(0), last.time_of(len(last) - 1)
-        return any(_rises([known.first_time, time, known.last_time]) for time in own)
-
-    def _compare(self, known: Bookmark, shift: int, is_likely: bool = False) -> None:
-        comparisons, marks = self._comparisons.setdefault(known, {}), known.marks
-        if marks and shift not in comparisons and len(comparisons) < _MOST_SHIFTS:
-            comparisons[shift] = Comparison(known, marks, shift, self._is_timed(marks))
-            for rows in self._held:
-                comparisons[shift].add(rows)
-        if is_likely and shift in comparisons:
-            comparisons[shift].is_likely = True
-
-    def _is_timed(self, marks: Marks) -> bool:
-        """Whether times can be compared, which needs both files to spell them alike."""
-        return self._head.spelling == marks.spelling != ""
-
-    @cached_property
-    def _digits(self) -> int:
-        return usual_digits(self._head.cells)
-
-    def _by_times(self, marks: Marks, rows: Rows) -> list[int]:
-        """Shifts at which one of the first rows has a mark's time."""
-        if rows.start >= marks.spacing or not self._is_timed(marks):
-            return []
-        labels = rows.labels_at(np.arange(min(rows.stop, marks.spacing) - rows.start))
-        met = np.flatnonzero(np.isin(marks.labels, labels))[: _MOST_SHIFTS // 2]
-        own = (marks.labels[met, None] == labels).argmax(axis=1)
-        return [*(rows.start + own - marks.rows[met]).tolist()]
-
-    def _by_first_row(self, marks: Marks, rows: Rows) -> list[int]:
-        """Shifts at which the first row is a mark, among rows that otherwise never repeat."""
-        if rows.start or not (is_met := (marks.cells == rows.cells[0]).all(axis=1)).any():
-            return []
-        samples = digests_of(marks.cells[-_UNREPEATED:]), rows.digests[:_UNREPEATED]
-        is_varied = all(len(np.unique(sample)) == len(sample) for sample in samples)
-        is_telling = is_varied and sum(map(len, samples)) >= _SURE_BITS
-        return [-int(marks.rows[is_met][-1])] if is_telling else []
-
-    def _by_rounding(self, marks: Marks, rows: Rows) -> list[int]:
-        """Shifts at which a sample of cells agree, where one file seems to be less precise."""
-        if (marks.digits, marks.cells.dtype) == (self._digits, rows.cells.dtype):
-            return []
-        order = slice(None, None, 1 if self._digits < marks.digits else -1)
-        least = rows.start - int(marks.rows[-1]) * (rows.start < marks.spacing)
-        found: list[tuple[int, int]] = []
-        for start in range(least, rows.stop, 2**20):
-            shifts = np.arange(start, min(start + 2**20, rows.stop))
-            first, stop = (marks.rows.searchsorted(row - shifts) for row in (rows.start, rows.stop))
-            kept = np.flatnonzero(stop > first)
-            for probe in range(2 * RUN):
-                share, channel = probe * 0.618 % 1, probe % rows.cells.shape[1]
-                mark = first[kept] + ((stop[kept] - first[kept]) * share).astype(int)
-                own = marks.rows[mark] + shifts[kept] - rows.start
-                kept = kept[
-                    _is_rounding(*(rows.cells[own, channel], marks.cells[mark, channel])[order])
-                ]
-            found += zip((stop - first)[kept].tolist(), shifts[kept].tolist(), strict=True)
-            found = sorted(found, reverse=True)[: RUN // 4]
-        return [shift for _, shift in found]
-
-    def _find_last_row(self, known: Bookmark, rows: Rows) -> None:
-        """All that a model file says of a file's end, once its marks are lost."""
-        has_readings, has_time = known.last_row_in(rows)
-        is_sure = has_readings & has_time
-        is_same_clock = spelling_of([known.last_time]) == self._head.spelling != ""
-        hits = np.flatnonzero(
-            is_sure if is_sure.any() else has_time if is_same_clock else has_readings
-        )
-        if len(hits) and (is_sure.any() or known not in self._by_last_row):
-            stop, doubt = rows.start + int(hits[0]) + 1, "going by the last of them alone"
-            start = max(stop - known.rows, 0)
-            self._by_last_row[known] = Span(start, stop, known, "" if is_sure.any() else doubt)
-
-
-def _sharing(labels: np.ndarray, files: list[Bookmark]) -> list[tuple[Bookmark, Marks]]:
-    """The files that have any of these labels. Most have none, and need not be sorted."""
-    table, ordered, found = _filter_of(labels), np.sort(labels), []
-    for known in files:
-        if (marks := known.marks) is not None:
-            likely = np.sort(marks.every_row[0][table.take(_slots(marks.every_row[0]))])
-            if (ordered.searchsorted(likely, "right") > ordered.searchsorted(likely)).any():
-                found.append((known, marks))
-    return found
-
-
-def _rises(times: list[str | None]) -> bool:
-    """Whether times rise. Only numbers, and dates that start with the year, can be sorted."""
-    texts = [time or "" for time in times]
-    if all(re.fullmatch(r"-?\d+(\.\d*)?", text) for text in texts):
-        return all(float(a) < float(b) for a, b in pairwise(texts))
-    return all(re.match(r"\d{4}\D", text) for text in texts) and texts == sorted(set(texts))
+    return float(np.bincount(np.cumsum(~agrees[::step]), bits * agrees[::step]).max(initial=0))

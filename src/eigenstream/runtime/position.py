@@ -39,7 +39,7 @@ class Fallback:
     #: The files learnt from since: each one's `opening`, and its size if its line was unfinished.
     files: list[tuple[int, int | None]]
     #: The `Bookmark.identity` of the file that had the line.
-    marks: str = ""
+    record: str = ""
 
 
 @dataclass

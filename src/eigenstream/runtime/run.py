@@ -96,7 +96,8 @@ class Run:
         self.live, self.columns = is_live(locations[0]), self.position.columns or []
         self.tables = Tables(options, locations[0], checkpoint, resources)
         resumed = None if checkpoint.resumed is None else checkpoint.path
-        self.learnt = Learnt(self.position.bookmarks, hooks, options.overlap, resumed)
+        machines = checkpoint.resumed if resumed and options.reading.by else ()
+        self.learnt = Learnt(self.position.bookmarks, hooks, options.overlap, resumed, machines)
         self.keeps_bookmarks = checkpoint.path is not None or len(locations) > 1
         #: On a Dask worker: ``(i, n)`` to take every nth machine, and each location's row groups.
         self.share = (0, 1)

@@ -1,0 +1,148 @@
+"""What is kept of a file's rows, to know them again in another. It holds readings."""
+
+import io
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenstream.io.arrow import as_texts, to_integers
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.hashing import RUN, hashes_of, runs_of
+
+#: A file keeps at most so many rows, and so many cells, as marks.
+MAX_MARKS, _MAX_CELLS = 8192, 2**17
+_SAMPLED_CELLS = 251
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Hashes of each row, and the *marks*: every so many rows and the last ones, in full."""
+
+    #: How times are written; "" without any. Those of another spelling cannot be compared.
+    spelling: str
+    #: The least and the greatest of them, and the hashes of the machines.
+    bounds: np.ndarray
+    machines: np.ndarray
+    #: The marks' numbers, their readings, and the hash of the run of rows that ends at each.
+    marks: np.ndarray
+    cells: np.ndarray
+    runs: np.ndarray
+    #: Of each row, or else of each mark: a hash of its readings, and one of its time and machine.
+    digests: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Batch, start: int, most_marks: int | None = None) -> "Record":
+        """That of a batch whose first row has this number, to be `joined` to those before it."""
+        cells, keys, _ = batch.hashed
+        marks = _spaced(start, start + len(batch), most_marks or _most_marks(cells))
+        rows, digests = marks - start, batch.digests
+        recent = digests[np.maximum(rows + np.arange(1 - RUN, 1)[:, None], 0)]
+        # A run in which few rows differ identifies nothing.
+        is_lively = ((recent[1:] != recent[:-1]).sum(axis=0) >= RUN // 2) & (rows >= RUN - 1)
+        spelling, bounds, labels = "", np.empty(0), np.empty(0, np.uint64)
+        if (times := batch.times) is not None:
+            labels = batch.labels
+            if pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type):
+                spelling, bounds = str(times.type), _bounds(to_integers(times))
+            else:
+                spelling = "" if start else spelling_of(as_texts(times[:RUN]).to_pylist())
+                bounds = np.array([*pc.min_max(as_texts(times)).as_py().values()])
+        machines = keys[:1].copy() if batch.keys is None else hashes_of(batch.keys.unique())
+        runs = runs_of(recent)[0] * is_lively
+        return cls(spelling, bounds, machines, marks, cells.take(rows, 0), runs, digests, labels)
+
+    @classmethod
+    def joined(cls, parts: "list[Record]") -> "Record":
+        """That of consecutive parts, all of which are complete or all thinned."""
+        arrays: Any = {
+            field.name: np.concatenate([getattr(part, field.name) for part in parts])
+            for field in fields(cls)[1:]
+        }
+        arrays |= {"bounds": _bounds(arrays["bounds"]), "machines": np.unique(arrays["machines"])}
+        return cls(parts[0].spelling, **arrays).with_marks(_most_marks(arrays["cells"]))
+
+    @property
+    def rows(self) -> int:
+        return int(self.marks[-1]) + 1
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.digests) == self.rows
+
+    def thinned(self) -> "Record":
+        """With the hashes of the marks alone."""
+        if len(self.digests) == len(self.marks):
+            return self
+        rows = self.marks - (self.rows - len(self.digests))
+        labels = self.labels[rows] if len(self.labels) else self.labels
+        return replace(self, digests=self.digests[rows], labels=labels)
+
+    def with_marks(self, most: int) -> "Record":
+        kept = np.isin(self.marks, _spaced(0, self.rows, most))
+        names = ["marks", "cells", "runs"]
+        if not self.is_complete:
+            names += ["digests", "labels"] if len(self.labels) else ["digests"]
+        arrays: Any = {name: getattr(self, name)[kept] for name in names}
+        return self if kept.all() else replace(self, **arrays)
+
+    def may_share_labels(self, other: "Record") -> bool:
+        """Whether both have some of the same machines, over some of the same time."""
+        if not self.spelling == other.spelling != "":
+            return False
+        meets = self.bounds[0] <= other.bounds[1] and other.bounds[0] <= self.bounds[1]
+        return bool(meets and np.isin(self.machines, other.machines).any())
+
+    @cached_property
+    def digits(self) -> int:
+        """The significant digits of the longer readings in a sample, which rounding cuts."""
+        picks, cells = np.arange(_SAMPLED_CELLS), self.cells
+        sample = cells[picks * 7919 % len(cells), picks % cells.shape[1]].tolist()
+        most = np.finfo(cells.dtype).precision - 1
+        digits = sorted(len(f"{abs(x):.{most}e}"[: most + 2].rstrip("0")) for x in sample if x == x)
+        return digits[len(digits) * 19 // 20] if digits else 0
+
+    @cached_property
+    def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The runs by which the file is noticed, and their rows. One that repeats is of no use."""
+        chosen = np.flatnonzero((self.marks % RUN == 0) | (self.marks == self.marks[-1]))
+        runs, firsts, counts = np.unique(self.runs[chosen], True, return_counts=True)
+        is_single = (counts == 1) & (runs != 0)
+        return runs[is_single], self.marks[chosen[firsts[is_single]]]
+
+    def pack(self) -> bytes:
+        np.savez(packed := io.BytesIO(), *(getattr(self, field.name) for field in fields(self)))
+        return packed.getvalue()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Record":
+        spelling, *arrays = np.load(io.BytesIO(packed)).values()
+        return cls(str(spelling), *arrays)
+
+
+def spelling_of(times: Iterable[str | None]) -> str:
+    """The first time's punctuation, and the most decimals in any."""
+    if not (texts := list(filter(None, times))):
+        return ""
+    decimals = max(len("".join(re.findall(r"[.,](\d+)\D*$", text))) for text in texts)
+    return re.sub(r"^-|[.,]\d+$|[^\W_]", "", texts[0]) + str(decimals)
+
+
+def _most_marks(cells: np.ndarray) -> int:
+    return min(max(_MAX_CELLS // cells.shape[1], 1), MAX_MARKS)
+
+
+def _spaced(start: int, stop: int, most: int) -> np.ndarray:
+    """The marks from ``start`` on, of a file of ``stop`` rows. A longer file keeps some of them."""
+    spacing, last = 1 << ((stop - 1) // most).bit_length(), max(stop - min(RUN, most), start)
+    return np.append(np.arange(start + -start % spacing, last, spacing), np.arange(last, stop))
+
+
+def _bounds(times: np.ndarray) -> np.ndarray:
+    return times[[times.argmin(), times.argmax()]] if len(times) else times
