@@ -120,6 +120,41 @@ def test_a_reboot_is_told_apart(same_start):
         assert errors(own, signal).max() < 2 * ERROR
 
 
+def two_boots(**options):
+    """Signals with the same first window, and the packets of a boot on each."""
+    signals = vibration(40, seed=1), vibration(40, speed=1.01, seed=2)
+    signals[1][:WINDOW] = signals[0][:WINDOW]
+    return signals, [node(**options).encode(signal) for signal in signals]
+
+
+@pytest.mark.parametrize("error", [ERROR, 0.002], ids=["short", "in parts"])
+def test_no_lost_packet_credits_a_window_to_the_wrong_boot(error):
+    _, (first, second) = two_boots(error=error, packet_size=51 if error == ERROR else 30)
+    sent = [{w.number: w.values for w in receive(packets)[1]} for packets in (first, second)]
+    start = next(i for i, packet in enumerate(first) if not is_piece(packet))
+    packets = first + second
+    for lost in [i + offset for offset in (0, len(first)) for i in range(start - 1, start + 8)]:
+        _, windows = receive(packets[:lost] + packets[lost + 1 :])
+        assert len(windows) >= 78
+        assert all(np.array_equal(w.values, sent[w.boot][w.number]) for w in windows)
+
+
+def test_a_gateway_that_missed_a_boots_start_does_not_fill_it_from_the_next():
+    signals, (first, second) = two_boots()
+    heard = [packet for packet in first if is_piece(packet)] + first[-10:]
+    decoder, windows = receive(heard + second)
+    assert [window.boot for window in windows] == [0] * 10 + [1] * 40
+    assert errors(windows[10:], signals[1]).max() < 2 * ERROR
+    assert decoder.missing == [(0, range(30))]
+
+
+def test_packets_that_are_played_again_fill_their_own_boots_gaps():
+    _, (packets, _) = two_boots()
+    decoder, windows = receive(packets[:-20] + packets[-15:] + packets)
+    assert sorted((w.boot, w.number) for w in windows) == [(0, number) for number in range(40)]
+    assert not decoder.missing
+
+
 def test_gaps_spikes_and_silence_leave_later_windows_unharmed():
     signal = vibration(1500, seed=1)
     scale = np.std(signal)

@@ -14,6 +14,7 @@ from eigenstream.link.unpacking import Basis, Bits, Pieces
 MOST_BASES = 8  # each more is another chance that a stray packet's tag matches
 MOST_WAITING = 8192  # packets whose basis has not come, and windows that lack a part
 REMEMBERED = 16384  # windows of a boot whose repeats are recognised
+ECHOES = 3  # pieces of a boot's first basis that, coming late and together, suggest a reboot
 EPOCHS = range(-2, 3)  # that a packet may be from, around the latest one heard of
 
 
@@ -37,6 +38,9 @@ class _Boot:
     end: int = 0
     gaps: list[range] = field(default_factory=list)
     checks: dict[int, int] = field(default_factory=dict)
+    # A node that starts again on the same readings repeats this boot's hash and first basis.
+    echoes: set[int] = field(default_factory=set)  # that basis's pieces since the last new window
+    doubtful: dict[int, tuple[int, Window]] = field(default_factory=dict)  # may be the next boot's
 
     def extend(self, end: int) -> None:
         if end > self.end:
@@ -46,16 +50,20 @@ class _Boot:
             self.gaps.append(range(start, end))
             self.end = end
 
-    def take(self, number: int, check: int) -> bool:
-        """Note a window, unless one of this number has come before."""
-        self.extend(number + 1)
+    def gap_of(self, number: int) -> int | None:
+        """The place of the gap that holds a number."""
         place = bisect_right(self.gaps, number, key=lambda gap: gap.start) - 1
-        if place < 0 or number not in (gap := self.gaps[place]):
-            return False
-        halves = range(gap.start, number), range(number + 1, gap.stop)
+        return place if place >= 0 and number in self.gaps[place] else None
+
+    def take(self, check: int, window: Window) -> list[Window]:
+        """The window as this boot's, unless one of its number has come before."""
+        self.extend((number := window.number) + 1)
+        if (place := self.gap_of(number)) is None:
+            return []
+        halves = range(self.gaps[place].start, number), range(number + 1, self.gaps[place].stop)
         self.gaps[place : place + 1] = filter(None, halves)
         _remember(self.checks, number, check, REMEMBERED)
-        return True
+        return [window._replace(boot=self.number)]
 
 
 @dataclass
@@ -135,7 +143,12 @@ class Decoder:
         if known.basis is None:
             return []
         self.window, self.hop = known.basis.window, known.basis.hop
-        self._boot_of(known.basis).extend(epoch << wire.NUMBER_BITS | low)
+        boot, number = self._boot_of(known.basis), epoch << wire.NUMBER_BITS | low
+        boot.extend(number)
+        if number + 1 < boot.end and (digest - known.basis.boot) % wire.N_SERIALS == 1:
+            boot.echoes.add(index)
+            if len(boot.echoes) == ECHOES:  # two boots' parts must not make one window
+                self._parts.clear()
         return [] if was_whole and old_tags == known.tags() else self._retry()
 
     def _index_tags(self) -> None:
@@ -177,14 +190,28 @@ class Decoder:
         if epoch > known.epoch:
             known.epoch = epoch
             self._index_tags()
-        boot, check = self._boot_of(basis), hash((known.digest, body))
-        if not boot.take(number, check):
-            if boot.checks.get(number) == check:
+        return self._credit(
+            basis, hash((known.digest, body)), Window(-1, number, values, is_flagged)
+        )
+
+    def _credit(self, basis: Basis, check: int, window: Window) -> list[Window]:
+        """Give a window to its boot. After echoes, one that fills a gap waits for a later one."""
+        boot, number = self._boot_of(basis), window.number
+        is_repeat, held = boot.checks.get(number) == check, boot.doubtful
+        if boot.gap_of(number) is None:
+            has_rebooted = number < boot.end and not is_repeat
+        else:
+            has_rebooted = len(boot.echoes) >= ECHOES
+            if has_rebooted and boot.end - number <= REMEMBERED:
+                held[number] = check, window
                 return []
-            # Another window has this number, so the node has started again, on the same readings.
+        if not is_repeat:
+            boot.echoes.clear()
+        if has_rebooted:
             del self._boot_by_hash[basis.boot]
-            (boot := self._boot_of(basis)).take(number, check)
-        return [Window(boot.number, number, values, is_flagged)]
+            boot = self._boot_of(basis)
+        settled = [held.pop(other) for other in sorted(held) if other < number or not is_repeat]
+        return [taken for heard in [*settled, (check, window)] for taken in boot.take(*heard)]
 
     def _boot_of(self, basis: Basis) -> _Boot:
         if basis.boot not in self._boot_by_hash:
