@@ -38,6 +38,7 @@ def test_a_cortex_m_follows_python(variant, processor, level):
 
 
 @needs("riscv64-unknown-elf-gcc", "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf")
+@needs_qemu
 @pytest.mark.parametrize("processor", PROCESSORS)
 def test_every_processor_saves_the_same_bytes_and_follows_python(tracker, data, processor):
     library = export.build(tracker)
@@ -62,15 +63,18 @@ def test_the_worst_update_is_sought_among_gaps_too(data):
     )
 
 
-def test_instructions_and_stack_are_counted_exactly(tracker):
+@pytest.mark.parametrize("processor", ["cortex-m7", pytest.param("cortex-m55", marks=needs_qemu)])
+def test_instructions_and_stack_are_counted_exactly(tracker, processor):
     library = export.build(tracker)
     source = library.files["src/tracker.c"].replace("tracker_update(", "unused_update(")
     library.files["src/tracker.c"] = source + (
         '__asm__(".global tracker_update; .thumb_func; tracker_update: sub sp, #400; movw r0, #50;"'
         '"1: str r0, [sp]; nop.w; subs r0, #1; bne 1b; add sp, #400; bx lr");'
     )
-    cost = measure(library)
-    assert measure(library, voltage=3.6).joules[0] == pytest.approx(2 * cost.joules[0])
+    cost = measure(library, processor=processor, troubles=False)
+    assert measure(library, voltage=3.6, troubles=False).joules[0] == pytest.approx(
+        2 * cost.joules[0]
+    )
     assert cost.mean_instructions == cost.worst_instructions == 4 + 50 * 4
     assert cost.stack_bytes == 400
     assert cost.ram_bytes == cost.state_bytes + 400

@@ -31,6 +31,13 @@ class Cell(State):
 def feed(cell: Cell, x: Vector) -> Real:
     return scale(0.5, x, cell.last)
 
+@kernel
+def partial_energy(x: Vector) -> Lanes:
+    energy = 0.0
+    for i in lanes(x):
+        energy += abs2(x[i])
+    return energy
+
 class Toy(State):
     cells: list[Cell] = stored("3")
     on: bool = setting()
@@ -149,6 +156,22 @@ SAME = {
         energy = feed(state.cells[state.count], x)
         return cell.total + energy
     """,
+    "lanes": """
+        total = 0.0
+        for i in lanes(x):
+            value = 2 - x[i] * state.gain
+            state.work[i] = -value
+            state.work[i] *= x[i] + 1
+            total += x[i] * rounded(state.work[i])
+        total = total
+        return across(total) + project(state.rows, x, state.cells[0].last)
+    """,
+    "lanes that stay scalar": """
+        total = partial_energy(x)
+        for i in lanes(x):
+            total += max(x[i], 0) / (i + 1)
+        return across(total)
+    """,
     "functions": "return log(exp(x[0]) + power(abs2(x[1]), 0.3)) + sqrt(abs(rounded(x[2])))",
 }
 
@@ -158,7 +181,7 @@ SAME = {
 def test_c_means_what_python_means(translate, body):
     library, update, state = translate(body)
     X = np.random.default_rng(0).standard_normal((100, 4)).astype(np.float32)
-    with HostProgram(library, ["-O1"]) as c:
+    with HostProgram(library, ["-O1", "-DEIGENSTREAM_VECTORS=1"]) as c:
         np.testing.assert_allclose(c.call("update", X), [update(state, x) for x in X], 1e-4, 1e-4)
 
 

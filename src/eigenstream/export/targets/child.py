@@ -18,7 +18,7 @@ class Child:
             self._sender = owned.enter_context(ThreadPoolExecutor(1))  # or both pipes could fill
             pipe = subprocess.PIPE
             self._process: Any = subprocess.Popen(self._build(folder), stdin=pipe, stdout=pipe)
-            owned.callback(self._stop)
+            owned.callback(_stop, self._process)
             self._greet()
             self._owned = owned.pop_all()
 
@@ -27,21 +27,13 @@ class Child:
         raise NotImplementedError
 
     def _greet(self) -> None:
-        """Read what the program says as it starts."""
-        raise NotImplementedError
+        """Read what the program says as it starts, if anything."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._owned.close()
-
-    def _stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._process.stdout.close()
-        with suppress(BrokenPipeError):
-            self._process.stdin.close()
 
     def _ask(self, answer_size: int, *request: Any) -> bytes:
         with self._sending(request):
@@ -50,10 +42,11 @@ class Child:
     @contextmanager
     def _sending(self, request: Iterable[Any]) -> Iterator[None]:
         """Send a request while the answer is being read."""
+        pipe = self._process.stdin
 
         def send() -> None:
-            self._process.stdin.writelines(request)
-            self._process.stdin.flush()
+            pipe.writelines(request)
+            pipe.flush()
 
         sending = self._sender.submit(send)
         yield
@@ -64,3 +57,11 @@ class Child:
         if len(answer) < size:
             raise ChildProcessError(f"The exported C stopped with status {self._process.wait()}.")
         return answer
+
+
+def _stop(process: Any) -> None:
+    process.kill()
+    process.wait()
+    process.stdout.close()
+    with suppress(BrokenPipeError):
+        process.stdin.close()

@@ -11,6 +11,9 @@ HOST_COMPILER = "cc"
 ARM_COMPILER = "arm-none-eabi-gcc"
 RISCV_COMPILER = "riscv64-unknown-elf-gcc"
 EMULATOR = "qemu-system-arm"
+FIRMWARE = Path(__file__).parent / "firmware"
+# Firmware talks through QEMU's standard input and output, and a fault ends the run.
+SEMIHOSTED = "-display none -monitor none -serial none -semihosting -no-reboot"
 
 _PACKAGES = {
     HOST_COMPILER: "gcc",
@@ -24,7 +27,7 @@ _BARE_METAL = "-nostartfiles -ffunction-sections -Wl,--gc-sections -ffp-contract
 
 @dataclass(frozen=True)
 class Processor:
-    """How to compile for a microcontroller. ``core`` is Unicorn's name for it."""
+    """How to compile for a microcontroller. ``core`` is Unicorn's name for it, if it has one."""
 
     compiler: str
     flags: Sequence[str]
@@ -50,6 +53,7 @@ PROCESSORS = {
     # Unicorn's Cortex-M7 lacks the 64-bit registers that GCC and newlib use on a real one.
     "cortex-m7": _arm("cortex-m7", "fpv5-d16", "MAX"),
     "cortex-m33": _arm("cortex-m33", "fpv5-sp-d16", "CORTEX_M33"),
+    "cortex-m55": _arm("cortex-m55", "auto", ""),
     "rv32imac": _riscv("rv32imac", "ilp32"),
     "rv32imafc": _riscv("rv32imafc", "ilp32f"),
 }

@@ -10,8 +10,8 @@ from typing import Any
 from eigenstream.export.translator import terms
 from eigenstream.export.translator.source import Refused, constant_comment
 from eigenstream.export.translator.symbols import Symbols
-from eigenstream.export.translator.terms import ArrayTerm, Struct, Term, Value, compose, literal
-from eigenstream.export.translator.words import WORDS, arithmetic, c_name
+from eigenstream.export.translator.terms import ArrayTerm, Lane, Struct, Term, Value, literal
+from eigenstream.export.translator.words import WORDS, across, arithmetic, c_name
 from eigenstream.kernels.language import KERNELS
 from eigenstream.kernels.state import ARRAY_KINDS, State
 
@@ -34,10 +34,11 @@ def unknown(node: ast.AST) -> Refused:
 class Expressions:
     """Evaluates one kernel's expressions to C."""
 
-    def __init__(self, symbols: Symbols, call: Call, kernel: Any) -> None:
+    def __init__(self, symbols: Symbols, call: Call, kernel: Any, is_wide: bool) -> None:
         self.symbols = symbols
         self.call = call
         self.kernel = kernel
+        self.is_wide = is_wide  # its `lanes` loops become vector code
         self.scope: dict[str, Value] = {}  # the names that are assigned on every path to here
 
     def value(self, node: ast.expr) -> Value:
@@ -110,6 +111,8 @@ class Expressions:
         array = self._field(whole) if isinstance(whole, ast.Attribute) else self.value(whole)
         if not isinstance(array, ArrayTerm | terms.StructList):
             raise unknown(node)
+        if isinstance(lane := self.value(node.slice), Lane):
+            return terms.macro("LOAD", "Lanes", *lane.of(array))
         return array.at(self.number(node.slice))
 
     def _BinOp(self, node: ast.BinOp) -> Value:
@@ -123,7 +126,7 @@ class Expressions:
         term = self.number(node.operand)
         if term.is_literal:
             return literal(-term.value)
-        negative = compose(f"-{term.within(terms.ATOM)}", term.kind, terms.UNARY, term)
+        negative = terms.compose(f"-{term.within(terms.ATOM)}", term.kind, terms.UNARY, term)
         return replace(negative, value=None if term.value is None else -term.value)
 
     def _Compare(self, node: ast.Compare) -> Value:
@@ -155,7 +158,8 @@ class Expressions:
             receiver = [self.value(node.func.value)]
             callee = getattr(type(getattr(receiver[0], "state", None)), node.func.attr, None)
         if callee in KERNELS:
-            return self.call(callee, receiver + self.arguments(node))
+            result = self.call(callee, receiver + self.arguments(node))
+            return result if self.is_wide else across(result)
         if not callable(callee) or callee not in WORDS:
             raise Refused(f"{ast.unparse(node.func)} is neither a kernel nor a word for a value")
         arguments = self.arguments(node)
@@ -171,7 +175,7 @@ class Expressions:
 def negation(test: Term) -> Term:
     if test.value is not None:
         return literal(not test.value)
-    return compose(f"!{test.within(terms.ATOM)}", "bool", terms.UNARY, test)
+    return terms.compose(f"!{test.within(terms.ATOM)}", "bool", terms.UNARY, test)
 
 
 def _joined(every: bool, tests: Any) -> Term:
@@ -188,4 +192,4 @@ def _joined(every: bool, tests: Any) -> Term:
     if len(kept) < 2:
         return kept[0] if kept else literal(every)
     text = (" && " if every else " || ").join(test.within(terms.COMPARISON) for test in kept)
-    return compose(text, "bool", terms.AND if every else terms.OR, *kept, ordered=True)
+    return terms.compose(text, "bool", terms.AND if every else terms.OR, *kept, ordered=True)

@@ -5,14 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from eigenstream.export.translator import body, terms, tuning
-from eigenstream.export.translator.source import (
-    Refused,
-    TranslationError,
-    definition,
-)
+from eigenstream.export.translator.source import Refused, TranslationError, definition
 from eigenstream.export.translator.statements import Statements, Widened
 from eigenstream.export.translator.symbols import NamedConstant, Symbols
-from eigenstream.export.translator.terms import C_TYPES, ArrayTerm, Struct, Term, Value, Variable
+from eigenstream.export.translator.terms import ArrayTerm, Lane, Struct, Term, Value, Variable
 from eigenstream.kernels.language import kind_of
 from eigenstream.kernels.state import ARRAY_KINDS, State
 
@@ -27,6 +23,7 @@ class Function:
     result: str
     parameters: dict[str, Variable]
     block: list[body.Statement]
+    is_out_of_line: bool = False  # with Helium
 
     @property
     def uses(self) -> terms.Uses:
@@ -54,7 +51,7 @@ def kinds_of(kernel: Any) -> tuple[dict[str, Any], str]:
         name: kind_of(annotations.get(name, State if name == "self" else "")) for name in names
     }
     result = terms.number_kind(kind_of(annotations.get("return", "")))
-    if "" in kinds.values() or result not in (*C_TYPES, "None"):
+    if "" in kinds.values() or result not in (*terms.C_TYPES, "None"):
         code = kernel.__code__
         raise TranslationError(
             f"{code.co_filename}, line {definition(kernel)[1].lineno}: {kernel.__name__} needs "
@@ -76,8 +73,10 @@ class Program:
         function = self.specialise(kernel, arguments)
         given: dict[str, Any] = {}
         for (name, kind), argument in zip(kinds_of(kernel)[0].items(), arguments, strict=True):
-            if isinstance(argument, Term):
-                given[name] = terms.convert(argument, terms.number_kind(kind))
+            if isinstance(argument, Lane):
+                given[name], given["width"] = argument.first, argument.width
+            elif isinstance(argument, Term):
+                given[name] = terms.convert(argument, _received(kind, argument))
                 if argument.writes and name not in function.needed:
                     raise Refused(f"{kernel.__name__} ignores {name}: name this result first")
             else:
@@ -98,7 +97,7 @@ class Program:
         return replace(call, reads=call.reads or reads, writes=call.writes or writes)
 
     def specialise(self, kernel: Any, arguments: list[Value]) -> Function:
-        kinds, result = kinds_of(kernel)
+        kinds = kinds_of(kernel)[0]
         if len(kinds) != len(arguments):
             raise Refused(f"{kernel.__name__} takes {len(kinds)} arguments")
         pairs = zip(kinds.items(), arguments, strict=True)
@@ -109,7 +108,10 @@ class Program:
         key = kernel, *traits
         if key not in self._functions:
             self._functions[key] = None
-            function = self._translate(kernel, kinds, result, arguments, traits)
+            try:
+                function = self._translate(kernel, arguments, traits)
+            finally:
+                del self._functions[key]
             text = kernel, function.signature(), *function.lines()
             self._functions[key] = self._by_text.setdefault(text, function)
         found = self._functions[key]
@@ -125,27 +127,36 @@ class Program:
         elif kind in ARRAY_KINDS:
             if isinstance(argument, ArrayTerm) and len(argument.shape) == 1 + ("Matrix" in kind):
                 return [_describe(size) for size in reversed(argument.shape)]
+        elif isinstance(argument, Lane) and kind == "int":
+            return ["lanes"]
         elif isinstance(argument, Term) and argument.kind != "None":
             if kind != "Fixed":
-                return []
+                return ["lanes" * (argument.kind == "Lanes")]
             if argument.value is not None:
                 return [str(argument.value)]
         raise Refused(f"the argument for {name} is not a {getattr(kind, '__name__', kind)}")
 
-    def _translate(
-        self, kernel: Any, kinds: dict[str, Any], result: str, given: list[Value], traits: list[str]
+    def _translate(self, kernel: Any, given: list[Value], traits: list[str]) -> Function:
+        """Translate a kernel as vector code if all of it can be, and else one lane at a time."""
+        try:
+            return self._attempt(kernel, given, traits, is_wide=True)
+        except (Refused, TranslationError):
+            if "lanes" not in kernel.__code__.co_names or "lanes" in traits:
+                raise
+        return self._attempt(kernel, given, traits, is_wide=False)
+
+    def _attempt(
+        self, kernel: Any, given: list[Value], traits: list[str], is_wide: bool
     ) -> Function:
-        widened: dict[str, str] = {}
+        kinds, result = kinds_of(kernel)
+        widened = {"return": result}
         while True:
-            translator = Statements(self.symbols, self.call, kernel, result, widened)
+            translator = Statements(self.symbols, self.call, kernel, is_wide, widened)
             for (name, kind), argument in zip(kinds.items(), given, strict=True):
                 _receive(translator, name, kind, argument)
-            if kernel in tuning.MOST_ROWS and isinstance(given[0], ArrayTerm):
-                group = tuning.group_sizes(kernel, given[0].shape[0])[-1]
-                translator.scope["GROUP"] = terms.literal(group)
             parameters = dict(translator.variables)
             try:
-                block = body.prune(translator.block(translator.tree.body))
+                block = body.prune(_tuned_body(translator, given))
             except Widened:
                 if not widened.keys() & parameters.keys():
                     continue
@@ -153,7 +164,36 @@ class Program:
             if result != "None" and not body.leaves(block):
                 raise Refused(f"{kernel.__name__} may end without returning a value")
             placeholder = f"@{len(self._by_text)}@"
-            return Function(kernel, placeholder, traits, result, parameters, block)
+            function = Function(kernel, placeholder, traits, widened["return"], parameters, block)
+            function.is_out_of_line = _is_long_pass(kernel, given)
+            return function
+
+
+def _tuned_body(translator: Statements, given: list[Value]) -> list[body.Statement]:
+    """A kernel's body. A pass has a second one, if Helium needs smaller groups of rows."""
+    kernel, nodes = translator.kernel, translator.tree.body
+    if kernel not in tuning.MOST_ROWS or not isinstance(given[0], ArrayTerm):
+        return translator.block(nodes)
+    scope, variables, blocks = translator.scope, translator.variables, {}
+    for has_few in sorted({False, _is_long_pass(kernel, given)}):
+        sizes = tuple(tuning.group_sizes(kernel, given[0].shape[0], has_few))
+        translator.scope = scope | {"GROUP": terms.literal(sizes[-1])}
+        translator.variables, translator.has_few_registers = dict(variables), has_few
+        blocks[sizes] = translator.block(nodes)
+    usual, *others = blocks.values()
+    test = Term("FEW_REGISTERS", "bool")
+    choice = [body.Statement("if ({})", test, None, b, usual, body.leaves(b)) for b in others]
+    return choice or usual
+
+
+def _is_long_pass(kernel: Any, given: list[Any]) -> bool:
+    return kernel in tuning.MOST_ROWS and given[0].shape[1].value >= tuning.LONG_ROW
+
+
+def _received(kind: Any, argument: Term) -> str:
+    """The kind of number that a parameter holds: a real one can take lanes."""
+    own = terms.number_kind(kind)
+    return terms.widest(own, argument.kind) if own == "Real" else own
 
 
 def _is_constant(size: Term) -> bool:
@@ -171,7 +211,11 @@ def _receive(translator: Statements, name: str, kind: Any, argument: Value) -> N
     if kind == "Fixed" and isinstance(argument, Term):
         translator.scope[name] = replace(terms.literal(argument.value), fixed=True)
     elif isinstance(argument, Term):
-        translator.bind(name, Term("", terms.number_kind(kind)))
+        translator.bind(name, Term("", _received(kind, argument)))
+    elif isinstance(argument, Lane):
+        first, width = translator.bind(name, Term("", "int")), Variable("width", "int32_t")
+        translator.variables["width"] = width
+        translator.scope[name] = Lane(first.as_count(), width.as_count())
     elif isinstance(argument, Struct):
         translator.bind(name, argument)
     else:
@@ -179,7 +223,7 @@ def _receive(translator: Statements, name: str, kind: Any, argument: Value) -> N
         count = argument.shape[0]
         if count.value is None:
             variable = translator.bind(f"{name}_count", Term("", "int"))
-            count = Term(variable.name, "int", uses=frozenset({variable}), most=count.most)
+            count = replace(variable.as_count(), most=count.most)
         elif not _is_constant(count):
             count = terms.literal(count.value)
         translator.bind(name, replace(argument, shape=(count, *argument.shape[1:])))

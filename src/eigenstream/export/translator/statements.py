@@ -7,20 +7,15 @@ from typing import Any
 
 from eigenstream.export.translator import terms, tuning
 from eigenstream.export.translator.body import Statement, leaves
-from eigenstream.export.translator.expressions import (
-    Call,
-    Expressions,
-    negation,
-    unknown,
-)
+from eigenstream.export.translator.expressions import Call, Expressions, negation, unknown
 from eigenstream.export.translator.source import Refused, TranslationError, definition
 from eigenstream.export.translator.symbols import Symbols
-from eigenstream.export.translator.terms import C_TYPES, ArrayTerm, Struct, Term, Value, Variable
+from eigenstream.export.translator.terms import ArrayTerm, Lane, Struct, Term, Value, Variable
 from eigenstream.export.translator.words import ARITHMETIC, arithmetic, c_name, length
 from eigenstream.kernels import language
 
 _NOTHING = Term("", "None")
-_KINDS = {c_type: kind for kind, c_type in C_TYPES.items()}
+_KINDS = {c_type: kind for kind, c_type in terms.C_TYPES.items()}
 
 
 class Widened(Exception):
@@ -36,12 +31,12 @@ class Statements(Expressions):
     """Translates one kernel's body, for one set of argument types and shapes."""
 
     def __init__(
-        self, symbols: Symbols, call: Call, kernel: Any, result: str, kinds: dict[str, str]
+        self, symbols: Symbols, call: Call, kernel: Any, is_wide: bool, kinds: dict[str, str]
     ) -> None:
-        super().__init__(symbols, call, kernel)
+        super().__init__(symbols, call, kernel, is_wide)
         self.source, self.tree = definition(kernel)
-        self.result = result
-        self.kinds = kinds  # of the locals that were found to need widening
+        self.kinds = kinds  # of the result, as "return", and of the locals that needed widening
+        self.has_few_registers = False
         self.stores = _stores(self.tree) + Counter(argument.arg for argument in self.tree.args.args)
         self.variables: dict[str, Variable] = {}
         self.counters: set[str] = set()  # of the loops that enclose this point
@@ -50,17 +45,17 @@ class Statements(Expressions):
         """Let a name stand for a C variable that holds ``value``."""
         if isinstance(value, Term):
             kind = self.kinds.get(name, value.kind)
-            variable = self.variables.setdefault(name, Variable(c_name(name), C_TYPES[kind]))
+            variable = self.variables.setdefault(name, Variable(c_name(name), terms.C_TYPES[kind]))
             if variable.declarator != "{}":
                 raise Refused(f"{name} changes its type")
             kind = _KINDS[variable.c_type]
-            if terms.widest(kind, value.kind) != kind:
-                self.kinds[name] = value.kind
-                raise Widened
+            self._widen(name, kind, value.kind)
             term = Term(variable.name, kind, uses=frozenset({variable}))
             known = self.stores[name] == 1 and kind == value.kind
             self.scope[name] = replace(term, value=value.value, most=value.most) if known else term
             return variable
+        if isinstance(value, Lane):
+            raise Refused("a vector loop's counter can only index")
         c_type = self.symbols.type_name(value.state) if isinstance(value, Struct) else "float"
         variable = self.variables.setdefault(name, Variable(c_name(name), c_type, "*{}"))
         if (variable.c_type, variable.declarator) != (c_type, "*{}"):
@@ -71,6 +66,11 @@ class Statements(Expressions):
         else:
             self.scope[name] = ArrayTerm(variable.name, value.shape, variable, uses)
         return variable
+
+    def _widen(self, name: str, kind: str, needed: str) -> None:
+        if terms.widest(kind, needed) != kind:
+            self.kinds[name] = needed
+            raise Widened
 
     def block(self, nodes: list[ast.stmt]) -> list[Statement]:
         block: list[Statement] = []
@@ -123,15 +123,15 @@ class Statements(Expressions):
         after = arithmetic(node.op, before, amount)
         symbol = ARITHMETIC.get(type(node.op))
         if not isinstance(node.target, ast.Name):
-            terms.convert(after, before.kind)
-            if symbol is None:
+            if symbol is None or after.kind == "Lanes":
                 return self._store(node.target, "=", after)
+            terms.convert(after, before.kind)
             return self._store(node.target, symbol + "=", amount)
-        [line] = self._assign(node.target.id, after)
-        if symbol:
-            line.pattern = f"{before.text} {symbol}= {{}};"
-            line.term = terms.convert(amount, before.kind)
-        return [line]
+        lines = self._assign(node.target.id, after)
+        if lines and symbol and after.kind != "Lanes":
+            lines[0].pattern = f"{before.text} {symbol}= {{}};"
+            lines[0].term = terms.convert(amount, before.kind)
+        return lines
 
     def _assign(self, name: str, value: Value) -> list[Statement]:
         if name in self.counters:
@@ -146,16 +146,18 @@ class Statements(Expressions):
         variable = self.bind(name, value)
         if isinstance(value, Term):
             term = terms.convert(value, _KINDS[variable.c_type])
-        else:
+        elif not isinstance(value, Lane):
             variable.point_into(value.owner)
             term = value.pointer()
+        if term.text == variable.name:  # which clang warns of
+            return []
         return [Statement(f"{variable.name} = {{}};", term, variable)]
 
     def _store(self, target: ast.expr, symbol: str, value: Term) -> list[Statement]:
         if not isinstance(target, ast.Attribute | ast.Subscript):
             raise unknown(target)
         place, parent = self.number(target), self.value(target.value)
-        if not place.reads or isinstance(parent, Term):
+        if not place.reads or isinstance(parent, Term | Lane):
             raise Refused(f"{ast.unparse(target)} is a setting, which kernels only read")
         if isinstance(target, ast.Attribute) and isinstance(parent, Struct):
             field = type(parent.state), target.attr
@@ -163,7 +165,15 @@ class Statements(Expressions):
                 return [Statement("(void)({});", value)] if value.writes else []
             place = replace(place, uses=place.uses - {field} | {terms.Written(field)})
         parent.owner.mark_written()
-        if isinstance(target, ast.Subscript):  # refuses an index that the value's call may change
+        if isinstance(target, ast.Subscript):
+            if isinstance(lane := self.value(target.slice), Lane):
+                store = terms.macro(
+                    "STORE", "None", *lane.of(parent), terms.convert(value, "Lanes")
+                )
+                return [Statement("{};", store)]
+            if parent.owner.declarator.endswith("]"):  # registers
+                self._widen(ast.unparse(target.value), place.kind, value.kind)
+            # This refuses an index that the value's call may change.
             terms.compose("", "None", 0, self.number(target.slice), value)
         value = terms.convert(value, place.kind)
         text = f"{place.text} {symbol} {value.text}"
@@ -173,17 +183,24 @@ class Statements(Expressions):
         count = self.number(call.args[0])
         if not count.value or self.stores[name] > 1:
             raise Refused("registers needs a constant count, and a name of its own")
-        variable = self.variables[name] = Variable(c_name(name), "float", f"{{}}[{count.value}]")
-        self.scope[name] = ArrayTerm(variable.name, (count,), variable, frozenset({variable}))
-        return [Statement(f"{variable.name} = {{}};", Term("{0.0f}", "None"), variable)]
+        kind = self.kinds.get(name, "Real")
+        variable = Variable(c_name(name), terms.C_TYPES[kind], f"{{}}[{count.value}]")
+        self.variables[name], uses = variable, frozenset({variable})
+        self.scope[name] = ArrayTerm(variable.name, (count,), variable, uses, kind=kind)
+        zero = terms.convert(terms.literal(0), kind)
+        zeros = replace(zero, text="{" + zero.text + "}")
+        return [Statement(f"{variable.name} = {{}};", zeros, variable)]
 
     def _Return(self, node: ast.Return) -> list[Statement]:
-        if (node.value is None) != (self.result == "None"):
-            raise Refused(f"this kernel is annotated to return {self.result}")
+        result = self.kinds["return"]
+        if (node.value is None) != (result == "None"):
+            raise Refused(f"this kernel is annotated to return {result}")
         if node.value is None:
             return [Statement("return;", _NOTHING, leaves=True)]
-        value = terms.convert(self.number(node.value), self.result)
-        return [Statement("return {};", value, leaves=True)]
+        value = self.number(node.value)
+        if result == "Real":
+            self._widen("return", result, value.kind)
+        return [Statement("return {};", terms.convert(value, result), leaves=True)]
 
     def _Break(self, node: ast.Break) -> list[Statement]:
         return [Statement("break;", _NOTHING, leaves=True)]
@@ -225,7 +242,8 @@ class Statements(Expressions):
 
     def _groups(self, first: str, count: str, n_rows: Term, node: ast.For) -> list[Statement]:
         """A loop for each size of group, which takes the rows that the next size cannot."""
-        sizes = [terms.literal(size) for size in tuning.group_sizes(self.kernel, n_rows)]
+        counts = tuning.group_sizes(self.kernel, n_rows, self.has_few_registers)
+        sizes = [terms.literal(size) for size in counts]
         stops = [*(arithmetic(ast.Mod(), n_rows, size) for size in sizes[1:]), n_rows]
         lines = []
         for start, stop, size in zip([terms.literal(0), *stops], stops, sizes, strict=False):
@@ -246,13 +264,22 @@ class Statements(Expressions):
         scope, variables = dict(self.scope), dict(self.variables)
         self.counters.add(name)
         jumps = any(isinstance(inner, ast.Break | ast.Continue) for inner in ast.walk(node))
-        if turns and stop.fixed and not jumps:
+        counter = "repeat" if name == "_" else c_name(name)
+        is_lanes = (
+            isinstance(node.iter, ast.Call) and self.global_of(node.iter.func) is language.lanes
+        )
+        if is_lanes and self.is_wide:
+            if jumps or len(turns or ()) < tuning.SHORTEST_VECTOR:
+                raise Refused("this loop is better without vector code")
+            self.scope[name] = Lane(Term(counter, "int"), Term("width", "int"))
+            header = terms.macro("FOR_LANES", "None", Term(counter, "int"), stop)
+            lines = [tuning.loop(header, self.block(node.body), stop.value)]
+        elif turns and stop.fixed and not jumps:
             lines = []
             for turn in turns:
                 self.scope[name] = terms.literal(turn)
                 lines += self.block(node.body)
         else:
-            counter = "repeat" if name == "_" else c_name(name)
             self.scope[name] = Term(counter, "int")
             header = self._header(counter, start, stop, step, node)
             lines = [tuning.loop(header, self.block(node.body), len(turns or ()))]
@@ -281,5 +308,5 @@ class Statements(Expressions):
             first, end = f"{first}, {counter}_end = {stop.text}", f"{counter}_end"
         advance = {1: f"++{counter}", -1: f"--{counter}"}.get(step.value)
         advance = advance if step.is_literal and advance else f"{counter} += {step.text}"
-        text = f"{first}; {counter} {'<' if step.value > 0 else '>'} {end}; {advance}"
+        text = f"for ({first}; {counter} {'<' if step.value > 0 else '>'} {end}; {advance})"
         return terms.compose(text, "None", 0, start, stop, step, ordered=True)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from eigenstream.export.translator.source import Refused
 from eigenstream.kernels.state import State
 
-#: Kinds of number, narrowest first, and their C types.
+#: Kinds of number, narrowest first, and their C types. ``lanes.h`` defines the last.
 C_TYPES = {"bool": "bool", "int": "int32_t", "Counter": "int64_t", "Real": "float"}
+C_TYPES["Lanes"] = "lanes"
 
 CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, UNARY, ATOM = range(8)  # C's precedence
 
@@ -39,6 +41,18 @@ class Written:
     field: tuple[type, str]
 
 
+@dataclass(frozen=True)
+class Helper:
+    """A small C function, or some macros, printed only if it is used."""
+
+    name: str
+    text: str
+    needs: tuple["Helper", ...] = ()
+
+
+LANES = Helper("LANES", Path(__file__).with_name("lanes.h").read_text(encoding="ascii").strip())
+
+
 def number_kind(kind: Any) -> Any:
     """The kind of number that an annotation is on one lane of real data."""
     return {"Scalar": "Real", "Lanes": "Real", "Fixed": "int"}.get(kind, kind)
@@ -58,6 +72,7 @@ class Term:
     reads: bool = False  # memory
     writes: bool = False
     as_sum: "tuple[Term, int] | None" = None  # for a size such as K + 1: K and 1
+    factors: "tuple[Term, ...]" = ()  # of a product of lanes, which a sum can take in
 
     def within(self, precedence: int) -> str:
         """The text as an operand of something that binds this tightly."""
@@ -89,6 +104,9 @@ class Variable:
         if self.is_written_through:
             other.mark_written()
 
+    def as_count(self) -> Term:
+        return Term(self.name, "int", uses=frozenset({self}))
+
     def declaration(self, constant: bool = False) -> str:
         if self.declarator != "{}":
             constant = self.declarator == "*{}" and not self.is_written_through
@@ -104,6 +122,7 @@ class ArrayTerm:
     owner: Variable
     uses: Uses
     offset: Term = Term("0", "int", value=0, most=0)
+    kind: str = "Real"
 
     def at(self, index: Term) -> "ArrayTerm | Term":
         size = self.shape[0].value
@@ -117,7 +136,7 @@ class ArrayTerm:
             offset = binary("*", index, self.shape[1])
             return replace(self, shape=self.shape[1:], offset=offset)
         place = binary("+", self.offset, index)
-        entry = compose(f"{self.base}[{place.text}]", "Real", ATOM, place)
+        entry = compose(f"{self.base}[{place.text}]", self.kind, ATOM, place)
         return replace(entry, uses=entry.uses | self.uses, reads=True)
 
     def pointer(self) -> Term:
@@ -157,7 +176,22 @@ class StructList:
         return replace(member, text=f"{member.text}[{index.text}]", uses=member.uses | index.uses)
 
 
-Value = Term | ArrayTerm | Struct
+@dataclass(frozen=True)
+class Lane:
+    """The counter of a vector loop. It only indexes, and stands for ``width`` entries."""
+
+    first: Term
+    width: Term
+
+    def of(self, vector: Any) -> tuple[Term, Term]:
+        """The first entry that it picks, and their number."""
+        first = vector.at(self.first)
+        if not isinstance(first, Term) or first.kind != "Real":
+            raise Refused("vector code takes its lanes from a vector")
+        return first, self.width
+
+
+Value = Term | ArrayTerm | Struct | Lane
 
 
 def float_text(value: float) -> str:
@@ -200,6 +234,8 @@ def convert(term: Term, kind: str) -> Term:
         return term
     if widest(term.kind, kind) != kind and (term.kind, kind) != ("Counter", "int"):
         raise Refused(f"a {term.kind} stands where {kind} is needed")
+    if kind == "Lanes":
+        return macro("SPLAT", kind, convert(term, "Real"))
     if kind == "Real" and term.is_literal:
         return literal(float(term.value))
     if kind == "Counter":
@@ -212,6 +248,8 @@ def binary(symbol: str, left: Term, right: Term, least_kind: str = "int") -> Ter
     """Arithmetic or a comparison. Sizes keep their names, though their values are known."""
     precedence, evaluate = _OPERATORS[symbol]
     kind = widest(left.kind, right.kind, least_kind)
+    if kind == "Lanes":
+        return _on_lanes(symbol, left, right)
     left, right = convert(left, kind), convert(right, kind)
     compares = precedence == COMPARISON
     known = left.value is not None and right.value is not None
@@ -227,6 +265,22 @@ def binary(symbol: str, left: Term, right: Term, least_kind: str = "int") -> Ter
     as_sum = (left, right.value) if symbol == "+" and right.is_literal else None
     return (
         replace(result, value=exact.value, most=exact.most, as_sum=as_sum) if result.uses else exact
+    )
+
+
+def _on_lanes(symbol: str, left: Term, right: Term) -> Term:
+    """Vector arithmetic. GCC fuses no product into a sum on Helium, unless it is told to."""
+    if symbol not in "+-*":
+        raise Refused(f"vector code has no {symbol}")
+    if symbol == "+" and right.factors:
+        name = "ADD_PRODUCT" if right.factors[0].kind == "Lanes" else "ADD_SCALED"
+        return macro(name, "Lanes", convert(left, "Lanes"), *right.factors)
+    left, right = (convert(side, widest(side.kind, "Real")) for side in (left, right))
+    precedence = _OPERATORS[symbol][0]
+    text = f"{left.within(precedence)} {symbol} {right.within(precedence + 1)}"
+    factors = (left, right) if right.kind == "Lanes" else (right, left)
+    return replace(
+        compose(text, "Lanes", precedence, left, right), factors=factors * (symbol == "*")
     )
 
 
@@ -261,3 +315,10 @@ def invoke(name: str, kind: str, needs: Hashable, *arguments: Term) -> Term:
     """A call of a C function, whose definition ``needs`` stands for."""
     call = compose(f"{name}({', '.join(a.text for a in arguments)})", kind, ATOM, *arguments)
     return replace(call, uses=call.uses | {needs})
+
+
+def macro(name: str, kind: str, *arguments: Term) -> Term:
+    """A macro of ``lanes.h``, which may repeat its arguments."""
+    if any(argument.writes for argument in arguments) and name != "ACROSS":
+        raise Refused("vector code may run this call twice: name its result first")
+    return invoke(name, kind, LANES, *arguments)

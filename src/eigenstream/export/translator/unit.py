@@ -14,8 +14,16 @@ from eigenstream.export.translator.body import INDENT, comment, walk, with_comme
 from eigenstream.export.translator.program import Function, Program, kinds_of
 from eigenstream.export.translator.source import Refused, TranslationError, field_comment
 from eigenstream.export.translator.symbols import NamedConstant, Symbols
-from eigenstream.export.translator.terms import C_TYPES, ArrayTerm, Struct, Term, Value, Variable
-from eigenstream.export.translator.words import Helper, c_name
+from eigenstream.export.translator.terms import (
+    C_TYPES,
+    ArrayTerm,
+    Helper,
+    Struct,
+    Term,
+    Value,
+    Variable,
+)
+from eigenstream.export.translator.words import c_name
 from eigenstream.kernels.state import ARRAY_KINDS, State
 
 
@@ -264,6 +272,7 @@ class Unit:
         texts = []
         for function in private:
             head = f"static {C_TYPES.get(function.result, 'void')} {function.placeholder}"
+            head = "OUT_OF_LINE " * function.is_out_of_line + head
             doc = comment(_description(function.kernel))
             texts.append([*doc, head + function.signature(), "{", *function.lines(), "}"])
         for function, entry in zip(published, self._entries, strict=True):
@@ -313,7 +322,7 @@ def _names(private: list[Function], published: list[Function], taken: set[str]) 
         name = c_name(function.kernel.__name__).lstrip("_")
         for place, trait in enumerate(function.traits):
             if any(other.traits[place] != trait for other in family):
-                name += "_" + re.sub(r"\W+", "_", trait.replace("+", "plus")).lower()
+                name += "_" * bool(trait) + re.sub(r"\W+", "_", trait.replace("+", "plus")).lower()
                 family = [other for other in family if other.traits[place] == trait]
         callers = [other for other in private + published if function in other.uses]
         hidden = {

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -10,8 +10,10 @@ from eigenstream.export.translator.source import Refused
 from eigenstream.export.translator.terms import (
     C_TYPES,
     CHOICE,
+    LANES,
     UNARY,
     ArrayTerm,
+    Helper,
     Term,
     binary,
     choice,
@@ -19,23 +21,12 @@ from eigenstream.export.translator.terms import (
     convert,
     invoke,
     literal,
+    macro,
     widest,
 )
 from eigenstream.kernels import language
 
-
-@dataclass(frozen=True)
-class Helper:
-    """A small C function, printed only if it is used."""
-
-    name: str
-    text: str
-    needs: tuple["Helper", ...] = ()
-
-
-ROUNDED = Helper(
-    "rounded",
-    """\
+_ROUNDED = """\
 /* The value as computed: not even -Ofast may regroup the arithmetic on either side of it. */
 static inline float rounded(float value)
 {
@@ -46,7 +37,12 @@ static inline float rounded(float value)
     volatile float stored = value;
     return stored;
 #endif
-}""",
+}"""
+ROUNDED = Helper("rounded", _ROUNDED)
+ROUNDED_LANES = Helper(
+    "rounded_lanes",
+    _ROUNDED.replace("float", "lanes").replace("rounded", "rounded_lanes"),
+    (LANES,),
 )
 MAGNITUDE_BITS = Helper(
     "magnitude_bits",
@@ -96,9 +92,27 @@ def _real_function(function: Helper | str, kind: str = "Real") -> Callable[..., 
     )
 
 
+def _rounded(value: Term) -> Term:
+    if _number(value).kind == "Lanes":
+        return invoke(ROUNDED_LANES.name, "Lanes", ROUNDED_LANES, value)
+    return _real_function(ROUNDED)(value)
+
+
+def _abs2(value: Term) -> Term:
+    if _number(value).kind == "Lanes":
+        return binary("*", value, value)
+    return _real_function(ABS2)(value)
+
+
+def across(value: Term) -> Term:
+    return macro("ACROSS", "Real", value) if _number(value).kind == "Lanes" else value
+
+
 def _extreme(name: str, symbol: str, first: Term, second: Term, *others: Term) -> Term:
     def pick(a: Term, b: Term) -> Term:
         kind = widest(_number(a).kind, _number(b).kind, "int")
+        if kind == "Lanes":
+            raise Refused(f"vector code has no {name}")
         helper = _of_pair(name, kind, f"a {symbol} b ? a : b")
         return invoke(helper.name, kind, helper, convert(a, kind), convert(b, kind))
 
@@ -131,7 +145,7 @@ def _first_rows(matrix: ArrayTerm, count: Term) -> ArrayTerm:
 def _divide_whole(symbol: str, left: Term, right: Term) -> Term:
     """Python's ``//`` and ``%``, which round down where C's round toward zero."""
     kind = widest(left.kind, right.kind, "int")
-    if kind == "Real" or not (right.value or 0) > 0:
+    if kind not in ("int", "Counter") or not (right.value or 0) > 0:
         raise Refused("// and % take an integer and a positive constant")
     if left.most is not None:
         return binary(symbol, left, right)
@@ -175,16 +189,16 @@ def arithmetic(operation: ast.operator, left: Term, right: Term) -> Term:
 
 
 WORDS: dict[Any, Callable[..., Any]] = {
-    language.across: _number,
+    language.across: across,
     language.any_lane: _number,
     language.conj: _number,
     language.real: _number,
     language.where: _where,
     language.first_rows: _first_rows,
-    language.rounded: _real_function(ROUNDED),
+    language.rounded: _rounded,
     language.is_finite: _real_function(IS_FINITE, "bool"),
     language.is_nan: _real_function(IS_NAN, "bool"),
-    language.abs2: _real_function(ABS2),
+    language.abs2: _abs2,
     language.sqrt: _real_function("sqrtf"),
     language.log: _real_function("logf"),
     language.exp: _real_function("expf"),
@@ -207,7 +221,9 @@ RESERVED = frozenset(
     void volatile far near repeat
     abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
     image_crc image_field image_fields image_get image_load_field image_put image_save_field
-    gain_and_offset IMAGE_FIELD IN_FLASH READ_TABLE
+    gain_and_offset IMAGE_FIELD IN_FLASH READ_TABLE UNROLLED
+    lanes lanes_in_array part rounded_lanes width ACROSS ADD_PRODUCT ADD_SCALED FEW_REGISTERS
+    FOR_LANES HAS_HELIUM LOAD LOAD_FEW OUT_OF_LINE SPLAT STORE
     cbrt ceil cos erf exp expf fabs fabsf finite floor fma gamma hypot index infinity j0 j1 jn log
     logf memcpy memset nan pow powf remainder rindex round sin sqrt sqrtf tan trunc y0 y1 yn
     DOMAIN HUGE INFINITY NAN NULL OVERFLOW SING UNDERFLOW

@@ -4,7 +4,7 @@ MEMORY {
     RAM (rw) : ORIGIN = 0x20000000, LENGTH = 4M
 }
 ENTRY(reset)
-stack_top = ORIGIN(RAM) + LENGTH(RAM);
+PROVIDE(stack_top = ORIGIN(RAM) + LENGTH(RAM));
 
 SECTIONS {
     .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > CODE
