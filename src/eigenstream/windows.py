@@ -111,7 +111,7 @@ class Windower:
 
     def names(self, signals: Sequence[str]) -> list[str]:
         """Name each entry by its signal and lag or band, such as ``flow[-2]`` or ``x[band 1]``."""
-        self._check_width(len(signals))
+        self.check_width(len(signals))
         labels = list(map(str, range(1 - self.window, 1)))
         if self.bands and self.sample_rate:
             bins = np.minimum(band_edges(self.window, self.bands) - 0.5, self.window / 2)
@@ -168,10 +168,11 @@ class Windower:
                 f"X has shape {np.shape(X)}, not (n_rows, {signals or 'n_signals'}). "
                 "Give a column for each signal, the same in every call."
             )
-        self._check_width(readings.shape[1])
+        self.check_width(readings.shape[1])
         return readings
 
-    def _check_width(self, signals: int) -> None:
+    def check_width(self, signals: int) -> None:
+        """Refuse more signals than a window may hold."""
         if signals * self.window > MAX_WIDTH:
             raise ValueError(
                 f"window={self.window:,} over {signals:,} signals exceeds the limit of "
@@ -221,7 +222,7 @@ def band_levels(windows: np.ndarray, bands: int) -> np.ndarray:
 
 def band_of(entry: str, signal: str) -> str | None:
     """The band in the name of one of a signal's entries, if it has one."""
-    found = re.fullmatch(r"\[(band .*|.* Hz)\]", entry.removeprefix(signal))
+    found = entry != signal and re.search(r"\[(band \d+|[\d.-]+ Hz)\]$", entry)
     return found[1] if found else None
 
 

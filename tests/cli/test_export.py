@@ -1,12 +1,14 @@
+import re
 import subprocess
 
 import numpy as np
 import pytest
 
-from eigenstream import PAST, export, load
+from eigenstream import PAST, Monitor, export, load
 from eigenstream.datasets import make_spiked
 from eigenstream.export.targets.host import HostProgram
 from eigenstream.export.targets.toolchain import compile_c
+from tests.cli.test_bands import shaking
 from tests.programs import needs
 
 
@@ -66,6 +68,10 @@ def test_a_kept_file_is_mentioned(run, models, tmp_path):
         (["-n", 3, "-k", 4], "-k 4 exceeds -n 3"),
         (["-n", 3, "-k", 1, "--method", "streamingpca"], "Choose from: oja"),
         (["-n", 3, "-k", 1, "--minor"], "only principal"),
+        (["--method", "monitor"], "-n or --bands"),
+        (["--method", "monitor", "-n", 3, "--no-center"], "--center is for trackers"),
+        (["--method", "monitor", "-n", 3, "--set", "delta=2"], "delta"),
+        (["pca.npz", "--bands", 2], "learnt without --bands"),
         (["absent.npz"], "absent.npz"),
         (["log.csv"], "log.csv"),
         (["pca.npz", "--name", "my pump"], "The name 'my pump'"),
@@ -108,6 +114,24 @@ def test_import_gives_a_model_that_track_resumes(run, models, tmp_path):
     np.savetxt("more.csv", 2 * X[:50], delimiter=",", header="flow,speed,heat,load", comments="")
     assert run("track", "more.csv", "--model", "new.npz", "--resume").status == 0
     assert load("new.npz").n_samples_seen_ == 450
+
+
+@needs("cc", "gcc")
+def test_a_fresh_monitor_is_exported_with_its_size_and_imported_with_its_bands(run, tmp_path):
+    options = "--method", "monitor", "--window", 64, "--bands", 6, "--set", "warmup=100"
+    result = run("export", *options, "--to", "out")
+    assert re.search(r"to warm up on the device for 100.*kB of RAM, and \d+ kB", result.out, re.S)
+    assert result.err == ""
+    assert "--set max_regimes=1" in run("export", *options, "-n", 60, "--to", "out").err
+    X = shaking()[:, 1]
+    with HostProgram(export.build(Monitor(warmup=100), window=64, bands=6), ["-O0"]) as c:
+        c.call("push", X[: 64 * 120, None])
+        (tmp_path / "state.bin").write_bytes(c.call("save")[1])
+    assert "after 120" in run("import", "state.bin", *options, "--to", "new.npz").out
+    np.savetxt("later.csv", X[64 * 120 :], header="motor", comments="")
+    (event,) = run("monitor", "later.csv", "--model", "new.npz", "--resume").json
+    assert (event["start"], event["channels"]) == (150, ["motor"])
+    assert event["evidence"][0]["band"] == "band 5"
 
 
 @needs("cc", "gcc")

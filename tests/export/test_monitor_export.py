@@ -57,9 +57,34 @@ def test_c_accepts_and_takes_inputs_counters_and_angles_as_python_does(flags, n,
     assert np.flatnonzero(np.hstack(alarms)).tolist() == [*range(300, 350), *range(1200, 1400)]
 
 
-def test_a_monitor_that_is_warming_up_is_refused():
+@needs("cc", "gcc")
+@pytest.mark.parametrize("parameters", [{}, {"n_components": 2, "warmup": 50}])
+def test_a_fresh_monitor_warms_up_on_the_device_and_comes_back(parameters):
+    X = normal_running(700, 8).astype(np.float32)
+    X[600:, 2] += 30
+    fresh = Monitor(**parameters)
+    with HostProgram(export.build(fresh, n_features=8), ["-O1"]) as program:
+        assert program.self_test() == 0
+        statuses = program.call("update", X[:650])
+        restored = export.restore(fresh, program.call("save")[1], n_features=8)
+    assert not fresh.is_started
+    alarms = fresh.process(X).alarm
+    assert np.flatnonzero(statuses == WARMING_UP).tolist() == [*range(fresh.warmup)]
+    assert [*(statuses == ALARM), *restored.process(X[650:]).alarm] == alarms.tolist()
+    assert alarms[600:].all()
+
+
+def test_a_monitor_needs_a_width_and_a_whole_warm_up_or_none():
+    with pytest.raises(ValueError, match="Give n_features"):
+        export.build(monitor := Monitor())
+    monitor.process(normal_running(50))
     with pytest.raises(ValueError, match="warming up"):
-        export.build(Monitor())
+        export.build(monitor)
+
+
+def test_a_large_export_says_what_to_change(tmp_path):
+    with pytest.warns(UserWarning, match=r"5\d0 kB of RAM.*`bands`.*`max_regimes=1`.*16 comp"):
+        export.to_c(Monitor(), tmp_path, n_features=64, window=64)
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(1, 1e9), (1e-40, 0), (1e35, 0)])

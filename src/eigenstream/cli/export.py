@@ -3,14 +3,15 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from eigenstream.cli import options
-from eigenstream.cli.exporting import DeviceModel, device_model
+from eigenstream.cli.exporting import DeviceModel, device_model, device_position
 from eigenstream.cli.messages import note, print_json
 from eigenstream.cli.options import count, text
+from eigenstream.options import Help
 
 MOST_MEASURED = 2000  # samples of --data, since the emulator is slow
 
@@ -19,7 +20,7 @@ MOST_MEASURED = 2000  # samples of --data, since the emulator is slow
 class ExportRequest(DeviceModel):
     model: Annotated[
         Path | None,
-        Argument(metavar="[MODEL]", help="A saved model. Without one, the tracker starts fresh."),
+        Argument(metavar="[MODEL]", help="A saved model. Without one, it starts fresh."),
     ] = None
     to: Annotated[Path | None, Option(metavar="FOLDER", help="Write the library here.")] = None
     name: Annotated[str, Option(metavar="WORD", help="The prefix of its C names.")] = "tracker"
@@ -27,14 +28,15 @@ class ExportRequest(DeviceModel):
         bool, Option("--measure", help="Count instructions, RAM and flash in an emulator.")
     ] = False
     processor: Annotated[
-        str, Option(metavar="NAME", help="cortex-m0+, -m4f, -m7 or -m33; rv32imac or rv32imafc.")
+        str, text("NAME", "cortex-m0+, -m4f, -m7, -m33 or -m55; rv32imac or rv32imafc.")
     ] = "cortex-m7"
+    optimise: Annotated[
+        Literal["s", "2", "fast"], Help("", "Measure at -Os, -O2 or -Ofast.", short="-O")
+    ] = "fast"
     data: Annotated[str | None, text("FILE", "Measure on these readings.")] = None
     voltage: Annotated[float, text("VOLTS", "The supply, for the estimate of energy.")] = 1.8
     json: options.Json = False
 
-    window: Annotated[int | None, count("N", "Readings in a window. [default: the model's]")] = None
-    hop: Annotated[int | None, count("N", "Readings from one window to the next.")] = None
     gain: Annotated[
         str | None, text("NUMBERS", "Take an ADC's counts, each worth this; one, or one a signal.")
     ] = None
@@ -60,6 +62,7 @@ def export(request: ExportRequest) -> None:
     from eigenstream.export import build, names
     from eigenstream.export.targets import emulator, toolchain
     from eigenstream.link import Encoder
+    from eigenstream.windows import Windower
 
     measures = request.measure or request.data is not None
     if request.to is None and not measures:
@@ -67,8 +70,13 @@ def export(request: ExportRequest) -> None:
     names.check_name(request.name)
     toolchain.find_processor(request.processor)
     model = device_model(request, request.model)
-    columns, window, hop = _columns_and_windows(request)
-    inputs: dict[str, Any] = {"window": window, "hop": hop, "n_features": request.features}
+    position = device_position(request, request.model)
+    windower = position.windower or Windower(1)
+    inputs: dict[str, Any] = {
+        "window": windower.window,
+        "hop": windower.hop,
+        "n_features": request.features,
+    }
     link = options.given(
         error=request.error, packet_size=request.packet_size, repeat_every=request.repeat_every
     )
@@ -77,12 +85,14 @@ def export(request: ExportRequest) -> None:
     elif link:
         raise ValueError(f"`{next(iter(link))}` is a setting of the radio link. Add --link.")
     inputs |= {
+        "bands": windower.bands,
         "gain": _numbers("--gain", request.gain),
         "offset": _numbers("--offset", request.offset),
     }
     library = build(model, request.name, covariance=request.covariance, **inputs)
     result: dict[str, Any] = {"name": request.name, "description": library.description[0]}
-    lines = [library.description[0], *library.description[2:]]
+    result |= {f"estimated_{part}_bytes": x for part, x in library.footprint._asdict().items()}
+    lines = [library.description[0], *library.description[2:], str(library.footprint)]
     if request.to is not None:
         with warnings.catch_warnings(record=True) as remarks:
             warnings.simplefilter("always")
@@ -92,31 +102,20 @@ def export(request: ExportRequest) -> None:
         result["header"] = request.to / "src" / f"{request.name}.h"
         lines.append(f"Wrote the library. Start at {result['header']}.")
     if measures:
-        samples = None if request.data is None else _read(request.data, columns, library)
-        cost = emulator.measure(library, samples, request.processor, voltage=request.voltage)
+        samples = None if request.data is None else _read(request.data, position, library)
+        level = f"-O{request.optimise}"
+        cost = emulator.measure(library, samples, request.processor, level, voltage=request.voltage)
         result |= cost.as_dict()
         lines += _describe(
-            cost, "made-up samples" if samples is None else f"samples of {request.data}"
+            cost, level, "made-up samples" if samples is None else f"samples of {request.data}"
         )
     if request.json:
         print_json(result)
     else:
-        print("\n".join(lines))
-
-
-def _columns_and_windows(request: ExportRequest) -> tuple[list[str] | None, int, int | None]:
-    """The columns that a command trained the model on, and the window and hop."""
-    from eigenstream.modelfile import read_metadata
-    from eigenstream.runtime.position import Position
-
-    saved = read_metadata(request.model).get("position") if request.model else None
-    if saved is None:
-        return None, request.window or 1, request.hop
-    position = Position.from_json(saved)
-    window, hop = (position.windower.window, position.windower.hop) if position.windower else (1, 1)
-    if request.window not in (None, window):
-        raise ValueError(f"{request.model} has windows of {window}. Leave --window out.")
-    return position.columns, window, request.hop or hop
+        print("\n".join(lines), flush=True)
+    if library.advice:
+        remedy = "`max_regimes=1`" if request.model else "--set max_regimes=1"
+        note(library.advice.replace("`max_regimes=1`", remedy))
 
 
 def _numbers(option: str, given: str | None) -> list[float] | None:
@@ -126,16 +125,16 @@ def _numbers(option: str, given: str | None) -> list[float] | None:
         raise ValueError(f"{option} {given} is not numbers, separated by commas.") from None
 
 
-def _read(path: str, columns: list[str] | None, library: Any) -> Any:
+def _read(path: str, position: Any, library: Any) -> Any:
     """A file's first samples."""
     import numpy as np
 
     from eigenstream.io import ReadOptions, open_source
     from eigenstream.windows import Windower
 
-    windower, rows = Windower(library.inputs.window, library.inputs.hop), list[Any]()
+    windower, rows = position.windower or Windower(1), list[Any]()
     named = None if library.inputs.has_windows else list(library.channels) or None
-    with open_source(path, ReadOptions(expected=columns or named)) as source:
+    with open_source(path, ReadOptions(expected=position.columns or named)) as source:
         for block in source:
             for start in range(0, len(block.values), MOST_MEASURED):
                 rows += list(windower.push(block.values[start : start + MOST_MEASURED]))
@@ -144,12 +143,12 @@ def _read(path: str, columns: list[str] | None, library: Any) -> Any:
     return np.array(rows)
 
 
-def _describe(cost: Any, samples: str) -> list[str]:
+def _describe(cost: Any, level: str, samples: str) -> list[str]:
     def span(values: tuple[float, ...]) -> str:
         return " to ".join(f"{1e6 * value:,.{2 if value < 1e-5 else 0}f}" for value in values)
 
     lines = [
-        f"Counted on an emulated {cost.processor} at -Ofast, on {cost.n_samples:,} {samples}:",
+        f"Counted on an emulated {cost.processor} at {level}, on {cost.n_samples:,} {samples}:",
         f"  instructions per update  {cost.mean_instructions:,} mean, "
         f"{cost.worst_instructions:,} worst",
         *(f"    worst on {name:<18}{most:,}" for name, most in cost.worst_by_input.items()),

@@ -14,13 +14,13 @@ _INHERITED = ("n_components", "center", "standardize", "init")  # from a Streami
 class DeviceModel:
     method: Annotated[
         str | None,
-        Help("NAME", "The tracker to start, fresh or from a StreamingPCA. [default: past]"),
+        Help("NAME", "A tracker, fresh or from a StreamingPCA; or monitor. [default: past]"),
     ] = None
     minor: Annotated[bool, Help("", "Track the directions of least variance.")] = False
     half_life: options.HalfLife = None
     settings: options.Settings = None
     features: Annotated[
-        int | None, Help("N", "A fresh tracker's channels.", least=1, short="-n")
+        int | None, Help("N", "A fresh model's channels. [default: `bands`]", least=1, short="-n")
     ] = None
     components: Annotated[int | None, Help("K", "Its components.", least=1, short="-k")] = None
     standardize: Annotated[bool | None, Help("", "Whether it scales each channel.")] = None
@@ -30,6 +30,31 @@ class DeviceModel:
     fill: Annotated[
         bool | None, Help("", "Whether a tracker fills gaps. [default: as a saved one]")
     ] = None
+    window: Annotated[
+        int | None, Help("N", "Readings in a window. [default: the model's]", least=1)
+    ] = None
+    hop: Annotated[int | None, Help("N", "Readings from one window to the next.", least=1)] = None
+    bands: Annotated[
+        int | None, Help("B", "The bands that a window becomes. [default: the model's]", least=1)
+    ] = None
+
+
+def device_position(request: DeviceModel, path: Path | None) -> Any:
+    """What a command noted of the model, with the device's windows and no run in progress."""
+    from eigenstream.modelfile import read_metadata
+    from eigenstream.runtime.position import Position
+    from eigenstream.windows import Windower
+
+    saved = read_metadata(path).get("position") if path else None
+    old = Position.from_json(saved or {})
+    learnt = old.windower.settings if old.windower else {}
+    asked = options.given(window=request.window, hop=request.hop, bands=request.bands)
+    for name, usual in (("window", 1), ("bands", None)):
+        if saved and asked.get(name) not in (None, own := learnt.get(name, usual)):
+            how = f"with --{name} {own}" if own != usual else f"without --{name}"
+            raise ValueError(f"{path} was learnt {how}. Leave that option out.")
+    windower = Windower(**{"window": 1} | learnt | asked) if learnt or asked else None
+    return Position(old.columns, windower, old.bookmarks)
 
 
 def device_model(request: DeviceModel, path: Path | None) -> Any:
@@ -40,9 +65,13 @@ def device_model(request: DeviceModel, path: Path | None) -> Any:
     if request.link and request.fill:
         raise ValueError("A link sends no window that has a gap. Leave --fill out.")
     if path is None:
-        if request.features is None or request.components is None:
-            raise ValueError("Give a saved model, or -n and -k for a fresh tracker.")
-        return _new_tracker(request, request.features)
+        is_monitor, n_features = request.method == "monitor", request.features or request.bands
+        if n_features is None or not (is_monitor or request.components):
+            raise ValueError(
+                "Give a saved model; or -n and -k for a fresh tracker; or --method monitor, with "
+                "-n or --bands, for a monitor that warms up on the device."
+            )
+        return _new_monitor(request) if is_monitor else _new_tracker(request, n_features)
     model = eigenstream.load(path)
     if isinstance(model, eigenstream.Fleet):
         raise ValueError(
@@ -72,6 +101,16 @@ def device_model(request: DeviceModel, path: Path | None) -> Any:
     tracker = _new_tracker(request, model.n_features_in_)
     is_told = request.half_life or "forgetting_factor" in keywords
     return warm_start(model, tracker, tracker.forgetting_factor if is_told else None)
+
+
+def _new_monitor(request: DeviceModel) -> Any:
+    from eigenstream import Monitor
+
+    foreign = ("minor", "half_life", "standardize", "center", "seed", "link", "fill")
+    for name in foreign:
+        if getattr(request, name) != getattr(DeviceModel, name):
+            raise ValueError(f"`{name}` is for trackers. Leave it out of a monitor's export.")
+    return Monitor().set_params(**options.tracker_parameters(request))
 
 
 def _new_tracker(request: DeviceModel, n_features: int) -> Any:

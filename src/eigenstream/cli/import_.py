@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from eigenstream.cli import options
-from eigenstream.cli.exporting import DeviceModel, device_model
+from eigenstream.cli.exporting import DeviceModel, device_model, device_position
 from eigenstream.cli.messages import printable
 
 
@@ -24,9 +24,13 @@ class ImportRequest(DeviceModel):
 @options.takes(ImportRequest)
 def import_(request: ImportRequest) -> None:
     """Turn a device's saved state into a model. Give the options that the export had."""
+    import numpy as np
+
     from eigenstream.export import restore
     from eigenstream.io import check_output
     from eigenstream.link.encoder import as_isvd
+    from eigenstream.modelfile import read_metadata
+    from eigenstream.runtime.position import to_json
 
     *exported, state = request.files
     if len(exported) > 1:
@@ -35,27 +39,21 @@ def import_(request: ImportRequest) -> None:
     if request.to.exists() and not request.overwrite:
         raise ValueError(f"{request.to} exists. Add --overwrite to replace it.")
     path = exported[0] if exported else None
-    start = device_model(request, path)
+    start, position = device_model(request, path), device_position(request, path)
+    windower = position.windower
+    framing = {"window": windower.window, "bands": windower.bands} if windower else {}
     if request.link:
         start = as_isvd(start, request.features or 1)
     try:
-        model = restore(start, state.read_bytes(), n_features=request.features)
+        model = restore(start, state.read_bytes(), n_features=request.features, **framing)
     except ValueError as error:
         raise ValueError(f"{state}: {error}") from None
-    model.save(request.to, metadata=_metadata(path) if path else None)
+    metadata = read_metadata(path) if path else {}
+    if "position" in metadata or windower:
+        metadata["position"] = to_json(position)
+    if windower and windower.bands and not hasattr(model, "feature_names_in_"):
+        signals = range(1, model.n_features_in_ // windower.bands + 1)
+        model.feature_names_in_ = np.array(windower.names([*map(str, signals)]), object)
+    model.save(request.to, metadata=metadata)
     kind = type(model).__name__
     print(printable(f"Wrote {request.to}: {kind}, after {model.n_samples_seen_:,} samples."))
-
-
-def _metadata(path: Path) -> dict[str, Any]:
-    """The exported model's, with its columns, windows and learnt files, but no run in progress."""
-    from eigenstream.modelfile import read_metadata
-    from eigenstream.runtime.position import Position, to_json
-    from eigenstream.windows import Windower
-
-    metadata = read_metadata(path)
-    if "position" in metadata:
-        old = Position.from_json(metadata["position"])
-        windower = old.windower and Windower(**old.windower.settings)
-        metadata["position"] = to_json(Position(old.columns, windower, old.bookmarks))
-    return metadata

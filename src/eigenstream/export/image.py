@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenstream.modelfile import SavedModel
+from eigenstream.windows import Windower
 
 VERSION = 2
 #: The model format whose fields each version of the image holds.
@@ -29,7 +30,7 @@ _TUNING = {"forgetting_factor", "learning_rate", "decay", "alpha", "eta", "delta
 _TUNING |= {"threshold", "smoothing", "memory", "relearn_after"}
 
 
-def identity_of(saved: SavedModel, defaults: Mapping[str, Any]) -> str:
+def identity_of(saved: SavedModel, defaults: Mapping[str, Any], windower: Windower) -> str:
     """What gives a state its meaning. Defaults are left out, so new parameters change nothing."""
 
     def meaning(key: str, value: Any) -> Any:
@@ -45,6 +46,8 @@ def identity_of(saved: SavedModel, defaults: Mapping[str, Any]) -> str:
         if key not in _NO_EFFECT and meaning(key, value) != meaning(key, defaults[key])
     }
     names = [str(name) for name in saved.details["feature_names"] or ()]
+    if windower.bands:
+        chosen |= {"window": windower.window, "bands": windower.bands}
     return json.dumps([saved.kind, chosen, names], sort_keys=True)
 
 

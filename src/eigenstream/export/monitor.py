@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from eigenstream.checks import check_count
 from eigenstream.export import precision
 from eigenstream.export.library import Library, SelfTest, check_size
 from eigenstream.export.names import check_name
@@ -15,6 +16,7 @@ from eigenstream.monitoring.spectrum import factor_of
 
 N_TEST_SAMPLES = 24
 N_TYPICAL_SAMPLES = 200
+LONGEST_TESTED_WARMUP, LONGEST_MEASURED_WARMUP = 100, 2000  # of a fresh monitor
 TOLERANCE = 0.02  # of a test sample's severity
 FEWEST_STEPS = 4  # of float32, in a channel's usual movement
 
@@ -33,30 +35,42 @@ _ENTRIES = [
 ]
 
 
-def monitor_library(
-    monitor: Monitor, name: str, method: str | None, n_features: int | None
-) -> Library:
-    check_name(name)
-    if method not in (None, "isvd"):
+def started(monitor: Monitor, method: str | None, n_features: int | None) -> Monitor:
+    """A copy that has a state."""
+    if method not in (None, "isvd", "monitor"):
         raise ValueError(
             f"The model is a Monitor, and cannot become {method}. Leave the method out."
         )
-    if monitor.warming_up:
-        raise ValueError(
-            f"This Monitor is warming up, which takes {monitor.warmup} samples. "
-            "Give it more of normal running, then export it."
-        )
-    n = monitor.n_features_in_
+    n = getattr(monitor, "n_features_in_", n_features)
     if n_features not in (None, n):
         raise ValueError(f"The model has {n} channels, not {n_features}. Leave the number out.")
+    if n is None:
+        raise ValueError("This Monitor has seen no data. Give n_features.")
     monitor = copy.deepcopy(monitor)
+    return monitor if monitor.is_started else monitor.start(check_count("n_features", n))
+
+
+def monitor_library(monitor: Monitor, name: str) -> Library:
+    """The library for what ``started`` gave."""
+    check_name(name)
+    if monitor.warming_up and monitor.n_samples_seen_:
+        raise ValueError(
+            f"This Monitor is warming up, which takes {monitor.warmup} samples. "
+            "Give it more of normal running, or export a fresh one."
+        )
+    n = monitor.n_features_in_
     check_size(sum(array.size for array in monitor.state.arrays().values()))
     _check_channels(monitor)
     state = precision.in_single_precision(monitor.state)
-    typical = _typical_samples(monitor)
+    if monitor.ready:
+        typical, age = _typical_samples(monitor), f"after {monitor.n_samples_seen_} samples"
+    else:
+        count = min(monitor.warmup, LONGEST_MEASURED_WARMUP) + N_TYPICAL_SAMPLES
+        typical = np.random.default_rng(0).standard_normal((count, n))
+        age = f"to warm up on the device for {monitor.warmup} samples"
     shown = ("warmup", "threshold", "smoothing", "memory", "relearn_after", "max_regimes", "adapt")
     description = [
-        f"Anomaly monitor, {n} channels, float32, after {monitor.n_samples_seen_} samples.",
+        f"Anomaly monitor, {n} channels, float32, {age}.",
         ", ".join(f"{key}={getattr(monitor, key)}" for key in shown) + ".",
     ]
     return Library(
@@ -65,7 +79,7 @@ def monitor_library(
         state,
         _ENTRIES,
         {"n": "N_FEATURES", "k": "N_COMPONENTS"},
-        _self_test(monitor, name, typical),
+        _self_test(copy.deepcopy(monitor), name, typical),
         typical_samples=typical.astype(np.float32),
         channels=[str(channel) for channel in getattr(monitor, "feature_names_in_", ())],
     )
@@ -107,12 +121,17 @@ def _typical_samples(monitor: Monitor) -> np.ndarray:
 
 def _self_test(monitor: Monitor, name: str, typical: np.ndarray) -> SelfTest:
     """Samples like the normal ones, and then a spike."""
+    rows, n_unscored = typical[:N_TEST_SAMPLES].copy(), 0
+    if monitor.warming_up:  # as in the self-test's template
+        n_unscored, n = min(monitor.warmup, LONGEST_TESTED_WARMUP), rows.shape[1]
+        starts = np.arange(n_unscored) * (n + 1) % ((N_TEST_SAMPLES - 2) * n)
+        monitor.state.age = monitor.warmup - n_unscored
+        monitor.process(rows.astype(np.float32).ravel()[starts[:, None] + np.arange(n)])
     unit = monitor.state.bank.regimes[monitor.state.bank.current].unit
-    rows = typical[:N_TEST_SAMPLES].copy()
     rows[-1] += 30 * unit * np.random.default_rng(0).standard_normal(len(unit))
     samples = rows.astype(np.float32)
     # A constant channel must stay constant in the precision that this monitor has.
     readings = monitor.process(np.where(unit > 0, samples, rows))
     expected = readings.score / readings.limit
     lines = [f"(void){name}_update(state, sample);", f"const float found = {name}_severity(state);"]
-    return SelfTest(samples, expected, TOLERANCE * expected, lines)
+    return SelfTest(samples, expected, TOLERANCE * expected, lines, n_unscored)

@@ -17,7 +17,7 @@ def asked_windows(options: RunOptions) -> dict[str, Any]:
 def choose_windows(options: RunOptions, checkpoint: Checkpoint) -> None:
     """Give a new position its windower, or refuse options that differ from an old one's."""
     asked, position = asked_windows(options), checkpoint.position
-    if position.columns is not None:
+    if position.columns is not None or position.windower:
         learnt = position.windower.settings if position.windower else {}
         for name, value in asked.items():
             if (own := learnt.get(name)) != value:

@@ -101,10 +101,12 @@ def measure(
     for name, function in library.functions.items():  # any of them may need the most stack
         inputs = [np.ones(array.shape) for array in function.arguments if not array.is_output]
         emulator.call(name, *inputs)
+    framing = _framing(emulator, library)
+    worst = {name: count + framing for name, count in worst.items()}
     return DeviceCost(
         processor=processor,
         n_samples=len(counts),
-        mean_instructions=round(sum(counts) / len(counts)),
+        mean_instructions=round(sum(counts) / len(counts)) + framing,
         worst_instructions=max(worst.values()),
         worst_by_input=worst,
         state_bytes=emulator.state_bytes,
@@ -124,6 +126,17 @@ def _counts(emulator: Emulator, library: Library, rows: NDArray[Any]) -> Iterato
             while "packet" in library.functions and emulator.call("packet")[0] > 0:
                 count += emulator.instructions
             yield count
+
+
+def _framing(emulator: Emulator, library: Library) -> int:
+    """The instructions that turn readings into a sample's bands, whatever their values."""
+    inputs = library.inputs
+    if not inputs.bands:
+        return 0
+    emulator.call("bands", np.random.default_rng(0).random(inputs.n_signals * inputs.window))
+    transform = emulator.instructions
+    emulator.call("push" if inputs.gain is None else "push_int16", np.ones(inputs.n_signals))
+    return transform + inputs.hop * emulator.instructions
 
 
 def _troubles(rows: NDArray[Any], length: int) -> dict[str, NDArray[Any]]:

@@ -114,8 +114,7 @@ class Unit:
         published = self._translate()
         self.structs = list(dict.fromkeys(self._structs(state)))
         self.stored = list(self._stored(state, "", ""))
-        self.initial_values: list[str] = []
-        self.initialisation = _text(INDENT + line for line in self._initialise())
+        self.n_numbers = self._count(state)  # in the struct
         self.constants = _text(self._constants())
         self.helpers = [used.text for used in self._reached if isinstance(used, Helper)]
         self.functions = self._functions(published)
@@ -197,6 +196,11 @@ class Unit:
                 if declared.role == role and (type(state), name) in self._reached:
                     yield name, state.values[name]
 
+    def _count(self, content: Any) -> int:
+        if isinstance(content, State):
+            content = [part for _, part in self._fields(content)]
+        return sum(map(self._count, content)) if isinstance(content, list) else int(content.size)
+
     def _structs(self, state: State) -> Iterator[str]:
         lines: list[str] = []
         in_scratch = False
@@ -235,15 +239,6 @@ class Unit:
                     )
             elif state.fields[name].role == "stored" and content.size:
                 yield StoredMember(path + name, struct + c_name(name), content)
-
-    def _initialise(self) -> Iterator[str]:
-        for part in self.stored:
-            if part.values.any() and part.values.ndim:
-                table = part.name.replace(".", "_") + "_at_start"
-                self.initial_values.append(float_table(table, str(part.values.size), part.values))
-                yield f"READ_TABLE(state->{part.member}, {table}, sizeof {table});"
-            elif part.values.any():
-                yield f"state->{part.member} = {terms.literal(part.values.item()).text};"
 
     def _constants(self) -> Iterator[str]:
         for constant in self._symbols.constants.values():
