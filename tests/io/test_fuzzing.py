@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenstream.io import InputError, open_source
-from eigenstream.io.readers.fields import with_new_fields
 from eigenstream.io.readers.lines import Chunk
 from eigenstream.io.readers.payloads import parse_records
+from eigenstream.io.readers.shapes import with_new_fields
 
 LOGGERS = sorted((Path(__file__).parents[1] / "fixtures" / "loggers").iterdir())
 NOISE = [
@@ -86,12 +86,13 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.lists(VALUES, max_size=6))
-def test_the_quick_search_for_fields_misses_none_that_has_a_number(values):
-    lines, known, numeric = [json.dumps(value).encode() for value in values], set(), set()
+@given(st.lists(VALUES, max_size=6), st.lists(KEYS, max_size=2))
+def test_the_quick_search_for_fields_misses_none_that_has_a_number(values, first):
+    lines = [json.dumps(value).encode() for value in values]
+    known, numeric = dict.fromkeys(first), set()
     list(with_new_fields([Chunk(line, 1, 1, None) for line in lines], known, parse_records))
     for line in lines:
         with suppress(ValueError):
             records = parse_records(line)
             numeric |= {name for r in records for name in r if type(r[name]) in (int, float)}
-    assert numeric <= known
+    assert numeric <= set(known)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenstream.io import InputError
-from eigenstream.io.readers import json_lines, lines
+from eigenstream.io.readers import lines, shapes
 from tests.io.reading import as_advised, read
 
 LOGGERS = Path(__file__).parents[1] / "fixtures" / "loggers"
@@ -410,7 +410,7 @@ def test_json_is_read_alike_in_bulk_and_by_record(path, monkeypatch, odd):
     frame = pd.DataFrame({"time": ROWS + 0.5, "unit": "p1", "a": X[:, 0], "b": ROWS % 7 * 3})
     text = frame.to_json(orient="records", lines=True)
     bulk = read(path, text * 4 + odd + "\n" * bool(odd) + text, by="unit")
-    monkeypatch.setattr(json_lines._Bulk, "piece", lambda *chunk: None)
+    monkeypatch.setattr(shapes.FlatRecords, "piece", lambda *chunk: None)
     single = read(path, by="unit")
     assert_array_equal(bulk.values, single.values)
     for name in ("times", "keys", "notes", "left_out", "text_cells"):

@@ -4,8 +4,8 @@
 which would add half a second and tens of megabytes to every command. These functions do not.
 """
 
+import struct
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,8 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
     """An array of strings."""
     whole = "".join(texts)
     lengths = map(len, texts if whole.isascii() else (t.encode(errors="replace") for t in texts))
-    offsets = np.fromiter(chain([0], lengths), np.int32).cumsum(dtype=np.int32)
+    # Packing is the quickest way into an array.
+    offsets = np.frombuffer(struct.pack(f"{len(texts) + 1}i", 0, *lengths), "i").cumsum(dtype="i")
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(whole.encode(errors="replace"))]
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from threading import Event
 
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.read_report import ReadReport
@@ -16,8 +17,11 @@ _MAX_LATE_NAMES = 200
 class Context:
     """A file is refused, or its report counts the trouble. A live source tells of it at once."""
 
-    def __init__(self, name: str, options: ReadOptions, notify: Notify, live: bool) -> None:
+    def __init__(
+        self, name: str, options: ReadOptions, notify: Notify, stop: Event, live: bool
+    ) -> None:
         self.name, self.options, self.notify, self.live = name, options, notify, live
+        self.stop = stop
         self.account, self.resources = ReadReport(), ExitStack()
         self._late: Counter[str] = Counter()
 

@@ -2,15 +2,18 @@
 
 import os
 import re
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from threading import Event
+from typing import Any, Protocol
 
+from eigenstream.io.context import Context
 from eigenstream.io.options import InputError, ReadOptions
-from eigenstream.io.readers.base import TableSource
 from eigenstream.io.readers.lines import Lines, format_suffix
 from eigenstream.io.readers.payloads import labelled_parser, parse_records
-from eigenstream.io.source import Notify, Source
+from eigenstream.io.schema.guess import Schema, guess
+from eigenstream.io.schema.head import Column
+from eigenstream.io.source import Notify, Piece, Source
 
 OTHER_FORMATS = {".xls", ".ods", ".npz", ".mat", ".h5", ".hdf5", ".zip", ".pkl", ".feather"}
 # A record, as opposed to a header such as "[s],[V]" or "{id},flow".
@@ -45,11 +48,10 @@ def open_source(
         Here or during iteration, naming the place, the cause and the remedy.
     """
     name = os.fspath(location)
-    options, stop = options or ReadOptions(), stop or Event()
-    source = _open(name, options, notify, stop)
+    source = _kind_of_source(name)(name, options, notify, stop)
     if not source.long:
         for option in ("every", "stale", "long"):
-            if getattr(options, option):
+            if getattr(source.options, option):
                 source.close()
                 raise WideTableError(
                     f"{source.name} was read with a column for each sensor, so `{option}` does "
@@ -63,42 +65,65 @@ def open_source(
     return (PivotedStream if source.live else PivotedFile)(source)
 
 
-def _open(name: str, options: ReadOptions, notify: Notify | None, stop: Event) -> Source:
-    context = (options, notify, stop)
-    # Each format imports its own libraries, so that a run pays only for the one that it reads.
+class Reader(Protocol):
+    """One format. It shows its first rows, and leaves it to a schema to say what they are."""
+
+    head: list[Column]
+
+    def pieces(self, schema: Schema) -> Iterator[Piece]:
+        """Read the input from its start."""
+
+
+class TableSource(Source):
+    """A file or a pipe: its format's `Reader`, and the `Schema` that its head shows."""
+
+    def __init__(self, path: str, *context: Any) -> None:
+        self._path, self.live = path, path == "-" or not os.path.isfile(path)
+        super().__init__("standard input" if path == "-" else path, *context)
+
+    def _open(self) -> None:
+        self._reader = _open_reader(self._path, self._context)
+        self._adopt(guess(self.name, self._reader.head, self.options, self.live))
+
+    def _pieces(self) -> Iterator[Piece]:
+        return self._reader.pieces(self._schema)
+
+
+# Each format imports its own libraries, so that a run pays only for the one that it reads.
+
+
+def _kind_of_source(name: str) -> type[Source]:
     if "://" in name:
         from eigenstream.io.mqtt.topics import MqttSource
 
-        return MqttSource(name, *context)
+        return MqttSource
     if name != "-":
         _check_readable(Path(name))
-    suffix = Path(name).suffix.lower()
-    if suffix in (".npy", ".wav", ".flac"):
+    if (suffix := Path(name).suffix.lower()) in (".npy", ".wav", ".flac"):
         from eigenstream.io.readers.arrays import AudioSource, NpySource
 
-        return (NpySource if suffix == ".npy" else AudioSource)(name, *context)
-    if suffix in (".parquet", ".pq"):
+        return NpySource if suffix == ".npy" else AudioSource
+    return TableSource
+
+
+def _open_reader(path: str, context: Context) -> Reader:
+    if (suffix := Path(path).suffix.lower()) in (".parquet", ".pq"):
         from eigenstream.io.readers.parquet import ParquetReader
 
-        return TableSource(ParquetReader, name, *context)
+        return ParquetReader(context)
     if suffix in (".xlsx", ".xlsm"):
         from eigenstream.io.readers.workbook import WorkbookReader
 
-        return TableSource(WorkbookReader, name, *context)
-
-    lines = Lines(name, options.encoding, stop)
-    start = next((chunk.text for chunk in lines.head() if chunk.text.strip()), b"")
-    is_json = format_suffix(Path(name)) in (".jsonl", ".ndjson") or _JSON.match(start)
-    if parse := parse_records if is_json else labelled_parser(start):
+        return WorkbookReader(context)
+    lines = Lines(path, context)
+    is_json = format_suffix(Path(path)) in (".jsonl", ".ndjson") or _JSON.match(lines.start())
+    if parse := parse_records if is_json else labelled_parser(lines.start()):
         from eigenstream.io.readers.json_lines import RecordReader
 
-        return TableSource(
-            partial(RecordReader, lines, parse), lines.name, *context, live=lines.live
-        )
-
+        return RecordReader(lines, parse, context)
     from eigenstream.io.readers.delimited import DelimitedReader
 
-    return TableSource(partial(DelimitedReader, lines), lines.name, *context, live=lines.live)
+    return DelimitedReader(lines, context)
 
 
 def _check_readable(path: Path) -> None:

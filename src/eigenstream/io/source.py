@@ -1,6 +1,6 @@
 """The interface that files and live streams share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from threading import Event
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from eigenstream.io.context import Context
 from eigenstream.io.context import Notify as Notify
+from eigenstream.io.labels import Labels
 from eigenstream.io.markers import Markers
 from eigenstream.io.options import ReadOptions
 from eigenstream.io.schema.guess import LongTable, Schema
@@ -17,8 +18,6 @@ from eigenstream.io.schema.guess import LongTable, Schema
 IDLE_SECONDS = 0.2
 #: Values in a block, where the format leaves the choice to us.
 BLOCK_VALUES = 1 << 18
-#: Joins the cells of `Block.tags`: a reading's tag columns, then its quality.
-TAG_SEPARATOR = "\x1f"
 
 
 class Block(NamedTuple):
@@ -34,6 +33,20 @@ class Block(NamedTuple):
     tags: pa.Array | None = None
     #: The values before markers such as -9999 were guessed to be gaps, if any were.
     raw: np.ndarray | None = None
+
+
+class Piece(NamedTuple):
+    """What a reader gives: some rows of the channels, and of the columns in `Schema.labels`."""
+
+    values: np.ndarray
+    labels: Sequence[pa.Array]
+    progress: float | None = None
+    is_unfinished: bool = False
+
+    @property
+    def has_row_of_gaps(self) -> bool:
+        """Whether a row has no number, and so may be no sample."""
+        return bool(np.isnan(self.values[np.isnan(self.values[:, 0])]).all(axis=1).any())
 
 
 class Source:
@@ -81,9 +94,10 @@ class Source:
         notify: Notify | None = None,
         stop: Event | None = None,
     ) -> None:
-        self.name, self.options = str(name), options or ReadOptions()
-        self._context = Context(self.name, self.options, notify or (lambda _: None), self.live)
-        self.account, self._stop = self._context.account, stop or Event()
+        self.name, self.options, self._stop = str(name), options or ReadOptions(), stop or Event()
+        notify = notify or (lambda _: None)
+        self._context = Context(self.name, self.options, notify, self._stop, self.live)
+        self.account = self._context.account
         self.columns: list[str] = []
         self.time_name: str | None = None
         self.progress = None if self.live else 0.0
@@ -95,9 +109,20 @@ class Source:
         """Look at the start of the input, and name its `columns`."""
         raise NotImplementedError
 
-    def _blocks(self) -> Iterator[Block]:
+    def _pieces(self) -> Iterator[Piece]:
         """Read the input from its start. A live source watches for the stop signal itself."""
         raise NotImplementedError
+
+    def _blocks(self) -> Iterator[Block]:
+        """The pieces, with each label in its role."""
+        labels = Labels(self._schema, self._context)
+        for values, cells, progress, is_unfinished in self._pieces():
+            self.progress, self.is_unfinished = progress, is_unfinished
+            if self.long and values.shape[1] > 1:  # a column for each type of value
+                values = np.fmax.reduce(values, axis=1, keepdims=True)
+            block = Block(values, *labels.read(cells))
+            self.machine_column = labels.machine_column or self.machine_column
+            yield block
 
     def _adopt(self, schema: Schema) -> None:
         self._schema, self.columns, self.time_name = schema, schema.names, schema.time_name

@@ -6,21 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from eigenstream.io.arrow import from_texts
+from eigenstream.io.labels import TAG_SEPARATOR
 from eigenstream.io.mqtt.broker import parse_address
 from eigenstream.io.mqtt.ledger import Message
 from eigenstream.io.mqtt.session import checked
 from eigenstream.io.mqtt.subscription import Subscription
-from eigenstream.io.mqtt.tags import TagValue, TopicTags, Wildcards, carries_tags
+from eigenstream.io.mqtt.tags import TopicTags, Wildcards, carries_tags
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import quoted
-from eigenstream.io.readers.base import Piece, blocks_of
 from eigenstream.io.readers.numbers import Numbers
 from eigenstream.io.readers.payloads import MAX_NAME_LENGTH, Record, parse_records
-from eigenstream.io.readers.records import Payload, Records, as_labels, has_numbers
+from eigenstream.io.readers.records import Payload, Records, has_numbers
 from eigenstream.io.schema.guess import LongTable, Schema, guess
-from eigenstream.io.schema.layout import Row
-from eigenstream.io.source import TAG_SEPARATOR, Block, Source
+from eigenstream.io.source import Piece, Source
 
 #: How long a wildcard is listened to, to see whether its topics carry samples or tags.
 _SURVEY_SECONDS = 1.0
@@ -68,22 +66,27 @@ class MqttSource(Source):
         saved = options.resume_state or {}
         #: Whether messages come at QoS 0, and whether the saved model says so.
         self._is_volatile = self._saved_volatile = bool(saved.get("is_volatile"))
+        self._is_commanding = is_sparkplug and options.rebirth
         if is_sparkplug:
             if options.by not in (None, "topic"):
                 raise InputError("Sparkplug names its machines in the topic. Use `by='topic'`.")
             publish = subscription.publish if options.rebirth else None
-            self._decoder = sparkplug.Sparkplug(wanted, self._report, publish, saved.get("nodes"))
-            self.long = LongTable(["metric"], on_change=True)
-            if not options.by:
-                self.long = LongTable(["metric", "topic"], machine="topic", on_change=True)
+            decoder = sparkplug.Sparkplug(wanted, self._report, publish, saved.get("nodes"))
+            tags, machine = (["metric"], None) if options.by else (["metric", "topic"], "topic")
+            self._take_readings(decoder, LongTable(tags, machine=machine, on_change=True))
         elif self._recall(saved):
             pass
         elif saved.get("has_tags") or self._survey(may_have_tags="has_tags" not in saved):
-            self._decoder = TopicTags(self._wildcards, options.by, options.expected or ())
-            self.long = LongTable(["topic"])
-        if self._decoder:
-            self._adopt(Schema(["value"], [0], ["value"], "time", {}, {}, long=self.long))
-        self._numbers = Numbers(self._context, self._schema)
+            by_topic = TopicTags(self._wildcards, options.by, options.expected or ())
+            self._take_readings(by_topic, LongTable(["topic"]))
+
+    def _take_readings(self, decoder: Any, table: LongTable) -> None:
+        """Read messages as the rows of a long table."""
+        self._decoder, self._records.parse = decoder, self._readings_in
+        self._records.fields = fields = ["value", "time", "tag", "machine"]
+        schema = Schema(fields, [0], ["value"], "time", {}, {}, clocks=[1], long=table)
+        machine, tags = [3] if self.options.by else [], [2, 3] if table.machine else [2]
+        self._adopt(schema._replace(machine=machine, tags=tags))
 
     def _settle(self, records: list[Record]) -> None:
         head = self._records.head(records, {}, further=list)
@@ -181,19 +184,15 @@ class MqttSource(Source):
             self._is_volatile = self.account.events[_VOLATILE] > 0
         return messages
 
-    def _blocks(self) -> Iterator[Block]:
-        if self._decoder:
-            return map(self._readings_of, self._batches())
-        return blocks_of(self, self._context, self._schema, map(self._piece_of, self._batches()))
-
-    def _piece_of(self, messages: list[Message]) -> Piece:
-        fresh = [message for message in messages if not message.retained]  # not an old sample
-        return self._records.piece(self._payloads(fresh), self._schema, self._numbers)
-
-    def _batches(self) -> Iterator[list[Message]]:
-        messages, self._first = self._first, []
+    def _pieces(self) -> Iterator[Piece]:
+        numbers, messages, self._first = Numbers(self._context, self._schema), self._first, []
         while True:
-            yield messages
+            # A retained reading is a tag's first value, but a retained sample is an old one.
+            wanted = [message for message in messages if self._decoder or not message.retained]
+            piece = self._records.piece(self._payloads(wanted), self._schema, numbers)
+            if self._is_commanding:
+                self._decoder.send_commands()
+            yield piece
             self._received += len(messages)
             if self._stop.is_set():
                 if self.options.checkpoint is None:
@@ -219,29 +218,19 @@ class MqttSource(Source):
             self._topic = topic
         return record
 
-    def _readings_of(self, messages: list[Message]) -> Block:
-        rows, readings = [], list[TagValue]()
-        for number, message in self._payloads(messages):
-            try:
-                found = self._decoder.readings(message)
-                if any(max(len(r.tag), len(r.machine)) > MAX_NAME_LENGTH for r in found):
-                    raise ValueError(f"a name is over {MAX_NAME_LENGTH} characters long")
-            except ValueError as error:
-                self._context.skip(f"message {number:,} on {quoted(message.topic)}: {error}")
-            else:
-                readings += found
-                rows += [Row(number, [reading.value]) for reading in found]
-        if self.options.rebirth and self.long and self.long.on_change:
-            self._decoder.send_commands()
+    def _readings_in(self, message: Message) -> list[Record]:
+        try:
+            found = self._decoder.readings(message)
+            if any(max(len(r.tag), len(r.machine)) > MAX_NAME_LENGTH for r in found):
+                raise ValueError(f"a name is over {MAX_NAME_LENGTH} characters long")
+        except ValueError as error:
+            raise ValueError(f"on {quoted(message.topic)}, {error}") from None
         while self._decoder.left_out:
             self._context.leave_out(self._decoder.left_out.pop()[:MAX_NAME_LENGTH], "no numbers")
-        tags = [reading.tag.replace(TAG_SEPARATOR, " ") for reading in readings]
-        machines = [reading.machine for reading in readings]
-        if self.long and self.long.machine:
-            tags = list(map(TAG_SEPARATOR.join, zip(tags, machines, strict=True)))
-        times = as_labels([reading.time for reading in readings])
-        keys = from_texts(machines) if self.options.by else None
-        return Block(self._numbers.rows(rows), times, keys, from_texts(tags))
+        return [
+            {"machine": machine, "tag": tag.replace(TAG_SEPARATOR, " "), "value": value, "time": at}
+            for machine, tag, value, at in found
+        ]
 
     @property
     def needs_checkpoint(self) -> bool:

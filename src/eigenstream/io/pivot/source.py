@@ -7,6 +7,7 @@ from unicodedata import normalize
 import numpy as np
 
 from eigenstream.io.arrow import from_numpy, from_texts
+from eigenstream.io.labels import TAG_SEPARATOR
 from eigenstream.io.options import MAX_COLUMNS, InputError, nanoseconds
 from eigenstream.io.pivot.rule import FOREVER, READING, Pivot
 from eigenstream.io.pivot.spacing import Spacing
@@ -22,7 +23,7 @@ from eigenstream.io.pivot.times import NO_TIME, Clock
 from eigenstream.io.read_report import counted, listed, quoted
 from eigenstream.io.schema.choice import Finder, choose_channels
 from eigenstream.io.schema.head import Column
-from eigenstream.io.source import TAG_SEPARATOR, Block, Source
+from eigenstream.io.source import Block, Source
 
 #: Machines times tags. Each takes 64 bytes.
 MAX_SERIES = 4_000_000

@@ -12,10 +12,9 @@ from eigenstream.extras import require
 from eigenstream.io.arrow import from_numpy
 from eigenstream.io.options import MAX_NPY_COLUMNS, InputError, check_width
 from eigenstream.io.read_report import counted
-from eigenstream.io.readers.base import Piece, blocks_of
 from eigenstream.io.schema.guess import Schema, guess
 from eigenstream.io.schema.head import Column
-from eigenstream.io.source import BLOCK_VALUES, Block, Source
+from eigenstream.io.source import BLOCK_VALUES, Block, Piece, Source
 
 #: Programs that record to a pipe cannot know the size, and declare about 2 or 4 GiB.
 _UNKNOWN_SIZE = 0x7FFF_0000
@@ -81,9 +80,6 @@ class NpySource(Source):
         self._span = slice(start, stop)
         self._step = max(2 * BLOCK_VALUES // width, 1)
         self._adopt(_schema_of(self, list(map(str, range(start + 1, stop + 1)))))
-
-    def _blocks(self) -> Iterator[Block]:
-        return blocks_of(self, self._context, self._schema, self._pieces())
 
     def _pieces(self) -> Iterator[Piece]:
         chosen = self._schema.channels

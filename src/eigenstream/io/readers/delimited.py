@@ -22,7 +22,6 @@ from eigenstream.io.arrow import to_matrix
 from eigenstream.io.context import Context
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import quoted
-from eigenstream.io.readers.base import Piece
 from eigenstream.io.readers.lines import CHUNK_BYTES, Chunk, Lines, split_chunk
 from eigenstream.io.readers.numbers import DecimalMarkError, Numbers
 from eigenstream.io.readers.table import Table
@@ -38,6 +37,7 @@ from eigenstream.io.schema.layout import (
     find_separator,
     rejoin_names,
 )
+from eigenstream.io.source import Piece
 
 _MAX_THREADS = 4
 _TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
@@ -52,13 +52,10 @@ class DelimitedReader:
 
     def __init__(self, lines: Lines, context: Context) -> None:
         self._lines, self._context, self._expects_text = lines, context, False
-        context.resources.callback(lines.close)
         self._table = self._find_table()
         self.head, self._layout = self._table.head, self._table.layout
         # Arrow's cost for each column of a chunk would outweigh the parsing of a few wide rows.
         lines.chunk_bytes = min(max(CHUNK_BYTES, 2048 * len(self.head)), 8 * CHUNK_BYTES)
-        if lines.live:
-            lines.too_long = context.skip
 
     def _find_table(self) -> Table:
         """A pipe is judged by the rows that have come, a file by many."""
@@ -92,9 +89,9 @@ class DelimitedReader:
         is_whole = complete and next(rows, None) is None
         return Table(self._context, head, None if is_whole else self._further_rows)
 
-    def _further_rows(self) -> Iterator[Row]:
-        for number, line in self._lines.further():
-            yield from self._rows(line.decode(errors="replace"), number)
+    def _further_rows(self, skipped: int) -> Iterator[Row]:
+        for line in self._lines.further(skipped):
+            yield from self._rows(line.decode(errors="replace"), skipped + 1)
 
     def _check_points(self, column: Column) -> None:
         """Refuse a column like 987, 1.234 when no cell shows what a point means."""
@@ -141,10 +138,8 @@ class DelimitedReader:
             else map_ahead(self._parse, chunks, threads)
         )
         for chunk, whole, texts in parsed:
-            for piece in self._finish(chunk, whole, texts):
-                yield Piece(
-                    piece.values, piece.labels, chunk.progress, chunk.text[-1:] not in b"\r\n"
-                )
+            for values, labels, *_ in self._finish(chunk, whole, texts):
+                yield Piece(values, labels, chunk.progress, chunk.text[-1:] not in b"\r\n")
         self._context.check_skipped(
             "Give every row a cell for each column, and quote cells that hold the separator."
         )
@@ -238,18 +233,14 @@ class DelimitedReader:
             columns = [numbers.column(c, i, texts) for i, c in enumerate(channels.columns)]
             channels = pa.RecordBatch.from_arrays(columns, names=channels.schema.names)
             self._expects_text = bool(texts or schema.switches)
-        values = to_matrix(channels)
-        is_header = texts and not texts.keys().isdisjoint(self._layout.names)
-        if is_header or (_has_row_of_gaps(values) and _BLANK_ROW.search(b"\n" + text)):
-            return None, Counter()
         labels = [batch[str(i)] for i in schema.labels]
         ends = len(labels) - len(schema.watched)  # the watch trims the few cells that it looks at
         labels[:ends] = map(pc.ascii_trim_whitespace, labels[:ends])
-        return Piece(values, labels), texts
-
-
-def _has_row_of_gaps(values: np.ndarray) -> bool:
-    return bool(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any())
+        piece = Piece(to_matrix(channels), labels)
+        is_header = texts and not texts.keys().isdisjoint(self._layout.names)
+        if is_header or (piece.has_row_of_gaps and _BLANK_ROW.search(b"\n" + text)):
+            return None, Counter()
+        return piece, texts
 
 
 def _last_lines(text: bytes) -> bytes:

@@ -1,26 +1,19 @@
 """Files and pipes with a record on each line: JSON, or labelled numbers."""
 
 import json
-import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
-from itertools import chain, islice, starmap
-from operator import attrgetter
-
-import msgspec
-import numpy as np
+from itertools import chain, islice
 
 from eigenstream.io.context import Context
 from eigenstream.io.options import MAX_LINE_BYTES, InputError, check_width
-from eigenstream.io.readers.base import Piece
-from eigenstream.io.readers.fields import SCALAR, record_type, with_new_fields
 from eigenstream.io.readers.lines import Chunk, Lines
 from eigenstream.io.readers.numbers import Numbers
 from eigenstream.io.readers.payloads import NESTED, Record, parse_reading, parse_records
-from eigenstream.io.readers.records import MAX_BLOCK_VALUES, Payload, Records, as_labels
+from eigenstream.io.readers.records import Payload, Records
+from eigenstream.io.readers.shapes import FlatRecords, with_new_fields
 from eigenstream.io.schema.guess import Schema
-from eigenstream.io.source import BLOCK_VALUES
+from eigenstream.io.source import BLOCK_VALUES, Piece
 
 
 class RecordReader:
@@ -30,22 +23,19 @@ class RecordReader:
         self, lines: Lines, parse: Callable[[bytes], list[Record]], context: Context
     ) -> None:
         self._lines, self._context, self._records = lines, context, Records(context, "line", parse)
-        context.resources.callback(lines.close)
         lines.has_quoted_cells = False
         lines.chunk_bytes //= 2  # so that a chunk's Python objects stay in the cache
         document = [] if lines.live else self._as_one_line()
         self._chunks: Iterable[Chunk] = document or lines
         records, is_whole = self._first_records(document or lines.head())
         late = {} if lines.live or parse is parse_reading else self._search(records)
-        further = None if is_whole and not late else lines.further
+        further = None if is_whole and not late else lambda: enumerate(lines.further(0))
         self.head = self._records.head(records, late, further)
-        if lines.live:
-            lines.too_long = context.skip
 
     def _as_one_line(self) -> list[Chunk]:
         """The file on one line, if it is a JSON document that is spread over several."""
-        first = next((c.text.lstrip() for c in self._lines.head() if c.text.strip()), b"")
-        if not first.partition(b"\n")[0].rstrip().endswith((b"{", b"[", b",")):
+        first = self._lines.start().lstrip().partition(b"\n")[0]
+        if not first.rstrip().endswith((b"{", b"[", b",")):
             return []
         lines = b"".join(chunk.text for chunk in self._lines.head()).splitlines()
         if any(line[:1] + line.rstrip()[-1:] == b"{}" for line in lines[1:-2]):
@@ -79,9 +69,9 @@ class RecordReader:
 
     def _search(self, records: list[Record]) -> Record:
         """Any record of a file may bring a field. Gives the first cell of each such field."""
-        known, late = set(chain.from_iterable(records)), Record()
+        known, late = dict.fromkeys(chain.from_iterable(records)), Record()
         expected = self._context.options.expected
-        if not (expected and known.issuperset(expected)):
+        if not (expected and known.keys() >= set(expected)):
             for fields in with_new_fields(self._chunks, known, self._records.parse):
                 late |= fields
                 check_width(self._context.name, len(known))
@@ -97,7 +87,7 @@ class RecordReader:
         numbers, bulk = Numbers(self._context, schema), None
         step = max(BLOCK_VALUES // len(schema.channels), 1)
         with suppress(ValueError):  # a name with a quote in it
-            bulk = _Bulk(self._records.fields, schema)
+            bulk = FlatRecords(self._records.fields, schema)
         for chunk in self._chunks:
             if bulk and (whole := bulk.piece(chunk)):
                 yield whole
@@ -107,37 +97,6 @@ class RecordReader:
                 piece = self._records.piece(payloads[start : start + step], schema, numbers)
                 yield piece._replace(progress=chunk.progress)
         self._context.check_skipped("Put one whole JSON record on each line.")
-
-
-class _Bulk:
-    """Reads a chunk at once, if each line is a flat record of known fields with plain numbers."""
-
-    def __init__(self, fields: list[str], schema: Schema) -> None:
-        channels, self._schema = set(schema.channels), schema
-        types = [float | None if i in channels else SCALAR for i in range(len(fields))]
-        self._decode = msgspec.json.Decoder(record_type(fields, types)).decode_lines
-        # Packing is the quickest way into an array. "?" passes over a cell of any type.
-        self._pack = struct.Struct("=" + "".join("?7x" if t is SCALAR else "d" for t in types)).pack
-
-    def piece(self, chunk: Chunk) -> Piece | None:
-        schema, width = self._schema, len(self._schema.fields)
-        if chunk.line_count * width > MAX_BLOCK_VALUES:
-            return None
-        try:
-            records = self._decode(chunk.text)
-        except ValueError:
-            return None
-        rows = partial(map, msgspec.structs.astuple, records)
-        try:
-            table = np.frombuffer(b"".join(starmap(self._pack, rows())))
-        except struct.error:  # a null
-            table = np.fromiter(chain.from_iterable(rows()), object)
-        values = table.reshape(-1, width).take(schema.channels, axis=1).astype(float, copy=False)
-        # A row of gaps may have none of the fields.
-        if len(records) != chunk.line_count or np.isnan(values).all(axis=1).any():
-            return None
-        labels = [as_labels(list(map(attrgetter(f"f{i}"), records))) for i in schema.labels]
-        return Piece(values, labels, chunk.progress)
 
 
 def _is_stored_by_column(text: bytes) -> bool:

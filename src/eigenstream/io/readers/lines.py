@@ -10,13 +10,13 @@ import select
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from threading import Event
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from eigenstream.io.context import Context
 from eigenstream.io.options import MAX_LINE_BYTES, InputError
 from eigenstream.io.schema.head import FURTHER_ROWS
 from eigenstream.io.source import IDLE_SECONDS
@@ -28,6 +28,7 @@ _HEAD_BYTES = 2 * MAX_LINE_BYTES
 _PATIENCE_SECONDS, _PATIENCE_LINES = 2.5, 10
 _POLL_SECONDS = 0.005
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_NEXT_LINE = re.compile(rb"(?:^|[\r\n])([^\r\n]+)")
 #: What a power cut leaves where the file had grown, but its lines were not yet written.
 _NULS = re.compile(rb"\0{4,}")
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -52,21 +53,21 @@ def format_suffix(path: Path) -> str:
 class Lines:
     """The lines of a file, or of standard input if ``path`` is "-".
 
-    A pipe yields lines as they arrive, and an empty chunk now and then while none do. A line
-    that is too long is an error in a file; a pipe reports it to ``too_long`` and goes on.
+    A pipe yields lines as they arrive, and an empty chunk now and then while none do.
     """
 
-    def __init__(self, path: str, encoding: str, stop: Event) -> None:
-        self.name = "standard input" if path == "-" else path
-        self.live = path == "-" or not os.path.isfile(path)
-        self.chunk_bytes = CHUNK_BYTES
+    def __init__(self, path: str, context: Context) -> None:
+        self._path, self._context, self._stop = path, context, context.stop
+        self.name, self.live, self.chunk_bytes = context.name, context.live, CHUNK_BYTES
         #: Whether quotes may hold a line end, so that a chunk must not end within them.
         self.has_quoted_cells = not self.live
-        self.too_long: Callable[[str], None] = self._refuse
-        self._path, self._stop = path, stop
-        self._encoding = codecs.lookup(encoding).name
-        self._chunks = self._read()
-        self._seen: list[Chunk] = []
+        self._encoding = codecs.lookup(context.options.encoding).name
+        self._chunks, self._seen = self._read(), list[Chunk]()
+        context.resources.callback(lambda: self._chunks.close())
+
+    def start(self) -> bytes:
+        """The first chunk that is not blank."""
+        return next((chunk.text for chunk in self.head() if not chunk.text.isspace()), b"")
 
     def head(self) -> Iterator[Chunk]:
         """The first chunks that are not empty, up to a bound. Iteration yields them again."""
@@ -80,18 +81,21 @@ class Lines:
         if self._stop.is_set():
             raise KeyboardInterrupt
 
-    def further(self) -> list[tuple[int, bytes]]:
-        """Numbered lines from all over a file's head, or those that a pipe sends soon."""
+    def further(self, skipped: int) -> Iterator[bytes]:
+        """Past the first lines, some from all over a file's head, or those a pipe sends soon."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self.live and time.monotonic() < deadline:
             is_enough = sum(chunk.line_count for chunk in self._seen) >= _PATIENCE_LINES
             if is_enough or (chunk := next(self._chunks, None)) is None:
                 break
             self._seen += [chunk] * bool(chunk.text)
-        chunks = self._seen if self.live else self.head()
-        lines = [line for chunk in chunks for line in chunk.text.splitlines()]
-        numbers = range(len(lines), 0, -(len(lines) // FURTHER_ROWS + 1))
-        return [(number, lines[number - 1]) for number in reversed(numbers)]
+        chunks = self._seen if self.live else list(self.head())
+        step = sum(len(chunk.text) for chunk in chunks) // FURTHER_ROWS
+        for text, first_line, *_ in chunks:
+            text, place = text.split(b"\n", max(skipped + 1 - first_line, 0))[-1], 0
+            while line := _NEXT_LINE.search(text, place):
+                yield line[1]
+                place = line.end() + step
 
     def __iter__(self) -> Iterator[Chunk]:
         seen, chunks = self._seen, self._chunks
@@ -100,10 +104,6 @@ class Lines:
         while seen:
             yield seen.pop(0)
         yield from chunks
-
-    def close(self) -> None:
-        """Close the file."""
-        self._chunks.close()
 
     def decode(self, chunk: Chunk) -> str:
         """A chunk as a string. In a pipe, bad bytes spoil only their own cell."""
@@ -129,8 +129,11 @@ class Lines:
             "as `encoding='cp1252'` (Windows) or `encoding='utf-16'` (Excel's Unicode text)."
         )
 
-    def _refuse(self, description: str) -> None:
-        raise InputError(f"{self.name}: cannot read {description}. Give each sample its own line.")
+    def _too_long(self, line: int) -> None:
+        place = f"line {line:,}, which is over {MAX_LINE_BYTES >> 20} MiB long"
+        if not self.live or line == 1:
+            raise InputError(f"{self.name}: cannot read {place}. Give each sample its own line.")
+        self._context.skip(place)
 
     def _read(self) -> Any:
         line, pending, discarding = 1, b"", False
@@ -144,7 +147,7 @@ class Lines:
             if not end:
                 pending = b"" if discarding else pending + data
                 if len(pending) > MAX_LINE_BYTES:
-                    self.too_long(f"line {line:,}, which is over {MAX_LINE_BYTES >> 20} MiB long")
+                    self._too_long(line)
                     pending, discarding = b"", True
                 yield Chunk(b"", line, 0, progress)
                 continue

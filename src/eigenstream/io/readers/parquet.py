@@ -14,17 +14,18 @@ from eigenstream.io.arrow import as_texts, to_matrix
 from eigenstream.io.context import Context
 from eigenstream.io.options import InputError, check_width
 from eigenstream.io.read_report import quoted
-from eigenstream.io.readers.base import Piece
 from eigenstream.io.readers.numbers import DecimalMarkError, Numbers
 from eigenstream.io.readers.row_groups import RowGroups
 from eigenstream.io.schema.cells import Kind
 from eigenstream.io.schema.guess import Schema
 from eigenstream.io.schema.head import FURTHER_ROWS, describe_columns, sample_size
 from eigenstream.io.schema.roles import COUNTER
-from eigenstream.io.source import BLOCK_VALUES
+from eigenstream.io.source import BLOCK_VALUES, Piece
 
 #: Arrow spends microseconds on each column of a batch, so a batch holds several blocks.
 _BATCH_VALUES, _BATCH_ROWS = 1 << 21, 1 << 14
+#: Cells of text among which a sensor's first numbers are sought: about 8 MB of a CSV file.
+_FURTHER_VALUES = 1 << 18
 #: Values that keep the consumer busy while the next batch is decoded.
 _VALUES_AHEAD = 3 << 20
 #: Errors of the temporary file: a full disk, a quota, a limit on its size, or no folder to write.
@@ -66,7 +67,7 @@ class ParquetReader:
         names = [field.name for field in fields if not _is_numeric(field.type)]
         if not names:
             return []
-        first = next(self._file.batches(names, _BATCH_VALUES // len(names), self._groups))
+        first = next(self._file.batches(names, _FURTHER_VALUES // len(names), self._groups))
         cells = {
             name: _cells(column[:: len(column) // FURTHER_ROWS + 1])
             for name, column in zip(names, first, strict=True)

@@ -177,25 +177,23 @@ def _is_batch(name: str, first: Any, around: dict[str | None, str]) -> bool:
     return name.lower() in _BATCH_NAMES and type(first) in NESTED and "tag" not in roles
 
 
-def _flat(sample: Any) -> Record:
-    record: Record = {}
-    for name, cell in _fields(sample, ""):
-        record[name] = cell
-        if len(record) > MAX_COLUMNS:
-            raise _LimitError(f"it has over {MAX_COLUMNS:,} fields")
-    return record
-
-
-def _fields(value: Any, name: str) -> Iterator[tuple[str, Cell]]:
+def _flat(value: Any, name: str = "", record: Record | None = None) -> Record:
+    """The cells of an object or a list by their full names, added to any ``record``."""
     if type(value) not in NESTED:
-        yield name or "1", value
-        return
+        return {"1": value}
     if len(name) > MAX_NAME_LENGTH:
         raise _LimitError(
             f"the field {quoted(name)} has a name of over {MAX_NAME_LENGTH} characters"
         )
+    record, prefix = {} if record is None else record, name and f"{name}."
     for key, inner in value.items() if type(value) is dict else _items(value):
-        yield from _fields(inner, f"{name}.{key}" if name else str(key))
+        if type(inner) in NESTED:
+            _flat(inner, f"{prefix}{key}", record)
+        else:
+            record[f"{prefix}{key}" or "1"] = inner
+        if len(record) > MAX_COLUMNS:
+            raise _LimitError(f"it has over {MAX_COLUMNS:,} fields")
+    return record
 
 
 def _items(items: list[Any]) -> Iterator[tuple[object, Any]]:

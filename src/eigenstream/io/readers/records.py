@@ -13,13 +13,13 @@ from eigenstream.io.arrow import from_texts
 from eigenstream.io.context import Context
 from eigenstream.io.options import check_width
 from eigenstream.io.read_report import listed, quoted
-from eigenstream.io.readers.base import Piece
 from eigenstream.io.readers.numbers import Numbers
 from eigenstream.io.readers.payloads import MAX_NAME_LENGTH, Record
 from eigenstream.io.schema.cells import Cell, Kind, kind_of
 from eigenstream.io.schema.guess import Schema
 from eigenstream.io.schema.head import Column, describe_columns, sample_size
 from eigenstream.io.schema.layout import Row
+from eigenstream.io.source import Piece
 
 #: A line or a message, after its number.
 Payload = tuple[int, Any]

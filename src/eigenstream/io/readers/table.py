@@ -6,7 +6,6 @@ from eigenstream.io.arrow import from_texts
 from eigenstream.io.context import Context
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import counted
-from eigenstream.io.readers.base import Piece
 from eigenstream.io.readers.numbers import Numbers
 from eigenstream.io.schema.cells import Cell, Kind
 from eigenstream.io.schema.guess import Schema
@@ -19,13 +18,14 @@ from eigenstream.io.schema.layout import (
     is_numbered,
     is_total,
 )
+from eigenstream.io.source import Piece
 
 
 class Table:
     """Rows of equal length below an optional header, by the first and any ``further`` ones."""
 
     def __init__(
-        self, context: Context, rows: Sequence[Row], further: Callable[[], Iterable[Row]] | None
+        self, context: Context, rows: Sequence[Row], further: Callable[[int], Iterable[Row]] | None
     ) -> None:
         self._context, options = context, context.options
         self.layout = layout = find_layout(context.name, rows, options.header)
@@ -33,8 +33,8 @@ class Table:
 
         def later(wanted: list[int]) -> list[list[Cell]]:
             # A line from further down may be the end of a quoted cell, and so too short.
-            whole = (row for row in (further or list)() if len(row.cells) >= len(layout.names))
-            cells = layout.samples(row for row in whole if row.line > rows[-1].line)
+            more = further(rows[-1].line) if further else ()
+            cells = layout.samples(row for row in more if len(row.cells) >= len(layout.names))
             return [[row[i] for row in cells] for i in wanted]
 
         cells = list(zip(*layout.samples(rows), strict=True))

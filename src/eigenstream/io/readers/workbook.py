@@ -13,14 +13,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from eigenstream.io.context import Context
 from eigenstream.io.options import InputError
 from eigenstream.io.read_report import listed, quoted
-from eigenstream.io.readers.base import Piece
 from eigenstream.io.readers.numbers import Numbers
 from eigenstream.io.readers.table import Table
 from eigenstream.io.schema.cells import Cell
 from eigenstream.io.schema.guess import Schema
 from eigenstream.io.schema.head import FURTHER_ROWS, sample_size
 from eigenstream.io.schema.layout import NoDataError, Row
-from eigenstream.io.source import BLOCK_VALUES
+from eigenstream.io.source import BLOCK_VALUES, Piece
 
 #: A sheet is held in memory, with a place for every cell up to its furthest.
 MAX_CELLS = 20_000_000
@@ -35,7 +34,7 @@ class WorkbookReader:
     def __init__(self, context: Context) -> None:
         self._context, self._name = context, context.name
         try:
-            self._check_size()
+            check_size(self._name)
             with CalamineWorkbook.from_path(self._name) as book:
                 self._choose_sheet(book)
         except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
@@ -43,22 +42,6 @@ class WorkbookReader:
                 f"{self._name} is not a readable xlsx workbook ({error}). Save it again as xlsx "
                 "without a password, or as CSV."
             ) from None
-
-    def _check_size(self) -> None:
-        with zipfile.ZipFile(self._name) as archive:
-            parts = archive.infolist()
-            sheets = [part for part in parts if "worksheets/" in part.filename]
-            too_large = sum(part.file_size for part in parts) > _MAX_UNPACKED_BYTES
-            if too_large or any(_area(archive, sheet) > MAX_CELLS for sheet in sheets):
-                raise InputError(
-                    f"{self._name} is over the limit of {MAX_CELLS:,} cells for a sheet. Delete "
-                    "stray cells far from the table, or save it as CSV, which has no limit."
-                )
-            if _has_too_much_text(archive, sheets):
-                raise InputError(
-                    f"{self._name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB of text in a "
-                    "sheet's cells. Delete the columns of text, or save it as CSV."
-                )
 
     def _choose_sheet(self, book: CalamineWorkbook) -> None:
         sheets, wanted = book.sheet_names, self._context.options.sheet
@@ -91,8 +74,8 @@ class WorkbookReader:
             for line, cells in enumerate(self._sheet.iter_rows(), 1):
                 yield Row(line, [_plain(cell) for cell in cells])
 
-    def _further_rows(self) -> Iterator[Row]:
-        return islice(self._rows(), 0, None, self._sheet.height // FURTHER_ROWS + 1)
+    def _further_rows(self, skipped: int) -> Iterator[Row]:
+        return islice(self._rows(), skipped, None, self._sheet.height // FURTHER_ROWS + 1)
 
     def pieces(self, schema: Schema) -> Iterator[Piece]:
         rows, step = self._rows(), max(BLOCK_VALUES // 4 // self._sheet.width, 1)
@@ -100,6 +83,24 @@ class WorkbookReader:
         while piece := list(islice(rows, step)):
             progress = min(piece[-1].line / (self._sheet.total_height + 1), 1.0)
             yield self._table.piece(piece, schema, numbers)._replace(progress=progress)
+
+
+def check_size(path: str) -> None:
+    """Refuse a workbook that would fill the memory, however small its file is."""
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+        sheets = [part for part in parts if "worksheets/" in part.filename]
+        too_large = sum(part.file_size for part in parts) > _MAX_UNPACKED_BYTES
+        if too_large or any(_area(archive, sheet) > MAX_CELLS for sheet in sheets):
+            raise InputError(
+                f"{path} is over the limit of {MAX_CELLS:,} cells for a sheet. Delete "
+                "stray cells far from the table, or save it as CSV, which has no limit."
+            )
+        if _has_too_much_text(archive, sheets):
+            raise InputError(
+                f"{path} is over the limit of {MAX_TEXT_BYTES // 10**6} MB of text in a "
+                "sheet's cells. Delete the columns of text, or save it as CSV."
+            )
 
 
 def _pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -6,11 +6,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 #: Text, or the value that a workbook or a JSON record gives.
 Cell = Any
 
+#: No longer text is a number, a time or the word for a gap.
+_LONGEST_CELL = 400
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 PLAIN = rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
 is_plain = re.compile(PLAIN).fullmatch
@@ -64,12 +67,18 @@ def kind_of(cell: Cell) -> Kind:
             return Kind.GAP
         return Kind.NUMBER if type(cell) in (int, float) else Kind.TEXT
     text = cell.strip()
-    if is_plain(text) or readings(text):
+    if is_plain(text):
+        return Kind.NUMBER
+    return _kind_of_text(text) if len(text) <= _LONGEST_CELL else Kind.TEXT
+
+
+@lru_cache(4096)  # the head's cells are asked about several times
+def _kind_of_text(text: str) -> Kind:
+    if readings(text):
         return Kind.NUMBER
     if _GAP.fullmatch(text):
         return Kind.GAP
-    has_a_date = len(text) < 50 and _TIME.search(text)
-    return Kind.TIME if has_a_date else Kind.TEXT
+    return Kind.TIME if len(text) < 50 and _TIME.search(text) else Kind.TEXT
 
 
 def readings(text: str) -> dict[str, float]:
