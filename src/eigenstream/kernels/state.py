@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from inspect import get_annotations
 from typing import Any, ClassVar, cast
 
@@ -162,19 +162,21 @@ class State:
             elif self.fields[name].role == "stored" and value.size:
                 yield prefix + name, value
 
+    @cached_property
+    def _views(self) -> dict[str, NDArray[Any]]:
+        return dict(self._stored())
+
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Unpadded copies of all that was learnt."""
-        return {name: value.copy() for name, value in self._stored()}
+        return {name: value.copy() for name, value in self._views.items()}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Take back what ``arrays`` gave."""
-        own = dict(self._stored())
+        own = self._views
         for name in own.keys() | arrays.keys():
-            expected, found = (
-                f"{side[name].dtype} of shape {side[name].shape}" if name in side else "absent"
-                for side in (own, arrays)
-            )
-            if expected != found:
+            shapes = [(s[name].dtype, s[name].shape) if name in s else () for s in (own, arrays)]
+            if shapes[0] != shapes[1]:
+                expected, found = ("{} of shape {}".format(*s) if s else "absent" for s in shapes)
                 raise ValueError(f"The state's {name!r} is {found}, but should be {expected}.")
         for name, value in own.items():
             value[...] = arrays[name]
