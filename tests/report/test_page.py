@@ -54,7 +54,7 @@ def test_a_long_stream_makes_a_small_page_that_shows_one_bad_sample(tmp_path):
     assert main(["monitor", str(tmp_path / "a.npy"), "--report", str(report)]) == 0
     page = report.read_text()
     assert len(page) < 500_000
-    assert "<td>765,432</td>" in page
+    assert "<td>sample 765,432</td>" in page
     assert 'id="alarm"' in page
 
 

@@ -57,8 +57,8 @@ def event_blocks(
             whose, length = f"{len({event['key'] for event in events}):,} machines", ""
             each = sorted(f"{event['key']}: {wording.message(event)}" for event in events)
             told = Folded(f"The worst is {worst['key']}: {what}", each)
-        start = first["start_time"] or f"{first['start']:,}"
-        end = "still open" if last["open"] else last["end_time"] or f"{last['end']:,}"
+        start = wording.moment(first, "start")
+        end = "still open" if last["open"] else wording.moment(last, "end")
         severity = f"{worst['severity']:.1f}" * wording.is_scored(worst)
         rows.append([start, end, length, *[whose] * is_fleet, kind, severity, told])
     caption = f"Open events come first, then the rest in order of time. {SEVERITY}"

@@ -1,6 +1,7 @@
 """Events in words, the same in printed lines, messages and pages."""
 
 import math
+import re
 from typing import Any
 
 _KINDS = {"sensor": "sensor fault", "new_regime": "new regime"}
@@ -22,8 +23,14 @@ def is_marker(event: dict[str, Any]) -> bool:
     return any(item["state"] == "marker" for item in event["evidence"])
 
 
+def moment(event: dict[str, Any], key: str) -> str:
+    """Its start or its end. A recording's times are seconds, of which six decimals are enough."""
+    time = event.get(f"{key}_time") or f"sample {event[key]:,}"
+    return re.sub(r"^(\d+\.\d{6})\d+$", r"\1", time)
+
+
 def span_of(event: dict[str, Any]) -> str:
-    start, end = (event.get(f"{key}_time") or f"sample {event[key]:,}" for key in ("start", "end"))
+    start, end = (moment(event, key) for key in ("start", "end"))
     span = f"since {start}" if event["open"] else f"from {start} to {end}"
     if event["start"] == event["end"] and not event["open"]:
         return f"at {start}"
