@@ -16,7 +16,7 @@ MODULES = {
     "io": None,
     "bases": None,
     "modelfile": ["read_metadata", "read", "write", "SavedModel", "ModelFileError"],
-    "monitoring": ["Event", "Reading", "Readings"],
+    "monitoring": ["Event", "Reading", "Readings", "check", "Check", "Detection"],
     "windows": None,
     "datasets": None,
     "direction": None,
