@@ -91,6 +91,25 @@ def test_it_registers_as_an_esp_idf_component_in_script_mode(tracker, tmp_path):
     assert said == "-- SRCS;src/pump.c;src/pump_self_test.c;INCLUDE_DIRS;src\n"
 
 
+@needs("cmake", "cmake")
+def test_it_builds_as_a_zephyr_module(tracker, tmp_path):
+    export.to_c(tracker, tmp_path / "pump", "pump")
+    module = (tmp_path / "pump/zephyr/module.yml").read_text()
+    folder = re.fullmatch(r'name: "pump"\nbuild:\n  cmake: (\w+)\n', module)[1]
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.13)\nproject(app C)\n"
+        "add_executable(app pump/test/pump_test.c)\ntarget_link_libraries(app module m)\n"
+        "macro(zephyr_library)\nadd_library(module STATIC)\nendmacro()\n"
+        "macro(zephyr_library_sources)\ntarget_sources(module PRIVATE ${ARGV})\nendmacro()\n"
+        "macro(zephyr_include_directories)\n"
+        "target_include_directories(module PUBLIC ${ARGV})\nendmacro()\n"
+        f"add_subdirectory(pump/{folder})\n"
+    )
+    run(tmp_path, "cmake", "-S", ".", "-B", "build")
+    run(tmp_path, "cmake", "--build", "build")
+    run(tmp_path, "build/app")
+
+
 @needs("avr-gcc", "gcc-avr avr-libc")
 @pytest.mark.parametrize("kind", [PAST, ISVD, Monitor])
 def test_no_table_takes_an_avrs_ram(kind, data, tmp_path):

@@ -56,6 +56,8 @@ _PACKAGING = {
     "test/{}_test.c": "test.c",
     "examples/{0}_demo/{0}_demo.ino": "demo.ino",
     "CMakeLists.txt": "CMakeLists.txt",
+    "zephyr/module.yml": "zephyr_module.yml",
+    "zephyr/CMakeLists.txt": "zephyr.cmake",
     "library.properties": "library.properties",
     "library.json": "library.json",
     "README.md": "README.md",
