@@ -106,7 +106,7 @@ def test_silence_and_clipping_are_finite_and_a_gap_takes_only_its_signals_window
 def test_bands_that_cannot_be_made_are_refused():
     with pytest.raises(ValueError, match="needs windows of 68 readings or more"):
         Windower(64, bands=17)
-    with pytest.raises(ValueError, match="sample_rate=0"):
+    with pytest.raises(ValueError, match="`sample_rate`=0"):
         Windower(64, bands=4, sample_rate=0)
     with pytest.raises(ValueError, match="real signals"):
         Windower(64, bands=4).push([1j])

@@ -77,7 +77,7 @@ class Windower:
                 "Choose fewer bands, or a longer `window`."
             )
         if sample_rate is not None:
-            check_number("sample_rate", sample_rate, 0, np.inf, open_low=True, open_high=True)
+            check_number("`sample_rate`", sample_rate, 0, np.inf, open_low=True, open_high=True)
         self.sample_rate = None if sample_rate is None else float(sample_rate)
         self.width = self.bands or self.window
         self.ends = np.empty(0, np.int64)
