@@ -79,9 +79,17 @@ def test_bands_are_sums_of_scipys_periodogram(window, bands):
     density = periodogram(X.T, fs=window, window=("tukey", 0.5))[1]
     edges = band_edges(window, bands)
     assert (edges[0], edges[-1], len(edges)) == (1, window // 2 + 1, bands + 1)
-    powers = [signal[low:high].sum() for signal in density for low, high in pairwise(edges)]
+    powers = np.array([density[:, low:high].sum(axis=1) for low, high in pairwise(edges)])
+    beside = [*powers[1:], powers[max(bands - 2, 0)]]
+    powers += 0.01 * np.where(np.diff(edges)[:, None] < 4, beside, 0)
     found = Windower(window, bands=bands).push(X)
-    np.testing.assert_allclose(found, [10 * np.log10(powers)], atol=1e-5)
+    np.testing.assert_allclose(found.reshape(2, bands), 10 * np.log10(powers.T), atol=1e-5)
+
+
+def test_steady_noise_has_no_deep_dips_in_narrow_bands():
+    noise = np.random.default_rng(0).standard_normal(16 * 200_000)
+    levels = Windower(16, bands=4).push(noise)
+    assert (levels.mean(axis=0) - levels.min(axis=0)).max() < 27
 
 
 def test_bands_are_geometric_and_named_by_what_they_hold():

@@ -15,12 +15,15 @@ from eigenstream.checks import check_count, check_number
 
 #: The most values in one window, over all its signals.
 MAX_WIDTH = 100_000
-#: The fewest bins in a band. The log of a lone bin's noise dips so far that it raises alarms.
+#: The fewest bins in a band. In few bins noise can all but cancel, and the log's dip would alarm.
 FEWEST_BINS = 2
+#: So a band of up to this many bins also gets a share of the next one's power, as if it leaked.
+NARROW_BINS, LEAK = 3, 0.01
 #: Added to each band's power, so that silence reads -300 dB.
 SILENCE = 1e-30
 #: So is this share of the window's power, which covers float32's rounding errors.
 DYNAMIC_RANGE = 1e-10
+_CACHED_VALUES = 2**16  # readings that are transformed at once
 
 
 class Windower:
@@ -100,7 +103,9 @@ class Windower:
         windows = np.empty((len(starts), stream.shape[1], self.width), stream.dtype)
         if len(starts):
             cut = sliding_window_view(stream, self.window, axis=0)[:: self.hop]
-            windows[:] = band_levels(cut, self.bands) if self.bands else cut
+            step = max(_CACHED_VALUES // (cut[0].size or 1), 1)
+            for piece in (slice(first, first + step) for first in range(0, len(cut), step)):
+                windows[piece] = band_levels(cut[piece], self.bands) if self.bands else cut[piece]
         self.ends = starts + (self.window - 1 + skip - len(tail))
         used = len(starts) * self.hop
         skip = max(skip - len(readings), 0) + max(used - len(stream), 0)
@@ -214,8 +219,11 @@ def band_levels(windows: np.ndarray, bands: int) -> np.ndarray:
     squares = np.square(np.fft.rfft(readings).view(float))  # of real and imaginary parts, in turn
     if window % 2 == 0:  # the last bin has no twin among the negative frequencies
         squares[..., -2] /= 2
-    powers = np.add.reduceat(squares, 2 * band_edges(window, bands)[:-1], axis=-1)
+    edges = band_edges(window, bands)
+    powers = np.add.reduceat(squares, 2 * edges[:-1], axis=-1)
     total = powers.sum(axis=-1, keepdims=True)
+    beside = powers[..., [*range(1, bands), max(bands - 2, 0)]]  # the last takes the one before
+    powers += LEAK * (np.diff(edges) <= NARROW_BINS) * beside
     levels = 10 * np.log10(powers + DYNAMIC_RANGE * total + SILENCE)
     return np.where(np.isfinite(total), levels, np.nan)
 

@@ -23,7 +23,13 @@ needs_arm = needs("arm-none-eabi-gcc", "gcc-arm-none-eabi")
 @needs("cc", "gcc")
 @pytest.mark.parametrize(
     ("window", "bands", "flags"),
-    [(8, 2, SANITIZED), (64, 16, SANITIZED), (256, 16, ["-Ofast"]), (8192, 40, ["-O2"])],
+    [
+        (8, 1, ["-O2"]),
+        (8, 2, SANITIZED),
+        (64, 16, SANITIZED),
+        (256, 16, ["-Ofast"]),
+        (8192, 40, ["-O2"]),
+    ],
 )
 def test_the_devices_bands_are_numpys(window, bands, flags):
     noise, phase = np.random.default_rng(0).normal(size=window), 0.7 * np.arange(window)

@@ -7,7 +7,7 @@ Bin k of the power spectrum is in proportion to H[k]² + H[N − k]². N is a po
 
 from eigenstream.kernels.language import Real, RealMatrix, RealVector, kernel, log, rounded
 from eigenstream.kernels.state import State
-from eigenstream.windows import DYNAMIC_RANGE, SILENCE
+from eigenstream.windows import DYNAMIC_RANGE, LEAK, NARROW_BINS, SILENCE
 
 MOST_BITS = 30  # of an index
 TAPER_POWER = 11 / 16  # the taper's mean square
@@ -92,7 +92,10 @@ def sum_bands(hartley: RealVector, edges: RealVector, levels: RealVector) -> Non
             power += hartley[k] * hartley[k] + hartley[n - k] * hartley[n - k]
         levels[band] = power * (1 / TAPER_POWER / n / n)
         total += levels[band]
+    last_but_one = levels[max(len(levels) - 2, 0)]
     for band in range(len(levels)):
+        if edges[band + 1] - edges[band] <= NARROW_BINS:  # or noise that cancels would dip far
+            levels[band] += LEAK * (levels[band + 1] if band + 1 < len(levels) else last_but_one)
         levels[band] = DECIBELS * log(levels[band] + DYNAMIC_RANGE * total + SILENCE)
 
 
