@@ -385,7 +385,8 @@ def test_client_certificates(tmp_path, monkeypatch):
             assert consumer.take(2) == rows(0, 2)
 
 
-def test_a_broker_that_speaks_only_3_1_1(tmp_path):
+def test_a_broker_that_speaks_only_3_1_1(tmp_path, monkeypatch):
+    monkeypatch.setattr("eigenstream.io.mqtt.broker._TRIAL_SECONDS", 0.3)
     with Amqtt(tmp_path) as broker:
         options = {"checkpoint": "m.npz"}
         with consuming(broker, messages(0, 5), **options) as consumer:

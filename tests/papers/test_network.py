@@ -42,7 +42,7 @@ def test_a_slot_indexed_step_is_too_small_to_leave_a_random_start():
 
 def test_figure_2_hierarchical_starts_slower_and_settles_lower(tmp_path):
     found = experiments.figure_2()
-    floors = {name: found.mean_error(name, 450) for name in found.errors}
+    floors = {name: errors[found.slots >= 450].mean() for name, errors in found.errors.items()}
     expected = {"centralized": 0.0347, "hierarchical": 0.0102, "naive": 0.0346}
     assert floors == pytest.approx(expected, rel=0.1)
     assert floors["hierarchical"] / floors["centralized"] == pytest.approx(0.29, abs=0.02)

@@ -16,8 +16,7 @@ from sklearn.utils.estimator_checks import (
     check_transformer_get_feature_names_out_pandas,
 )
 
-from eigenstream import StreamingPCA
-from eigenstream.trackers.base import Tracker
+from eigenstream import OPAST, StreamingPCA
 from eigenstream.trackers.validation import PIECE_SIZE, SampleError, pieces
 
 X = np.random.default_rng(0).integers(0, 50, (40, 4)).astype(float)
@@ -196,12 +195,9 @@ def test_update_checks_the_names_of_a_series():
 
 
 def test_the_row_by_row_report_is_that_of_the_earlier_model():
-    class RowByRow(StreamingPCA):
-        _fill_and_learn, _update = Tracker._fill_and_learn, Tracker._update
-
     rows = spoilt(np.nan)
-    steps = RowByRow(2, missing="fill").fill_and_learn(rows)
-    before = StreamingPCA(2, missing="fill").fit(rows[:30])
+    steps = OPAST(2, missing="fill", random_state=0).fill_and_learn(rows)
+    before = OPAST(2, missing="fill", random_state=0).fit(rows[:30])
     assert_array_equal(steps.filled[:30], rows[:30])
     assert_allclose(steps.filled[30], before.impute(rows)[30])
     assert_allclose(steps.scores[30], before.transform(rows)[30])

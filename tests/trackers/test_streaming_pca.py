@@ -502,7 +502,8 @@ def test_a_file_holds_no_rows(kind, missing, forgetting_factor, n_samples, tmp_p
 @pytest.mark.parametrize("is_independent", [False, True])
 @pytest.mark.parametrize("starts", [[500, 2000, 2003], [2000, 3990]], ids=str)
 def test_a_late_channels_past_is_not_invented(kind, dtype, is_independent, starts):
-    X = spiked(4000, dtype=dtype, noise_variance=0.01)[0] + 100
+    n = N if kind == "sketch" else 40  # a narrower stream is never sketched
+    X = spiked(4000, n=n, dtype=dtype, noise_variance=0.01)[0] + 100
     if is_independent:
         X[:, 0] = 2.5 * np.random.default_rng(0).standard_normal(len(X))
     gappy = X.copy()

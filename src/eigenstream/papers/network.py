@@ -40,10 +40,6 @@ class Convergence:
     errors: dict[str, Array]
     limits: dict[str, float]
 
-    def mean_error(self, scheme: str, first_slot: int) -> float:
-        """The mean of e from ``first_slot`` on."""
-        return float(self.errors[scheme][self.slots >= first_slot].mean())
-
     def overtakes(self, scheme: str, other: str) -> int:
         """The first slot at which ``scheme`` has the smaller error."""
         return int(self.slots[self.errors[scheme] < self.errors[other]][0])

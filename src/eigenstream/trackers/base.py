@@ -259,29 +259,15 @@ class Tracker(Transformer, Model):
 
     def _update(self, row: np.ndarray) -> float:
         """Learn one checked sample and return its residual energy from before."""
-        rows = row[None]
-        energy = 0.0
-        if self.n_samples_seen_ or not self.center:
-            energy = float(self._projection().residual_energy(self.filled(rows))[0])
-        self._learn(rows)
-        return energy
+        raise NotImplementedError
 
     def _fill_and_learn(self, rows: np.ndarray, with_scores: bool) -> Steps:
         """``fill_and_learn`` for a piece that ``_learn`` would take."""
-        filled = rows.copy()
-        scores = np.zeros((len(rows), self.n_components), rows.dtype) if with_scores else None
-        energy = np.empty(len(rows))
-        for index, has_gap in enumerate(np.isnan(rows).any(axis=1).tolist()):
-            if has_gap:
-                filled[index] = self._fill(rows[index, None])[0]
-            if scores is not None and (self.n_samples_seen_ or not self.center):
-                scores[index] = self._projection().scores(filled[index])
-            energy[index] = self._update(rows[index])
-        return Steps(filled, scores, energy)
+        raise NotImplementedError
 
     def _forecast(self, previous: np.ndarray | None) -> np.ndarray:
         """The fill for a row with no readings that follows ``previous``, or the last row learnt."""
-        return self.mean_
+        raise NotImplementedError
 
     def _check_n_components(self, n_features: int) -> None:
         parameters.check_n_components(self.n_components, n_features)

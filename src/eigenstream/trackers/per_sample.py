@@ -494,9 +494,17 @@ class PerSampleTracker(_Size, Tracker):
         return energy if energy >= 0 else float("nan")
 
     def _fill_and_learn(self, rows: ndarray, with_scores: bool) -> Steps:
-        if with_scores:
-            return super()._fill_and_learn(rows, with_scores)
-        return self._run(rows, reports=True)
+        if not with_scores:
+            return self._run(rows, reports=True)
+        scores = np.zeros((len(rows), self.n_components), rows.dtype)
+        filled, energy = rows.copy(), np.empty(len(rows))
+        for index, has_gap in enumerate(np.isnan(rows).any(axis=1).tolist()):
+            if has_gap:
+                filled[index] = self._fill(rows[index, None])[0]
+            if self._n_seen or not self.center:
+                scores[index] = self._projection().scores(filled[index])
+            energy[index] = self._update(rows[index])
+        return Steps(filled, scores, energy)
 
     def _fill(self, rows: ndarray) -> ndarray:
         mean, scale = self.mean_, self.scale_

@@ -416,8 +416,9 @@ class StreamingPCA(Tracker):
             self._state.learn(rows)
 
     def _update(self, row: np.ndarray) -> float:
-        if self._n_seen == 0:
-            return super()._update(row)
+        if self._n_seen == 0 and self.center:  # the first sample is its own mean
+            self._learn(row[None])
+            return 0.0
         if self.missing == "fill":
             return float(self._fill_and_learn(row[None], False).residual_energy[0])
         energy = self._projection_of(self._state.recent()).residual_energy(row)

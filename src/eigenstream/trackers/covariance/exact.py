@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -12,6 +13,18 @@ from eigenstream.trackers.covariance.gram import gram_of_columns
 #: As shares of a Gram matrix's largest eigenvalue: the least that is right to five digits, and
 #: the most that rounding can invent.
 RESOLVED, ROUNDING = 1e-10, 1e-14
+
+
+class Pooling(NamedTuple):
+    """How a later part of a stream joins the scatter of the past."""
+
+    #: The factor that the past takes, and the later part's weight.
+    decay: float
+    weight: float
+    #: The row that the difference of the two means adds.
+    shift: np.ndarray
+    #: With standardizing, gives the channels' scales from the pooled diagonal.
+    scale_of: Callable[[np.ndarray], np.ndarray] | None
 
 
 @dataclass(eq=False)
@@ -30,42 +43,27 @@ class ExactScatter:
         """Each channel's sum of squares."""
         return self.matrix.diagonal().real
 
-    def added(
-        self,
-        work: np.ndarray,
-        decay: float,
-        weight: float,
-        scale_of: Callable[[np.ndarray], np.ndarray] | None,
-    ) -> "ExactScatter":
-        """This scatter times ``decay``, plus that of the rows of ``work``."""
-        matrix = gram_of_columns(work)
-        matrix += self.matrix if decay == 1 else decay * self.matrix
-        return ExactScatter(matrix)
-
-    def added_uncentred(
-        self, rows: np.ndarray, mean: np.ndarray, shift: np.ndarray
-    ) -> "ExactScatter":
-        """This scatter plus that of ``rows`` about their small ``mean``, and the row ``shift``."""
-        return self.added_products(gram_of_columns(rows), len(rows), mean, shift)
+    def added(self, work: np.ndarray, pooling: Pooling) -> "ExactScatter":
+        """Pooled with the rows of ``work``, which are centred and end with the shift."""
+        return self._plus(gram_of_columns(work), pooling.decay)
 
     def added_products(
-        self, products: np.ndarray, count: float, mean: np.ndarray, shift: np.ndarray
+        self, products: np.ndarray, mean: np.ndarray, pooling: Pooling
     ) -> "ExactScatter":
-        """The same, from the Gram matrix of the ``count`` rows."""
-        matrix = np.array([shift, -count * mean]).conj().T @ np.array([shift, mean])
+        """Pooled with rows that have this Gram matrix, and whose small ``mean`` is still in it."""
+        shift = pooling.shift
+        matrix = np.array([shift, -pooling.weight * mean]).conj().T @ np.array([shift, mean])
         matrix += products
-        matrix += self.matrix
-        return ExactScatter(matrix)
+        return self._plus(matrix, pooling.decay)
 
-    def merged(
-        self,
-        other: "ExactScatter",
-        decay: float,
-        shift: np.ndarray,
-        scale_of: Callable[[np.ndarray], np.ndarray] | None,
-    ) -> "ExactScatter":
-        """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
-        return ExactScatter(decay * self.matrix + other.matrix + np.outer(shift.conj(), shift))
+    def merged(self, other: "ExactScatter", pooling: Pooling) -> "ExactScatter":
+        """Pooled with another scatter."""
+        matrix = other.matrix + np.outer(pooling.shift.conj(), pooling.shift)
+        return self._plus(matrix, pooling.decay)
+
+    def _plus(self, matrix: np.ndarray, decay: float) -> "ExactScatter":
+        matrix += self.matrix if decay == 1 else decay * self.matrix
+        return ExactScatter(matrix)
 
     def rows(self) -> np.ndarray:
         """New rows whose scatter this is."""

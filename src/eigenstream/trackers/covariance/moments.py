@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenstream.trackers.covariance.exact import ExactScatter
+from eigenstream.trackers.covariance.exact import ExactScatter, Pooling
 from eigenstream.trackers.covariance.gram import gram_of_columns
 from eigenstream.trackers.covariance.precision import Allowance, Tolerance, integers_pay
 from eigenstream.trackers.parameters import MAX_COMPONENTS
@@ -150,20 +151,19 @@ class BlockMoments:
         if settings.center:
             mean = (weights @ rows.view(np.float64)).view(rows.dtype) / weight
             mean = constant_kept(mean, rows[-1])
-        block = BlockMoments(settings, count, weight, squared_weight, mean, None, count)
-        pooled, decay, shift = self.pooled(block)
+        pooled, pooling = self.pooled(count, weight, squared_weight, mean, credit=count)
 
         # An offset within the spread cannot cancel digits, so such rows need no centred copy.
-        is_exact = isinstance(self.scatter, ExactScatter)
-        if is_exact and not is_uneven and (np.abs(mean) ** 2 <= self.variance).all():
-            return pooled.with_scatter(self.scatter.added_uncentred(rows, mean, shift))
+        has_matrix = type(self.scatter) is ExactScatter
+        if has_matrix and not is_uneven and (np.abs(mean) ** 2 <= self.variance).all():
+            return pooled(self.scatter.added_products(gram_of_columns(rows), mean, pooling))
 
         work = self.work_array(len(rows)) if work is None else work[: len(rows) + 1]
         np.subtract(rows, mean, out=work[:-1])
         if is_uneven:
             work[:-1] *= np.sqrt(weights)[:, None]
-        work[-1] = shift
-        return pooled.with_scatter(self.scatter.added(work, decay, weight, pooled._scale_of()))
+        work[-1] = pooling.shift
+        return pooled(self.scatter.added(work, pooling))
 
     def after_single(
         self, rows: np.ndarray, tolerance: Tolerance, expected: float, work: np.ndarray
@@ -194,20 +194,17 @@ class BlockMoments:
                 sums = np.ones(length, np.float32) @ rows
             offset = sums.astype(float) / length * self.settings.center
             earned = allowance.credit - self.credit if found else length
-            block = BlockMoments(
-                self.settings, length, length, length, origin + offset, None, earned
-            )
-            pooled, _, shift = self.pooled(block)
+            pooled, pooling = self.pooled(length, length, length, origin + offset, earned)
             if is_exact:
                 products = products if found else gram_of_columns(rows)
-                scatter = self.scatter.added_products(products, length, offset, shift)
+                scatter = self.scatter.added_products(products, offset, pooling)
             else:
                 np.subtract(rows, offset.astype(np.float32), out=work[:-1])
-                work[-1] = shift
-                scatter = self.scatter.added(work, 1, length, pooled._scale_of())
+                work[-1] = pooling.shift
+                scatter = self.scatter.added(work, pooling)
             gained = scatter.diagonal - self.scatter.diagonal + length * offset**2
         is_fine = tolerance.allows_single(gained @ scale**-2 / length)
-        return pooled.with_scatter(scatter) if is_fine else None
+        return pooled(scatter) if is_fine else None
 
     def emptied(self) -> "BlockMoments":
         """Moments that count these samples, but hold nothing of them."""
@@ -218,31 +215,22 @@ class BlockMoments:
 
     def merged(self, later: "BlockMoments") -> "BlockMoments":
         """The moments of this stream followed by another, which must not be empty."""
-        pooled, decay, shift = self.pooled(later)
-        scatter = self.scatter.merged(later.scatter, decay, shift, pooled._scale_of())
-        return pooled.with_scatter(scatter)
+        totals = later.count, later.weight, later.squared_weight
+        pooled, pooling = self.pooled(*totals, later.mean, later.credit)
+        return pooled(self.scatter.merged(later.scatter, pooling))
 
-    def pooled(self, later: "BlockMoments") -> tuple["BlockMoments", float, np.ndarray]:
-        """All but the scatter; the past's decay; and the row that the means' difference adds."""
-        decay = self.settings.forgetting_factor**later.count
+    def pooled(
+        self, count: int, weight: float, squared_weight: float, mean: np.ndarray, credit: float
+    ) -> tuple[Callable[[Any], "BlockMoments"], Pooling]:
+        """With a later part: what makes the moments from a scatter, and how to pool that."""
+        decay = self.settings.forgetting_factor**count
         past = decay * self.weight
-        mean, shift = pool_means(past, self.mean, later.weight, later.mean)
-        pooled = BlockMoments(
-            self.settings,
-            self.count + later.count,
-            past + later.weight,
-            decay**2 * self.squared_weight + later.squared_weight,
-            mean,
-            None,
-            self.credit + later.credit,
-        )
-        return pooled, decay, shift
+        mean, shift = pool_means(past, self.mean, weight, mean)
+        totals = self.count + count, past + weight, decay**2 * self.squared_weight + squared_weight
 
-    def with_scatter(self, scatter: Any) -> "BlockMoments":
-        totals = self.count, self.weight, self.squared_weight
-        return BlockMoments(self.settings, *totals, self.mean, scatter, self.credit)
+        def scale_of(diagonal: np.ndarray) -> np.ndarray:
+            return channel_scale(diagonal / (past + weight), mean)
 
-    def _scale_of(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        if not self.settings.standardize:
-            return None
-        return lambda diagonal: channel_scale(diagonal / self.weight, self.mean)
+        pooled = partial(BlockMoments, self.settings, *totals, mean, credit=self.credit + credit)
+        is_scaled = self.settings.standardize
+        return pooled, Pooling(decay, weight, shift, scale_of if is_scaled else None)

@@ -1,6 +1,5 @@
 """The exact scatter of a stream that has far fewer rows than channels."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +8,7 @@ from eigenstream.trackers.covariance import leading
 from eigenstream.trackers.covariance.exact import (
     ROUNDING,
     ExactScatter,
+    Pooling,
     eigen_of_factor,
     has_mixed_units,
 )
@@ -38,33 +38,15 @@ class ShortScatter(ExactScatter):
         """Each channel's sum of squares."""
         return column_energies(self.factor)
 
-    def added(
-        self,
-        work: np.ndarray,
-        decay: float,
-        weight: float,
-        scale_of: Callable[[np.ndarray], np.ndarray] | None,
-    ) -> ExactScatter:
-        """This scatter times ``decay``, plus that of the rows of ``work``."""
-        return _scatter_of(np.vstack([np.sqrt(decay) * self.factor, work]))
+    def added(self, work: np.ndarray, pooling: Pooling) -> ExactScatter:
+        """Pooled with the rows of ``work``, which are centred and end with the shift."""
+        return _scatter_of(np.vstack([np.sqrt(pooling.decay) * self.factor, work]))
 
-    def added_uncentred(
-        self, rows: np.ndarray, mean: np.ndarray, shift: np.ndarray
-    ) -> ExactScatter:
-        """This scatter plus that of ``rows`` about their ``mean``, and the row ``shift``."""
-        return _scatter_of(np.vstack([self.factor, rows - mean, shift]))
-
-    def merged(
-        self,
-        other: ExactScatter,
-        decay: float,
-        shift: np.ndarray,
-        scale_of: Callable[[np.ndarray], np.ndarray] | None,
-    ) -> ExactScatter:
-        """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
+    def merged(self, other: ExactScatter, pooling: Pooling) -> ExactScatter:
+        """Pooled with another scatter."""
         if isinstance(other, ShortScatter):
-            return self.added(np.vstack([other.factor, shift]), decay, 0, None)
-        return super().merged(other, decay, shift, scale_of)
+            return self.added(np.vstack([other.factor, pooling.shift]), pooling)
+        return super().merged(other, pooling)
 
     def rows(self) -> np.ndarray:
         """New rows whose scatter this is. They follow from it alone, and show no sample."""

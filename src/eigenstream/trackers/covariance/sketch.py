@@ -7,14 +7,13 @@ step of subspace iteration, Q = orth(MFᴴ), usually finds Q: 4nr operations a r
 eigenproblem. A block that loses more energy than the one before gets further steps.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from eigenstream.trackers.covariance.exact import RESOLVED
+from eigenstream.trackers.covariance.exact import RESOLVED, Pooling, eigen_of_factor
 
 #: Random directions with which a further step searches what was discarded.
 _PROBES = 8
@@ -49,18 +48,12 @@ class SketchedScatter:
         """The most components that this summary can give."""
         return len(self.factor)
 
-    def added(
-        self,
-        work: np.ndarray,
-        decay: float,
-        weight: float,
-        scale_of: Callable[[np.ndarray], np.ndarray] | None,
-    ) -> "SketchedScatter":
-        """This scatter times ``decay``, plus that of the rows of ``work``, which it overwrites.
+    def added(self, work: np.ndarray, pooling: Pooling) -> "SketchedScatter":
+        """Pooled with the rows of ``work``, which may be float32, and which it overwrites.
 
-        ``weight`` is that of the new rows, which may be float32. ``scale_of`` gives the channels'
-        scales from the diagonal, so that what is discarded is judged in standardized units.
+        With standardizing, what is discarded is judged in standardized units.
         """
+        decay, weight, _, scale_of = pooling
         rank, squares = self.rank, column_energies(work)
         diagonal = decay * self.diagonal + squares
         past = self.factor if decay == 1 else np.sqrt(decay) * self.factor
@@ -86,19 +79,13 @@ class SketchedScatter:
             factor *= scale
         return SketchedScatter(factor, diagonal, self.n_components, usual_loss)
 
-    def merged(
-        self,
-        other: "SketchedScatter",
-        decay: float,
-        shift: np.ndarray,
-        scale_of: Callable[[np.ndarray], np.ndarray] | None,
-    ) -> "SketchedScatter":
-        """This scatter times ``decay``, plus ``other`` and the row ``shift``."""
+    def merged(self, other: "SketchedScatter", pooling: Pooling) -> "SketchedScatter":
+        """Pooled with another sketch."""
+        decay, _, shift, scale_of = pooling
         diagonal = decay * self.diagonal + other.diagonal + np.abs(shift) ** 2
-        scale = 1.0 if scale_of is None else scale_of(diagonal)
-        rows = np.vstack([np.sqrt(decay) * self.factor, other.factor, shift]) / scale
-        factor = leading_rows(rows, self.rank) * scale
-        return SketchedScatter(factor, diagonal, self.n_components, other.usual_loss)
+        rows = np.vstack([np.sqrt(decay) * self.factor, other.factor, shift])
+        pooled = self.of_rows(rows, diagonal, scale_of(diagonal) if scale_of else np.ones(1))
+        return replace(pooled, usual_loss=other.usual_loss)
 
     def rows(self) -> np.ndarray:
         """New rows whose scatter this is, but for what was discarded."""
@@ -120,9 +107,7 @@ class SketchedScatter:
             rows /= np.sqrt(values)[:, None]
             if np.abs(rows @ _adjoint(rows) - np.eye(count)).max() < 1e-11:
                 return values, rows
-        # The Gram matrix cannot resolve weak or empty directions; the slower SVD can.
-        _, singular_values, rows = np.linalg.svd(factor, full_matrices=False)
-        return singular_values[:count] ** 2, rows[:count]
+        return eigen_of_factor(factor, count)  # slower, but it resolves weak and empty directions
 
     def _iterated(self, rows: "_Stacked", energy_expected: float) -> tuple[np.ndarray, float]:
         """The new factor, and the energy that its first step held."""

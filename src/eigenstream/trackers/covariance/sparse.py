@@ -79,8 +79,8 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
     weight, mean = float(weights.sum()), past.mean
     if settings.center:
         mean = constant_kept(weights @ block / weight, block[-1:].toarray()[0])
-    totals = length, weight, squared_weight
-    pooled, decay, shift = past.pooled(BlockMoments(settings, *totals, mean, None))
+    pooled, pooling = past.pooled(length, weight, squared_weight, mean, credit=0)
+    decay, _, shift, scale_of = pooling
 
     columns, entry_weights = block.indices, np.repeat(weights, np.diff(block.indptr))
     squares = np.bincount(columns, entry_weights * (block.data - mean[columns]) ** 2, width)
@@ -91,9 +91,8 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
         if (weight * mean**2 * _LEAST_SPREAD > diagonal).any():
             return None
         products = (block.T @ block.multiply(weights[:, None]).tocsr()).toarray()
-        earlier = sketch if decay == 1 else ExactScatter(decay * sketch.matrix)
-        return pooled.with_scatter(earlier.added_products(products, weight, mean, shift))
-    scale = pooled.with_scatter(SketchedScatter(sketch.factor, diagonal, 0)).scale
+        return pooled(sketch.added_products(products, mean, pooling))
+    scale = scale_of(diagonal) if scale_of else np.ones(width)
     if has_giant(np.maximum(diagonal, weight * mean**2) / scale / scale, _WIDEST_RANGE):
         return None
     start = np.sqrt(decay) * sketch.factor / scale
@@ -110,7 +109,7 @@ def after_sparse(past: BlockMoments, block: Any) -> BlockMoments | None:
         return product
 
     factor = _krylov_factor(times_scatter, start, sketch.n_components) * scale
-    return pooled.with_scatter(SketchedScatter(factor, diagonal, sketch.n_components))
+    return pooled(SketchedScatter(factor, diagonal, sketch.n_components))
 
 
 def _krylov_factor(times_scatter: Any, start: np.ndarray, n_components: int) -> np.ndarray:
@@ -129,10 +128,8 @@ def _krylov_factor(times_scatter: Any, start: np.ndarray, n_components: int) -> 
     for size in range(rank, len(basis), rank):
         recent, stop = max(size - 2 * rank, 0), size + rank
         vectors = image = times_scatter(basis[size - rank : size].T)
-        for earlier in (
-            basis[recent:size],
-            basis[:size],
-        ):  # once leaves the rounding of what it removed
+        # Twice, since once leaves the rounding of what it removed.
+        for earlier in (basis[recent:size], basis[:size]):
             vectors = orthonormal(vectors - earlier.T @ (earlier @ vectors))
         basis[size:stop] = vectors.T
         images[size - rank : size, recent:stop] = (basis[recent:stop] @ image).T
