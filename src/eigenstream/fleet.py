@@ -81,6 +81,31 @@ class Fleet(Model):
         kernel = compiled(accept_in_fleet, stack.original.compiled_class(), stack.original.dtype)
         return self._events(place, are_open=False) if kernel(stack.address, place) else []
 
+    @exclusive
+    def with_channels(self, names: Sequence[str]) -> Self:
+        """``Monitor.with_channels``, for every key and for those to come."""
+        self._check_kind(Monitor, "partial_fit")
+        fleet = type(self)(self.state.template.with_channels(names))
+        fleet._begin(fleet._copy_of_model())
+        fleet._state.add(list(self))
+        for place, key in enumerate(self):
+            fleet._state.stack.put(place, self[key].with_channels(names).state.arrays())
+        return fleet
+
+    @exclusive
+    def unjudged(self) -> np.ndarray:
+        """For each key and channel, whether ``Monitor.unjudged_channels`` would list it."""
+        states, template = self.state.stack[: len(self)], self._state.template
+        weights, weight = (
+            np.choose(
+                states.bank.current.reshape(-1, 1),
+                [getattr(r, name).reshape(len(self), -1) for r in states.bank.regimes],
+            )
+            for name in ("weights", "weight")
+        )
+        enough = np.maximum(np.minimum(template.state.bank.regimes[0].joining, weight / 2), 1)
+        return np.asarray((weights < enough) | (states.age < template.warmup)[:, None])
+
     def partial_fit(self, keys: Any, X: Any) -> Self:
         """A tracker's ``partial_fit``, with a key for each row."""
         self.update(keys, X)

@@ -31,7 +31,8 @@ class MonitorSettings(StreamRequest):
         text("SIGMAS", "The limit's height above the usual; lower is more alarms. [default: 3]"),
     ] = None
     warmup: Annotated[
-        str | None, text("SAMPLES", "Normal running to learn before scoring. [default: 400]")
+        str | None,
+        text("SPAN", "The samples, or the time (7d), to learn before scoring. [default: 400]"),
     ] = None
     smoothing: Annotated[
         int | None, count("SAMPLES", "How long weak evidence is averaged. [default: 10]")
@@ -42,9 +43,9 @@ class MonitorSettings(StreamRequest):
     relearn_after: Annotated[
         str | None,
         text(
-            "SAMPLES",
-            "An alarm this long is the new normal; 0 for never. With auto, only a state that comes "
-            "and goes is, and none after --baseline. [default: auto]",
+            "SPAN",
+            "An alarm this long (500, 2h) is the new normal; 0 for never. With auto, only a state "
+            "that comes and goes is, and none after --baseline. [default: auto]",
         ),
     ] = None
     inputs: Annotated[
@@ -93,6 +94,7 @@ def at_the_terminal(
 
     own = {"json": "-" if request.json else None, "report": request.report}
     inputs = [*options.sources, *(getattr(options, "baseline", None) or [])]
+    inputs += filter(None, [getattr(options, "periods", None)])
     check_outputs(own | options.outputs(), expand(inputs) if request.report else [])
     if (page := request.report) is not None:
         if str(page) == "-":

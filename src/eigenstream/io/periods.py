@@ -2,6 +2,8 @@
 
 import csv
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -21,7 +23,7 @@ NORMAL, FAULT, IGNORE = 0, 1, 2
 KINDS = {"fault": FAULT, "ignore": IGNORE}
 MAX_BYTES = 20_000_000
 
-_NO_END = np.iinfo(np.int64).max
+_NO_END = 8 * 10**18
 #: A number below this is a count, and one above it a Unix time.
 _COUNTS = 10**8 * SECOND
 _TIME_OF_DAY = r"\d\d?:\d\d(?:[:.,]\d+)* ?(?:[AaPp][Mm])?"
@@ -61,7 +63,9 @@ class Periods:
     def __init__(self, path: str | PathLike[str], reading: ReadOptions | None = None) -> None:
         self.name, reading = str(path), reading or ReadOptions()
         self.periods = [self._period(*row) for row in _table(Path(path), reading)]
-        self._clock = Clock(order=reading.dates or "")
+        self._order, self._is_fleet = str(reading.dates or ""), bool(reading.by)
+        #: The seconds by which a row may follow a period and still be in it, as a window does.
+        self.reach = 0.0
         texts = [text for period in self.periods for text in (period.start, period.end)]
         # A log's dates are far apart, so how closely they lie says nothing of their order.
         dates = {re.sub(rf"[T ]*{_TIME_OF_DAY}.*", "", text) for text in texts}
@@ -75,22 +79,25 @@ class Periods:
             start, end = times[2 * index :][:2].tolist()
             self._spans[index] = self._span(period, start, end, bool(clock.unit))
 
-    def kinds(self, times: pa.Array | None, keys: pa.Array | None = None) -> np.ndarray:
-        """`NORMAL`, `FAULT` or `IGNORE` for each row of a block, from its time and its machine."""
+    def kinds(
+        self, times: pa.Array | None, keys: pa.Array | None = None, later: float = 0
+    ) -> np.ndarray:
+        """`NORMAL`, `FAULT` or `IGNORE` for each row of a block, or for some seconds ``later``."""
         kinds = np.full(0 if times is None else len(times), NORMAL, np.uint8)
-        for period, rows in self.find(times, keys):
+        for period, rows in self.find(times, keys, later):
             kinds[rows] = np.maximum(kinds[rows], period.kind)
         return kinds
 
     def find(
-        self, times: pa.Array | None, keys: pa.Array | None = None
+        self, times: pa.Array | None, keys: pa.Array | None = None, later: float = 0
     ) -> Iterator[tuple[Period, np.ndarray]]:
         """Each period that holds some rows of a block, with their numbers in order of time."""
         if times is None:
             raise InputError(
                 f"{self.name} gives times, but the data have none. Name their column with `time`."
             )
-        if keys is None and (keyed := next((p for p in self.periods if p.key), None)):
+        keyed = next((period for period in self.periods if period.key), None)
+        if keyed and keys is None and not self._is_fleet:
             raise self._refusal(
                 keyed.line,
                 f"it is for the machine {quoted(keyed.key)}, but the data name none. Add `by`, or "
@@ -98,12 +105,16 @@ class Periods:
             )
         if not (len(times) and self.periods):
             return
-        moments = self._moments(times)
+        moments = self._moments(times) + round(later * SECOND)
         order = np.argsort(moments, kind="stable")
         firsts = np.searchsorted(moments, self._spans[:, 0], "left", order)
-        stops = np.searchsorted(moments, self._spans[:, 1], "right", order)
+        stops = np.searchsorted(
+            moments, self._spans[:, 1] + round(self.reach * SECOND), "right", order
+        )
         for index in np.flatnonzero(firsts < stops).tolist():
             period, rows = self.periods[index], order[firsts[index] : stops[index]]
+            if period.key and keys is None:  # a fleet's baseline may be of no machine
+                continue
             if period.key and keys is not None:
                 is_own = pc.equal(keys.take(from_numpy(rows)), text_scalar(period.key))
                 rows = rows[to_integers(is_own) > 0]
@@ -112,8 +123,9 @@ class Periods:
 
     def _moments(self, times: pa.Array) -> np.ndarray:
         """The source's times, on the log's scale."""
-        clock, example = self._clock, times[0]
-        clock.settle([times], "The data")
+        clock, example = Clock(order=self._order), times[0]
+        clock.settle([times], "The data's times")
+        self._order = clock.order
         if not self._has_zones and pa.types.is_timestamp(times.type):
             times = pc.local_timestamp(times) if times.type.tz else times
         elif not self._has_zones:
@@ -208,10 +220,13 @@ def _readings_of(path: Path, encoding: str) -> Iterator[list[tuple[int, list[str
     """The numbered lines of each sheet of a workbook, or of a text under each separator."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    from eigenstream.io.readers.workbook import check_size
+
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Delete its old lines.")
         if path.suffix.lower() in (".xlsx", ".xlsm"):
+            check_size(str(path))
             with CalamineWorkbook.from_path(path) as book:
                 for name in book.sheet_names:
                     rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
@@ -223,6 +238,6 @@ def _readings_of(path: Path, encoding: str) -> Iterator[list[tuple[int, list[str
             if any("kind" in line.lower() and separator in line for line in lines[:50]):
                 reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
                 yield [(reader.line_num, cells) for cells in reader]
-    except (OSError, CalamineError, csv.Error) as error:
+    except (OSError, CalamineError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path} cannot be read: {cause}. Check it, and save it again.") from None

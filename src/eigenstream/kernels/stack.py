@@ -83,6 +83,16 @@ class Stack:
                     )
                 column[used] = found
 
+    def put(self, place: int, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Add a copy, as the next after the others, with what ``State.arrays`` gave."""
+        for part in self._parts.values():
+            if place >= len(part.memory):
+                part.move(place + place // 4 + 1, self.size)
+            for field, column in part.columns.items():
+                if arrays[field].any():  # memory that stays zero is never touched
+                    column[place] = arrays[field]
+        self.size = place + 1
+
     def _link(self, states: list[State], names: list[str], part: "_Part | None") -> tuple[int, Any]:
         """Make the headers of a state, or of a list's items. Give their address and fields."""
         headers = np.zeros((len(states), states[0].n_words + EXTRA_WORDS), np.int64)

@@ -160,7 +160,7 @@ def _carry_out(
     position = checkpoint.position
     history = position.histories.get(key, History())
     when = datetime.fromtimestamp(request.asked, UTC).isoformat(timespec="milliseconds")
-    if done := [event for event in history.untold if event["accepted_time"] == when]:
+    if done := [event for event in history.untold if event.get("accepted_time") == when]:
         return done  # a crash came between the save and the answer
     for alarm in _alarms(history):
         id = alarm["id"]

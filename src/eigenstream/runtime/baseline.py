@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -14,12 +15,16 @@ from eigenstream import modelfile
 from eigenstream.fleet import Fleet, encoded, grouped
 from eigenstream.io import InputError, ReadOptions, open_source
 from eigenstream.io.opening import WideTableError
-from eigenstream.monitoring import settings
+from eigenstream.io.periods import NORMAL, Periods
+from eigenstream.monitoring import Monitor, settings
+from eigenstream.runtime import durations
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.channels import change_channels
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import check_outputs, expand, is_topic
+from eigenstream.runtime.maintenance import window_seconds
 from eigenstream.runtime.models import alone, choose_monitor
-from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions
+from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.position import Position
 from eigenstream.runtime.run import Run, check_order, open_run
 from eigenstream.runtime.windowing import asked_windows
@@ -35,7 +40,9 @@ def with_baseline(options: MonitorOptions, hooks: Hooks) -> MonitorOptions:
         if _is_only_read(options) and options.model is not None:
             hooks.notify(f"{options.model} is the baseline, and is left as it is.")
             options = replace(options, baseline=[options.model], model=None, resume=False)
-    check_outputs(options.outputs(), expand(options.baseline or []))
+    log = [] if options.periods is None else [os.fspath(options.periods)]
+    check_outputs(options.outputs(), expand(options.baseline or []) + log)
+    options.durations()  # a mistake is refused before any work
     return options
 
 
@@ -69,28 +76,47 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
                 f"{locations[0]} holds a fleet, and a baseline is one monitor. Give known-good "
                 "history as `baseline`, and another `model`."
             )
-        monitor = choose_monitor(saved, found, hooks.notify)
         with modelfile.blaming(locations[0]):
             position = Position.of(found, modelfile.read_metadata(locations[0]))
+        if isinstance(found, Monitor):
+            source = expand(options.sources)[0]
+            found = change_channels(found, position, options.reading, source, hooks.notify)
+        monitor = choose_monitor(saved, found, hooks.notify)
         if not monitor.ready:
             raise ValueError(f"{locations[0]} has not finished its warm-up, so it is no baseline.")
         settings.end_history(monitor.state)
     else:
         monitor = choose_monitor(options, None, hooks.notify)
-        files = RunOptions(
-            sources=locations,
-            reading=_reading(locations[0], options.reading),
-            **asked_windows(options),
-        )
-        with open_run(files, hooks) as run:
-            run.start()
+        with open_history(options, locations, hooks) as run:
+            durations.apply(monitor, run)
             _fit(monitor, run, for_fleet=bool(options.reading.by))
         position = run.position
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
+    checkpoint.position.sample_seconds = position.sample_seconds
+    checkpoint.position.unjudged = position.unjudged
     checkpoint.position.markers = position.markers + position.history.markers
     if (used := position.windower) is not None:
         checkpoint.position.windower = Windower(**used.settings)
     return monitor
+
+
+@contextmanager
+def open_history(options: MonitorOptions, locations: list[str], hooks: Hooks) -> Iterator[Run]:
+    """A started run on known-good files, with the options' windows and periods."""
+    files = MonitorOptions(
+        sources=locations,
+        reading=_reading(locations[0], options.reading),
+        parameters=options.parameters,
+        **asked_windows(options),
+    )
+    with open_run(files, hooks) as run:
+        if options.periods is not None:
+            run.periods = Periods(options.periods, options.reading)
+        run.start()
+        durations.measure(run)
+        if run.periods is not None:
+            run.periods.reach = window_seconds(run)
+        yield run
 
 
 def _reading(location: str, reading: ReadOptions) -> ReadOptions:
@@ -107,29 +133,37 @@ def _reading(location: str, reading: ReadOptions) -> ReadOptions:
     return _reading(location, reading)
 
 
-def _apart(batch: Batch) -> np.ndarray:
-    """Rows, machine by machine. A blank row after each keeps the next one's from being a step."""
-    if batch.keys is None:
+def _normal_rows(batch: Batch, is_normal: np.ndarray) -> np.ndarray:
+    """Machine by machine. A blank row at each break keeps what follows from being a step."""
+    order, ends = np.arange(len(batch)), np.empty(0, int)
+    if batch.keys is not None:
+        keys, codes = encoded(batch.keys)
+        order, ends = grouped(codes, len(keys)), np.cumsum(np.bincount(codes))
+    elif is_normal.all():
         return batch.values
-    keys, codes = encoded(batch.keys)
-    rows = batch.values[grouped(codes, len(keys))]
-    return np.insert(rows, np.cumsum(np.bincount(codes)), np.nan, axis=0)
+    kept = np.flatnonzero(is_normal[order])
+    breaks = kept.searchsorted(np.append(ends, np.flatnonzero(~is_normal[order])))
+    return np.insert(batch.values[order[kept]], np.unique(breaks), np.nan, axis=0)
 
 
 def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
-    count = 0
+    count = left_out = 0
+    periods = run.periods if run.time_name else None
 
     def blocks() -> Iterator[np.ndarray]:
-        nonlocal count
+        nonlocal count, left_out
         for batch in run.second_pass("Learning the baseline"):
-            if not count:
+            if not (count or left_out):
                 check_order(monitor, run.name, batch)
-            count += len(batch)
-            rows, entries = np.nonzero(batch.markers)
+            is_normal = np.ones(len(batch), bool)
+            if periods is not None:
+                is_normal = periods.kinds(batch.times, batch.keys) == NORMAL
+            count, left_out = count + int(is_normal.sum()), left_out + int((~is_normal).sum())
+            rows, entries = np.nonzero(batch.markers & is_normal[:, None])
             signals = np.repeat(run.columns, len(run.names) // len(run.columns))[entries]
             markers = zip(signals.tolist(), batch.as_written[rows, entries].tolist(), strict=True)
             run.position.markers = sorted({*run.position.markers, *markers})
-            yield _apart(batch)
+            yield _normal_rows(batch, is_normal)
 
     rest, head = blocks(), []
     for block in rest:  # far enough to know whether it is shorter than the warm-up
@@ -137,6 +171,10 @@ def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
         if count >= monitor.warmup:
             break
     monitor._fit_blocks(chain(head, rest), run.names, max(count, 1), for_fleet)
-    run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.")
+    others = ""
+    if run.periods is not None:
+        why = f"{left_out:,} more lie in" if periods else "It has no times for"
+        others = f" {why} the periods of {run.periods.name}."
+    run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.{others}")
     for sentence in run.source.account.summary():
         run.hooks.notify(f"{run.source.name}: {sentence}")

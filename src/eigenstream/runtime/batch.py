@@ -31,6 +31,8 @@ class Batch:
     raw: np.ndarray | None = None
     #: Whether it ends in a file's last line, and that may be half written.
     is_unfinished: bool = False
+    #: Each row's kind of period; None if all are normal.
+    kinds: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -45,9 +47,9 @@ class Batch:
         )
 
     def _each(self, pick: Callable[[Any], Any]) -> "Batch":
-        parts = (self.times, self.keys, self.raw)
-        times, keys, raw = (None if part is None else pick(part) for part in parts)
-        return Batch(pick(self.values), times, keys, raw, self.is_unfinished)
+        parts = (self.times, self.keys, self.raw, self.kinds)
+        times, keys, raw, kinds = (None if part is None else pick(part) for part in parts)
+        return Batch(pick(self.values), times, keys, raw, self.is_unfinished, kinds)
 
     @property
     def as_written(self) -> np.ndarray:

@@ -5,7 +5,7 @@ saved again with its columns in another order, and another file may take its nam
 """
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Bookmark:
     order: int | None = None
     #: Whether the last row came from a line that may have been half written.
     is_unfinished: bool = False
+    #: Whether the model has other channels now, so that the checksums tell nothing.
+    is_outdated: bool = False
 
     def __post_init__(self) -> None:
         self._parts: list[Record] = []
@@ -71,6 +73,15 @@ class Bookmark:
         self.checksum = (self.checksum + int(bits.sum(dtype=np.uint64))) % 2**64
         self.last, self.last_time = int(bits[-1].sum(dtype=np.uint64)), batch.time_of(-1)
         self.is_unfinished = batch.is_unfinished
+
+    def change_channels(self, origins: list[int | None]) -> None:
+        """Keep the marks' readings for the channels as they are now, given their old places."""
+        self.is_outdated = True
+        # The record is then stored under a new name, and a crash leaves the old model its own.
+        self.opening = zlib.crc32(repr(origins).encode(), self.opening)
+        if (record := self.record) is not None:
+            cells = np.pad(record.cells, ((0, 0), (0, 1)), constant_values=np.nan)
+            self.keep(replace(record, cells=cells[:, [-1 if i is None else i for i in origins]]))
 
     def agrees_with(self, known: "Bookmark", is_fleet: bool) -> bool:
         """Whether both cover the same rows, apart from a last one that was being written."""

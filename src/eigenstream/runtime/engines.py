@@ -106,8 +106,10 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
     from eigenstream.cluster.dask import connect
 
     paths, reading = _paths(run), replace(run.options.reading, expected=run.columns)
-    options = run.options
-    start = Position(run.columns, run.position.windower, markers=run.position.markers)
+    options: Any = run.options
+    if run.periods is not None:
+        options = replace(options, periods=os.path.realpath(run.periods.name))
+    start = replace(run.position, bookmarks=[], histories={})
     work = partial(_work, options, start, fleet, job)
     with connect(options.scheduler) as client:
         count = max(sum(client.nthreads().values()), 1)

@@ -15,6 +15,7 @@ from eigenstream.runtime import wording
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, Status, event_id
 from eigenstream.runtime.history import MAX_EVENTS, MAX_LISTED, History, Timeline, event_name
+from eigenstream.runtime.maintenance import Maintenance
 from eigenstream.runtime.run import Run
 from eigenstream.windows import band_of
 
@@ -40,14 +41,15 @@ class Machine:
     ) -> None:
         self.key, self.monitor, self.history = key or delivery.name, monitor, history
         self._signals, self._delivery, self._is_live = run.columns, delivery, run.live
-        self._is_lone, self._usual_markers = not key, run.position.markers
+        self._is_lone, self._usual_markers, self._run = not key, run.position.markers, run
         self.this_run = History(Timeline(self._seen), open_events=history.open_events)
         self._kept = self._listed = MAX_EVENTS if self._is_lone else FLEET_EVENTS
         if run.options.timeline:  # a page lists them all, but a live fleet's would fill the memory
             self._listed = MAX_EVENTS if run.live and key else MAX_LISTED
         self._severity = math.nan
         self._heard: float | None = None
-        self._waiting_since = time.monotonic()
+        #: When the wait for a sample began, and how much of it a period has excused.
+        self._waiting_since, self._excused = time.monotonic(), 0.0
         starts = (event["start"] for event in history.all_events if event["kind"] == "sensor")
         self._sensor_starts = deque(starts, MAX_EVENTS)
         for event in history.open_events:
@@ -81,6 +83,8 @@ class Machine:
         def described(event: Event, is_open: bool) -> dict[str, Any]:
             fields = fields_of(event, is_open, self.monitor.channel_names_, self._signals)
             fields |= {f"{key}_time": time_of(fields[key]) for key in _MOMENTS}
+            seconds = self._run.stopwatch.between(fields["start_time"], fields["end_time"])
+            fields |= {} if seconds is None else {"seconds": seconds}
             return self._named(fields, before.pop(event_name(event.kind, event.start), None))
 
         was_open = {event["id"] for event in before.values()}
@@ -106,12 +110,16 @@ class Machine:
         self._severity = float(readings.score[-1] / readings.limit[-1])
         self._tell_status()
 
-    def check_silence(self) -> None:
-        """Open an event if a live machine's next sample is long overdue."""
+    def check_silence(self, maintenance: Maintenance | None) -> None:
+        """Open an event if a live machine's next sample is long overdue, and no period says why."""
         waited, history = time.monotonic() - self._waiting_since, self.history
         if self._lengthen_silence() or waited < history.pace.patience or not self._seen:
             return
-        last = self._seen - 1
+        last, key = self._seen - 1, "" if self._is_lone else self.key
+        if maintenance and maintenance.excuses_silence(key, history.times.get(last), waited):
+            self._excused = waited
+        if waited < self._excused + history.pace.patience * bool(self._excused):
+            return
         fields = _unscored("silence", last, history.times.get(last)) | {"open": True}
         event = self._named(fields | {"seconds": waited, "as_of": time.time()}, None)
         history.open_events = self.this_run.open_events = [*history.open_events, event]
@@ -140,9 +148,9 @@ class Machine:
     def _end_silence(self, batch: Batch) -> list[dict[str, Any]]:
         """Note that samples came, and give the silence that they end, if there was one."""
         now = time.monotonic()
-        if self._is_live and self._heard is not None:
+        if self._is_live and self._heard is not None and not self._excused:
             self.history.pace.learn(now - self._waiting_since)
-        self._waiting_since, self._heard = now, time.time()
+        self._waiting_since, self._heard, self._excused = now, time.time(), 0.0
         if (event := self._lengthen_silence()) is None:
             return []
         end = {"end": event["start"] + 1, "end_time": batch.time_of(0)}

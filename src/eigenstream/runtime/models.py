@@ -50,14 +50,16 @@ def choose_tracker(options: TrackOptions, tracker: Any, n_features: int, notify:
 
 def choose_monitor(options: MonitorOptions, resumed: Any, notify: Notify) -> Any:
     _check_keywords(eigenstream.Monitor, options.parameters)
+    times = options.durations()  # which become counts once the source shows its spacing
+    given = {name: value for name, value in options.parameters.items() if name not in times}
     if resumed is None:
-        return eigenstream.Monitor(**options.parameters)
+        return eigenstream.Monitor(**given)
     if _is_fleet(options, resumed):
         resumed.model = choose_monitor(alone(options), resumed.model, notify)
         return resumed
     if isinstance(resumed, Tracker):
         raise ValueError(f"{options.model} holds a tracker. Resume it with track, not monitor.")
-    return _agreeing(options, resumed, options.parameters, notify)
+    return _agreeing(options, resumed, given, notify)
 
 
 def _is_fleet(options: RunOptions, resumed: Any) -> bool:
@@ -119,7 +121,8 @@ def _check_keywords(method: type, given: Mapping[str, Any]) -> None:
 
 def _agreeing(options: RunOptions, model: Any, given: Mapping[str, Any], notify: Notify) -> Any:
     for name, value in given.items():
-        if (saved := getattr(model, name)) != value:
+        saved = getattr(model, name)
+        if saved != value and not (name == "inputs" and {*(saved or ())} == {*(value or ())}):
             if name not in _ADJUSTABLE:
                 raise _conflict(options, name, saved, value)
             if name != "adapt":

@@ -10,15 +10,20 @@ from typing import Any
 import numpy as np
 
 from eigenstream.fleet import Fleet
-from eigenstream.monitoring import Event, Readings
+from eigenstream.io.read_report import listed, quoted
+from eigenstream.monitoring import Event, Monitor, Readings
+from eigenstream.runtime import durations, wording
 from eigenstream.runtime.accepting import POLL_SECONDS, answer_requests
 from eigenstream.runtime.baseline import first_monitor, with_baseline
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.channels import Newcomers, change_channels
+from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.delivery import Delivery, open_delivery
 from eigenstream.runtime.engines import check_engine, share_out
 from eigenstream.runtime.history import History
 from eigenstream.runtime.keys import Round, rounds
 from eigenstream.runtime.machine import Machine, Member, may_have_event
+from eigenstream.runtime.maintenance import Maintenance, contents, tell_of_strays
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
 from eigenstream.runtime.position import LONE
@@ -39,15 +44,38 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
     hooks = hooks or Hooks()
     check_engine(options)
     options = with_baseline(options, hooks)
-    with open_delivery(options, hooks) as delivery, open_run(options, hooks) as run:
+
+    def choose_channels(checkpoint: Checkpoint, location: str) -> None:
+        resumed, position = checkpoint.resumed, checkpoint.position
+        if isinstance(getattr(resumed, "model", resumed), Monitor | None):
+            checkpoint.resumed = change_channels(
+                resumed, position, options.reading, location, hooks.notify
+            )
+
+    with (
+        open_delivery(options, hooks) as delivery,
+        open_run(options, hooks, choose_channels) as run,
+    ):
         model = first_monitor(options, run.checkpoint, hooks)
         if options.reading.by and not isinstance(model, Fleet):
             model = Fleet(model)
         with _answering_meanwhile(run, model, delivery):
             run.start()
+        if run.periods is not None:
+            hooks.notify(f"Read {run.periods.name}: {contents(run.periods)}.")
+        if run.needs_spacing:
+            durations.measure(run)
+            durations.apply(model, run)
         if options.engine == "dask":
-            return share_out(run, model, MonitorJob)
-        return run.feed(MonitorJob(run, model, delivery))
+            outcome = share_out(run, model, MonitorJob)
+        else:
+            outcome = run.feed(MonitorJob(run, model, delivery))
+        if waiting := list(map(quoted, run.position.unjudged)):
+            where = " on every machine" * bool(options.reading.by)
+            hooks.notify(f"Not yet seen enough to be judged{where}: {listed(waiting)}.")
+        if run.periods is not None and options.reading.by and not run.live:
+            tell_of_strays(run.periods, outcome.model, run)
+        return outcome
 
 
 @contextmanager
@@ -85,7 +113,8 @@ class MonitorJob(Job):
         self.model, self._run, options = model, run, run.options
         self._delivery = delivery or Delivery(options, run.hooks)
         self._is_lone = not isinstance(model, Fleet)
-        self._template = model if self._is_lone else model.model
+        self._newcomers = Newcomers(model, run.position, run.hooks.notify)
+        self._maintenance = Maintenance(run, run.periods, model) if run.periods else None
         self.roster = Roster()
         self.roster.places_of(keys := [LONE] if self._is_lone else list(model))
         columns = READINGS if self._is_lone else ["key", *READINGS]
@@ -111,16 +140,23 @@ class MonitorJob(Job):
             self.model.admit(np.empty((0, len(run.names))), run.names)
         if not len(batch):
             return
+        if run.needs_spacing and run.position.sample_seconds is None:
+            self._measure(batch)
+        if self._maintenance is not None:
+            batch = self._maintenance.mark(batch)
         self._tell_stage()
-        columns = self._judge_alone(batch) if self._is_lone else self._judge_by_key(batch)
-        if self._table is not None:
-            self._table.write(columns, batch.times)
+        for piece in self._newcomers.pieces(batch) if run.position.unjudged else [batch]:
+            columns = self._judge_alone(piece) if self._is_lone else self._judge_by_key(piece)
+            if self._table is not None:
+                self._table.write(columns, piece.times)
         self._tell_stage()
 
     def attend(self) -> None:
         if self._run.live and (now := time.monotonic()) >= self._check_at:
+            if self._maintenance is not None:
+                self._maintenance.refresh()
             for key, machine in self.machines.items():
-                machine.check_silence()
+                machine.check_silence(self._maintenance)
                 self.roster.enter(key, machine)
             # A large fleet is checked less often, as that takes time from the stream.
             self._check_at = now + max(_SILENCE_CHECK_SECONDS, 50 * (time.monotonic() - now))
@@ -152,12 +188,23 @@ class MonitorJob(Job):
             return replace(outcome, this_run=self.machines[LONE].this_run)
         return replace(outcome, roster=self.roster)
 
+    def _measure(self, batch: Batch) -> None:
+        """Turn times into counts, once a live source's first samples show their spacing."""
+        run = self._run
+        run.position.sample_seconds = run.stopwatch.spacing([batch])
+        durations.apply(self.model, run)
+        if not self._is_lone:  # new parameters move a fleet's states
+            for key, machine in self.machines.items():
+                machine.monitor = Member(self.model, key)
+
     def _tell_stage(self) -> None:
         """Say that a live run warms up, and then that it watches."""
-        if not self._run.live or self._is_watching:
+        run, spacing = self._run, self._run.position.sample_seconds
+        if not run.live or self._is_watching or (run.needs_spacing and spacing is None):
             return
-        run, is_ready = self._run, self._template.ready
-        warmup = f"first {self._template.warmup:,} samples"
+        template = self.model if self._is_lone else self.model.model
+        is_ready, warmup = template.ready, f"first {template.warmup:,} samples"
+        warmup += f" ({wording.duration(template.warmup * spacing)})" if spacing else ""
         self._is_watching = is_ready or not self._is_lone
         if self._is_watching:
             whose = " of each machine" * (not self._is_lone) + f", after its {warmup}" * (

@@ -7,7 +7,7 @@ from threading import Event
 from typing import Annotated, Any, Literal
 
 from eigenstream import METHODS
-from eigenstream.io.options import ReadOptions
+from eigenstream.io.options import ReadOptions, nanoseconds
 from eigenstream.options import Help
 
 
@@ -21,6 +21,7 @@ class RunOptions:
         How to read the sources. With its ``by``, the model is a `Fleet`.
     parameters : dict
         The model's keywords. Any that is left out comes from a resumed model, or is the default.
+        A monitor's ``warmup`` and ``relearn_after`` may also be times, such as "2h".
     timeline : bool
         Whether ``Outcome.history`` keeps what a report needs: a tracker's residual energy, or
         the trends around a monitor's events.
@@ -76,6 +77,10 @@ class RunOptions:
     def outputs(self) -> dict[str, str | Path | None]:
         return {"model": self.model, "output": self.output}
 
+    def durations(self) -> dict[str, float]:
+        """The seconds of each option that was given as a time, in place of a count of samples."""
+        return {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrackOptions(RunOptions):
@@ -109,6 +114,14 @@ class MonitorOptions(RunOptions):
     frozen: Annotated[
         bool, Help("", "Never change what is normal, so that slow wear is flagged.")
     ] = False
+    periods: Annotated[
+        str | Path | None,
+        Help(
+            "FILE",
+            "A maintenance log (CSV or xlsx) of start, end, kind and key. Kind ignore is neither "
+            "judged nor learnt; fault is judged but never learnt.",
+        ),
+    ] = None
     publish: Annotated[
         str | None, Help("URL", "Send events and states to mqtt[s]://[user@]host[:port]/topic.")
     ] = None
@@ -117,11 +130,26 @@ class MonitorOptions(RunOptions):
         Help("URL", "Send events to an Apprise URL; '$NAME' is read from the environment."),
     ] = None
     notify_after: Annotated[
-        int, Help("SAMPLES", "How long an event lasts before `notify` sends it.", least=1)
+        int | str,
+        Help("SPAN", "The samples, or the time (2h), that an event lasts before `notify`."),
     ] = 3
     metrics: Annotated[
         int | str | None, Help("[HOST:]PORT", "Serve Prometheus metrics. [default host: 127.0.0.1]")
     ] = None
+
+    def durations(self) -> dict[str, float]:
+        spans = {name: self.parameters.get(name) for name in ("warmup", "relearn_after")}
+        if not str(self.notify_after).strip("0"):
+            raise ValueError(
+                "`notify_after` is too short. Give 1 sample or more, or a time like 2h."
+            )
+        return {
+            name: (nanoseconds(span, name) or 0) / 1e9
+            for name, span in (spans | {"notify_after": self.notify_after}).items()
+            if isinstance(span, str)
+            and not span.isdecimal()
+            and (name, span) != ("relearn_after", "auto")
+        }
 
 
 def _deaf() -> Callable[..., None]:

@@ -56,7 +56,8 @@ class Search:
     """Looks for the ``known`` files in others. ``machines`` are those of a fleet that has them."""
 
     def __init__(self, known: list[Bookmark], machines: Iterable[str] = ()) -> None:
-        self._recent, self._machines = known[-RECENT:], machines
+        self._recent = [own for own in known[:-RECENT] if own.is_outdated] + known[-RECENT:]
+        self._machines = machines
         self._records = {own: own.record for own in known if own.record}
         none = np.empty(0, np.uint64), np.empty(0, int)
         runs, rows = zip(*(own.landmarks for own in self._records.values()), none, strict=True)
@@ -69,7 +70,7 @@ class Search:
     def shows_in_parts(self, first: Batch) -> bool:
         """Whether an overlap would show in a part of this file, with no need to read it all."""
         new = Record.of(first, 0, _SAMPLED_ROWS)
-        return all(own.record and not _may_be_rounded(own.record, new) for own in self._recent)
+        return all(own.record and not _needs_sieve(own, own.record, new) for own in self._recent)
 
     def find(self, read: Read) -> list[Overlap]:
         """The overlaps, with the latest files first. Rows count from the first that is read."""
@@ -141,6 +142,9 @@ class _Comparison:
     def __init__(self, known: Bookmark, old: Record, file: _File, is_learnt: np.ndarray) -> None:
         self._known, self._old, self._file, self._new = known, old, file, file.record
         self._is_learnt, self._is_timed = is_learnt, old.spelling == file.record.spelling != ""
+        #: The channels that it has readings of.
+        is_read = (old.cells == old.cells).any(axis=0)
+        self._channels = np.flatnonzero(is_read | (not (known.is_outdated and is_read.any())))
         #: The rows that the record has hashes of.
         self._numbers = np.arange(old.rows) if old.is_complete else old.marks
 
@@ -151,7 +155,9 @@ class _Comparison:
         if self._file.is_fleet and self._is_timed and old.is_complete:
             return self._by_labels() if has_labels else []
         likely = shifts[:_MOST_SHIFTS] + self._first_row_shifts()
-        rounded = self._rounded_shifts() if is_recent and _may_be_rounded(old, new) else []
+        rounded = (
+            self._rounded_shifts() if is_recent and _needs_sieve(self._known, old, new) else []
+        )
         tried = (
             self._by_shift(shift, shift in likely) for shift in dict.fromkeys(likely + rounded)
         )
@@ -223,9 +229,11 @@ class _Comparison:
         before, after = old.cells[marks[is_mark]], file.cells_at(rows[is_mark])
         onsets = file.onsets * (before == before).any(axis=0) * (numbers[0] > 0)
         after = np.where(rows[is_mark, None] < onsets, before, after)
+        if self._known.is_outdated:
+            before, after = before[:, self._channels], after[:, self._channels]
         ways = [(a, _is_rounding(a, b).all(axis=1)) for a, b in [(after, before), (before, after)]]
         coarse, agrees = max(ways, key=lambda way: way[1].sum())
-        is_rounded = ((after != before) & (before == before)).any(axis=0)
+        is_rounded = ((after != before) & (before == before)).any(axis=0) | self._known.is_outdated
         if agrees.all() and is_rounded.any():
             # A steady channel is a rounding of any that stays near it, and so shows nothing.
             return self._weighed(found, digests_of(coarse[:, is_rounded]), is_likely, False)
@@ -273,7 +281,7 @@ class _Comparison:
                 first, last = (old.marks.searchsorted(row - shifts) for row in (start, stop))
                 kept = np.flatnonzero(last > first)
                 for probe in range(2 * RUN):
-                    share, channel = probe * 0.618 % 1, probe % cells.shape[1]
+                    share, channel = probe * 0.618 % 1, self._channels.take(probe, mode="wrap")
                     mark = first[kept] + ((last[kept] - first[kept]) * share).astype(int)
                     own = old.marks[mark] + shifts[kept] - start
                     pair = cells[own, channel], old.cells[mark, channel]
@@ -328,11 +336,11 @@ def _rises(times: list[str | None]) -> bool:
     return all(re.match(r"\d{4}\D", text) for text in texts) and texts == sorted(set(texts))
 
 
-def _may_be_rounded(old: Record, new: Record) -> bool:
-    """Whether one file is less precise than the other, and labels cannot pair their rows."""
-    if old.spelling == new.spelling != "" and old.is_complete:
+def _needs_sieve(known: Bookmark, old: Record, new: Record) -> bool:
+    """Whether neither labels nor hashes could pair the rows, as when one file is less precise."""
+    if old.spelling == new.spelling != "" and (old.is_complete or not old.may_share_labels(new)):
         return False
-    return (old.digits, old.cells.dtype) != (new.digits, new.cells.dtype)
+    return known.is_outdated or (old.digits, old.cells.dtype) != (new.digits, new.cells.dtype)
 
 
 def _slots(hashes: np.ndarray) -> np.ndarray:

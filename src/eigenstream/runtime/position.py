@@ -59,6 +59,11 @@ class Position:
     markers: list[tuple[str, float]] = field(default_factory=list)
     #: The channels, by number, that a tracker has had no reading of.
     unread: list[Count] = field(default_factory=list)
+    #: The time from one sample to the next, once an option has needed it.
+    sample_seconds: Annotated[float, msgspec.Meta(ge=1e-9, le=1e10)] | None = None
+    #: The `columns` and `exclude` that chose the channels, and added ones that are not yet judged.
+    choice: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    unjudged: list[str] = field(default_factory=list)
     #: The name under which the store holds what `split` keeps from the model file.
     private: Token | None = None
 

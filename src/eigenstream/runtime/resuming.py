@@ -122,6 +122,9 @@ class Learnt:
         for batch in cursor.read_from(start):
             own = is_new[cursor.row - len(batch) - start : cursor.row - start]
             yield batch, batch if own.all() else batch.take(np.flatnonzero(own))
+        # This file now stands for those of other channels that it holds whole.
+        held_whole = [own.known for own in overlaps if len(own.rows) == own.known.rows]
+        self._known[:] = [own for own in self._known if not (own.is_outdated and own in held_whole)]
 
     def _settled(self, source: Source, overlaps: list[Overlap], start: int) -> list[Overlap]:
         """The overlaps to pass over. Only the user can settle one that is in doubt."""

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from eigenstream.fleet import MAX_KEY_LENGTH
 from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
+from eigenstream.io.periods import Periods
 from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
 from eigenstream.runtime.bookmark import Bookmark, opening
@@ -25,6 +26,7 @@ from eigenstream.runtime.locations import checked_locations, is_live, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
 from eigenstream.runtime.resuming import Learnt, all_new
+from eigenstream.runtime.stopwatch import Stopwatch
 from eigenstream.runtime.tables import Tables
 from eigenstream.runtime.windowing import choose_windows, settle_rate
 from eigenstream.trackers.validation import SampleError, check_values
@@ -58,10 +60,17 @@ class Job:
 
 
 @contextmanager
-def open_run(options: RunOptions, hooks: Hooks) -> Iterator["Run"]:
-    """A run that has its checkpoint. Choose its model, then `Run.start` and `Run.feed` it."""
+def open_run(
+    options: RunOptions, hooks: Hooks, prepare: Callable[[Checkpoint, str], None] | None = None
+) -> Iterator["Run"]:
+    """A run that has its checkpoint. Choose its model, then `Run.start` and `Run.feed` it.
+
+    ``prepare`` takes the checkpoint and the first source, before anything is read.
+    """
     locations = checked_locations(options)
     with open_checkpoint(options, hooks.notify) as checkpoint, ExitStack() as resources:
+        if prepare is not None:
+            prepare(checkpoint, locations[0])
         yield Run(options, hooks, locations, checkpoint, resources)
 
 
@@ -88,6 +97,8 @@ class Run:
     ) -> None:
         self.options, self.hooks, self.locations = options, hooks, locations
         self.checkpoint, self._resources = checkpoint, resources
+        log = getattr(options, "periods", None)
+        self.periods = None if log is None else Periods(log, options.reading)
         # Taken before any reading, so that a file which grows meanwhile is seen to have grown.
         self._sizes = {name: os.path.getsize(name) for name in locations if os.path.isfile(name)}
         fall_back(checkpoint, self._sizes, self.open_source)
@@ -121,6 +132,9 @@ class Run:
             self.name = f"{len(self.locations):,} files from {self.name}"
         self.position.columns = self.columns = first.columns
         windower = self.position.windower
+        #: Whether the time between samples is needed, which is not measured otherwise.
+        self.needs_spacing = bool(self.options.durations() or (self.periods and windower))
+        self.stopwatch = Stopwatch(self.time_name, self.options.reading.dates, self.needs_spacing)
         #: The names of a sample's entries.
         self.names = self.columns if windower is None else windower.names(self.columns)
 
@@ -204,7 +218,7 @@ class Run:
         return self.tables.open_growing(path, names, self.source)
 
     def _feed_source(self, job: Job, index: int) -> None:
-        source, model = self.source, job.model
+        source, model, windower = self.source, job.model, self.position.windower
         bookmark, batches = None, all_new(batches_of(source))
         if not self.live and self.keeps_bookmarks:
             bookmark, batches = self.learnt.new_rows(source)
@@ -215,7 +229,11 @@ class Run:
                     self.notify_once(several_machines(source))
                 if len(new) or self.live:
                     self._prepare(job, batch, bookmark, self.locations[index])
-                for samples in self._named(new).samples(self.position.windower):
+                for samples in self._named(new).samples(windower):
+                    if windower and windower.bands and np.isnan(samples.values).any():
+                        self.notify_once(
+                            "A gap leaves its signal without bands for a whole window."
+                        )
                     job.learn(samples)
                 job.attend()
                 if bookmark is not None:

@@ -57,6 +57,12 @@ EVENTS = (
 REPLACED = EVENTS[_REPLACED]
 
 
+def _unread_tags(n_machines: int, width: int) -> np.ndarray:
+    tags = np.zeros((n_machines, width), _TAG)
+    tags["value"], tags["time"] = np.nan, -FOREVER
+    return tags
+
+
 class Pivot:
     """Turns readings into rows. The rows do not depend on how a file's readings are cut up.
 
@@ -88,9 +94,7 @@ class Pivot:
         known = len(self._machines)
         if (needed := readings["key"].max(initial=-1) + 1) > known:
             more = max(needed - known, known // 4)
-            tags = np.zeros((more, self._tags.shape[1]), _TAG)
-            tags["value"], tags["time"] = np.nan, -FOREVER
-            machines = np.zeros(more, _MACHINE)
+            tags, machines = _unread_tags(more, self._tags.shape[1]), np.zeros(more, _MACHINE)
             machines["newest"] = -FOREVER
             self._machines = np.concatenate([self._machines, machines])
             self._tags = np.concatenate([self._tags, tags])
@@ -142,15 +146,23 @@ class Pivot:
         arrays = {"machines": self._machines, "tags": self._tags, "waiting": self._waiting}
         return {name: base64.b64encode(array.tobytes()).decode() for name, array in arrays.items()}
 
-    def restore(self, state: dict[str, Any], now: int) -> None:
-        """Carry on from a `state`. The time since it was taken does not count as waiting."""
+    def restore(self, state: dict[str, Any], now: int, places: list[int]) -> None:
+        """Carry on from a `state`. The time since it was taken does not count as waiting.
+
+        ``places`` gives the channel that each of its tags is now, or -1.
+        """
 
         def array(name: str, dtype: np.dtype) -> np.ndarray:
             return np.frombuffer(bytearray(base64.b64decode(state[name])), dtype)
 
         self._machines, self._waiting = array("machines", _MACHINE), array("waiting", READING)
         self._machines["arrived"] = self._waiting["arrived"] = now
-        self._tags = array("tags", _TAG).reshape(len(self._machines), self._tags.shape[1])
+        saved, now_at = array("tags", _TAG).reshape(-1, len(places)), np.array(places)
+        self._tags = _unread_tags(len(self._machines), self._tags.shape[1])
+        self._tags[:, now_at[now_at >= 0]] = saved[:, now_at >= 0]
+        tags = self._waiting["tag"].copy()  # a signal's is negative
+        self._waiting["tag"][tags >= 0] = now_at[tags[tags >= 0]]
+        self._waiting = self._waiting[(tags < 0) | (self._waiting["tag"] >= 0)]
         if self._every:  # which may not be what the earlier run was given
             is_other = (self._machines["step"] != self._every) | (self._machines["is_grid"] == 0)
             self._machines[list(Spacing._fields)][is_other] = Spacing(self._every, True)

@@ -13,6 +13,7 @@ from eigenstream.io.options import InputError, nanoseconds
 from eigenstream.io.pivot.sorting import BATCH
 from eigenstream.io.pivot.source import PivotedSource
 from eigenstream.io.pivot.times import NO_TIME, SECOND, Clock
+from eigenstream.io.schema.choice import Finder
 from eigenstream.io.source import Block
 
 #: A live source's tags are taken as known once none is new for this long and one has been read
@@ -136,9 +137,15 @@ class PivotedStream(PivotedSource):
         self._is_stamped, self._newest = state["is_stamped"], state["newest"]
         self._tags.extend(state["names"])
         self._keys.extend(state["keys"])
-        self._parts, self._chosen = state["parts"], state["chosen"]
-        self.columns = list(self.options.expected or self._chosen)
+        self._parts, saved = state["parts"], state["chosen"]
+        self.columns = list(self.options.expected or saved)
+        # A model may have gained or lost channels since.
+        tags = Finder(self.name, list(dict.fromkeys([*saved, *self._names()])))
+        self._chosen = [
+            name if (i := tags.one(name)) is None else tags.names[i] for name in self.columns
+        ]
+        places = {name: place for place, name in enumerate(self._chosen)}
         self.account.set_columns(self.columns)
         self._pivot = self._new_pivot()
-        self._pivot.restore(state, time.time_ns())
+        self._pivot.restore(state, time.time_ns(), [places.get(name, -1) for name in saved])
         self._describe()

@@ -163,10 +163,10 @@ class Receiver:
 
 
 class Notifier(Outlet):
-    """Tells of an event once it has lasted ``min_samples``, and again when it closes."""
+    """Tells of an event once it has lasted so many samples or seconds, and again when it closes."""
 
-    def __init__(self, receivers: list[Receiver], min_samples: int) -> None:
-        self._receivers, self._min_samples = receivers, min_samples
+    def __init__(self, receivers: list[Receiver], samples: int, seconds: float) -> None:
+        self._receivers, self._samples, self._seconds = receivers, samples, seconds
         self._told_open: set[str] = set()
         self.too_short = 0
 
@@ -178,7 +178,8 @@ class Notifier(Outlet):
         is_told = event["id"] in self._told_open
         if event["open"] and is_told:
             return
-        has_lasted = event["end"] - event["start"] + 1 >= self._min_samples
+        has_lasted = event["end"] - event["start"] + 1 >= self._samples
+        has_lasted &= event.get("seconds", math.inf) >= self._seconds
         if is_told or has_lasted or event["kind"] == "silence" or wording.is_marker(event):
             (self._told_open.add if event["open"] else self._told_open.discard)(event["id"])
             for receiver in self._receivers:
@@ -203,7 +204,9 @@ def open_notifier(options: MonitorOptions, notify: Notify) -> Iterator[Notifier]
         Receiver(Service(number, url), Outbox(store, f"notify{number}"), notify)
         for number, url in enumerate(urls, 1)
     ]
-    notifier = Notifier(receivers, options.notify_after)
+    seconds = options.durations().get("notify_after", 0)
+    notifier = Notifier(receivers, 1 if seconds else int(options.notify_after), seconds)
+    least = wording.duration(seconds) if seconds else counted(int(options.notify_after), "sample")
     try:
         yield notifier
     finally:
@@ -215,5 +218,5 @@ def open_notifier(options: MonitorOptions, notify: Notify) -> Iterator[Notifier]
         if notifier.too_short:
             notify(
                 f"Sent no message for {counted(notifier.too_short, 'event')} shorter than "
-                f"{options.notify_after:,} samples; see `notify_after`."
+                f"{least}; see `notify_after`."
             )

@@ -1,0 +1,51 @@
+"""Options that are lengths of time, such as 2h, where a monitor counts samples."""
+
+from typing import Any
+
+from eigenstream.monitoring.settings import SHORTEST_WARMUP
+from eigenstream.runtime import wording
+from eigenstream.runtime.run import Run
+
+#: The parameters that may be times, and the fewest samples that each may be.
+_LEAST = {"warmup": SHORTEST_WARMUP, "relearn_after": 1}
+
+
+def measure(run: Run) -> None:
+    """Find the spacing of a run's files, unless it is known. A live source shows it later."""
+    position = run.position
+    if position.sample_seconds is None and run.time_name and not run.live:
+        position.sample_seconds = run.stopwatch.spacing(run.second_pass("Reading"), is_all=True)
+    is_untimed = not run.time_name or not (run.live or position.sample_seconds)
+    if is_untimed and (name := next(iter(run.options.durations()), None)):
+        raise ValueError(
+            f"`{name}` is a time, but {run.name} has no times that show how far apart its samples "
+            "are. Give a count of samples, or name the column with `time`."
+        )
+
+
+def apply(model: Any, run: Run) -> None:
+    """Give a monitor or a fleet the parameters that are times, once the spacing is known."""
+    spacing, monitor = run.position.sample_seconds, getattr(model, "model", model)
+    for name, seconds in run.options.durations().items():
+        if spacing is None or name not in _LEAST:
+            continue
+        count = max(round(seconds / spacing), _LEAST[name])
+        if count == getattr(monitor, name):
+            continue
+        option = f"`{name}={run.options.parameters[name]}`"
+        if name == "warmup" and _most_seen(model) >= min(count, monitor.warmup):
+            run.hooks.notify(f"{option} comes too late: it stays at {monitor.warmup:,} samples.")
+            continue
+        model.set_params(**{name if model is monitor else f"model__{name}": count})
+        least = ", the fewest allowed" * (count > round(seconds / spacing))
+        run.hooks.notify(
+            f"{option} is {count:,} samples{least}, as they are {wording.duration(spacing)} apart."
+        )
+
+
+def _most_seen(model: Any) -> float:
+    """The most samples of a warm-up that any machine has had."""
+    if not hasattr(model, "model"):
+        return float(model.state.age) if model.is_started else 0
+    ages = model.states_of(list(model)).age if len(model) else []
+    return max([_most_seen(model.model), *ages])
