@@ -269,6 +269,12 @@ def test_a_channel_that_starts_with_many_words_is_kept(tmp_path, suffix, word):
     assert read(path, expected=["a", "b"]).gaps == 1100
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_two_late_readings_outweigh_one_word(path, end):
+    rows = ["a,b", *["auto,1.5"] * 1100, *["1.5,1.5", "2.5,1.5", "2.5,1.5"] * 50, ""]
+    assert read(path, end.join(rows)).columns == ["a", "b"]
+
+
 def test_numbers_beyond_the_head_in_a_column_of_words_are_not_dropped(path, monkeypatch):
     monkeypatch.setattr(lines, "CHUNK_BYTES", 50)
     text = "a,b\n" + "OFF,1.5\n" * 3000 + "".join(f"{x},2.5\n" for x in X[:, 0])

@@ -58,7 +58,7 @@ def test_a_run_on_files_spares_a_live_runs_scores(run, pipe, name, options):
 
 @pytest.mark.parametrize("name", ["s.csv", "s.csv.gz", "s.jsonl"])
 def test_a_full_disk_leaves_a_pipes_table_whole_and_loses_no_learnt_row(pipe, name):
-    X, line = readings(9000), ["track", "-", "--method", "past", *RESUME, "--output", name]
+    X, line = readings(9000), ["track", "-", *RESUME, "--output", name]
     pipe(csv_text(X[:8000]), *line)
     read = pd.read_csv if "csv" in name else lambda path: pd.read_json(path, lines=True)
     text = csv_text(X[8000:8500], first=8000)
@@ -66,7 +66,7 @@ def test_a_full_disk_leaves_a_pipes_table_whole_and_loses_no_learnt_row(pipe, na
         status, _, err = pipe(text, *line)
     assert (status, f"Error: {name}: " in err, len(read(name)), seen()) == (2, True, 8000, 8500)
     assert pipe(csv_text(X[8500:], first=8500), *line).status == 0
-    pipe(csv_text(X), "track", "-", "--method", "past", "--output", f"whole.{name}")
+    pipe(csv_text(X), "track", "-", "--output", f"whole.{name}")
     pd.testing.assert_frame_equal(read(name), read(f"whole.{name}"))
 
 

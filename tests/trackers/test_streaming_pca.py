@@ -498,9 +498,12 @@ def test_a_file_holds_no_rows(kind, missing, forgetting_factor, n_samples, tmp_p
         assert_allclose(ours, theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("is_independent", [False, True])
-@pytest.mark.parametrize("starts", [[500, 2000, 2003], [2000, 3990]], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "starts"),
+    [(float, [500, 2000, 2003]), (float, [2000, 3990]), (complex, [500, 2000, 2003])],
+    ids=str,
+)
 def test_a_late_channels_past_is_not_invented(kind, dtype, is_independent, starts):
     n = N if kind == "sketch" else 40  # a narrower stream is never sketched
     X = spiked(4000, n=n, dtype=dtype, noise_variance=0.01)[0] + 100

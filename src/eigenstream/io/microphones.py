@@ -8,6 +8,7 @@ import numpy as np
 
 from eigenstream.io.opening import open_source
 from eigenstream.io.options import InputError, ReadOptions
+from eigenstream.io.positions import read_whole
 from eigenstream.io.read_report import counted, listed, quoted
 
 _METRES = {"m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001}
@@ -36,11 +37,7 @@ def read_microphones(path: str | PathLike[str], options: ReadOptions | None = No
             f"{path} has the columns {listed(map(quoted, names))}. Give a row for each "
             "microphone, and columns called x, y and perhaps z."
         )
-    with open_source(path, replace(options, columns=[*axes, *numbering])) as source:
-        blocks = [block.values for block in source]
-        if source.account.malformed or not blocks:
-            raise InputError(f"{path} must be read whole. {' '.join(source.account.summary())}")
-    table = np.concatenate(blocks)
+    table, _ = read_whole(path, replace(options, columns=[*axes, *numbering]))
     if (gaps := np.flatnonzero(np.isnan(table).any(axis=1))).size:
         raise InputError(
             f"{path} lacks a number in row {gaps[0] + 1} of its {counted(len(table), 'position')}. "

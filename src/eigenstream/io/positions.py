@@ -46,13 +46,14 @@ def read_positions(
         axes, geographic = _axes(source)
         others = [name for name in (*source.account.left_out, *source.columns) if name not in axes]
     candidates = [name for name in others if _has_word(name, _NAME)] or others
-    coordinates, _ = _read(path, replace(options, columns=axes))
+    coordinates, _ = read_whole(path, replace(options, columns=axes))
     if channels is None:
         return Positions(_complete(coordinates, path), geographic, False)
 
     wanted = [_key(channel) for channel in channels]
-    tables = [_read(path, replace(options, columns=axes, time=name))[1] for name in candidates]
-    keys = max(tables, key=lambda keys: len(set(keys) & set(wanted)), default=[])
+    tables = [read_whole(path, replace(options, columns=axes, time=n))[1] for n in candidates]
+    keyed = [list(map(_key, names)) for names in tables]
+    keys = max(keyed, key=lambda keys: len(set(keys) & set(wanted)), default=[])
     counts = Counter(keys)
     astray = [quoted(c) for c, key in zip(channels, wanted, strict=True) if counts[key] != 1]
     if not astray:
@@ -86,15 +87,14 @@ def _axes(source: Source) -> tuple[list[str], bool]:
     )
 
 
-def _read(path: str | PathLike[str], options: ReadOptions) -> tuple[np.ndarray, list[str]]:
+def read_whole(path: str | PathLike[str], options: ReadOptions) -> tuple[np.ndarray, list[object]]:
+    """The numbers of a small table in which every row counts, and the cells of its ``time``."""
     with open_source(path, options) as source:
         blocks = list(source)
         if source.account.malformed or not blocks:
             raise InputError(f"{path} must be read whole. {' '.join(source.account.summary())}")
-    names = [
-        name for block in blocks if block.times is not None for name in block.times.to_pylist()
-    ]
-    return np.concatenate([block.values for block in blocks]), [_key(name) for name in names]
+    cells = [cell for b in blocks if b.times is not None for cell in b.times.to_pylist()]
+    return np.concatenate([block.values for block in blocks]), cells
 
 
 def _complete(coordinates: np.ndarray, path: str | PathLike[str]) -> np.ndarray:

@@ -92,7 +92,9 @@ class Lines:
         chunks = self._seen if self.live else list(self.head())
         step = sum(len(chunk.text) for chunk in chunks) // FURTHER_ROWS
         for text, first_line, *_ in chunks:
-            text, place = text.split(b"\n", max(skipped + 1 - first_line, 0))[-1], 0
+            if first_line <= skipped:
+                text = b"".join(text.splitlines(keepends=True)[skipped + 1 - first_line :])
+            place = 0
             while line := _NEXT_LINE.search(text, place):
                 yield line[1]
                 place = line.end() + step
