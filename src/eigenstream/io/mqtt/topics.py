@@ -221,8 +221,9 @@ class MqttSource(Source):
     def _readings_in(self, message: Message) -> list[Record]:
         try:
             found = self._decoder.readings(message)
-            if any(max(len(r.tag), len(r.machine)) > MAX_NAME_LENGTH for r in found):
-                raise ValueError(f"a name is over {MAX_NAME_LENGTH} characters long")
+            for machine, tag, _, _ in found:
+                if len(tag) > MAX_NAME_LENGTH or len(machine) > MAX_NAME_LENGTH:
+                    raise ValueError(f"a name is over {MAX_NAME_LENGTH} characters long")
         except ValueError as error:
             raise ValueError(f"on {quoted(message.topic)}, {error}") from None
         while self._decoder.left_out:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -45,11 +44,13 @@ class Numbers:
         context, names = self._context, self._schema.names
         values, spelt = np.empty((len(rows), len(names))), []
         for i, row in enumerate(rows):
-            if _NUMERIC.issuperset(map(type, row.cells)):
-                with suppress(OverflowError):
+            try:
+                if _NUMERIC.issuperset(map(type, row.cells)):
                     values[i] = row.cells
-                    continue
-            spelt.append(i)
+                else:
+                    spelt.append(i)
+            except OverflowError:  # a whole number of hundreds of digits
+                spelt.append(i)
         self.decimal = self.decimal or find_decimal_mark(c for i in spelt for c in rows[i].cells)
         texts: Counter[str] = Counter()
         for i in spelt:
