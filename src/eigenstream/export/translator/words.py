@@ -44,6 +44,20 @@ ROUNDED_LANES = Helper(
     _ROUNDED.replace("float", "lanes").replace("rounded", "rounded_lanes"),
     (LANES,),
 )
+SQRT = Helper(
+    "sqrtf",
+    """\
+/* At -Os, GCC calls the library for the sake of errno, which nothing here reads. */
+#if defined(__OPTIMIZE_SIZE__) && defined(__arm__) && defined(__ARM_FP)
+#undef sqrtf
+#define sqrtf square_root
+static inline __attribute__((always_inline)) float square_root(float value)
+{
+    __asm__("vsqrt.f32 %0, %0" : "+t"(value));
+    return value;
+}
+#endif""",
+)
 MAGNITUDE_BITS = Helper(
     "magnitude_bits",
     """\
@@ -199,7 +213,7 @@ WORDS: dict[Any, Callable[..., Any]] = {
     language.is_finite: _real_function(IS_FINITE, "bool"),
     language.is_nan: _real_function(IS_NAN, "bool"),
     language.abs2: _abs2,
-    language.sqrt: _real_function("sqrtf"),
+    language.sqrt: _real_function(SQRT),
     language.log: _real_function("logf"),
     language.exp: _real_function("expf"),
     language.power: _real_function("powf"),
@@ -219,7 +233,7 @@ RESERVED = frozenset(
     asm auto bool case char const default do double enum extern false float goto inline int long
     register restrict short signed sizeof static struct switch true typedef typeof union unsigned
     void volatile far near repeat
-    abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded
+    abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded square_root
     image_crc image_field image_fields image_get image_load_field image_put image_save_field
     gain_and_offset IMAGE_FIELD IN_FLASH READ_TABLE UNROLLED
     lanes lanes_in_array part rounded_lanes width ACROSS ADD_PRODUCT ADD_SCALED FEW_REGISTERS
