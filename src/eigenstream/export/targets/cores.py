@@ -77,7 +77,8 @@ class QemuCore(Child):
     """A Cortex-M55, whose Helium Unicorn lacks. It runs ``firmware/counter.c`` on QEMU."""
 
     _BOARD = "-M mps3-an547 -icount shift=8,sleep=off"
-    _TICKS_PER_INSTRUCTION = 2**8 / 50  # each takes 2^shift ns, and QEMU's counter ticks in 50
+    _COUNTDOWN = bytes.fromhex("0138 fdd1 7047")  # subs r0, #1; bne back; bx lr
+    _FREE, _TURNS = 0x1_0000, 1_000_000  # an address for that, and how long it runs
     _OWN_INSTRUCTIONS = 2  # the call, and one reading of the clock
     _CALL, _SEND, _FILL = 0, 5, 6
 
@@ -94,6 +95,12 @@ class QemuCore(Child):
         image = toolchain.compile_c(toolchain.ARM_COMPILER, folder, arguments)
         return [emulator, *f"{self._BOARD} {toolchain.SEMIHOSTED}".split(), "-kernel", image]
 
+    def _greet(self) -> None:
+        """Time a known number of instructions, to find the rate of the board's clock."""
+        self.write(self._FREE, self._COUNTDOWN)
+        ticks = self._time(self._FREE + 1, 0, self._TURNS)[-1]
+        self._tick = (2 * self._TURNS + 1 + self._OWN_INSTRUCTIONS) / ticks
+
     def make_room(self, ends: list[int]) -> None:
         """The board has memory wherever it is needed."""
 
@@ -104,9 +111,11 @@ class QemuCore(Child):
         return self._ask(size, _request(self._SEND, address, size))
 
     def run(self, function: int, stack: int, arguments: list[int]) -> list[int]:
-        answer = self._ask(16, _request(self._CALL, function, stack, *arguments))
-        *results, ticks = struct.unpack("<4I", answer)
-        return [*results, round(ticks / self._TICKS_PER_INSTRUCTION) - self._OWN_INSTRUCTIONS]
+        *results, ticks = self._time(function, stack, *arguments)
+        return [*results, round(ticks * self._tick) - self._OWN_INSTRUCTIONS]
+
+    def _time(self, *call: int) -> tuple[int, ...]:
+        return struct.unpack("<4I", self._ask(16, _request(self._CALL, *call)))
 
 
 def _request(*words: int) -> bytes:

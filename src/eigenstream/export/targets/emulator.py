@@ -72,7 +72,7 @@ def measure(
     voltage: float = VOLTAGE,
     troubles: bool = True,
 ) -> DeviceCost:
-    """Count an update's instructions, RAM and flash in Unicorn.
+    """Count an update's instructions, RAM and flash in an emulator.
 
     ``samples`` are rows to learn; by default they are drawn to resemble the model's data. With
     ``troubles``, gaps, spikes and the like follow them, and count toward the worst update.
