@@ -10,7 +10,7 @@ import benchmarks
 NAMES = [
     module.name
     for module in pkgutil.iter_modules(benchmarks.__path__)
-    if module.name not in ("__main__", "labelled", "publish")
+    if module.name not in ("__main__", "labelled", "neon", "publish")
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -6,6 +6,7 @@ Counts are exact for one compiler, so they do not depend on the machine that run
 import argparse
 import subprocess
 
+from benchmarks import neon
 from benchmarks.publish import DOCS, publish, table
 from eigenstream import export
 from eigenstream.export.targets import toolchain
@@ -76,6 +77,24 @@ def publish_relatives() -> None:
     publish(PAGE, "relatives", table(["Method", "Mean", "Worst", "RAM (kB)", "Flash (kB)"], rows))
 
 
+def publish_processors() -> None:
+    builds = {
+        "M55": ("cortex-m55", "-Ofast"),
+        "M55, `-O2`": ("cortex-m55", "-O2"),
+        "M0+": ("cortex-m0+", "-Ofast"),
+        "RV32IMAC": ("rv32imac", "-Ofast"),
+    }
+    rows, X = [], settings.samples(N_SAMPLES)[0]
+    for label in ("PAST", "GROUSE", "Oja"):
+        library = export.build(settings.CASES[label].tracker(), n_features=X.shape[1])
+        counts = [neon.mean_instructions(library, X, "-Ofast")]
+        counts += [
+            measure(library, X, *b, troubles=False).mean_instructions for b in builds.values()
+        ]
+        rows.append([label, *(f"{count:,}" for count in counts)])
+    publish(PAGE, "vector", table(["Method", "NEON", *builds], rows))
+
+
 def draw_figure_5() -> None:
     with style.figure(9, 3.6, DOCS / "images" / "microcontroller-time.png") as figure:
         panels = figure.subplots(1, 2)
@@ -113,6 +132,7 @@ def draw_figure_6() -> None:
 PARTS = {
     "tables": publish_tables,
     "relatives": publish_relatives,
+    "processors": publish_processors,
     "figure-5": draw_figure_5,
     "figure-6": draw_figure_6,
 }
