@@ -21,6 +21,7 @@ from eigenstream.kernels import on_compile
 COMMANDS = [
     "demo",
     "track",
+    "check",
     "monitor",
     "accept",
     "export",
@@ -70,7 +71,7 @@ def build_app() -> Callable[..., object]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    if arguments is None and sys.argv[1:2] in (["track"], ["monitor"], ["accept"]):
+    if arguments is None and sys.argv[1:2] in (["track"], ["check"], ["monitor"], ["accept"]):
         # Arrow's allocator reserves a gigabyte at a time, which counts against `ulimit -v`.
         os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "65536")  # in KiB
         trackers.uses_sklearn = False  # the process is this command, and nothing else

@@ -111,12 +111,12 @@ def check_plot(path: Path | None, *inputs: str | Path | None) -> None:
 
 
 def takes(
-    request: type, *, is_run: bool = False
+    request: type, *, is_run: bool = False, without: Sequence[str] = ()
 ) -> Callable[[Callable[[Any], None]], Callable[..., None]]:
     """Make a dataclass's fields a command's options, and hand the command one instance of it.
 
     A field that is itself a dataclass, such as the library's options, brings those of its fields
-    that have a `Help`. Fields of one name share a flag.
+    that have a `Help`, but for those named in ``without``. Fields of one name share a flag.
     """
 
     def decorate(function: Callable[[Any], None]) -> Callable[..., None]:
@@ -125,7 +125,8 @@ def takes(
 
         flags: dict[str, inspect.Parameter] = {}
         for flag in _flags(request, is_run):
-            flags.setdefault(flag.name, flag)
+            if flag.name not in without:
+                flags.setdefault(flag.name, flag)
         command.__signature__ = inspect.Signature(list(flags.values()))  # type: ignore[attr-defined]
         command.__annotations__ = {name: flag.annotation for name, flag in flags.items()}
         command.__doc__ = function.__doc__

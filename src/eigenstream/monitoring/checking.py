@@ -21,6 +21,7 @@ MARGIN = 0.25  # of a part, on either side: not learnt either, or its faults wou
 STEP_SMOOTHINGS = 10  # how long a trial step lasts
 RELIABLY = 0.75  # the share of trials in which a step must be flagged
 PRECISION = 1.2  # the factor to which a step's size is found
+BLIND = 0.9  # of a range: a channel that needs a larger step is nearly blind
 FEWEST_EVENTS = 3  # a history without events shows, at 95%, only that under this many are due
 MOST_ALARM = 0.1  # of the time: beyond it, standing alarms hide the events that are counted
 THRESHOLDS = [tenths / 10 for tenths in (*range(10, 40), *range(40, 80, 5), 80, 100, 140, 200)]
@@ -47,7 +48,7 @@ class Check:
     ranges : dict of str to float
         From each channel's low readings to its high ones.
     blind : list of str
-        The channels, other than inputs, that can step by their whole range unflagged.
+        The channels, other than inputs, that need a step of about their whole range, or more.
     false_events : list of Event
         All events outside the known faults.
     severity : ndarray of shape (m,)
@@ -140,7 +141,7 @@ def check(
         progress("Trying steps", index / len(channels))
         step, extent = trials.smallest_step(entries, places)
         smallest[channels[index]], ranges[channels[index]] = step, extent
-        if step > extent and not trials.monitor.state.channels.is_input[entries].any():
+        if step > BLIND * extent and not trials.monitor.state.channels.is_input[entries].any():
             blind.append(channels[index])
 
     detections = [trials.detect(*fault) for fault in faults]

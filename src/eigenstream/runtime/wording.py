@@ -95,7 +95,7 @@ def ending(event: dict[str, Any]) -> str:
         return ""
     if event["kind"] == "sensor":
         return "Some of these sensors have not returned."
-    return "The machine has not returned."
+    return "It ended without a return to what was expected, as when a level settles elsewhere."
 
 
 def message(event: dict[str, Any]) -> str:

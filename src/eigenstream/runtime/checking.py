@@ -1,0 +1,227 @@
+"""The job of `check`: a history's files go to `monitoring.check`, and its rows become times."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from eigenstream import monitoring
+from eigenstream.fleet import encoded, grouped
+from eigenstream.io import InputError
+from eigenstream.io.options import nanoseconds
+from eigenstream.io.periods import FAULT, IGNORE, Period
+from eigenstream.io.pivot.times import SECOND
+from eigenstream.monitoring.checking import FEWEST_EVENTS, Span
+from eigenstream.runtime import durations, wording
+from eigenstream.runtime.baseline import open_history
+from eigenstream.runtime.batch import joined
+from eigenstream.runtime.history import Timeline
+from eigenstream.runtime.locations import expand, is_live
+from eigenstream.runtime.machine import fields_of
+from eigenstream.runtime.maintenance import tell_of_strays
+from eigenstream.runtime.models import choose_monitor
+from eigenstream.runtime.options import Hooks, MonitorOptions
+from eigenstream.runtime.outcome import StoppedError
+from eigenstream.runtime.run import Run, check_order
+
+WEEK = 7 * 86_400
+_SPANS_TIMED = 200
+_UNITS = {"hour": "1h", "day": "1d", "week": "7d", "month": "30d", "year": "365d"}
+
+
+@dataclass(frozen=True)
+class Findings:
+    #: What `--json` prints.
+    summary: dict[str, Any]
+    keys: list[str]
+    #: A lone machine's severity, over its history.
+    timeline: Timeline
+    remarks: list[str]
+
+
+def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Findings:
+    """Check the monitor that the options ask for, with their sources as its baseline."""
+    count, seconds, samples = _budget(false_alarms or "1/week")
+    if any(map(is_live, locations := expand(options.sources))):
+        raise ValueError("A check takes files, not a live source. Save the history as one.")
+    with open_history(options, locations, hooks) as run:
+        monitor = choose_monitor(options, None, hooks.notify)
+        durations.apply(monitor, run)
+        history = _History(run, monitor)
+    if seconds and history.per_second is None and false_alarms:
+        raise ValueError(
+            f"{run.name} has no times, so `false_alarms={false_alarms}` means nothing. Name their "
+            "column with `time`, or give a budget in samples, such as 1/10000."
+        )
+    budget = count / (samples or seconds * (history.per_second or math.inf))
+
+    def progress(task: str, share: float) -> None:
+        if hooks.stop.is_set():
+            raise StoppedError
+        hooks.progress(task, share, len(history.rows))
+
+    windower = run.position.windower
+    has_bands = bool(windower and windower.bands)
+    found = monitoring.check(
+        monitor,
+        history.rows.values,
+        run.names,
+        false_alarms=min(budget, 1) or None,
+        faults=[span for _, span in history.faults],
+        ignore=history.ignored,
+        lengths=np.diff(history.starts).tolist(),
+        signals=None if has_bands else run.columns,
+        progress=progress,
+    )
+    per_week = None if history.per_second is None else history.per_second * WEEK
+    summary = {
+        "kind": "check",
+        "name": run.name,
+        "n_samples": found.n_samples,
+        "n_machines": len(history.keys),
+        "seconds": history.per_second and found.n_samples / history.per_second,
+        "smallest_fault": found.smallest_fault,
+        "in_decibels": has_bands,
+        "ranges": found.ranges,
+        "blind": found.blind,
+        "inputs": monitor.inputs or [],
+        "false_rate": found.false_rate,
+        "false_events_per_week": per_week and found.false_rate * per_week,
+        "share_in_alarm": found.share_in_alarm,
+        "false_alarms": (false_alarms or "1/week") if budget else None,
+        "checked_threshold": monitor.threshold,
+        "threshold": found.threshold,
+        "is_too_short": found.is_too_short,
+        "samples_needed": math.ceil(FEWEST_EVENTS / budget) if budget else None,
+        "faults": history.known_faults(found),
+        "unhealthy": history.unhealthy(found),
+        "false_events": list(map(history.described, found.false_events)),
+    }
+    timeline = Timeline()
+    timeline.add(found.severity, None, history.rows.time_of)
+    return Findings(summary, history.keys, timeline, run.source.account.summary())
+
+
+def _budget(text: str) -> tuple[float, float, int]:
+    """A count of events, and the seconds or else the samples in which they may come."""
+    count, _, span = (part.strip() for part in text.lower().partition("/"))
+    try:
+        samples = int(span) if span.isdecimal() else 0
+        length = 0 if span.isdecimal() else nanoseconds(_UNITS.get(span, span), "false_alarms")
+        if 0 < float(count) < math.inf and (samples or length):
+            return float(count), (length or 0) / SECOND, samples
+    except (ValueError, InputError):
+        pass
+    raise ValueError(
+        f"`false_alarms={text}` is no budget. Give one like 1/week, 2/day or 1/8h, or in samples "
+        "like 1/10000."
+    )
+
+
+class _History:
+    """All the samples, machine by machine, with their times and the periods that they are in."""
+
+    def __init__(self, run: Run, monitor: monitoring.Monitor) -> None:
+        self._run, self.keys = run, [""]
+        # A reader may use its block's memory again.
+        if not (batches := [b.take(np.arange(len(b))) for b in run.second_pass("Reading")]):
+            raise ValueError(f"{run.name} has no sample to check.")
+        check_order(monitor, run.name, batches[0])
+        self.rows = rows = joined(batches)
+        self.starts = np.array([0, len(rows)])
+        if rows.keys is not None:
+            self.keys, codes = encoded(rows.keys)
+            self.rows = rows = rows.take(grouped(codes, len(self.keys)))
+            self.starts = np.cumsum([0, *np.bincount(codes)])
+
+        #: The samples of all the machines together, for each second of the history.
+        self.per_second: float | None = None
+        if spacing := run.position.sample_seconds:
+            # Nights and weekends without rows count, but not the time between two exports.
+            edges = np.linspace(0, len(rows) - 1, _SPANS_TIMED).astype(int).tolist()
+            spans = [(self._seconds(a, b) or math.inf, b - a) for a, b in pairwise(edges)]
+            spans = [(seconds, n) for seconds, n in spans if seconds <= 2 * n * spacing + WEEK]
+            seconds, count = np.sum(spans, axis=0) if spans else (spacing, 1)
+            self.per_second = len(self.keys) * count / seconds
+
+        self.ignored: list[Span] = []
+        self.faults: list[tuple[Period, Span]] = []
+        if run.periods is not None:
+            tell_of_strays(run.periods, self.keys, run)
+            kinds = run.periods.kinds(rows.times, rows.keys)
+            self.ignored = self._spans(np.flatnonzero(kinds == IGNORE))
+            for period, own in run.periods.find(rows.times, rows.keys):
+                own = np.sort(own[(kinds[own] == FAULT) & (period.kind == FAULT)])
+                self.faults += [(period, span) for span in self._spans(own)]
+
+    def _spans(self, rows: np.ndarray) -> list[Span]:
+        breaks = np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], self.starts)) + 1
+        return [(int(run[0]), int(run[-1])) for run in np.split(rows, breaks) if len(run)]
+
+    def _machine(self, row: int) -> int:
+        return int(np.searchsorted(self.starts, row, "right")) - 1
+
+    def _seconds(self, start: int, end: int) -> float | None:
+        """The time from one of a machine's rows to another."""
+        if self._machine(start) != self._machine(end):
+            return None
+        return self._run.stopwatch.between(self.rows.time_of(start), self.rows.time_of(end))
+
+    def _placed(self, start: int, end: int) -> dict[str, Any]:
+        """Some rows' machine, their numbers among its samples, and their times."""
+        machine = self._machine(start)
+        fields: dict[str, Any] = {"key": self.keys[machine]}
+        for name, row in ("start", start), ("end", end):
+            fields |= {name: row - self.starts[machine], f"{name}_time": self.rows.time_of(row)}
+        seconds = self._seconds(start, end)
+        return fields | ({} if seconds is None else {"seconds": seconds})
+
+    def described(self, event: monitoring.Event) -> dict[str, Any]:
+        """An event as `monitor` prints it. One that outlasts its part ends with that."""
+        fields = fields_of(event, False, self._run.names, self._run.columns)
+        fields |= self._placed(event.start, event.end) | {"returned": True}
+        fields["peak"] -= event.start - fields["start"]
+        return fields | {"message": wording.message(fields)}
+
+    def unhealthy(self, found: monitoring.Check) -> list[dict[str, Any]]:
+        """The stretches. Those that begin on many machines at once are one, with no key."""
+        events = found.false_events
+        starts = [event.start for event in events]
+        together: dict[Any, list[Any]] = defaultdict(list)
+        for first, last in found.unhealthy:
+            own = events[bisect_left(starts, first) : bisect_right(starts, last)]
+            longest = self.described(max(own, key=lambda event: event.end - event.start))
+            note = f"{wording.kind_of(longest).capitalize()}: {wording.findings(longest)}"
+            stretch = self._placed(first, last) | {"note": note}
+            together[stretch["start_time"] or first].append(stretch)
+        stretches = []
+        for group in together.values():
+            if len(group) >= max(len(self.keys) / 3, 3):
+                group = [max(group, key=lambda one: one["end"] - one["start"]) | {"key": ""}]
+            stretches += group
+        return sorted(stretches, key=lambda one: one["start"])
+
+    def known_faults(self, found: monitoring.Check) -> list[dict[str, Any]]:
+        """For each fault in the log, on how many machines it is found, and its first event."""
+        log = self._run.periods
+        tried: dict[Period, list[Any]] = {
+            p: [] for p in (log.periods if log else ()) if p.kind == FAULT
+        }
+        for (period, (first, _)), detection in zip(self.faults, found.detections, strict=True):
+            tried[period].append((self._machine(first), first, detection))
+        faults = []
+        for period, trials in tried.items():
+            began = {machine: first for machine, first, _ in reversed(trials)}
+            hits = [(first + d.delay - began[m], m, d.event) for m, first, d in trials if d]
+            fault: dict[str, Any] = {"start": period.start, "end": period.end, "key": period.key}
+            fault |= {"n_machines": len(began), "n_found": len({hit[1] for hit in hits})}
+            if hits:
+                delay, machine, event = min(hits, key=lambda hit: hit[0])
+                seconds = self._seconds(began[machine], began[machine] + max(delay, 0))
+                fault |= {"delay": delay, "delay_seconds": seconds, "event": self.described(event)}
+            faults.append(fault)
+        return faults
