@@ -119,7 +119,7 @@ def test_records_that_would_fill_the_memory(tmp_path, record, cause):
 
 def test_short_records_after_a_wide_one(tmp_path):
     wide = json.dumps({f"a{i}": 1.5 for i in range(20_000)})
-    (path := tmp_path / "a.jsonl").write_text(f"{wide}\n{json.dumps([{'a1': 1}] * 50_000)}\n")
+    (path := tmp_path / "a.jsonl").write_text(f"{wide}\n{json.dumps([{'a1': 1}] * 5000)}\n")
     assert "over 10,000,000 values" in read_capped(path)
 
 

@@ -105,13 +105,14 @@ def test_the_vector_code_compiles_for_aarch64(portable_code):
     assert re.search(r"fmla\s+v\d+\.4s", machine.emit_assembly(module))
 
 
-def has_avx2():
-    return llvm.get_host_cpu_features().get("avx2", False)
+def has_avx512():
+    """Without it, every other test runs the code for AVX2 already."""
+    return llvm.get_host_cpu_features().get("avx512f", False)
 
 
 @pytest.mark.parametrize(
     ("name", "features"),
-    [("generic", ""), *([("haswell", "+avx2,+fma,-avx512f")] if has_avx2() else [])],
+    [("generic", ""), *([("haswell", "+avx2,+fma,-avx512f")] if has_avx512() else [])],
 )
 def test_kernels_on_other_processors(name, features):
     tests = Path(__file__).parent.parent

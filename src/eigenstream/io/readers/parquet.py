@@ -24,8 +24,8 @@ from eigenstream.io.source import BLOCK_VALUES, Piece
 
 #: Arrow spends microseconds on each column of a batch, so a batch holds several blocks.
 _BATCH_VALUES, _BATCH_ROWS = 1 << 21, 1 << 14
-#: Cells of text among which a sensor's first numbers are sought: about 8 MB of a CSV file.
-_FURTHER_VALUES = 1 << 18
+#: Rows among which a sensor's first numbers are sought: about 8 MB of a narrow CSV file.
+_HEAD_ROWS = 1 << 18
 #: Values that keep the consumer busy while the next batch is decoded.
 _VALUES_AHEAD = 3 << 20
 #: Errors of the temporary file: a full disk, a quota, a limit on its size, or no folder to write.
@@ -67,7 +67,8 @@ class ParquetReader:
         names = [field.name for field in fields if not _is_numeric(field.type)]
         if not names:
             return []
-        first = next(self._file.batches(names, _FURTHER_VALUES // len(names), self._groups))
+        rows = min(_BATCH_VALUES // len(names), _HEAD_ROWS)
+        first = next(self._file.batches(names, rows, self._groups))
         cells = {
             name: _cells(column[:: len(column) // FURTHER_ROWS + 1])
             for name, column in zip(names, first, strict=True)
