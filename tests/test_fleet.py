@@ -102,7 +102,10 @@ def test_each_key_equals_a_lone_tracker(model):
 def test_a_baseline_learnt_for_a_fleet_is_the_same_monitor():
     keys, X = machines()
     blocks = np.array_split(X[keys == keys[0]], 3)
-    lone, stacked = Monitor().fit_blocks(blocks), Monitor()._fit_blocks(blocks, None, None, True)
+    lone, stacked = (
+        Monitor().fit_blocks(blocks),
+        Monitor()._fit_blocks([(block, None) for block in blocks], None, None, True),
+    )
     np.testing.assert_equal(stacked.state.arrays(), lone.state.arrays())
 
 

@@ -18,6 +18,7 @@ from eigenstream.loading import build
 from eigenstream.modelfile.archive import MAX_FILE_BYTES
 from eigenstream.modelfile.saved import with_prefix
 from eigenstream.monitoring import Event, Monitor, Readings, inputs, settings
+from eigenstream.monitoring.monitor import checked_kinds
 from eigenstream.monitoring.results import events_of
 from eigenstream.trackers import validation
 from eigenstream.trackers.lifecycle import Model, exclusive
@@ -60,14 +61,17 @@ class Fleet(Model):
         self.model = model
 
     @exclusive
-    def process(self, keys: Any, X: Any, names: Sequence[str] | None = None) -> Readings:
+    def process(
+        self, keys: Any, X: Any, names: Sequence[str] | None = None, kinds: Any = None
+    ) -> Readings:
         """``Monitor.process``, with a key for each row.
 
         An event has its ``key``, and counts that key's samples. Events come in the order of the
         rows that closed them.
         """
         self._check_kind(Monitor, "partial_fit")
-        values, events = self._walk(keys, *inputs.table_of(X, names))
+        table, names = inputs.table_of(X, names)
+        values, events = self._walk(keys, table, names, checked_kinds(kinds, table, np.uint8))
         score, limit, t2, q = values.T.astype(float, order="C")
         return Readings(score, limit, score > limit, t2, q, events)
 
@@ -252,13 +256,19 @@ class Fleet(Model):
         new.admit(np.empty((0, self.n_features_in_), self.dtype_), self._feature_names)
         # A lone model knows which of its parameters may change in mid-stream.
         changed = type(new) is type(old) and deepcopy(old).set_params(**new.get_params())
+        if isinstance(new, Monitor) and isinstance(old, Monitor) and new.warmup != old.warmup:
+            ages = self._state.stack[: len(self)].age
+            if ages.max(initial=0) >= min(new.warmup, old.warmup):
+                raise ValueError("warmup cannot change once a key has reached it. Set it back.")
         if not changed or changed.state.arrays().keys() != old.state.arrays().keys():
             raise ValueError(f"{new!r} does not fit what {old!r} learnt. Set the model back.")
         if new.state.dtype.itemsize < old.state.dtype.itemsize:
             new.widen()
         self._begin(new, list(self), self._state.stack.lazy_arrays())
 
-    def _walk(self, keys: Any, table: Table, names: Any) -> tuple[np.ndarray, list[Event]]:
+    def _walk(
+        self, keys: Any, table: Table, names: Any, kinds: Any = None
+    ) -> tuple[np.ndarray, list[Event]]:
         """Learn the rows. Return the values that the kernel gives for each, and closed events."""
         distinct, codes = encoded(keys)
         if len(codes) != table.shape[0]:
@@ -286,10 +296,14 @@ class Fleet(Model):
             order = grouped(codes[part], len(distinct))
             taken = table[part].take(order, 0) if type(table) is np.ndarray else table[part][order]
             owners = places[codes[part][order]].astype(real)
+            more = [kinds[part][order].astype(real)] if is_monitor else []
             out, done = np.full_like(values[part], np.nan), 0
             for rows in (inputs if is_monitor else validation).pieces(taken, self.dtype_):
                 rows = rows.astype(dtype, copy=False)
-                while (last := kernel(stack.address, owners[done:], rows, out[done:])) < len(rows):
+                while len(rows):
+                    rest = (array[done:] for array in (*more, out))
+                    if (last := kernel(stack.address, owners[done:], rows, *rest)) == len(rows):
+                        break
                     events = self._events(int(owners[done + last]), are_open=False)
                     closed.append((start + order[done + last], events))
                     rows, done = rows[last + 1 :], done + last + 1

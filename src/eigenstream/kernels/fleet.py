@@ -3,12 +3,14 @@
 from eigenstream.kernels.driver import ACCEPTED, Subspace, learn
 from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.loop import accept, monitor_sample, write_reading
+from eigenstream.kernels.monitor.loop import accept, monitor_row
 from eigenstream.kernels.stack import prefetch
 
 
 @kernel
-def monitor_fleet(states: list[Detector], places: RealVector, rows: Matrix, out: RealMatrix) -> int:
+def monitor_fleet(
+    states: list[Detector], places: RealVector, rows: Matrix, kinds: RealVector, out: RealMatrix
+) -> int:
     """Go through rows until one closes an event. Return its index, or else the rows' count."""
     for t in range(len(rows)):
         state = states[int(places[t])]
@@ -16,8 +18,7 @@ def monitor_fleet(states: list[Detector], places: RealVector, rows: Matrix, out:
             following = states[int(places[t + 1])]
             prefetch(following)
             prefetch(following.bank.regimes[0])
-        monitor_sample(state, rows[t])
-        write_reading(state, out[t])
+        monitor_row(state, rows[t], int(kinds[t]), out[t])
         if state.n_closed > 0:
             return t
     return len(rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,14 @@ from eigenstream import modelfile
 from eigenstream.kernels import compiled
 from eigenstream.kernels.fleet import monitor_fleet
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.loop import accept, impute_rows, monitor_rows
+from eigenstream.kernels.monitor.loop import (
+    AFTER_BREAK,
+    IGNORE,
+    TRIED,
+    accept,
+    impute_rows,
+    monitor_rows,
+)
 from eigenstream.kernels.monitor.regime import enough_readings
 from eigenstream.kernels.stack import Stack
 from eigenstream.modelfile.saved import with_prefix
@@ -25,6 +33,7 @@ from eigenstream.trackers.validation import Table
 
 #: One sample's values before it is scored, by the bytes of a number.
 _UNSCORED = {size: np.full((1, 4), np.nan, f"f{size}") for size in (4, 8)}
+_NORMAL = {size: np.zeros(1, f"f{size}") for size in (4, 8)}
 
 
 def _count(field: str) -> Any:
@@ -124,15 +133,18 @@ class Monitor(Model):
 
         A history shorter than ``warmup`` needs its length as ``n_rows``.
         """
-        return self._fit_blocks(blocks, names, n_rows, for_fleet=False)
+        return self._fit_blocks(zip(blocks, repeat(None)), names, n_rows, for_fleet=False)
 
     @exclusive
     def _fit_blocks(
         self, blocks: Any, names: Sequence[str] | None, n_rows: int | None, for_fleet: bool
     ) -> Self:
-        """``for_fleet`` learns with a fleet's loop, so that its first run compiles only that."""
+        """Each block comes with its rows' ``kinds``.
+
+        ``for_fleet`` learns with a fleet's loop, so that its first run compiles only that.
+        """
         history = None
-        for block in blocks:
+        for block, kinds in blocks:
             table, names = inputs.table_of(block, names)
             if history is None:
                 history = type(self)(**self.get_params()).start(table.shape[1], names)
@@ -144,9 +156,9 @@ class Monitor(Model):
                 history._state.restore(fresh)
             history.admit(table, names)
             if for_fleet:
-                _learn_in_stack(history._state, table)
+                _learn_in_stack(history._state, table, checked_kinds(kinds, table, history.dtype_))
             else:
-                history._watch(table, learns=True)
+                history._watch(table, checked_kinds(kinds, table, history.dtype_))
         age = 0 if history is None else int(history._state.age)
         least = max(settings.SHORTEST_WARMUP, min(self.warmup, n_rows or self.warmup) * 3 // 4)
         if history is None or age < least:
@@ -162,11 +174,17 @@ class Monitor(Model):
         return self
 
     @exclusive
-    def process(self, X: Any, names: Sequence[str] | None = None) -> Readings:
-        """Score and learn rows of shape (m, n). ``names`` names the columns of a plain array."""
+    def process(self, X: Any, names: Sequence[str] | None = None, kinds: Any = None) -> Readings:
+        """Score and learn rows of shape (m, n). ``names`` names the columns of a plain array.
+
+        ``kinds`` has a number for each row: 0 as usual, 1 for a known fault, which is judged but
+        never learnt, or 2 to do neither. Add 4 where rows are missing before it, so that a
+        counter's step is not taken for its rate.
+        """
         table, names = inputs.table_of(X, names)
+        kinds = checked_kinds(kinds, table, float)
         self.admit(table, names)
-        values, events = self._watch(table, learns=True)
+        values, events = self._watch(table, kinds.astype(self.dtype_, copy=False))
         score, limit, t2, q = values.T.astype(float, order="C")
         return Readings(score, limit, score > limit, t2, q, events)
 
@@ -184,7 +202,7 @@ class Monitor(Model):
                 self.admit(table, names)
                 (rows,) = inputs.pieces(table, self.dtype_)
             values = _UNSCORED[rows.itemsize].copy()
-            is_quiet = self._kernel(self._state.address, rows, values, True)
+            is_quiet = self._kernel(self._state.address, rows, _NORMAL[rows.itemsize], values)
             return _reading(values, [] if is_quiet else self._closed_events())
 
     @exclusive
@@ -225,7 +243,7 @@ class Monitor(Model):
         if not self.ready:
             return _reading(np.full((1, 4), np.nan), [])
         self._check_columns(table, names)
-        return _reading(*self._watch(table, learns=False))
+        return _reading(*self._watch(table, np.full(1, TRIED, self.dtype_)))
 
     @exclusive
     def impute(self, X: Any, names: Sequence[str] | None = None) -> np.ndarray:
@@ -323,6 +341,11 @@ class Monitor(Model):
         settings.check_places(state)
         return state
 
+    def _apply_new_parameters(self) -> None:
+        if self._state.age < min(self.warmup, self._state.warmup):  # its end has not been reached
+            self._fixed_values["warmup"] = self.warmup
+        super()._apply_new_parameters()
+
     def _check_parameters(self, n_features: int) -> None:
         super()._check_parameters(n_features)
         settings.check_parameters(self, n_features)
@@ -377,32 +400,43 @@ class Monitor(Model):
 
     @cached_property
     def _kernel(self) -> Any:
-        return compiled(monitor_rows, Detector, self.dtype_, read_only=1)
+        return compiled(monitor_rows, Detector, self.dtype_, read_only=2)
 
     def _closed_events(self) -> list[Event]:
         return events_of(self._state, self.channel_names_, are_open=False)
 
-    def _watch(self, table: Table, learns: bool) -> tuple[np.ndarray, list[Event]]:
+    def _watch(self, table: Table, kinds: np.ndarray) -> tuple[np.ndarray, list[Event]]:
         """Go through a checked table. Return each row's four values, and the events it closed."""
         values = np.full((table.shape[0], 4), np.nan, self.dtype_)
         kernel, address = self._kernel, self._state.address
         events: list[Event] = []
         done = 0
         for rows in inputs.pieces(table, self.dtype_):
-            while (last := kernel(address, rows, values[done:], learns)) < len(rows):
+            while (last := kernel(address, rows, kinds[done:], values[done:])) < len(rows):
                 events += self._closed_events()
                 rows, done = rows[last + 1 :], done + last + 1
             done += len(rows)
         return values, events
 
 
-def _learn_in_stack(state: Any, table: Table) -> None:
+def checked_kinds(kinds: Any, table: Table, dtype: Any) -> np.ndarray:
+    """The rows' kinds, as the kernels take them."""
+    if kinds is None:
+        return np.zeros(table.shape[0], dtype)
+    known = [kind + after for kind in range(IGNORE + 1) for after in (0, AFTER_BREAK)]
+    if np.shape(kinds) != table.shape[:1] or not np.isin(kinds, known).all():
+        raise ValueError(f"kinds must have one of {sorted(known)} for each of the rows.")
+    return np.array(kinds, dtype)
+
+
+def _learn_in_stack(state: Any, table: Table, kinds: np.ndarray) -> None:
     (stack := Stack(state)).grow(1)
     kernel = compiled(monitor_fleet, state.compiled_class(), state.dtype, read_only=2)
     for rows in inputs.pieces(table, state.dtype):
         places, values = np.zeros(len(rows), state.dtype), np.empty((len(rows), 4), state.dtype)
         while len(rows):
-            rows = rows[kernel(stack.address, places, rows, values) + 1 :]
+            done = min(kernel(stack.address, places, rows, kinds, values) + 1, len(rows))
+            rows, kinds = rows[done:], kinds[done:]
     state.restore(stack.arrays_of(0))
 
 

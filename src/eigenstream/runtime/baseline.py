@@ -15,10 +15,11 @@ from eigenstream import modelfile
 from eigenstream.fleet import Fleet, encoded, grouped
 from eigenstream.io import InputError, ReadOptions, open_source
 from eigenstream.io.opening import WideTableError
-from eigenstream.io.periods import NORMAL, Periods
+from eigenstream.io.periods import IGNORE, NORMAL, Periods
 from eigenstream.monitoring import Monitor, settings
 from eigenstream.runtime import durations
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.breaks import mark_breaks
 from eigenstream.runtime.channels import change_channels
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import check_outputs, expand, is_topic
@@ -133,41 +134,41 @@ def _reading(location: str, reading: ReadOptions) -> ReadOptions:
     return _reading(location, reading)
 
 
-def _normal_rows(batch: Batch, is_normal: np.ndarray) -> np.ndarray:
-    """Machine by machine. A blank row at each break keeps what follows from being a step."""
-    order, ends = np.arange(len(batch)), np.empty(0, int)
-    if batch.keys is not None:
-        keys, codes = encoded(batch.keys)
-        order, ends = grouped(codes, len(keys)), np.cumsum(np.bincount(codes))
-    elif is_normal.all():
-        return batch.values
-    kept = np.flatnonzero(is_normal[order])
-    breaks = kept.searchsorted(np.append(ends, np.flatnonzero(~is_normal[order])))
-    return np.insert(batch.values[order[kept]], np.unique(breaks), np.nan, axis=0)
+def _by_machine(batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
+    """Rows and their kinds. One to ignore after each machine keeps the next from being a step."""
+    if batch.keys is None:
+        return batch.values.copy(), batch.kinds
+    keys, codes = encoded(batch.keys)
+    rows, ends = batch.take(grouped(codes, len(keys))), np.cumsum(np.bincount(codes))
+    kinds = np.zeros(len(rows), np.uint8) if rows.kinds is None else rows.kinds
+    return np.insert(rows.values, ends, np.nan, axis=0), np.insert(kinds, ends, IGNORE)
 
 
 def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
     count = left_out = 0
     periods = run.periods if run.time_name else None
 
-    def blocks() -> Iterator[np.ndarray]:
+    def blocks() -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         nonlocal count, left_out
         for batch in run.second_pass("Learning the baseline"):
             if not (count or left_out):
                 check_order(monitor, run.name, batch)
             is_normal = np.ones(len(batch), bool)
             if periods is not None:
-                is_normal = periods.kinds(batch.times, batch.keys) == NORMAL
+                kinds = periods.kinds(batch.times, batch.keys)
+                batch, is_normal = replace(batch, kinds=kinds), kinds == NORMAL
+            if run.position.windower is None:
+                batch = mark_breaks(batch, run.stopwatch, run.position.latest_times)
             count, left_out = count + int(is_normal.sum()), left_out + int((~is_normal).sum())
             rows, entries = np.nonzero(batch.markers & is_normal[:, None])
             signals = np.repeat(run.columns, len(run.names) // len(run.columns))[entries]
             markers = zip(signals.tolist(), batch.as_written[rows, entries].tolist(), strict=True)
             run.position.markers = sorted({*run.position.markers, *markers})
-            yield _normal_rows(batch, is_normal)
+            yield _by_machine(batch)
 
     rest, head = blocks(), []
     for block in rest:  # far enough to know whether it is shorter than the warm-up
-        head.append(block.copy())
+        head.append(block)
         if count >= monitor.warmup:
             break
     monitor._fit_blocks(chain(head, rest), run.names, max(count, 1), for_fleet)

@@ -130,6 +130,7 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
     for share in shares:
         roster.merge(share.roster)
         run.position.histories |= share.position.histories
+        run.position.latest_times |= share.position.latest_times
         if run.position.windower:
             run.position.windower.pending |= share.position.windower.pending
     if not roster.places:

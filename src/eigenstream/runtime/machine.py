@@ -9,6 +9,7 @@ import numpy as np
 
 from eigenstream.fleet import Fleet
 from eigenstream.io.sinks import plain
+from eigenstream.kernels.monitor.loop import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
 from eigenstream.runtime import wording
@@ -159,6 +160,8 @@ class Machine:
     def _new_markers(self, batch: Batch, readings: Readings, first: int) -> list[dict[str, Any]]:
         """An event for each guessed marker that a channel shows for the first time."""
         events, markers = [], batch.markers
+        if batch.kinds is not None:
+            markers &= (batch.kinds % AFTER_BREAK != IGNORE)[:, None]
         for entry in np.flatnonzero(markers.any(axis=0)).tolist():
             channel = self._signals[entry * len(self._signals) // markers.shape[1]]
             rows = np.flatnonzero(markers[:, entry])

@@ -16,6 +16,7 @@ from eigenstream.runtime import durations, wording
 from eigenstream.runtime.accepting import POLL_SECONDS, answer_requests
 from eigenstream.runtime.baseline import first_monitor, with_baseline
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.breaks import mark_breaks
 from eigenstream.runtime.channels import Newcomers, change_channels
 from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.delivery import Delivery, open_delivery
@@ -144,6 +145,8 @@ class MonitorJob(Job):
             self._measure(batch)
         if self._maintenance is not None:
             batch = self._maintenance.mark(batch)
+        if run.position.windower is None and self._may_count(batch):
+            batch = mark_breaks(batch, run.stopwatch, run.position.latest_times)
         self._tell_stage()
         for piece in self._newcomers.pieces(batch) if run.position.unjudged else [batch]:
             columns = self._judge_alone(piece) if self._is_lone else self._judge_by_key(piece)
@@ -188,6 +191,17 @@ class MonitorJob(Job):
             return replace(outcome, this_run=self.machines[LONE].this_run)
         return replace(outcome, roster=self.roster)
 
+    def _may_count(self, batch: Batch) -> bool:
+        """Whether a channel is a counter, or may soon prove one. If not, no time is read."""
+        model = self.model
+        if self._is_lone:
+            return bool(not model.ready or model.state.meters.is_counter.any())
+        keys = batch.keys.unique().to_pylist()
+        if not all(map(model.state.places.__contains__, keys)):
+            return True
+        states = model.states_of(keys)
+        return bool(states.meters.is_counter.any() or states.age.min() < model.model.warmup)
+
     def _measure(self, batch: Batch) -> None:
         """Turn times into counts, once a live source's first samples show their spacing."""
         run = self._run
@@ -217,7 +231,7 @@ class MonitorJob(Job):
     def _judge_alone(self, batch: Batch) -> list[Any]:
         """Sorting rows by key would add half to the time of a live sample."""
         if self._trends is None:
-            readings = self.model.process(batch.values)
+            readings = self.model.process(batch.values, kinds=batch.kinds)
         else:
             readings = self._trends.process(self.model, batch)
         self.machines[LONE].record(batch, readings)
@@ -226,7 +240,8 @@ class MonitorJob(Job):
     def _judge_by_key(self, batch: Batch) -> list[Any]:
         columns = [np.empty(len(batch), bool if name == "alarm" else float) for name in READINGS]
         for part in rounds(self._run, self.roster, batch, STEP if self._trends else None):
-            self._follow(part, readings := self.model.process(part.rows.keys, part.rows.values))
+            readings = self.model.process(part.rows.keys, part.rows.values, kinds=part.rows.kinds)
+            self._follow(part, readings)
             for column, values in zip(columns, readings if self._table else (), strict=False):
                 column[part.where] = values
         return [batch.keys, *columns]

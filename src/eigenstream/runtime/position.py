@@ -61,6 +61,8 @@ class Position:
     unread: list[Count] = field(default_factory=list)
     #: The time from one sample to the next, once an option has needed it.
     sample_seconds: Annotated[float, msgspec.Meta(ge=1e-9, le=1e10)] | None = None
+    #: By key, the last times in seconds, by which a break in the rows is seen.
+    latest_times: dict[str, list[float]] = field(default_factory=dict)
     #: The `columns` and `exclude` that chose the channels, and added ones that are not yet judged.
     choice: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     unjudged: list[str] = field(default_factory=list)

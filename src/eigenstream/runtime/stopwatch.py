@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 from statistics import median
 
+import numpy as np
+
 from eigenstream.io.arrow import from_texts
 from eigenstream.io.pivot.times import NO_TIME, SECOND, Clock
 from eigenstream.runtime.batch import Batch
 
 #: The first steps of a stream, whose median is its spacing, and the rows that may show them.
 _STEPS, _MOST_ROWS = 8, 2_000_000
+_FEW_ROWS = 20  # which are quicker to read one by one
 _UNIX = 10**8  # seconds, below which a number may count anything
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
@@ -31,7 +34,10 @@ class Stopwatch:
         """Seconds, or None unless there is one reading of the two times."""
         if not (start and end):
             return None
-        pairs = ((self._seconds(start, order), self._seconds(end, order)) for order in self._orders)
+        pairs = (
+            [self._seconds(text, order, self._reads_counts) for text in (start, end)]
+            for order in self._orders
+        )
         found = {round(b - a, 6) for a, b in pairs if a is not None and b is not None and b >= a}
         return found.pop() if len(found) == 1 else None
 
@@ -52,10 +58,24 @@ class Stopwatch:
                     return None  # these are no times
         return median(self._steps) if is_all and self._steps else None
 
-    def _seconds(self, text: str, order: str) -> float | None:
+    def seconds_of(self, batch: Batch) -> np.ndarray:
+        """Each row's time or count, or NaN. An open date is taken day first, if it can be."""
+        seconds = np.full(len(batch), np.nan)
+        for order in self._orders:
+            if len(batch) <= _FEW_ROWS:
+                texts = (batch.time_of(row) or "" for row in range(len(batch)))
+                found = np.array([self._seconds(text, order, True) for text in texts], float)
+            else:
+                moments = Clock(self._name, order=order).read(batch.times)
+                found = np.where(moments == NO_TIME, np.nan, moments / SECOND)
+            if not np.isnan(seconds := np.where(np.isnan(seconds), found, seconds)).any():
+                break
+        return seconds
+
+    def _seconds(self, text: str, order: str, reads_counts: bool) -> float | None:
         if self._unit and _NUMBER.fullmatch(text):
             seconds = float(text) * self._unit / SECOND
-            return seconds if self._reads_counts or seconds > _UNIX else None
+            return seconds if reads_counts or seconds > _UNIX else None
         # To read a time is slow, so only each day's noon is read.
         past_noon = 0.0
         if clock := _TIME_OF_DAY.search(text):
@@ -68,7 +88,7 @@ class Stopwatch:
         moment, unit = _read(text, self._name, order)
         if unit and not self._unit and _NUMBER.fullmatch(text):
             self._unit = unit
-            return self._seconds(text, order)
+            return self._seconds(text, order, reads_counts)
         return None if moment == NO_TIME or unit else moment / SECOND + past_noon
 
 

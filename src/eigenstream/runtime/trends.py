@@ -39,7 +39,7 @@ class TrendRecorder:
         parts = []
         for start in range(0, len(batch), STEP):
             rows = batch[start : start + STEP]
-            parts.append(monitor.process(rows.values))
+            parts.append(monitor.process(rows.values, kinds=rows.kinds))
             self.follow(monitor, rows, parts[-1].events)
         *columns, events = zip(*parts, strict=True)
         return Readings._make([*map(np.concatenate, columns), [e for some in events for e in some]])

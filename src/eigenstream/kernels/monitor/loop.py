@@ -22,6 +22,10 @@ from eigenstream.kernels.monitor.outages import N_OUTAGES, follow_outages
 from eigenstream.kernels.monitor.promotion import accept_state
 from eigenstream.kernels.passes import copy
 
+#: A row's kind, beside 0 for a normal one: judged but not learnt; neither; and judged without a
+#: trace. `AFTER_BREAK` is added where rows are missing before it.
+FAULT, IGNORE, TRIED, AFTER_BREAK = 1, 2, 3, 4
+
 
 @kernel
 def release_closed(state: Detector) -> None:
@@ -49,7 +53,7 @@ def count_closed(state: Detector) -> None:
 
 
 @kernel
-def monitor_sample(state: Detector, sample: Vector) -> bool:
+def monitor_sample(state: Detector, sample: Vector, teaches: bool) -> bool:
     """Judge a sample, follow its events and learn from it. Tell whether it made a new regime."""
     if state.n_closed > 0:
         release_closed(state)
@@ -65,7 +69,7 @@ def monitor_sample(state: Detector, sample: Vector) -> bool:
     is_calm = not state.is_alarm and state.event.status != OPEN
     if is_calm:
         leave_trial(state)
-    is_unlearnt = is_spike or (is_calm and not is_trusted and restart_inputs(state))
+    is_unlearnt = is_spike or not teaches or (is_calm and not is_trusted and restart_inputs(state))
     is_new_regime = not is_unlearnt and learn(state)
 
     if is_new_regime:
@@ -84,7 +88,7 @@ def monitor_sample(state: Detector, sample: Vector) -> bool:
     if is_trusted:
         review_angles(state)
     advance_meters(state.meters, state.channels, is_trusted)
-    if is_calm or is_trusted or is_new_regime:
+    if teaches and (is_calm or is_trusted or is_new_regime):
         review_counters(state, is_trusted or not is_pinned(state))
     if state.gaps < len(state.channels.last):
         state.age = min(state.age + 1, state.warmup)
@@ -119,16 +123,38 @@ def write_reading(state: Detector, out: RealVector) -> None:
 
 
 @kernel
-def monitor_rows(state: Detector, rows: Matrix, readings: RealMatrix, learns: bool) -> int:
+def monitor_row(state: Detector, row: Vector, kind: int, out: RealVector) -> None:
+    """Treat a row as its kind asks. A fault is ignored where it would be taken for normal."""
+    meters = state.meters
+    channels = state.channels
+    if kind >= AFTER_BREAK:
+        kind -= AFTER_BREAK
+        for i in lanes(meters.age):
+            meters.age[i] *= 1 - meters.is_counter[i]
+    if kind == IGNORE or (kind == FAULT and (state.is_fitting or state.age < state.warmup)):
+        release_closed(state)
+        for i in lanes(meters.age):  # the next row is no step from the last
+            meters.age[i] = 0
+            channels.absent[i] = max(channels.absent[i], 1)
+        state.seen += 1
+    else:
+        monitor_sample(state, row, kind != FAULT)
+        write_reading(state, out)
+        if kind == FAULT:  # it does not count towards a new regime
+            state.streak = min(state.streak, 2)
+
+
+@kernel
+def monitor_rows(state: Detector, rows: Matrix, kinds: RealVector, readings: RealMatrix) -> int:
     """Go through rows until one closes an event. Return its index, or else the rows' count."""
     for t in range(len(rows)):
-        if learns:
-            monitor_sample(state, rows[t])
-        else:
+        if kinds[t] == TRIED:
             judge(state, rows[t])
-        write_reading(state, readings[t])
-        if learns and state.n_closed > 0:
-            return t
+            write_reading(state, readings[t])
+        else:
+            monitor_row(state, rows[t], int(kinds[t]), readings[t])
+            if state.n_closed > 0:
+                return t
     return len(rows)
 
 

@@ -18,7 +18,7 @@ def update(state: Detector, sample: Vector) -> int:
     NEW_REGIME is the last alarm in a state that now counts as normal: the plant has not returned.
     state->event describes the alarm in progress, or else the last one.
     """
-    if monitor_sample(state, sample):
+    if monitor_sample(state, sample, True):
         return STATUS_NEW_REGIME
     if state.is_warming:
         return STATUS_WARMING_UP
