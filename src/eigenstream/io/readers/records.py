@@ -93,12 +93,13 @@ class Records:
         rows, kept, known, skip = list[Row](), [], set(self.fields), self._context.skip
         channels = [self.fields[i] for i in schema.channels]
         pick = itemgetter(*channels, channels[0])  # always a tuple
+        wanted, lacking = set(channels), ""
         for number, record in self.each(payloads, skip):
             if record.keys() == known:
                 cells = pick(record)[:-1]
-            elif record.keys().isdisjoint(channels):
-                fields = listed(map(quoted, channels), 3)
-                skip(f"{self._unit} {number:,}: it has none of the fields {fields}")
+            elif wanted.isdisjoint(record):
+                lacking = lacking or listed(map(quoted, channels), 3)  # once: they may be many
+                skip(f"{self._unit} {number:,}: it has none of the fields {lacking}")
                 continue
             elif len(rows) * len(channels) > MAX_BLOCK_VALUES:
                 skip(f"{self._unit} {number:,}: its batch has over {MAX_BLOCK_VALUES:,} values")
