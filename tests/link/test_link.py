@@ -155,6 +155,17 @@ def test_packets_that_are_played_again_fill_their_own_boots_gaps():
     assert not decoder.missing
 
 
+@pytest.mark.parametrize("error", [ERROR, 0.002], ids=["short", "in parts"])
+def test_a_shuffled_start_is_not_taken_for_a_reboot(error):
+    _, (packets, _) = two_boots(error=error)
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        _, windows = receive(
+            packets[i % len(packets)] for i in random.permutation(2 * len(packets))
+        )
+        assert sorted((w.boot, w.number) for w in windows) == [(0, number) for number in range(40)]
+
+
 def test_gaps_spikes_and_silence_leave_later_windows_unharmed():
     signal = vibration(1500, seed=1)
     scale = np.std(signal)

@@ -14,7 +14,7 @@ from eigenstream.link.unpacking import Basis, Bits, Pieces
 MOST_BASES = 8  # each more is another chance that a stray packet's tag matches
 MOST_WAITING = 8192  # packets whose basis has not come, and windows that lack a part
 REMEMBERED = 16384  # windows of a boot whose repeats are recognised
-ECHOES = 3  # pieces of a boot's first basis that, coming late and together, suggest a reboot
+FEWEST_ECHOES = 3  # half the spare pieces of a burst
 EPOCHS = range(-2, 3)  # that a packet may be from, around the latest one heard of
 
 
@@ -38,9 +38,8 @@ class _Boot:
     end: int = 0
     gaps: list[range] = field(default_factory=list)
     checks: dict[int, int] = field(default_factory=dict)
-    # A node that starts again on the same readings repeats this boot's hash and first basis.
-    echoes: set[int] = field(default_factory=set)  # that basis's pieces since the last new window
-    doubtful: dict[int, tuple[int, Window]] = field(default_factory=dict)  # may be the next boot's
+    is_in_doubt: bool = False  # the node may have started again on the same readings
+    held: dict[int, tuple[int, Window]] = field(default_factory=dict)  # may be the next boot's
 
     def extend(self, end: int) -> None:
         if end > self.end:
@@ -99,6 +98,7 @@ class Decoder:
         self._tags: dict[int, tuple[_Known, int]] = {}
         self._waiting: deque[tuple[int, bytes]] = deque(maxlen=MOST_WAITING)
         self._parts: dict[tuple[int, int], dict[int, bytes]] = {}
+        self._echoes: set[int] = set()  # late pieces of a boot's first basis, since the last window
         self._boots: list[_Boot] = []
         self._boot_by_hash: dict[int, _Boot] = {}
 
@@ -124,7 +124,10 @@ class Decoder:
         is_piece = body[0] >> 4 == wire.PIECE
         if tag >> (0 if is_piece else wire.TAG_BITS):
             raise ValueError("The packet's check is wrong: it is damaged, or not of this link.")
-        return self._take_piece(body) if is_piece else self._take_window(tag, body)
+        if is_piece:
+            return self._take_piece(body)
+        self._echoes.clear()
+        return self._take_window(tag, body)
 
     def _take_piece(self, body: bytes) -> list[Window]:
         head = Bits(body)
@@ -146,9 +149,10 @@ class Decoder:
         boot, number = self._boot_of(known.basis), epoch << wire.NUMBER_BITS | low
         boot.extend(number)
         if number + 1 < boot.end and (digest - known.basis.boot) % wire.N_SERIALS == 1:
-            boot.echoes.add(index)
-            if len(boot.echoes) == ECHOES:  # two boots' parts must not make one window
-                self._parts.clear()
+            self._echoes.add(index)
+            if len(self._echoes) == n_slices // 2 + FEWEST_ECHOES:  # half of a reboot's burst
+                boot.is_in_doubt = True
+                self._parts.clear()  # two boots' parts must not make one window
         return [] if was_whole and old_tags == known.tags() else self._retry()
 
     def _index_tags(self) -> None:
@@ -195,18 +199,17 @@ class Decoder:
         )
 
     def _credit(self, basis: Basis, check: int, window: Window) -> list[Window]:
-        """Give a window to its boot. After echoes, one that fills a gap waits for a later one."""
+        """Give a window to its boot. While in doubt, one that fills a gap waits for a later one."""
         boot, number = self._boot_of(basis), window.number
-        is_repeat, held = boot.checks.get(number) == check, boot.doubtful
+        is_repeat, held = boot.checks.get(number) == check, boot.held
         if boot.gap_of(number) is None:
             has_rebooted = number < boot.end and not is_repeat
         else:
-            has_rebooted = len(boot.echoes) >= ECHOES
+            has_rebooted = boot.is_in_doubt
             if has_rebooted and boot.end - number <= REMEMBERED:
                 held[number] = check, window
                 return []
-        if not is_repeat:
-            boot.echoes.clear()
+        boot.is_in_doubt &= is_repeat
         if has_rebooted:
             del self._boot_by_hash[basis.boot]
             boot = self._boot_of(basis)
