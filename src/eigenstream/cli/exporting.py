@@ -65,7 +65,8 @@ def device_model(request: DeviceModel, path: Path | None) -> Any:
     if request.link and request.fill:
         raise ValueError("A link sends no window that has a gap. Leave --fill out.")
     if path is None:
-        is_monitor, n_features = request.method == "monitor", request.features or request.bands
+        is_monitor = (request.method or "").lower() == "monitor"
+        n_features = request.features or request.bands
         if n_features is None or not (is_monitor or request.components):
             raise ValueError(
                 "Give a saved model; or -n and -k for a fresh tracker; or --method monitor, with "
