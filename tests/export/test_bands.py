@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenstream import ISVD, PAST, export, link
 from eigenstream.export.library import WAITING
+from eigenstream.export.targets.emulator import measure
 from eigenstream.export.targets.host import HostProgram
 from eigenstream.windows import Windower
 from tests.programs import needs
@@ -74,6 +75,15 @@ def test_counts_become_the_bands_that_python_finds(hop):
 def test_bands_that_a_device_cannot_find_are_refused(model, options, message):
     with pytest.raises(ValueError, match=message):
         export.build(model, **options)
+
+
+@needs_arm
+@pytest.mark.parametrize(("n", "k"), [(8, 3), (100, 10)])
+def test_a_trackers_size_is_estimated_without_a_compiler(n, k):
+    library = export.build(PAST(k), n_features=n)
+    cost = measure(library, library.typical_samples[:2], "cortex-m4f", "-Os", troubles=False)
+    assert library.footprint.ram == pytest.approx(cost.ram_bytes, abs=400)
+    assert library.footprint.flash == pytest.approx(cost.flash_bytes, rel=0.25)
 
 
 @needs_arm

@@ -12,7 +12,8 @@ BYTES_A_FIELD = 8  # in the table that saves and loads
 # Fitted to trackers, links and monitors on a Cortex-M4F, with GCC 12 at -Os: code is within a
 # quarter of this many bytes for each member, subscript and call in the kernels' C.
 BYTES_AN_ACCESS, OTHER_BYTES = 8.5, 700
-_ACCESS = re.compile(r"->|\.[a-z]|\[|\w\(")
+_ACCESS = re.compile(r"->|\.[a-z]|\[|[a-z0-9]\(")
+_NOT_COMPILED = re.compile(r"/\*.*?\*/|if \(FEW_REGISTERS\).*?\n    } else", re.DOTALL)
 
 
 class Footprint(NamedTuple):
@@ -34,7 +35,11 @@ def estimate(unit: Unit, inputs: Inputs) -> Footprint:
     buffers = inputs.n_signals * inputs.window * (inputs.has_windows or inputs.gain is not None)
     if inputs.bands:
         buffers += inputs.window + inputs.n_signals * inputs.bands
-    code = re.sub(r"/\*.*?\*/", "", "".join(unit.functions), flags=re.DOTALL)
+    code = ""
+    for function in reversed(unit.functions):  # callers first; some serve only Helium
+        text = _NOT_COMPILED.sub("", function)
+        if "->layout" in text or re.findall(r" \w+\(", text)[0][1:] in code:
+            code += text
     starting = [part.values for part in unit.stored if part.values.any()]
     numbers = sum(values.size for values in [*starting, *inputs.tables.values()])
     flash = OTHER_BYTES + BYTES_AN_ACCESS * len(_ACCESS.findall(code)) + 4 * numbers
