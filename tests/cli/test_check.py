@@ -77,6 +77,13 @@ def test_a_fleets_stretches_name_their_machine_unless_many_share_them(run):
     assert run(*line, "--json").json[0]["unhealthy"] == []
 
 
+def test_a_counter_that_counts_on_through_missing_rows_is_no_false_event(run):
+    X = readings(3000)
+    X[:, 0] = np.random.default_rng(0).uniform(1, 2, 3000).cumsum()
+    table(X).drop(range(1400, 1700)).to_csv("a.csv", index=False)
+    assert run("check", "a.csv", "--json").json[0]["false_events"] == []
+
+
 def test_windows_give_a_step_for_each_signal_and_bands_one_in_decibels(run):
     np.save("a.npy", np.random.default_rng(0).normal(size=(40_000, 2)))
     (found,) = run("check", "a.npy", "--window", 4, "--hop", 20, "--json").json

@@ -58,7 +58,7 @@ def test_known_faults_are_looked_for_and_never_learnt():
     X[3000:3100, 2] = np.nan
     X[4000:4200] = 0
     faults = [(1000, 1299), (2000, 2299), (3000, 3099), (3500, 3599)]
-    found = check(Monitor(), X, faults=faults, ignore=[(4000, 4199)])
+    found = check(Monitor(), X, faults=faults, kinds=2 * (X[:, 0] == 0))
     first, second, gap, missed = found.detections
     assert (first.delay, second.delay, first.event.channels[0]) == (0, 20, "x1")
     assert (gap.event.kind, gap.event.start, gap.delay, missed) == ("sensor", 3000, 30, None)
@@ -72,7 +72,7 @@ def test_an_unmarked_fault_looks_unhealthy_even_across_two_parts(start):
     found = check(Monitor(), X)
     ((first, last),) = found.unhealthy
     assert (first, last) == (start, pytest.approx(start + 199, abs=10))
-    assert check(Monitor(), X, ignore=found.unhealthy).false_events == []
+    assert check(Monitor(), X, faults=found.unhealthy).false_events == []
 
 
 def test_a_budget_needs_a_long_history_and_no_standing_alarm():
@@ -106,7 +106,7 @@ def test_a_step_in_a_windowed_signal_moves_all_its_entries():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"ignore": [(0, 220)]}, "79 healthy rows"),
+        ({"faults": [(0, 220)]}, "79 healthy rows"),
         ({"faults": [(250, 300)]}, "no span of the 300 rows"),
         ({"lengths": [100, 100]}, "add up to 200"),
         ({"false_alarms": 0}, "false_alarms"),

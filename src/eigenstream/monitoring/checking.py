@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenstream.checks import check_number
+from eigenstream.kernels.monitor.loop import AFTER_BREAK, FAULT, IGNORE
 from eigenstream.monitoring import inputs
-from eigenstream.monitoring.monitor import Monitor
+from eigenstream.monitoring.monitor import Monitor, checked_kinds
 from eigenstream.monitoring.results import Event
 
 N_PARTS = 5
@@ -96,10 +97,10 @@ def check(
     *,
     false_alarms: float | None = None,
     faults: Sequence[Span] = (),
-    ignore: Sequence[Span] = (),
+    kinds: Any = None,
     lengths: Sequence[int] | None = None,
     signals: Sequence[str] | None = None,
-    progress: Callable[[str, float], None] = lambda task, share: None,
+    progress: Callable[[str, float], None] | None = None,
 ) -> Check:
     """Tell what a monitor with these parameters would do after ``fit(history)``.
 
@@ -112,8 +113,10 @@ def check(
     history : array or data frame of shape (m, n)
     false_alarms : float, optional
         A budget of false events for each sample, for which to find the ``threshold``.
-    faults, ignore : lists of (first, last) rows
-        Known faults, which are looked for, and rows to pass over. Neither is learnt.
+    faults : list of (first, last) rows
+        Known faults, which are looked for and never learnt.
+    kinds : array of shape (m,), optional
+        As for ``Monitor.process``: 2 for a row to ignore, say.
     lengths : list of int, optional
         For a fleet, the rows of each machine. Their histories lie end to end.
     signals : list of str, optional
@@ -128,7 +131,13 @@ def check(
         check_number("false_alarms", false_alarms, 0, 1, open_low=True)
     if signals and rows.shape[1] % len(signals):
         raise ValueError(f"{rows.shape[1]} columns are not the windows of {len(signals)} signals.")
-    trials = _Trials(monitor, rows, names, lengths or [len(rows)], [*faults, *ignore], progress)
+    kinds = checked_kinds(kinds, rows, int)
+    for first, last in faults:
+        if not 0 <= first <= last < len(rows):
+            raise ValueError(f"({first}, {last}) is no span of the {len(rows):,} rows.")
+        kinds[first : last + 1] += FAULT * (kinds[first : last + 1] % AFTER_BREAK == 0)
+    progress = progress or (lambda task, share: None)
+    trials = _Trials(monitor, rows, kinds, names, lengths or [len(rows)], progress)
 
     severity, events = np.full(len(rows), np.nan), []
     for stretch, scores, own in trials.watch("Counting false events"):
@@ -163,19 +172,15 @@ class _Trials:
         self,
         monitor: Monitor,
         rows: np.ndarray,
+        kinds: np.ndarray,
         names: list[str] | None,
         lengths: Sequence[int],
-        unused: list[Span],
         progress: Callable[[str, float], None],
     ) -> None:
         self.monitor = Monitor(**monitor.get_params()).start(rows.shape[1], names)
-        self._rows, self._progress = rows, progress
+        self._rows, self._kinds, self._progress = rows, kinds, progress
         self._span = STEP_SMOOTHINGS * monitor.smoothing
-        is_healthy = np.ones(len(rows), bool)
-        for first, last in unused:
-            if not 0 <= first <= last < len(rows):
-                raise ValueError(f"({first}, {last}) is no span of the {len(rows):,} rows.")
-            is_healthy[first : last + 1] = False
+        is_healthy = kinds % AFTER_BREAK == 0
         if sum(lengths) != len(rows):
             raise ValueError(f"`lengths` add up to {sum(lengths):,}, not to {len(rows):,} rows.")
         self._is_read = np.isfinite(rows).any(axis=1)
@@ -201,15 +206,20 @@ class _Trials:
         for run in self._runs(np.where(self._used == part, part, UNUSED)):
             margin = int(MARGIN * (run.stop - run.start))
             kept[max(run.start - margin, 0) : run.stop + margin] = UNUSED
-        blank = np.full_like(self._rows[:1], np.nan)  # so that a break is no step
-        blocks = (block for run in self._runs(kept) for block in (self._rows[run], blank))
-        self.monitor.fit_blocks(blocks, names, int(self._is_read[kept != UNUSED].sum()))
+        # A row to ignore after each run keeps the next from being a step.
+        blocks = [
+            block
+            for run in self._runs(kept)
+            for block in ((self._rows[run], self._kinds[run]), (self._rows[:1], [IGNORE]))
+        ]
+        n_rows = int(self._is_read[kept != UNUSED].sum())
+        self.monitor._fit_blocks(blocks, names, n_rows, for_fleet=False)
         return dict(self.monitor.state.arrays())
 
     def _run(self, rows: slice, part: int) -> tuple[np.ndarray, list[Event]]:
         """The severities and events of rows that are watched straight after the fit."""
         self.monitor.state.restore(self._learnt[part])
-        readings = self.monitor.process(self._rows[rows])
+        readings = self.monitor.process(self._rows[rows], kinds=self._kinds[rows])
         events = [
             replace(e, **{key: getattr(e, key) + rows.start for key in ("start", "end", "peak")})
             for e in readings.events + self.monitor.open_events
@@ -247,17 +257,14 @@ class _Trials:
             events = self._run(slice(start, row + 1), self._parts[first])[1]
             return [event for event in events if event.end >= first]
 
-        adapts, self.monitor.adapt = self.monitor.adapt, False  # a fault is never learnt
-        found = None
-        if events := events_by(last):
-            opened = events[0].start
-            if events[0].kind == "sensor":  # which opens long after the start that it is given
-                opened = bisect_left(range(last), True, first, key=lambda row: any(events_by(row)))
-            found = Detection(events[0], opened - first)
-        self.monitor.adapt = adapts
-        return found
+        if not (events := events_by(last)):
+            return None
+        opened = events[0].start
+        if events[0].kind == "sensor":  # which opens long after the start that it is given
+            opened = bisect_left(range(last), True, first, key=lambda row: any(events_by(row)))
+        return Detection(events[0], opened - first)
 
-    def calm_places(self, n_channels: int) -> list[tuple[dict[str, np.ndarray], np.ndarray]]:
+    def calm_places(self, n_channels: int) -> list[tuple[dict[str, np.ndarray], slice]]:
         """States of the monitor, spread over the history, with the calm rows that come next."""
         wanted = int(np.clip(800 // n_channels, 8, 32))  # more where they cost little
         longest = max(stretch.stop - stretch.start for stretch in self._stretches)
@@ -270,25 +277,26 @@ class _Trials:
         for candidates in np.array_split(starts, wanted):
             for start in candidates[:: len(candidates) // 4 + 1].tolist():
                 self._run(slice(start - lead, start), self._parts[start])
-                state, rows = self.monitor.state.arrays(), self._rows[start : start + span]
-                if self.monitor.process(rows).alarm.sum() < MOST_ALARM * span:
+                state, rows = self.monitor.state.arrays(), slice(start, start + span)
+                alarms = self.monitor.process(self._rows[rows], kinds=self._kinds[rows]).alarm
+                if alarms.sum() < MOST_ALARM * span:
                     places.append((state, rows))
                     break
         return places
 
-    def _is_mostly_alarm(self, rows: np.ndarray) -> bool:
+    def _is_mostly_alarm(self, rows: np.ndarray, kinds: np.ndarray) -> bool:
         """Whether half of the rows are in alarm. The first three fifths mostly settle that."""
         half, head = len(rows) / 2, len(rows) * 3 // 5
-        count = self.monitor.process(rows[:head]).alarm.sum()
+        count = self.monitor.process(rows[:head], kinds=kinds[:head]).alarm.sum()
         if count < half <= count + len(rows) - head:
-            count += self.monitor.process(rows[head:]).alarm.sum()
+            count += self.monitor.process(rows[head:], kinds=kinds[head:]).alarm.sum()
         return bool(count >= half)
 
     def smallest_step(self, entries: np.ndarray, places: list[Any]) -> tuple[float, float]:
         """The least step in these columns that is flagged, and their range."""
         readings = self._rows[self._used != UNUSED, entries[0]]
         readings = readings[np.isfinite(readings)]
-        places = [place for place in places if np.isfinite(place[1][:, entries]).any()]
+        places = [place for place in places if np.isfinite(self._rows[place[1], entries]).any()]
         if not places:
             return math.nan, math.nan
         # Spikes are no part of a range, but a flag's rare moves are all of it.
@@ -304,10 +312,11 @@ class _Trials:
                 if (missed >= size).mean() > 1 - RELIABLY or (flagged <= size).mean() >= RELIABLY:
                     break
                 if missed[index] < size < flagged[index]:
-                    faulty = rows.copy()
+                    faulty = self._rows[rows].copy()
                     faulty[:, entries] += size * (-1) ** index
                     self.monitor.state.restore(state)
-                    (flagged if self._is_mostly_alarm(faulty) else missed)[index] = size
+                    is_hit = self._is_mostly_alarm(faulty, self._kinds[rows])
+                    (flagged if is_hit else missed)[index] = size
             return bool((flagged <= size).mean() >= RELIABLY)
 
         moves = np.abs(np.diff(readings))

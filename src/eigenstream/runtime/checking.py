@@ -3,8 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,13 @@ from eigenstream import monitoring
 from eigenstream.fleet import encoded, grouped
 from eigenstream.io import InputError
 from eigenstream.io.options import nanoseconds
-from eigenstream.io.periods import FAULT, IGNORE, Period
+from eigenstream.io.periods import FAULT, Period
 from eigenstream.io.pivot.times import SECOND
 from eigenstream.monitoring.checking import FEWEST_EVENTS, Span
 from eigenstream.runtime import durations, wording
 from eigenstream.runtime.baseline import open_history
 from eigenstream.runtime.batch import joined
+from eigenstream.runtime.breaks import mark_breaks
 from eigenstream.runtime.history import Timeline
 from eigenstream.runtime.locations import expand, is_live
 from eigenstream.runtime.machine import fields_of
@@ -29,7 +29,6 @@ from eigenstream.runtime.outcome import StoppedError
 from eigenstream.runtime.run import Run, check_order
 
 WEEK = 7 * 86_400
-_SPANS_TIMED = 200
 _UNITS = {"hour": "1h", "day": "1d", "week": "7d", "month": "30d", "year": "365d"}
 
 
@@ -72,7 +71,7 @@ def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Fi
         run.names,
         false_alarms=min(budget, 1) or None,
         faults=[span for _, span in history.faults],
-        ignore=history.ignored,
+        kinds=history.rows.kinds,
         lengths=np.diff(history.starts).tolist(),
         signals=None if has_bands else run.columns,
         progress=progress,
@@ -142,25 +141,22 @@ class _History:
         self.per_second: float | None = None
         if spacing := run.position.sample_seconds:
             # Nights and weekends without rows count, but not the time between two exports.
-            edges = np.linspace(0, len(rows) - 1, _SPANS_TIMED).astype(int).tolist()
-            spans = [(self._seconds(a, b) or math.inf, b - a) for a, b in pairwise(edges)]
-            spans = [(seconds, n) for seconds, n in spans if seconds <= 2 * n * spacing + WEEK]
-            seconds, count = np.sum(spans, axis=0) if spans else (spacing, 1)
-            self.per_second = len(self.keys) * count / seconds
+            steps = np.delete(np.diff(run.stopwatch.seconds_of(rows)), self.starts[1:-1] - 1)
+            steps = steps[(steps >= 0) & (steps <= max(WEEK, 2 * spacing))]
+            self.per_second = len(self.keys) / (steps.mean() if steps.any() else spacing)
 
-        self.ignored: list[Span] = []
         self.faults: list[tuple[Period, Span]] = []
         if run.periods is not None:
             tell_of_strays(run.periods, self.keys, run)
-            kinds = run.periods.kinds(rows.times, rows.keys)
-            self.ignored = self._spans(np.flatnonzero(kinds == IGNORE))
+            self.rows = replace(rows, kinds=(kinds := run.periods.kinds(rows.times, rows.keys)))
             for period, own in run.periods.find(rows.times, rows.keys):
                 own = np.sort(own[(kinds[own] == FAULT) & (period.kind == FAULT)])
-                self.faults += [(period, span) for span in self._spans(own)]
-
-    def _spans(self, rows: np.ndarray) -> list[Span]:
-        breaks = np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], self.starts)) + 1
-        return [(int(run[0]), int(run[-1])) for run in np.split(rows, breaks) if len(run)]
+                cuts = np.flatnonzero((np.diff(own) > 1) | np.isin(own[1:], self.starts)) + 1
+                self.faults += [
+                    (period, (int(r[0]), int(r[-1]))) for r in np.split(own, cuts) if len(r)
+                ]
+        if run.position.windower is None:
+            self.rows = mark_breaks(self.rows, run.stopwatch, {})
 
     def _machine(self, row: int) -> int:
         return int(np.searchsorted(self.starts, row, "right")) - 1
@@ -183,7 +179,7 @@ class _History:
     def described(self, event: monitoring.Event) -> dict[str, Any]:
         """An event as `monitor` prints it. One that outlasts its part ends with that."""
         fields = fields_of(event, False, self._run.names, self._run.columns)
-        fields |= self._placed(event.start, event.end) | {"returned": True}
+        fields |= self._placed(event.start, event.end)
         fields["peak"] -= event.start - fields["start"]
         return fields | {"message": wording.message(fields)}
 
