@@ -1,7 +1,7 @@
 /* A FOR_LANES loop takes `width` entries at once: up to four with Helium or NEON, and else one.
  * Define EIGENSTREAM_VECTORS as 0 for plain C99 everywhere, or as 1 for the vector extensions of
  * GCC and clang on any processor. GCC's 32-bit NEON does better with plain C99. */
-#if defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2
+#if defined(__GNUC__) && defined(__ARMEL__) && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2
 #define HAS_HELIUM 1
 #else
 #define HAS_HELIUM 0
