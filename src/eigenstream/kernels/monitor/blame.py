@@ -27,11 +27,12 @@ from eigenstream.kernels.monitor.gaussian import (
 )
 from eigenstream.kernels.monitor.meters import Meters
 from eigenstream.kernels.monitor.regime import USUAL_RANGE, Regime, deviation
-from eigenstream.kernels.monitor.signs import RANGE_MARGIN, usual_step
+from eigenstream.kernels.monitor.signs import usual_step
 from eigenstream.kernels.passes import blend, copy
 
 LEAST_RELATIVE_BLAME = 0.1  # beside the most responsible channel's
 RIVAL = 0.7  # beside the largest bias or spread, which also shows in the channels tied to its own
+STILL_OUT = 0.75  # of its range: a channel that moved keeps up the alarm while it is this far outside
 MOST_PICKS = 5  # channels blamed for one sample, one after another
 
 
@@ -218,7 +219,7 @@ def check_channels(
         is_away = event.moved[i] * positive(abs(event.error[i]))
         is_away *= positive(where(event.error[i] > 0, beyond, -beyond))
         away += is_away
-        margin = 0.5 * RANGE_MARGIN * (channels.high[i] - channels.low[i])
+        margin = STILL_OUT * (channels.high[i] - channels.low[i])
         is_outside = positive(outside_range(channels, i, channels.reading[i]) - margin)
         is_live = 1 - channels.observed[i] + channels.usable[i]  # a frozen one has its own event
         moved += is_away * is_live

@@ -32,7 +32,6 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 
 PAST_RECORD = 1.5  # a sign is this many times the largest size in normal running
 BREAK = 49.0  # a squared residual, given the other channels, that chance never gives
-RANGE_MARGIN = 0.75  # a stray reading lies outside its channel's range by this share of it
 LARGEST_SIGN = 10.0  # in its bounds; also that of a constant channel's first move
 
 
@@ -138,7 +137,7 @@ def learn_records(signs: Signs, regime: Regime) -> None:
 
 @kernel
 def find_strays(signs: Signs, regime: Regime, channels: Channels, meters: Meters) -> Real:
-    """Find the channels whose last two readings are far out of range, or which have leapt."""
+    """Find the channels whose last two readings are a whole range out, or which have leapt."""
     # Channels that follow an input leave their ranges as it does, and some of them much further.
     of_inputs = 0.0
     if regime.levels.has_inputs:
@@ -149,7 +148,7 @@ def find_strays(signs: Signs, regime: Regime, channels: Channels, meters: Meters
             )
             span = channels.high[i] - channels.low[i]
             of_inputs += channels.is_input[i] * ratio(min(outside, LARGEST_DEVIATION * span), span)
-    margin = RANGE_MARGIN + LARGEST_SIGN * across(of_inputs)
+    margin = 1 + LARGEST_SIGN * across(of_inputs)
     if regime.levels.has_inputs:  # so they do when inputs meet in a new way
         margin += max(regime.input_energy / USUAL_RANGE - len(regime.levels.inputs), 0)
     total = 0.0
