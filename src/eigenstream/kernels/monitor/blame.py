@@ -9,7 +9,7 @@ from eigenstream.kernels.language import (
     lanes,
     where,
 )
-from eigenstream.kernels.monitor.channels import Channels, outside_range, positive, ratio
+from eigenstream.kernels.monitor.channels import Channels, largest_of, outside_range, positive, ratio
 from eigenstream.kernels.monitor.events import (
     RATE,
     SIGNIFICANT,
@@ -23,6 +23,7 @@ from eigenstream.kernels.monitor.gaussian import (
     Workspace,
     apply_precision,
     energy_of,
+    energy_of_inputs,
     fill_unknown,
 )
 from eigenstream.kernels.monitor.meters import Meters
@@ -70,8 +71,8 @@ def share_blame(
     copy(model.sample, rest)
     set_aside(alarms, alarms.newest)
     expect(alarms, regime, model, work, rest)
-    whole = apply_precision(model, work, rest, work.gradient)
-    left = whole
+    left = apply_precision(model, work, rest, work.gradient)
+    whole = left - energy_of_inputs(model, work, rest)
     for pick in range(MOST_PICKS):
         best = 0
         most = 0.0
@@ -87,19 +88,15 @@ def share_blame(
         fill_unknown(model, work, rest)
         left = apply_precision(model, work, rest, work.gradient)
     # When channels move together, as when a pump stops, none stands out from the others.
-    if left > 0.5 * whole and left - regime.input_energy > 2 * regime.n_varying + SIGNIFICANT:
+    left -= energy_of_inputs(model, work, rest)
+    if 2 * left > whole and left > regime.n_varying + SIGNIFICANT:
         for i in lanes(rest):
-            is_free = (1 - work.unknown[i]) * (1 - channels.is_input[i])
-            blame[i] += is_free * max(rest[i] * work.gradient[i], 0)
-
-
-@kernel
-def largest_of(vector: RealVector) -> Real:
-    """The largest entry, or zero."""
-    most = 0.0
-    for i in range(len(vector)):
-        most = max(most, vector[i])
-    return most
+            work.unknown[i] = 1 - channels.is_input[i]
+        fill_unknown(model, work, rest)  # from the inputs alone
+        for i in lanes(rest):
+            error = (1 - max(alarms.aside[i], regime.unknown[i])) * (model.sample[i] - rest[i])
+            rest[i] = error * error
+        blend(1, blame, ratio(left, largest_of(rest)), rest, blame)
 
 
 @kernel
@@ -218,7 +215,8 @@ def check_channels(
         beyond = off_level - event.half_way[i]
         is_away = event.moved[i] * positive(abs(event.error[i]))
         is_away *= positive(where(event.error[i] > 0, beyond, -beyond))
-        away += is_away
+        miss = channels.reading[i] - (event.read[i] - event.error[i])
+        away += is_away * positive(2 * abs(miss) - abs(event.error[i]))
         margin = STILL_OUT * (channels.high[i] - channels.low[i])
         is_outside = positive(outside_range(channels, i, channels.reading[i]) - margin)
         is_live = 1 - channels.observed[i] + channels.usable[i]  # a frozen one has its own event

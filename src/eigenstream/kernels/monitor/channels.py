@@ -57,6 +57,15 @@ def positive(value: Real) -> Real:
 
 
 @kernel
+def largest_of(vector: RealVector) -> Real:
+    """The largest entry, or zero."""
+    most = 0.0
+    for i in range(len(vector)):
+        most = max(most, vector[i])
+    return most
+
+
+@kernel
 def look_back(channels: Channels) -> None:
     """Find what each reading is to be compared with."""
     for i in lanes(channels.reading):

@@ -17,9 +17,11 @@ from eigenstream.kernels.monitor.regime import ordinary_energy
 from eigenstream.kernels.monitor.score import Score, clear_averages, keep_averages, measure
 from eigenstream.kernels.monitor.signs import (
     Signs,
+    break_bound,
     find_jumps,
     find_strays,
     has_break,
+    is_any_above,
     is_input_stepping,
     is_on_the_move,
 )
@@ -142,7 +144,9 @@ def has_sign(state: Detector) -> bool:
     else:
         clear(state.signs.jumps)
     strays = find_strays(state.signs, regime, state.channels, state.meters)
-    return is_broken or jumps + strays > 0
+    bound = break_bound(state.signs, state.signs.record_bias) / regime.confidence
+    is_biased = is_judged and state.trust > 0 and is_any_above(state.parts.biases, bound)
+    return is_broken or is_biased or jumps + strays > 0
 
 
 @kernel

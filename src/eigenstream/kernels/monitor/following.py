@@ -8,12 +8,11 @@ from eigenstream.kernels.monitor.blame import (
     blame_largest,
     expect_levels,
     keep_evidence,
-    largest_of,
     note_movers,
     settle_blame,
     share_blame,
 )
-from eigenstream.kernels.monitor.channels import FAR, positive, ratio
+from eigenstream.kernels.monitor.channels import FAR, largest_of, positive, ratio
 from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector, is_any_held, smooth
 from eigenstream.kernels.monitor.events import (
     NOISY,

@@ -8,10 +8,10 @@ from eigenstream.kernels.monitor.bank import (
     least_recent,
     visit,
 )
-from eigenstream.kernels.monitor.blame import largest_of
 from eigenstream.kernels.monitor.channels import (
     FIRST_READINGS,
     RECORD_FADE,
+    largest_of,
     median_reading,
     positive,
     ratio,
@@ -204,5 +204,5 @@ def learn(state: Detector) -> bool:
     # The first half of the warm-up is scored by too young a model.
     if is_open and (is_trusted or not state.is_alarm) and state.age >= 0.5 * state.warmup:
         calibrate(state, memory)
-        learn_records(state.signs, regime)
+        learn_records(state.signs, regime, state.parts.biases)
     return False

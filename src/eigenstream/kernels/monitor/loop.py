@@ -85,11 +85,12 @@ def monitor_sample(state: Detector, sample: Vector, teaches: bool) -> bool:
     if state.trust <= 0:  # what came before a switch does not foretell what follows
         copy(state.channels.reading, state.channels.recent)
     advance(state.channels)
-    if is_trusted:
-        review_angles(state)
-    advance_meters(state.meters, state.channels, is_trusted)
-    if teaches and (is_calm or is_trusted or is_new_regime):
-        review_counters(state, is_trusted or not is_pinned(state))
+    if not state.meters.only_levels:
+        if is_trusted:
+            review_angles(state)
+        advance_meters(state.meters, state.channels, is_trusted)
+        if teaches and (is_calm or is_trusted or is_new_regime):
+            review_counters(state, is_trusted or not is_pinned(state))
     if state.gaps < len(state.channels.last):
         state.age = min(state.age + 1, state.warmup)
     state.seen += 1
@@ -106,7 +107,8 @@ def accept(state: Detector) -> bool:
         return False
     release_closed(state)
     accept_state(state)
-    review_counters(state, True)
+    if not state.meters.only_levels:
+        review_counters(state, True)
     close_all(state.alarms, NEW_REGIME)
     count_closed(state)
     return True

@@ -22,7 +22,7 @@ from eigenstream.kernels.monitor.channels import (
     look_back,
     positive,
 )
-from eigenstream.kernels.state import State, scratch, stored
+from eigenstream.kernels.state import State, scratch, setting, stored
 
 COUNTER_RISES = 20.0  # rises, with no fall but resets, that make a channel a counter
 ORDINARY = 10.0  # the largest ordinary move, in usual ones. A surplus stands from its square
@@ -34,6 +34,7 @@ RADIANS = 2 * math.pi
 class Meters(State):
     """What each channel has shown, before it is made a rate or turned."""
 
+    only_levels: bool = setting()  # none can be a counter or an angle, so C leaves those out
     shown: RealVector = stored("n")  # the last value
     age: RealVector = stored("n")  # samples since then; 0 if there is none to compare with
     idle: RealVector = stored("n")  # samples since it moved
@@ -44,9 +45,7 @@ class Meters(State):
     has_reset: RealVector = stored("n")
     floor: RealVector = stored("n")  # where a counter starts again
     surplus: RealVector = stored("n")  # the leap that a counter has not taken back
-    least: RealVector = stored(
-        "n"
-    )  # the range of zero and the values shown twice running in normal running
+    least: RealVector = stored("n")  # the range of zero and of the values shown twice running
     most: RealVector = stored("n")
     turn: RealVector = stored("n")  # an angle's whole circle, or 0
     value: RealVector = scratch("n")  # in a gap, the last one
@@ -162,7 +161,7 @@ def read(meters: Meters, channels: Channels, sample: Vector, is_trusted: bool) -
         could_cross = positive(step - max(0.5 * RADIANS, FAR * ORDINARY * meters.pace[i]))
         unusual += meters.is_counter[i] + meters.turn[i] + could_cross
     has_angle = False
-    if across(unusual) > 0:
+    if not meters.only_levels and across(unusual) > 0:
         for i in range(len(meters.value)):
             if meters.is_shown[i] > 0 and meters.is_counter[i] > 0:
                 read_counter(meters, channels, i, is_trusted)

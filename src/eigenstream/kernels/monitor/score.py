@@ -17,7 +17,7 @@ from eigenstream.kernels.monitor.regime import (
     judge_innovations,
     least_error,
 )
-from eigenstream.kernels.passes import copy
+from eigenstream.kernels.passes import clear, copy
 from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_DILUTION = 32.0  # one channel's bias counts as much as among this many channels, or more
@@ -132,6 +132,5 @@ def keep_averages(score: Score) -> None:
 @kernel
 def clear_averages(score: Score) -> None:
     """Drop what a fault or a switch has added to the EWMAs."""
-    for i in lanes(score.bias):
-        score.bias[i] = 0
-        score.excess[i] = min(score.excess[i], 0)
+    clear(score.bias)
+    clear(score.excess)

@@ -15,6 +15,7 @@ from eigenstream.kernels.monitor.channels import (
     RECORD_FADE,
     RECORD_GROWTH,
     Channels,
+    largest_of,
     outside_range,
     positive,
     ratio,
@@ -41,6 +42,7 @@ class Signs(State):
     caution: Real = setting()  # the threshold over its default, or 1 if it is lower
     record_residual: Real = stored()  # about the largest squared residual in normal running
     record_energy: Real = stored()  # and T² beyond an ordinary one
+    record_bias: Real = stored()  # and channel's bias
     is_record: bool = scratch()
     jumps: RealVector = scratch("n")
     strays: RealVector = scratch("n")
@@ -122,17 +124,29 @@ def has_break(signs: Signs, regime: Regime, channels: Channels) -> bool:
 
 
 @kernel
+def is_any_above(parts: RealVector, bound: Real) -> bool:
+    """Whether any channel's part of an energy is above a bound."""
+    count = 0.0
+    for i in lanes(parts):
+        count += positive(parts[i] - bound)
+    return across(count) > 0
+
+
+@kernel
 def next_record(record: Real, is_broken: bool) -> Real:
     """A record after one more normal sample."""
     return max((RECORD_GROWTH if is_broken else RECORD_FADE) * record, USUAL_RANGE * USUAL_RANGE)
 
 
 @kernel
-def learn_records(signs: Signs, regime: Regime) -> None:
+def learn_records(signs: Signs, regime: Regime, biases: RealVector) -> None:
     """Let the records follow a normal sample."""
     signs.record_residual = next_record(signs.record_residual, signs.is_record)
     is_record = regime.energy - ordinary_energy(regime) > signs.record_energy
     signs.record_energy = next_record(signs.record_energy, is_record)
+    signs.record_bias = next_record(signs.record_bias, False)
+    if is_any_above(biases, signs.record_bias):
+        signs.record_bias = min(largest_of(biases), RECORD_GROWTH * signs.record_bias)
 
 
 @kernel
