@@ -191,8 +191,7 @@ def test_a_history_that_opens_with_a_start_up_does_not_make_running_an_alarm():
     X[fault:, 1] *= 1.1
     monitor = Monitor(adapt=False).fit(X[: 7 * 1440])
     assert monitor.process(X[7 * 1440 : fault]).alarm.mean() < 0.01
-    # Running and rest share one regime here, so the fault is near the limit, and takes a while.
-    assert monitor.process(X[fault : fault + 300]).alarm[50:].mean() > 0.9
+    assert monitor.process(X[fault : fault + 300]).alarm.mean() > 0.9
     assert monitor.open_event.channels[0] == "x1"
 
 
@@ -243,8 +242,7 @@ def test_a_frozen_monitor_flags_wear_that_an_adapting_one_learns():
     assert frozen.process(X).alarm[-10_000:].all()
     np.testing.assert_allclose(frozen.impute([[1, np.nan, *np.zeros(10)]]), before, rtol=1e-6)
     assert frozen.n_regimes_ == 0
-    # Its limit stays where the history put it, though the drift adds a little to the score.
-    assert Monitor(memory=2000).fit(history).process(X).alarm.sum() < 10
+    assert not Monitor(memory=2000).fit(history).process(X).alarm.any()
 
 
 def test_a_short_history_serves_and_too_short_a_one_changes_nothing():

@@ -453,3 +453,46 @@ def test_without_inputs_the_channels_that_moved_are_named(seed):
 def test_bad_inputs_are_refused(inputs, message):
     with pytest.raises(ValueError, match=message):
         Monitor(inputs=inputs).fit(pump(500))
+
+
+@plants
+def test_a_second_state_in_a_history_deafens_nothing_in_the_first(seed):
+    X, random = plant(seed, 4000)
+    channel, _, span = a_channel(X, random)
+    history, later = X[:3000].copy(), X[3000:].copy()
+    history[2000:, channel] += 30 * span
+    later[500:, channel] += 2 * span
+    alarms = Monitor().fit(history).process(later).alarm
+    assert alarms[:500].mean() < 0.02
+    assert alarms[500] or alarms[501]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_step_of_two_deviations_in_one_white_channel_of_many_stands(seed):
+    X = np.random.default_rng(seed).normal(size=(1600, 16))
+    X[1000:, 3] += 2.2
+    monitor = Monitor().fit(X[:600])
+    alarms = monitor.process(X[600:]).alarm
+    assert (alarms[:400].any(), alarms[450:].mean() > 0.95) == (False, True)
+    assert monitor.open_event.channels[0] == "x3"
+
+
+def test_tied_channels_that_leave_their_input_together_are_both_blamed():
+    random = np.random.default_rng(0)
+    sun = random.uniform(0, 1, 2001)
+    power = 100 * sun + 2 * random.normal(size=2001)
+    X = np.column_stack([sun, power, 0.1 * power + 0.01 * random.normal(size=2001)])
+    X[-2:] = [1, 100, 10], [0.3, 100, 10]
+    monitor = Monitor(inputs=[0]).fit(X[:1500])
+    monitor.process(X[1500:])
+    expected = {item.channel: item.expected for item in monitor.open_event.evidence}
+    assert expected == pytest.approx({"x1": 30, "x2": 3}, rel=0.1)
+
+
+def test_the_rests_between_faulty_runs_of_a_cycling_pump_raise_no_alarm():
+    is_on = np.arange(4000) % 60 < 30
+    X = pump(4000, is_on)
+    X[3400:, 1] *= 1.1
+    alarms = Monitor().process(X).alarm[3400:]
+    assert alarms[is_on[3400:]].all()
+    assert alarms[~is_on[3400:]].mean() < 0.03

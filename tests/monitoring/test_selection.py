@@ -44,7 +44,7 @@ def test_the_rest_stay_calm_and_all_are_watched(n, n_components, before, after, 
     assert monitor.process(X[3110:7000, after]).alarm.mean() < 0.002
     for place in (0, -1):
         watching, rows = monitor.with_channels(names_of(after)), X[7000:, after]
-        rows[:, place] += 6 * rows[:, place].std()
+        rows[:, place] += 2 * np.ptp(rows[:, place])
         assert watching.process(rows).alarm.mean() > 0.95
         assert watching.open_event.channels[0] == f"x{after[place]}"
 

@@ -9,7 +9,13 @@ from eigenstream.kernels.language import (
     lanes,
     where,
 )
-from eigenstream.kernels.monitor.channels import Channels, largest_of, outside_range, positive, ratio
+from eigenstream.kernels.monitor.channels import (
+    Channels,
+    largest_of,
+    outside_range,
+    positive,
+    ratio,
+)
 from eigenstream.kernels.monitor.events import (
     RATE,
     SIGNIFICANT,
@@ -33,7 +39,7 @@ from eigenstream.kernels.passes import blend, copy
 
 LEAST_RELATIVE_BLAME = 0.1  # beside the most responsible channel's
 RIVAL = 0.7  # beside the largest bias or spread, which also shows in the channels tied to its own
-STILL_OUT = 0.75  # of its range: a channel that moved keeps up the alarm while it is this far outside
+STILL_OUT = 0.75  # of its range: a channel that moved and is this far outside keeps up the alarm
 MOST_PICKS = 5  # channels blamed for one sample, one after another
 
 

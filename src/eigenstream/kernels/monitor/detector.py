@@ -31,8 +31,7 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
 PRESENT = 0.35  # a sample's own share in what is judged; the rest is the EWMA of those before it
 NEARLY = 0.7  # of a margin: a score this far up is not yet back to normal
-HYSTERESIS = 0.1  # of a margin: it takes this much more to open an event than to keep it up
-SURE = 0.1  # about how far past the ceiling a sample is put when a channel alone shows a fault
+SURE = 0.1  # a log score this far past the ceiling opens an event; a channel's own sign counts so
 LONGEST_TAIL = 0.5  # the average keeps at most this above the limit, so alarms end with their cause
 LONGEST_SWITCH = 5.0  # in `smoothing`s: the time that a plant may take from one regime to another
 
@@ -199,7 +198,7 @@ def judge(state: Detector, sample: Vector) -> None:
     state.blend = earlier + PRESENT * (state.value - earlier)
     worst = state.blend
     if state.event.status != OPEN and not is_trusted:  # or a score about the limit would flap
-        worst -= HYSTERESIS * (state.ceiling - state.limit.mean)
+        worst -= SURE
     # In the mean of three the spread would show too little, so it has a limit of its own too.
     excess = state.parts.spread - state.spread_ceiling
     if excess > 0 and state.bank.regimes[state.chosen].owed <= 0:

@@ -52,7 +52,7 @@ def calibrate(state: Detector, memory: Real) -> None:
     value = min(state.blend, state.ceiling)
     regime = state.bank.regimes[state.chosen]
     regime.usual += (value - regime.usual) / ESTABLISHED
-    is_quiet = state.limit.mean - value > state.ceiling - state.limit.mean
+    is_quiet = state.limit.mean - value > min(state.ceiling - state.limit.mean, 1)
     if regime.usual >= least_usual(state) and not is_quiet:
         learn_limit(state.limit, value, regime.n_varying, memory)
         if regime.owed <= 0:
@@ -94,10 +94,11 @@ def try_regime(state: Detector) -> bool:
 
 
 @kernel
-def is_own_regime(state: Detector) -> bool:
-    """Give a known-good history's sample to a regime of its own, if it is in a steady state apart.
+def keep_apart(state: Detector) -> bool:
+    """Try a known-good history's sample in a regime of its own. Tell whether it stays there.
 
-    A regime made of an upset would be so broad that it hid later faults, so upsets are pooled.
+    A steady state becomes a regime. One made of an upset would be so broad that it hid later
+    faults, so an upset that goes on is pooled with the nearest regime.
     """
     bank = state.bank
     regime = bank.regimes[state.chosen]
@@ -105,12 +106,17 @@ def is_own_regime(state: Detector) -> bool:
     # still plausible. Such a state must last longer, and be the narrower of the two.
     is_within = is_plausible(regime)
     least_streak = ESTABLISHED if is_within else 2
-    if state.streak < least_streak or is_full(bank) or has_new_inputs(regime):
+    if state.streak < least_streak or is_full(bank) or has_new_inputs(regime, state.channels):
         return False
     visit_trial(state)
     trial = bank.regimes[bank.visited]
+    if trial.met < 0.5 * ESTABLISHED:
+        return not is_within
     allowance = 0 if is_within else regime.n_varying + PLAUSIBLE
-    return trial.met >= 0.5 * ESTABLISHED and trial.log_volume < regime.log_volume + allowance
+    is_steady = trial.log_volume < regime.log_volume + allowance
+    if is_steady:
+        promote(state, NONE)
+    return is_steady
 
 
 @kernel
@@ -183,8 +189,8 @@ def learn(state: Detector) -> bool:
         if is_new or is_pinned(state) or not state.is_mild:
             return is_new
 
-    if state.is_fitting and is_own_regime(state):
-        promote(state, NONE)
+    if state.is_fitting and keep_apart(state):
+        learn_range(state, True)
         return False
     if state.streak > 1:  # a regime on trial may have put its own in the workspace
         find_recent(regime, state.channels, state.bank.work, state.trust)

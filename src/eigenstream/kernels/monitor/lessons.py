@@ -7,6 +7,7 @@ from eigenstream.kernels.monitor.channels import (
     RECORD_GROWTH,
     Channels,
     clip,
+    largest_of,
     median_reading,
     positive,
     ratio,
@@ -61,6 +62,26 @@ def start_channels(regime: Regime, channels: Channels) -> None:
 
 
 @kernel
+def reach_of(regime: Regime, channels: Channels, i: int) -> Real:
+    """How far any lesson may go, in units: a machine may switch by as much as it has before."""
+    reach = max(RECORD_GROWTH * channels.record[i], channels.resolution[i])
+    return max(in_units(regime, i, reach), positive(regime.unit[i]))
+
+
+@kernel
+def lesson_scale(regime: Regime, channels: Channels, work: Workspace) -> Real:
+    """The factor that brings a far-off sample within bounds. Clipping would bend its ties."""
+    if regime.weight <= regime.joining or is_plausible(regime):
+        return 1
+    largest = largest_lesson(regime)
+    for i in lanes(regime.unit):
+        bound = reach_of(regime, channels, i) + largest * sqrt(regime.levels.variances[i])
+        size = abs(standardised(regime, i, channels.reading[i]))
+        work.product[i] = ratio((1 - regime.unknown[i]) * size, bound)
+    return 1 / max(largest_of(work.product), 1)
+
+
+@kernel
 def learn_entry(
     model: Gaussian, i: int, rate: Real, is_read: Real, value: Real, reach: Real, most: Real
 ) -> None:
@@ -87,10 +108,9 @@ def learn_regime(
         start_channels(regime, channels)
     levels = regime.levels
     innovations = regime.innovations
-    # Clipping bends the ties between channels, so a sample that fits them is learnt whole.
     largest = largest_lesson(regime)
-    is_sound = regime.weight > regime.joining and is_plausible(regime)
-    joint = LARGEST_DEVIATION if is_sound else largest
+    joint = LARGEST_DEVIATION if regime.weight > regime.joining else largest
+    factor = lesson_scale(regime, channels, work)
     until_refresh = regime.until_refresh - share
     for i in lanes(regime.unit):
         teaches = is_teaching(channels, i)
@@ -104,14 +124,15 @@ def learn_regime(
         regime.weights[i] = weight
         rate = ratio(counts, weight)
         unit = regime.unit[i]
-        # A machine may switch on and off by as much as it has before.
-        reach = max(RECORD_GROWTH * channels.record[i], channels.resolution[i])
-        reach = max(in_units(regime, i, reach), positive(unit))
+        reach = reach_of(regime, channels, i)
 
-        now = standardised(regime, i, channels.reading[i])
-        step = now - standardised(regime, i, channels.recent[i])
+        levels.sample[i] *= factor
+        innovations.sample[i] *= factor
+        work.recent[i] *= factor
+        now = factor * standardised(regime, i, channels.reading[i])
+        step = now - factor * standardised(regime, i, channels.recent[i])
         error = innovations.sample[i]
-        own_error = regime.error[i]
+        own_error = factor * regime.error[i]
         if any_lane(teaches > regime.is_predicted[i]):  # until it is judged with the others
             alone = now - persistence(regime, i) * (now - step)
             error = where(regime.is_predicted[i] > 0, error, alone)

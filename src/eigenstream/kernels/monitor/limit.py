@@ -6,7 +6,6 @@ from eigenstream.kernels.state import State, setting, stored
 LEAST_SCORE = 0.01  # scores are near 1; this keeps the logarithm of a silent one finite
 RARE = 0.005  # times the log of the thousands seen, more still: a long run has rare excursions
 UNSEEN = 20.0  # over the samples seen, more variance: a short history shows little of the plant
-MOST_VARIANCE = 0.35  # more comes of odd stretches in a history, which must not deafen the monitor
 CHANCE = 0.25  # the variance that chance gives the score of one channel, were it not skewed
 SPREAD_DEVIATION = 0.2  # is added to the spread's own, whose tail is long
 
@@ -37,7 +36,7 @@ def usual_score(limit: Limit) -> Real:
 def cautious_variance(limit: Limit) -> Real:
     """The measured variance, and some for what has not been seen."""
     count = max(limit.count, 1)
-    return min(limit.variance, MOST_VARIANCE) + UNSEEN / count + RARE * log(max(count / 1000, 1))
+    return limit.variance + UNSEEN / count + RARE * log(max(count / 1000, 1))
 
 
 @kernel

@@ -1,6 +1,15 @@
 """Make the state that is in alarm a normal one."""
 
-from eigenstream.kernels.language import Real, RealVector, kernel, lanes, rounded, sqrt, where
+from eigenstream.kernels.language import (
+    Real,
+    RealVector,
+    across,
+    kernel,
+    lanes,
+    rounded,
+    sqrt,
+    where,
+)
 from eigenstream.kernels.monitor.bank import NONE, is_full, start_trial
 from eigenstream.kernels.monitor.channels import Channels, clip, positive, ratio, widen_range
 from eigenstream.kernels.monitor.detector import Detector
@@ -35,10 +44,14 @@ def least_usual(state: Detector) -> Real:
 
 
 @kernel
-def has_new_inputs(regime: Regime) -> bool:
+def has_new_inputs(regime: Regime, channels: Channels) -> bool:
     """Whether the inputs that a regime last judged are new to it. It must learn what they do."""
     if regime.levels.has_inputs:
-        return regime.input_energy > USUAL_RANGE * USUAL_RANGE * len(regime.levels.inputs)
+        far = 0.0
+        for i in lanes(channels.is_input):
+            far += channels.is_input[i] * positive(abs(regime.levels.sample[i]) - USUAL_RANGE)
+        most = USUAL_RANGE * USUAL_RANGE * len(regime.levels.inputs)
+        return across(far) > 0 or regime.input_energy > most
     return False
 
 
@@ -159,7 +172,7 @@ def accept_state(state: Detector) -> None:
     nearest = bank.regimes[bank.current]
     refresh(nearest, channels, bank.work)
     judge_levels(nearest, channels, bank.work)
-    is_pooled = is_full(bank) or has_new_inputs(nearest)
+    is_pooled = is_full(bank) or has_new_inputs(nearest, channels)
 
     centre_on_readings(regime, channels, False)
     refresh(regime, channels, bank.work)

@@ -31,6 +31,7 @@ from eigenstream.kernels.monitor.gaussian import (
 )
 from eigenstream.kernels.monitor.lessons import SHORTEST_REFRESH, is_newcomer
 from eigenstream.kernels.monitor.regime import (
+    CORRELATION_TIMES,
     LAGGED_SHARE,
     ROUNDING_VARIANCE,
     Regime,
@@ -41,7 +42,6 @@ from eigenstream.kernels.monitor.subspace import invert_subspace, remove_rows, t
 from eigenstream.kernels.passes import blend, clear, combine, copy, dot, multiply, scale
 
 MOST_WIDENING = 100.0  # of a tracked direction's variance, or of a channel's own noise
-CORRELATION_TIMES = 50.0  # g is this over the samples seen
 PREDICTION_RIDGE = 0.001  # of a channel's variance: predictions are trusted no closer
 LEAST_MATURITY = 0.2  # or a regime with fewer samples than dimensions would score nothing
 REFRESH_SHARE = 0.1  # of the samples seen: the inverses lag behind by no more

@@ -38,6 +38,7 @@ HARMLESS_STEP = (RIDGE / ROUNDING_VARIANCE) ** 0.5  # in standard deviations: th
 # The EWMA's covariance is this share of its covariance with the next sample, and the rest that
 # sample's own. It is 6/7 in a steady stream; a little less keeps the regression stable in any.
 LAGGED_SHARE = 0.8
+CORRELATION_TIMES = 50.0  # over the samples seen, this is g, by which a refresh widens the levels
 EXTRAPOLATION = 0.01  # the doubt about a prediction, for each unit of its inputs' energy
 
 

@@ -10,6 +10,7 @@ from eigenstream.kernels.monitor.channels import FAR, Channels, clip, positive, 
 from eigenstream.kernels.monitor.gaussian import Workspace
 from eigenstream.kernels.monitor.limit import log_score
 from eigenstream.kernels.monitor.regime import (
+    CORRELATION_TIMES,
     USUAL_RANGE,
     Regime,
     find_innovations,
@@ -47,6 +48,7 @@ def measure_bias(score: Score, regime: Regime, channels: Channels, trust: Real) 
     rate = 1 / score.smoothing
     total = 0.0
     fourth_powers = 0.0
+    widening = CORRELATION_TIMES / max(regime.weight, 1)  # white noise has it too
     for i in lanes(score.bias):
         precision = max(regime.levels.diagonal[i], 0)
         # Clipped, so that a spike leaves no trail.
@@ -54,7 +56,7 @@ def measure_bias(score: Score, regime: Regime, channels: Channels, trust: Real) 
         bias = trust * (1 - rate) * score.bias[i] + rate * residual * (1 - channels.is_input[i])
         score.next_bias[i] = bias
         # Averaging shrinks white noise, but not a slow residual: this is about (1 + φ)/(1 − φ).
-        slowness = max(8 * ratio(regime.innovations.diagonal[i], precision) - 7, 1)
+        slowness = max(8 * (ratio(regime.innovations.diagonal[i], precision) - widening) - 7, 1)
         rounding = regime.rounding[i] * precision  # which need not average out either
         score.biases[i] = bias * bias / min(slowness * (rate / (2 - rate)) + rounding, 1)
         total += score.biases[i]

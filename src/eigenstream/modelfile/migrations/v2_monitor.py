@@ -124,7 +124,7 @@ def _upgrade(arrays: Arrays, parameters: dict[str, Any]) -> None:
         arrays[event + "moved"] = arrays[event + "manner"] = np.zeros_like(error)
     arrays["bank.misfits"] = arrays.pop("bank.strangers")
     arrays["alarms.usual_q"] = np.full_like(arrays["age"], 1e6)  # it soon falls
-    for name in ("signs.record_residual", "signs.record_energy"):
+    for name in ("signs.record_residual", "signs.record_energy", "signs.record_bias"):
         arrays[name] = np.full_like(arrays["age"], 100)
     arrays["usual_t2"] = arrays["last_t2"]
     arrays["far_off"] = np.zeros_like(arrays["age"])
