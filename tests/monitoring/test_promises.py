@@ -461,10 +461,10 @@ def test_a_second_state_in_a_history_deafens_nothing_in_the_first(seed):
     channel, _, span = a_channel(X, random)
     history, later = X[:3000].copy(), X[3000:].copy()
     history[2000:, channel] += 30 * span
-    later[500:, channel] += 2 * span
+    later[500:, channel] -= 2 * span
     alarms = Monitor().fit(history).process(later).alarm
-    assert alarms[:500].mean() < 0.02
-    assert alarms[500] or alarms[501]
+    assert alarms[:400].mean() < 0.01
+    assert alarms[510:].all()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -53,7 +53,7 @@ def calibrate(state: Detector, memory: Real) -> None:
     regime = state.bank.regimes[state.chosen]
     regime.usual += (value - regime.usual) / ESTABLISHED
     is_quiet = state.limit.mean - value > min(state.ceiling - state.limit.mean, 1)
-    if regime.usual >= least_usual(state) and not is_quiet:
+    if state.limit.count < regime.joining or (regime.usual >= least_usual(state) and not is_quiet):
         learn_limit(state.limit, value, regime.n_varying, memory)
         if regime.owed <= 0:
             learn_limit(state.spread_limit, state.parts.spread, regime.n_varying, memory)
@@ -208,7 +208,8 @@ def learn(state: Detector) -> bool:
         learn_limit(state.spread_limit, state.parts.spread, regime.n_varying, memory)
     regime.owed = max(regime.owed - 1, 0)
     # The first half of the warm-up is scored by too young a model.
-    if is_open and (is_trusted or not state.is_alarm) and state.age >= 0.5 * state.warmup:
+    is_normal = is_trusted or not (state.is_alarm or state.blend > state.ceiling)
+    if is_open and is_normal and state.age >= 0.5 * state.warmup:
         calibrate(state, memory)
-        learn_records(state.signs, regime, state.parts.biases)
+        learn_records(state.signs, regime, state.parts.biases, is_trusted)
     return False

@@ -15,7 +15,6 @@ from eigenstream.kernels.monitor.channels import (
     RECORD_FADE,
     RECORD_GROWTH,
     Channels,
-    largest_of,
     outside_range,
     positive,
     ratio,
@@ -33,6 +32,7 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 
 PAST_RECORD = 1.5  # a sign is this many times the largest size in normal running
 BREAK = 49.0  # a squared residual, given the other channels, that chance never gives
+BIAS_RECORD_GROWTH = 1.03  # at each sample past it: a fault builds up its bias faster
 LARGEST_SIGN = 10.0  # in its bounds; also that of a constant channel's first move
 
 
@@ -139,14 +139,15 @@ def next_record(record: Real, is_broken: bool) -> Real:
 
 
 @kernel
-def learn_records(signs: Signs, regime: Regime, biases: RealVector) -> None:
+def learn_records(signs: Signs, regime: Regime, biases: RealVector, is_trusted: bool) -> None:
     """Let the records follow a normal sample."""
     signs.record_residual = next_record(signs.record_residual, signs.is_record)
     is_record = regime.energy - ordinary_energy(regime) > signs.record_energy
     signs.record_energy = next_record(signs.record_energy, is_record)
-    signs.record_bias = next_record(signs.record_bias, False)
-    if is_any_above(biases, signs.record_bias):
-        signs.record_bias = min(largest_of(biases), RECORD_GROWTH * signs.record_bias)
+    is_record = is_any_above(biases, signs.record_bias)
+    signs.record_bias = next_record(signs.record_bias, is_record and is_trusted)
+    if is_record:
+        signs.record_bias *= BIAS_RECORD_GROWTH
 
 
 @kernel
