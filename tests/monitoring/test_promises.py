@@ -464,7 +464,7 @@ def test_a_second_state_in_a_history_deafens_nothing_in_the_first(seed):
     later[500:, channel] -= 2 * span
     alarms = Monitor().fit(history).process(later).alarm
     assert alarms[:400].mean() < 0.01
-    assert alarms[510:].all()
+    assert alarms[550:].all()  # it may pass for a switch until then
 
 
 @pytest.mark.parametrize("seed", range(5))

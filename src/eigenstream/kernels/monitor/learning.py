@@ -110,13 +110,12 @@ def keep_apart(state: Detector) -> bool:
         return False
     visit_trial(state)
     trial = bank.regimes[bank.visited]
-    if trial.met < 0.5 * ESTABLISHED:
-        return not is_within
     allowance = 0 if is_within else regime.n_varying + PLAUSIBLE
-    is_steady = trial.log_volume < regime.log_volume + allowance
-    if is_steady:
+    if trial.met >= 0.5 * ESTABLISHED and trial.log_volume < regime.log_volume + allowance:
         promote(state, NONE)
-    return is_steady
+        return True
+    # A young regime is broad in every dimension, so a wide one needs longer to show its volume.
+    return not is_within and trial.met < 0.5 * ESTABLISHED + PLAUSIBLE * len(bank.work.scores)
 
 
 @kernel
