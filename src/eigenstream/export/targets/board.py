@@ -11,10 +11,6 @@ from eigenstream.export.library import Library
 from eigenstream.export.targets import toolchain
 from eigenstream.export.targets.child import Child
 
-FIRMWARE = Path(__file__).parent / "firmware"
-# The firmware talks through QEMU's standard input and output, and a fault ends the run.
-_OPTIONS = "-M mps2-an500 -display none -monitor none -serial none -semihosting -no-reboot"
-
 
 class Board(Child):
     """The running firmware, which has passed its self-test. Use it in ``with``."""
@@ -30,7 +26,7 @@ class Board(Child):
         emulator, name = toolchain.locate(toolchain.EMULATOR), self._library.name
         self._library.write(folder)
         names = {"tracker": name, "TRACKER": name.upper()}
-        for file in FIRMWARE.iterdir():
+        for file in toolchain.FIRMWARE.iterdir():
             text = re.sub(
                 r"\b(tracker|TRACKER)(?=[_.])", lambda old: names[old[0]], file.read_text()
             )
@@ -40,7 +36,7 @@ class Board(Child):
         image = toolchain.compile_c(
             toolchain.ARM_COMPILER, folder, [*flags, "-Tan500.ld", *sources]
         )
-        return [emulator, *_OPTIONS.split(), "-kernel", image]
+        return [emulator, "-M", "mps2-an500", *toolchain.SEMIHOSTED.split(), "-kernel", image]
 
     def _greet(self) -> None:
         if failure := int.from_bytes(self._ask(1), signed=True):
