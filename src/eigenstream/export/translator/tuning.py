@@ -13,7 +13,7 @@ from eigenstream.kernels.language import GROUP
 MOST_ROWS: dict[Any, tuple[int, int, int]] = {
     **dict.fromkeys((passes.project, passes.combine, passes.split, passes.add_outer), (10, 12, 5)),
     passes.combine_and_add: (10, 12, 1),
-    passes.sweep: (7, 10, 3),
+    passes.sweep: (7, 10, 2),
 }
 _ANY_ROWS = (1, 3, 9)  # for a count that is not known; each divides the next
 SHORTEST_VECTOR = 4  # that gains by vector code
