@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eigenstream import ISVD, PAST, export, link
+from eigenstream import ISVD, PAST, Monitor, export, link
 from eigenstream.export.library import WAITING
 from eigenstream.export.targets.emulator import measure
 from eigenstream.export.targets.host import HostProgram
@@ -75,6 +75,19 @@ def test_counts_become_the_bands_that_python_finds(hop):
 def test_bands_that_a_device_cannot_find_are_refused(model, options, message):
     with pytest.raises(ValueError, match=message):
         export.build(model, **options)
+
+
+@needs_arm
+def test_a_vibration_monitor_stays_within_its_budget():
+    levels = Windower(256, bands=16).push(np.random.default_rng(0).normal(size=256 * 800))
+    monitor = Monitor(max_regimes=1).fit(levels[:700])
+    library = export.build(monitor, window=256, bands=16, gain=1)
+    cost = measure(library, levels[700:], "cortex-m4f", "-Os", troubles=False)
+    assert cost.ram_bytes <= 30_000
+    assert cost.flash_bytes <= 40_000
+    assert 25_000 < cost.mean_instructions <= 60_000
+    assert library.footprint.ram == pytest.approx(cost.ram_bytes, rel=0.03)
+    assert library.footprint.flash == pytest.approx(cost.flash_bytes, rel=0.15)
 
 
 @needs_arm

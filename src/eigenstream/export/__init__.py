@@ -64,7 +64,7 @@ def build(
     windower, n_features = Windower(window, hop, bands), _width(model, n_features, bands)
     if isinstance(model, Monitor):
         model = started(model, method, n_features)
-        library = monitor_library(model, name)
+        library = monitor_library(model, name, has_bands=bool(bands))
     elif isinstance(model, Encoder):
         if bands:
             raise ValueError("A link sends whole windows. Leave `bands` out.")

@@ -50,7 +50,7 @@ def started(monitor: Monitor, method: str | None, n_features: int | None) -> Mon
     return monitor if monitor.is_started else monitor.start(check_count("n_features", n))
 
 
-def monitor_library(monitor: Monitor, name: str) -> Library:
+def monitor_library(monitor: Monitor, name: str, has_bands: bool) -> Library:
     """The library for what ``started`` gave."""
     check_name(name)
     if monitor.warming_up and monitor.n_samples_seen_:
@@ -61,7 +61,9 @@ def monitor_library(monitor: Monitor, name: str) -> Library:
     n = monitor.n_features_in_
     check_size(sum(array.size for array in monitor.state.arrays().values()))
     _check_channels(monitor)
-    state = precision.in_single_precision(monitor.state)
+    meters = monitor.state.meters
+    only_levels = has_bands and not (meters.is_counter.any() or meters.turn.any())
+    state = precision.in_single_precision(monitor.state, only_levels=only_levels)
     if monitor.ready:
         typical, age = _typical_samples(monitor), f"after {monitor.n_samples_seen_} samples"
     else:
