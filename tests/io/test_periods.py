@@ -1,7 +1,12 @@
+import io
+from contextlib import suppress
 from datetime import UTC, datetime
 
+import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from eigenstream.io import InputError, ReadOptions
 from eigenstream.io.periods import FAULT, IGNORE, NORMAL, Periods
@@ -53,7 +58,7 @@ def test_a_zone_in_the_log_makes_its_times_instants(tmp_path):
 
 
 def test_a_period_is_for_its_machine_or_for_all(tmp_path):
-    text = "pump,start,end,kind\nb,2,3,ignore\n,3,4,fault"
+    text = "Pump,start,end,kind\nb,2,3,ignore\n,3,4,fault"
     found = kinds(tmp_path, text, [4, 2, 2, 3, 3, 5], list("aababb"), by="pump")
     assert found == [FAULT, NORMAL, IGNORE, FAULT, IGNORE, NORMAL]
 
@@ -76,3 +81,31 @@ def test_a_period_is_for_its_machine_or_for_all(tmp_path):
 def test_a_doubtful_log_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         kinds(tmp_path, text)
+
+
+def test_machines_under_an_unknown_heading_are_not_taken_for_all(tmp_path):
+    with pytest.raises(InputError, match="line 2: 'b' is a machine"):
+        kinds(tmp_path, "Anlage,start,end,kind\nb,2,3,ignore", [2, 2], ["a", "b"], by="pump")
+
+
+def test_a_workbook(tmp_path):
+    log = pd.read_csv(io.StringIO(CLEAN), parse_dates=["start", "end"], date_format="mixed")
+    with pd.ExcelWriter(path := tmp_path / "log.xlsx") as book:
+        log[["kind"]].to_excel(book, sheet_name="Summary")
+        log.to_excel(book, startrow=2, startcol=1)
+    assert Periods(path).kinds(pa.array(TIMES)).tolist() == RIGHT
+    log.assign(end=log.end.max()).to_excel(path)
+    with pytest.raises(InputError, match="line 2: in a workbook, 2024-03-14 may be"):
+        Periods(path)
+    path.write_bytes(path.read_bytes()[:999])
+    with pytest.raises(InputError, match="cannot be read"):
+        Periods(path)
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text('09:-/.,;"TZ+ \n\0é', max_size=8))
+def test_any_edit_is_read_or_refused(tmp_path_factory, start, length, text):
+    with suppress(InputError):
+        found = kinds(
+            tmp_path_factory.mktemp("log"), CLEAN[:start] + text + CLEAN[start + length :]
+        )
+        assert len(found) == len(TIMES)

@@ -23,6 +23,7 @@ NORMAL, FAULT, IGNORE = 0, 1, 2
 KINDS = {"fault": FAULT, "ignore": IGNORE}
 MAX_BYTES = 20_000_000
 
+_WORKBOOKS = (".xlsx", ".xlsm")
 _NO_END = 8 * 10**18
 #: A number below this is a count, and one above it a Unix time.
 _COUNTS = 10**8 * SECOND
@@ -62,7 +63,10 @@ class Periods:
 
     def __init__(self, path: str | PathLike[str], reading: ReadOptions | None = None) -> None:
         self.name, reading = str(path), reading or ReadOptions()
-        self.periods = [self._period(*row) for row in _table(Path(path), reading)]
+        lines = list(_table(Path(path), reading))
+        self.periods = [self._period(line, cells) for line, cells, _ in lines]
+        #: The cells of a log that has no column of keys, with their lines.
+        self._unkeyed = {cell: line for line, _, others in lines for cell in others}
         self._order, self._is_fleet = str(reading.dates or ""), bool(reading.by)
         #: The seconds by which a row may follow a period and still be in it, as a window does.
         self.reach = 0.0
@@ -103,6 +107,13 @@ class Periods:
                 f"it is for the machine {quoted(keyed.key)}, but the data name none. Add `by`, or "
                 "keep only this machine's lines and empty their key",
             )
+        if keys is not None and self._unkeyed:
+            for key in self._unkeyed.keys() & set(keys.unique().to_pylist()):
+                raise self._refusal(
+                    self._unkeyed[key],
+                    f"{quoted(key)} is a machine, but no column is called key. Rename its column, "
+                    "or add an empty one of that name if each period is for every machine",
+                )
         if not (len(times) and self.periods):
             return
         moments = self._moments(times) + round(later * SECOND)
@@ -167,6 +178,12 @@ class Periods:
         if not period.end:
             return start, _NO_END
         if not are_numbers and ":" not in period.end and end % DAY == 0:
+            if ":" in period.start and Path(self.name).suffix.lower() in _WORKBOOKS:
+                raise self._refusal(
+                    period.line,
+                    f"in a workbook, {period.end} may be that day's midnight or all of it. End a "
+                    "day at 23:59",
+                )
             end += DAY - 1
         if end < start:
             raise self._refusal(
@@ -178,8 +195,11 @@ class Periods:
         return InputError(f"{self.name}, line {line:,}: {problem}.")
 
 
-def _table(path: Path, reading: ReadOptions) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each line below the header, with its cell under each of the `_HEADINGS`."""
+def _table(path: Path, reading: ReadOptions) -> Iterator[tuple[int, dict[str, str], list[str]]]:
+    """Each line below the header, with its cell under each of the `_HEADINGS`.
+
+    Where no column holds keys, its other cells come too.
+    """
     columns: dict[str, list[int]] = {}
     for rows in _readings_of(path, reading.encoding):
         for line, cells in rows:
@@ -193,7 +213,9 @@ def _table(path: Path, reading: ReadOptions) -> Iterator[tuple[int, dict[str, st
                     for name, places in columns.items()
                 }
                 if row["start"] or row["end"] or row["kind"]:
-                    yield line, row
+                    used = {i for places in columns.values() for i in places}
+                    others = [cell for i, cell in enumerate(cells) if cell and i not in used]
+                    yield line, row, [] if columns["key"] else others
         if columns:
             return
     raise InputError(
@@ -204,16 +226,20 @@ def _table(path: Path, reading: ReadOptions) -> Iterator[tuple[int, dict[str, st
 
 def _header(cells: list[str], by: str | None) -> dict[str, list[int]] | None:
     """The columns under each heading, if this line is a header. A date and a time may be two."""
-    names = [re.sub(r"\(.*\)|[\W_]+", " ", cell.lower()).strip() for cell in cells]
+    names = list(map(_words, cells))
     if "kind" not in names:
         return None
     columns = {
         heading: [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]
         for heading, pattern in _HEADINGS.items()
     }
-    named = [i for i, name in enumerate(names) if name == "key" or cells[i] == by]
+    named = [i for i, name in enumerate(names) if name in ("key", _words(by or "key"))]
     columns["key"] = (named or columns["key"])[:1]
     return columns if columns["start"] and columns["end"] else None
+
+
+def _words(heading: str) -> str:
+    return re.sub(r"\(.*\)|[\W_]+", " ", heading.lower()).strip()
 
 
 def _readings_of(path: Path, encoding: str) -> Iterator[list[tuple[int, list[str]]]]:
@@ -225,11 +251,11 @@ def _readings_of(path: Path, encoding: str) -> Iterator[list[tuple[int, list[str
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Delete its old lines.")
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
+        if path.suffix.lower() in _WORKBOOKS:
             check_size(str(path))
             with CalamineWorkbook.from_path(path) as book:
                 for name in book.sheet_names:
-                    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
                     texts = ([str(cell).removesuffix(".0") for cell in row] for row in rows)
                     yield list(enumerate(texts, 1))
             return
