@@ -92,6 +92,7 @@ class Fleet(Model):
         fleet = type(self)(self.state.template.with_channels(names))
         fleet._begin(fleet._copy_of_model())
         fleet._state.add(list(self))
+        fleet._state.stack.reserve(len(self))
         for place, key in enumerate(self):
             fleet._state.stack.put(place, self[key].with_channels(names).state.arrays())
         return fleet
@@ -205,16 +206,22 @@ class Fleet(Model):
         return fleet
 
     @classmethod
-    def joined(cls, fleets: Sequence["Fleet"], keys: list[str]) -> Self:
-        """One fleet of several, which began as the same model and share out these keys."""
-        fleet = cls(fleets[0].model)
-        templates = [other.state.template for other in fleets]  # one may have widened
-        fleet._begin(deepcopy(max(templates, key=lambda model: model.state.dtype.itemsize)))
+    def joined(cls, fleets: Sequence[modelfile.SavedModel], keys: list[str]) -> Self:
+        """One fleet of several saved ones, which began as one model and share out these keys."""
+        templates = (
+            cls.from_saved(replace(saved, details=saved.details | {"keys": None})).model
+            for saved in fleets
+        )
+        fleet = cls(
+            max(templates, key=lambda model: model.state.dtype.itemsize)
+        )  # one may be wider
+        fleet._begin(fleet._copy_of_model())
         members = fleet._state
         members.add(keys)
-        for other in fleets:
-            places = np.array([members.places[key] for key in other], np.intp)
-            members.stack.extend(other.state.stack.lazy_arrays(), places)
+        members.stack.reserve(len(keys))
+        for saved in fleets:
+            places = np.array([members.places[key] for key in saved.details["keys"]], np.intp)
+            members.stack.extend(with_prefix(saved.arrays, "keys."), places)
         return fleet
 
     def _check_kind(self, kind: type, other: str) -> None:

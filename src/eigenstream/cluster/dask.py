@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from eigenstream.extras import require
 from eigenstream.trackers.streaming_pca import StreamingPCA
@@ -68,7 +67,7 @@ def fit(model: StreamingPCA, data: Any, client: Any = None) -> StreamingPCA:
     else:
         partitions = data.to_delayed()
     parts = [(rows, index) for index, rows in enumerate(partitions)]
-    return _fit_parts(partial(_fit_partition, clone(model)), parts, client).model
+    return _fit_parts(partial(_fit_partition, _untrained(model)), parts, client).model
 
 
 def fit_files(
@@ -85,7 +84,7 @@ def fit_files(
     if not paths:
         raise ValueError("There are no files to fit. Give at least one path.")
     with connect(scheduler, max_workers=len(paths)) as client:
-        task = partial(_fit_file, clone(model), read)
+        task = partial(_fit_file, _untrained(model), read)
         return _fit_parts(task, [(path,) for path in paths], client)[:2]
 
 
@@ -121,6 +120,11 @@ def connect(scheduler: str | None = None, max_workers: int | None = None) -> Ite
                 "`dask scheduler` printed, or none for a cluster on this machine."
             ) from error
         yield stack.enter_context(client)
+
+
+def _untrained(model: StreamingPCA) -> StreamingPCA:
+    """scikit-learn's ``clone``, whose import would take a fleet's run most of a second."""
+    return type(model)(**copy.deepcopy(model.get_params(deep=False)))
 
 
 def _check_model(model: object) -> None:
@@ -160,13 +164,13 @@ def _merge_in_tree(level: list[Any], client: Any) -> _Result:
 
 
 def _fit_partition(untrained: StreamingPCA, guide: Any, rows: Any, index: int) -> _Result:
-    model = clone(untrained)
+    model = _untrained(untrained)
     has_gaps = _learn(model, guide, rows, f"Partition {index}")
     return _Result(_without_buffer(model), [], has_gaps)
 
 
 def _fit_file(untrained: StreamingPCA, read: Reader, guide: Any, path: Any) -> _Result:
-    model, blocks, n_rows, has_gaps = clone(untrained), read(path), 0, False
+    model, blocks, n_rows, has_gaps = _untrained(untrained), read(path), 0, False
     while True:
         try:
             rows = next(blocks)
@@ -197,7 +201,7 @@ def _learn(model: StreamingPCA, guide: StreamingPCA | None, rows: Any, place: st
 
 def _without_buffer(model: StreamingPCA) -> StreamingPCA:
     """Merging takes in the buffered rows, so that no samples travel."""
-    return clone(model).merge(model)
+    return _untrained(model).merge(model)
 
 
 def _merge(first: _Result, *others: _Result) -> _Result:

@@ -67,12 +67,17 @@ class Stack:
             arrays |= {field: _Rows(column, used) for field, column in part.columns.items()}
         return arrays
 
+    def reserve(self, size: int) -> None:
+        """Have at least so many places. The new ones are to be filled by `extend` or `put`."""
+        for part in self._parts.values():
+            if size > len(part.memory):
+                part.move(size, self.size)
+        self.size = max(self.size, size)
+
     def extend(self, arrays: Mapping[str, NDArray[Any]], places: NDArray[Any]) -> None:
         """Take back what ``arrays`` gave, into places that have held nothing."""
-        self.size = max(self.size, int(places.max(initial=-1)) + 1)
+        self.reserve(int(places.max(initial=-1)) + 1)
         for name, part in self._parts.items():
-            if self.size > len(part.memory):
-                part.move(self.size, len(part.memory))
             used = places[arrays[f"used.{name}"]] if name else places
             for field, column in part.columns.items():
                 found, shape = np.asarray(arrays[field]), (len(used), *column.shape[1:])
@@ -84,14 +89,11 @@ class Stack:
                 column[used] = found
 
     def put(self, place: int, arrays: Mapping[str, NDArray[Any]]) -> None:
-        """Add a copy, as the next after the others, with what ``State.arrays`` gave."""
+        """Fill a place that has held nothing with what ``State.arrays`` gave."""
         for part in self._parts.values():
-            if place >= len(part.memory):
-                part.move(place + place // 4 + 1, self.size)
             for field, column in part.columns.items():
                 if arrays[field].any():  # memory that stays zero is never touched
                     column[place] = arrays[field]
-        self.size = place + 1
 
     def _link(self, states: list[State], names: list[str], part: "_Part | None") -> tuple[int, Any]:
         """Make the headers of a state, or of a list's items. Give their address and fields."""

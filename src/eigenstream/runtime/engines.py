@@ -12,6 +12,7 @@ import numpy as np
 
 from eigenstream.extras import require
 from eigenstream.io import ReadOptions, ReadReport, open_source
+from eigenstream.modelfile import SavedModel
 from eigenstream.runtime.batch import Cursor, batches_of
 from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.checkpoint import Checkpoint
@@ -92,7 +93,8 @@ def fit_with_dask(run: Run, untrained: Any) -> Any:
 class _Share(NamedTuple):
     """What a worker made of its machines."""
 
-    fleet: Any
+    #: As plain arrays, which travel without being copied.
+    fleet: SavedModel
     roster: Roster
     position: Position
     account: ReadReport
@@ -165,7 +167,7 @@ def _work(
         job.finish()
     if options.model is None:  # records are large, and only a saved model needs them
         run.position.bookmarks = []
-    return _Share(job.model, job.roster, run.position, run.account, events, notes)
+    return _Share(job.model.to_saved(), job.roster, run.position, run.account, events, notes)
 
 
 def _read_on_worker(
