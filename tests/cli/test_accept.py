@@ -177,3 +177,45 @@ def test_it_is_published_and_survives_a_kill(run, alarm, broker):
         wait_until(lambda: state() == "normal" and dict(heard).get("alarms") == closed)
     later = run("monitor", write_csv("b.csv", X[720:], first=720), *RESUME).json
     assert later in ([], [closed])
+
+
+@pytest.mark.parametrize("options", [["--frozen"], ["--window", 4], ["--window", 16, "--bands", 2]])
+def test_with_other_options(run, options):
+    values = readings(3000)
+    values[2000:, 2] += 30 * readings(1000, seed=1)[:, 0]
+    line = ["monitor", "a.csv", *RESUME, "--warmup", 100, *options]
+    write_csv("a.csv", values[:2800])
+    standing = [event["id"] for event in run(*line).json if event["open"]]
+    closed = run("accept", "m.npz").json
+    assert ([e["id"] for e in closed], closed[0]["channels"][0]) == (standing, "speed")
+    write_csv("a.csv", values)
+    assert [event for event in run(*line).json if event["open"] or event in closed] == closed
+
+
+def test_a_crash_between_the_save_and_the_answer(run, alarm, monkeypatch):
+    write = accepting._write
+
+    def crash_once(path, request):
+        if request.is_answered:
+            monkeypatch.setattr(accepting, "_write", write)
+            raise accepting.InUseError  # the holder of the lock is gone, and the command waits on
+        write(path, request)
+
+    monkeypatch.setattr(accepting, "_write", crash_once)
+    (closed,) = run("accept", "m.npz").json
+    assert (closed["id"], eigenstream.load("m.npz").n_regimes_) == (alarm["id"], 1)
+    assert run("monitor", "a.csv", *RESUME).json == [closed]
+
+
+def test_hidden_files_that_another_user_left_are_taken_over(run, alarm, monkeypatch):
+    Path(".m.npz.lock").touch()
+    theirs = {(path.name, path.stat().st_ino) for path in Path().glob(".m.npz.*")}
+    with open(".m.npz.lock"), open(".m.npz.sqlite"):  # so that their numbers are not used again
+
+        def access(path, mode):
+            return not os.path.exists(path) or (Path(path).name, os.stat(path).st_ino) not in theirs
+
+        monkeypatch.setattr(os, "access", access)
+        assert len(run("accept", "m.npz").json) == 1
+        assert all(access(path, os.W_OK) for path in Path().iterdir())
+    assert "missing" not in run("monitor", "a.csv", *RESUME).err

@@ -2,12 +2,14 @@
 
 import errno
 import os
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from eigenstream.atomic import replacing
 from eigenstream.modelfile.archive import FilePath
 from eigenstream.modelfile.migrations import v2_position
 
@@ -37,6 +39,11 @@ class Store:
 
     def write(self, put: Iterable[tuple[str, bytes]] = (), remove: Iterable[str] = ()) -> None:
         """Remove the values whose names start with any of ``remove``, and put others."""
+        if self.path and self.path.exists() and not os.access(self.path, os.W_OK):
+            # It is another user's. Whoever may write in the folder can take a copy in its place.
+            self.names()  # a transaction that a crash left must not be copied half done
+            with open(self.path, "rb") as old, replacing(self.path) as new:
+                shutil.copyfileobj(old, new)
         with self._transaction(creates=bool(put)) as database:
             database.executemany(f"DELETE FROM items WHERE {_STARTS_WITH}", zip(remove))
             database.executemany("INSERT OR REPLACE INTO items VALUES (?, ?)", put)

@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import secrets
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -141,6 +143,17 @@ def lock_of(model: Path) -> Path:
     return target.with_name(f".{target.name}.lock")
 
 
+def _remove_if_stale(lock: Path) -> None:
+    """Another user's crash leaves a lock that cannot be opened for writing, but can be tested."""
+    if sys.platform != "win32" and lock.exists() and not os.access(lock, os.W_OK):
+        import fcntl
+
+        with suppress(OSError), open(lock, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+                lock.unlink()
+
+
 @contextmanager
 def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]:
     """The checkpoint, locked against another run for as long as this one lasts."""
@@ -158,6 +171,7 @@ def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]
 
     target = Path(options.model).resolve()
     lock = lock_of(target)
+    _remove_if_stale(lock)
     try:
         held = FileLock(lock).acquire(blocking=False)
     except (Timeout, PermissionError) as error:
