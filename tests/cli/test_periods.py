@@ -5,11 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import eigenstream
 from eigenstream import runtime
 from eigenstream.runtime import pace
+from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.breaks import mark_breaks
+from eigenstream.runtime.stopwatch import Stopwatch
 from tests.cli.streams import NAMES, csv_text, readings, time_of, write_csv
 from tests.cli.test_accept import service
 from tests.cli.test_channels import table
@@ -144,3 +150,20 @@ def test_kinds_are_checked_before_anything_is_learnt():
         with pytest.raises(ValueError, match="kinds must have"):
             monitor.process(X[:2], kinds=kinds)
     assert not monitor.is_started
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from([1, 1, 1, 2, 9])), min_size=30))
+def test_breaks_are_the_same_row_by_row_and_in_blocks(steps):
+    keys, seconds = zip(*steps, strict=True)
+    times = pa.array(map(time_of, np.cumsum(seconds).tolist()))
+    batch = Batch(np.zeros((len(steps), 1)), times, pa.array(keys))
+
+    def kinds(size):
+        stopwatch, latest = Stopwatch("time", None, False), {}
+        parts = (batch[start : start + size] for start in range(0, len(batch), size))
+        marked = (mark_breaks(part, stopwatch, latest) for part in parts)
+        return [
+            k for part in marked for k in ([0] * len(part) if part.kinds is None else part.kinds)
+        ]
+
+    assert kinds(1) == kinds(25) == kinds(len(batch))

@@ -8,6 +8,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from itertools import islice
 
 from eigenstream.io import Source
 from eigenstream.runtime.batch import Batch, Cursor
@@ -48,6 +49,10 @@ def fall_back(
 
 
 def _goes_past(known: Bookmark, cursor: Cursor) -> bool:
-    """Whether a file has rows of a bookmark, and more after them."""
-    found = Search([known]).find(lambda: cursor.read_from(0))
+    """Whether a file starts among the rows of a bookmark, and has more after them."""
+    search = Search([known])
+    # Most files show at once that they have none of its rows.
+    if known.record and not search.find(list(islice(cursor.take(), 1)).copy):
+        return False
+    found = search.find(lambda: cursor.read_from(0))
     return any(overlap.rows[-1] + 1 < cursor.row and not overlap.doubt for overlap in found)

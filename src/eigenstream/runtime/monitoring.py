@@ -145,8 +145,8 @@ class MonitorJob(Job):
             self._measure(batch)
         if self._maintenance is not None:
             batch = self._maintenance.mark(batch)
-        if run.position.windower is None and self._may_count(batch):
-            batch = mark_breaks(batch, run.stopwatch, run.position.latest_times)
+        if run.position.windower is None:
+            batch = mark_breaks(batch, run.stopwatch, run.position.latest_times, self.model)
         self._tell_stage()
         for piece in self._newcomers.pieces(batch) if run.position.unjudged else [batch]:
             columns = self._judge_alone(piece) if self._is_lone else self._judge_by_key(piece)
@@ -190,17 +190,6 @@ class MonitorJob(Job):
         if self._is_lone:
             return replace(outcome, this_run=self.machines[LONE].this_run)
         return replace(outcome, roster=self.roster)
-
-    def _may_count(self, batch: Batch) -> bool:
-        """Whether a channel is a counter, or may soon prove one. If not, no time is read."""
-        model = self.model
-        if self._is_lone:
-            return bool(not model.ready or model.state.meters.is_counter.any())
-        keys = batch.keys.unique().to_pylist()
-        if not all(map(model.state.places.__contains__, keys)):
-            return True
-        states = model.states_of(keys)
-        return bool(states.meters.is_counter.any() or states.age.min() < model.model.warmup)
 
     def _measure(self, batch: Batch) -> None:
         """Turn times into counts, once a live source's first samples show their spacing."""

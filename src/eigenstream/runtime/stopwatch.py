@@ -13,7 +13,6 @@ from eigenstream.runtime.batch import Batch
 
 #: The first steps of a stream, whose median is its spacing, and the rows that may show them.
 _STEPS, _MOST_ROWS = 8, 2_000_000
-_FEW_ROWS = 20  # which are quicker to read one by one
 _UNIX = 10**8  # seconds, below which a number may count anything
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
@@ -58,16 +57,17 @@ class Stopwatch:
                     return None  # these are no times
         return median(self._steps) if is_all and self._steps else None
 
+    def seconds_at(self, time: str | None) -> float | None:
+        """`seconds_of`, for one time."""
+        found = (self._seconds(time, order, True) for order in self._orders if time)
+        return next((seconds for seconds in found if seconds is not None), None)
+
     def seconds_of(self, batch: Batch) -> np.ndarray:
         """Each row's time or count, or NaN. An open date is taken day first, if it can be."""
         seconds = np.full(len(batch), np.nan)
         for order in self._orders:
-            if len(batch) <= _FEW_ROWS:
-                texts = (batch.time_of(row) or "" for row in range(len(batch)))
-                found = np.array([self._seconds(text, order, True) for text in texts], float)
-            else:
-                moments = Clock(self._name, order=order).read(batch.times)
-                found = np.where(moments == NO_TIME, np.nan, moments / SECOND)
+            moments = Clock(self._name, order=order).read(batch.times)
+            found = np.where(moments == NO_TIME, np.nan, moments / SECOND)
             if not np.isnan(seconds := np.where(np.isnan(seconds), found, seconds)).any():
                 break
         return seconds
