@@ -131,8 +131,8 @@ def test_evidence_shows_the_inputs_and_what_a_channel_is_compared_with(tmp_path,
     assert [title.split()[:2] for title in titles if "expected" in title] == [["rest", "high"]]
     assert {title for title in titles if title.split(",")[0] in names} == {
         "sun, an input",
-        "main, which rest is compared with",
-        "branch, which rest is compared with",
+        "main, for comparison",
+        "branch, for comparison",
     }
 
 

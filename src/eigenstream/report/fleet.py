@@ -125,7 +125,7 @@ def _map(events: list[Event], spans: np.ndarray, clock: Clock | None, keys: list
             own = sorts == sort
             # The projecting ends keep the shortest event in sight.
             bars = axes.hlines(rows[own], spans[own, 0], spans[own, 1], _COLOURS[sort], label=sort)
-            bars.set(linewidth=6 if is_named else 2, capstyle="projecting", rasterized=not is_named)
+            bars.set(linewidth=6 if is_named else 1, capstyle="projecting", rasterized=not is_named)
         axes.set_ylim(len(keys) - 0.3, -0.7)
         axes.set_yticks(range(len(keys) * is_named), [shortened(k, 30) for k in keys] * is_named)
         if clock is not None:

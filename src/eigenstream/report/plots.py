@@ -126,7 +126,7 @@ def draw_trend(drawing: Figure, trend: Trend, event: dict[str, Any]) -> None:
         axes.set(xticks=[], xlim=(samples[0] - 0.5, samples[-1] + 0.5))
         axes.locator_params("y", nbins=3 if is_blamed else 2)
         axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-6, 9))
-        title = shortened(name, 60) + trend.roles.get(name, "")
+        title = shortened(name, 56) + trend.roles.get(name, "")
         if is_blamed and (item := evidence.get(name)):
             title += f" {wording.finding(item)}"
             quoted = samples[(samples >= event["start"]) & (read == item["read"])]
@@ -134,7 +134,7 @@ def draw_trend(drawing: Figure, trend: Trend, event: dict[str, Any]) -> None:
                 ends = [item["expected"], item["read"]]
                 axes.plot(quoted[[0, 0]], ends, "o-", markevery=[1], color=RED, markersize=4)
         weight = "bold" if is_blamed else "normal"
-        axes.set_title(shortened(title, 110), fontsize=9, fontweight=weight, y=1, pad=4)
+        axes.set_title(title, fontsize=9, fontweight=weight, y=1, pad=4)
     ticks = samples[(samples - event["start"]) % max(len(samples) // 6, 10) == 0]
     times = [trend.times[tick - trend.first] or f"{tick:,}" for tick in ticks]
     axes.set_xticks(ticks, [_time_label(time) for time in times], fontsize=8)

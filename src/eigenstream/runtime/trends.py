@@ -106,7 +106,7 @@ class TrendRecorder:
         is_partner = ~inputs & (ties > 0.2 * max(ties.max(), moved))
         for is_fit, role, most in (
             (inputs, ", an input", MOST_INPUTS),
-            (is_partner, f", which {trend.channels[lead]} is compared with", MOST_PARTNERS),
+            (is_partner, ", for comparison", MOST_PARTNERS),
         ):
             ranked = sorted(np.flatnonzero(is_fit).tolist(), key=lambda entry: ties[entry])
             best = {self._signals[entry // width]: entry for entry in ranked}
