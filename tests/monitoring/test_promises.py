@@ -496,3 +496,11 @@ def test_the_rests_between_faulty_runs_of_a_cycling_pump_raise_no_alarm():
     alarms = Monitor().process(X).alarm[3400:]
     assert alarms[is_on[3400:]].all()
     assert alarms[~is_on[3400:]].mean() < 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_early_upset_in_a_history_does_not_keep_the_limit_up(seed):
+    X = normal_running(8000, seed=seed)
+    growth = np.geomspace(1, 300, 300)[:, None]
+    X[250:550] += 0.001 * growth * np.random.default_rng(seed).normal(size=(300, 12)).cumsum(axis=0)
+    assert Monitor().fit(X).update(X[-1]).limit < 5

@@ -52,7 +52,8 @@ def calibrate(state: Detector, memory: Real) -> None:
     value = min(state.blend, state.ceiling)
     regime = state.bank.regimes[state.chosen]
     regime.usual += (value - regime.usual) / ESTABLISHED
-    is_quiet = state.limit.mean - value > min(state.ceiling - state.limit.mean, 1)
+    # An exact model scores 0. That is never quiet, or an upset could keep the limit up for good.
+    is_quiet = min(state.limit.mean, 0) - value > min(state.ceiling - state.limit.mean, 1)
     if state.limit.count < regime.joining or (regime.usual >= least_usual(state) and not is_quiet):
         learn_limit(state.limit, value, regime.n_varying, memory)
         if regime.owed <= 0:

@@ -40,7 +40,7 @@ def least_usual(state: Detector) -> Real:
     for index in range(state.bank.n_regimes):
         if state.bank.regimes[index].is_known:
             noisiest = max(noisiest, state.bank.regimes[index].usual)
-    return noisiest - 0.5 * margin(state.limit, usual_score(state.limit))
+    return min(noisiest, 0) - 0.5 * margin(state.limit, usual_score(state.limit))
 
 
 @kernel
