@@ -41,7 +41,7 @@ def test_a_tag_is_swapped_and_no_row_is_learnt_twice(run, timed, start, frozen):
     line = ["monitor", table("a.csv", slice(start, None), NAMES[1:], values, timed), *RESUME]
     result = run(*line, "--columns", ",".join(NAMES[1:]), *frozen)
     assert ("Dropped 'flow'" in result.err, "Added 'amps'" in result.err) == (True, True)
-    assert re.search(r"'amps' is now judged" + r", as of 2024-01-01T00:1[12]" * timed, result.err)
+    assert re.search(r"'amps' is now judged" + r", by 2024-01-01T00:1[12]" * timed, result.err)
     assert [(e["start"], e["channels"][0]) for e in result.json] == [(1400, "amps")]
     assert "Added" not in run(*line, "--columns", ",".join(NAMES[1:])).err
     assert (model().n_samples_seen_, model().channel_names_) == (1500, NAMES[1:])

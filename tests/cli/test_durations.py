@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import eigenstream
 from eigenstream.io import ReadOptions
+from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.stopwatch import Stopwatch
-from tests.cli.streams import NAMES, csv_text, faulty, readings, write_csv
+from tests.cli.streams import NAMES, command, csv_text, faulty, readings, write_csv
 from tests.cli.test_accept import service
 from tests.mosquitto import wait_until
 from tests.runtime.test_delivery import webhook  # noqa: F401
@@ -23,6 +25,7 @@ RESUME = ["--model", "m.npz", "--resume"]
         ("2024-03-01T23:30:00", "2024-03-02T01:00:00.5", 5400.5),
         ("2024-03-31 01:30+01:00", "2024-03-31 03:30+02:00", 3600),
         ("3/13/24 12:10 AM", "3/13/24 12:10 PM", 43_200),
+        ("13.03.2024 23:00", "14.03.2024", 3600),
         ("13.03.2024", "15.03.2024", 172_800),
         ("01/02/2024 8:00", "01/02/2024 9:00", 3600),
         ("01/02/2024 8:00", "02/02/2024 9:00", None),
@@ -32,7 +35,10 @@ RESUME = ["--model", "m.npz", "--resume"]
     ],
 )
 def test_the_time_between_two_rows(start, end, seconds):
-    assert Stopwatch("time", None, False).between(start, end) == seconds
+    assert (stopwatch := Stopwatch("time", None, False)).between(start, end) == seconds
+    if seconds:
+        both = Batch(np.zeros((2, 1)), pa.array([start, end]))
+        assert np.diff(stopwatch.seconds_of(both)) == [seconds]
 
 
 def export(name, values, spacing="15min", units=None, spelling=None):
@@ -68,13 +74,13 @@ def test_times_become_counts_and_the_same_line_resumes(run, layout, options, war
 
 def test_an_event_gives_its_length_and_a_short_one_is_not_sent(run, webhook, monkeypatch):  # noqa: F811
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    X = faulty(900, 500, 503)
+    X = faulty(900, 500, 501)
     X[700:713, 2] += 30
     result = run("monitor", *export("a.csv", X), "--notify", webhook.url, "--notify-after", "2h")
     assert [e["seconds"] for e in result.json] == [
         900 * (e["end"] - e["start"]) for e in result.json
     ]
-    assert {"(3 hours)" in heard["message"] for heard in webhook.heard} == {True}
+    assert ["(3 hours)" in heard["message"] for heard in webhook.heard] == [True]
     assert "1 event shorter than 2 hours" in result.err
 
 
@@ -98,13 +104,21 @@ def test_a_live_source_shows_its_spacing_row_by_row(run, monkeypatch, by):
         ("--notify-after 2h", "has no times"),
         ("--warmup soon", "is no duration"),
         ("--relearn-after 2x", "is no duration"),
-        ("--notify-after 0", "too short"),
+        ("--notify-after 0", "1 sample or more"),
+        ("--warmup 2.5", "a time such as 2h"),
     ],
 )
 def test_bad_input(run, options, cause):
     np.save("a.npy", readings(50))
     status, _, err = run("monitor", "a.npy", *options.split())
     assert (status, cause in err) == (2, True), err
+
+
+def test_a_fleet_takes_times_without_scikit_learn(run):
+    line = ["monitor", *export("a.csv", readings(50), units="ab"), "--warmup", "6h"]
+    with command(*line) as process:
+        assert "is 24 samples" in process.communicate()[1]
+    assert process.returncode == 0
 
 
 def test_a_warm_up_that_is_over_stays(run):

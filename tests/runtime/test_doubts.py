@@ -298,3 +298,36 @@ def test_no_remedy_drops_a_new_row(tmp_path_factory, orders, learnt, start, chan
             return
     seen = pd.Series({unit: model[unit].n_samples_seen_ for unit in "ABC"})
     assert (seen == wanted).all() if is_comparable else (seen >= wanted).all()
+
+
+@pytest.mark.parametrize("order", [["unit", "time"], ["time"]])
+def test_a_fleet_without_its_hidden_file_passes_over_no_new_row(run, order):
+    line = ["track", "a.csv", "--by", "unit", *RESUME]
+    fleet(order).query("index < 200 and unit != 'B'").to_csv("a.csv", index=False)
+    run(*line)
+    Path(".m.npz.sqlite").unlink()
+    fleet(order).query("index >= 100").to_csv("a.csv", index=False)
+    if order[0] == "unit":
+        for options in [], ["--overlap", "skip"]:
+            assert "cannot be passed over" in run(*line, *options).err
+    else:
+        run(*line)
+        model = eigenstream.load("m.npz")
+        assert [model[unit].n_samples_seen_ for unit in "ABC"] == [300, 200, 300]
+
+
+def test_to_skip_a_revised_export_keeps_the_rows_that_came_late(run):
+    learnt(run, export("a.csv", np.r_[:1500, 1550:2000]))
+    revised = X.copy()
+    revised[1200:1210] += 1
+    export("b.csv", slice(1000, 3000), revised)
+    assert "Add --overlap skip" in run("track", "b.csv", *RESUME).err
+    assert count(run, "b.csv", "--overlap", "skip") == 3000
+
+
+def test_a_file_past_the_limit_is_refused_and_may_be_skipped(run, monkeypatch):
+    monkeypatch.setattr("eigenstream.runtime.bookmark.MOST_HASHED", 1000)
+    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 128)
+    assert learnt(run, export("a.csv", slice(2000)), export("grown.csv", slice(3000))) == 3000
+    assert "Add --overlap skip" in run("track", export("b.csv", slice(999, None)), *RESUME).err
+    assert count(run, "b.csv", "--overlap", "skip") == 5000

@@ -136,4 +136,4 @@ class Newcomers:
                 continue
             self._begun.add(name)
             where = f" on {count:,} of {len(waiting):,} machines" * isinstance(model, Fleet)
-            self._notify(f"{quoted(name)} is now judged{where}{f', as of {time}' * bool(time)}.")
+            self._notify(f"{quoted(name)} is now judged{where}{f', by {time}' * bool(time)}.")

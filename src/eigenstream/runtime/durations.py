@@ -1,7 +1,9 @@
 """Options that are lengths of time, such as 2h, where a monitor counts samples."""
 
+from copy import deepcopy
 from typing import Any
 
+from eigenstream.io.read_report import counted
 from eigenstream.monitoring.settings import SHORTEST_WARMUP
 from eigenstream.runtime import wording
 from eigenstream.runtime.run import Run
@@ -36,10 +38,14 @@ def apply(model: Any, run: Run) -> None:
         if name == "warmup" and _most_seen(model) >= min(count, monitor.warmup):
             run.hooks.notify(f"{option} comes too late: it stays at {monitor.warmup:,} samples.")
             continue
-        model.set_params(**{name if model is monitor else f"model__{name}": count})
+        if model is monitor:
+            monitor.set_params(**{name: count})
+        else:
+            model.model = monitor = deepcopy(monitor).set_params(**{name: count})
         least = ", the fewest allowed" * (count > round(seconds / spacing))
         run.hooks.notify(
-            f"{option} is {count:,} samples{least}, as they are {wording.duration(spacing)} apart."
+            f"{option} is {counted(count, 'sample')}{least}, at one every "
+            f"{wording.duration(spacing)}."
         )
 
 

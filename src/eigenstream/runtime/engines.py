@@ -128,7 +128,8 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
         run.position.bookmarks += share.position.bookmarks
         for sentence in share.notes:
             run.hooks.notify(sentence)
-    roster = Roster()
+    roster, unjudged = Roster(), {name for share in shares for name in share.position.unjudged}
+    run.position.unjudged = [name for name in run.position.unjudged if name in unjudged]
     for share in shares:
         roster.merge(share.roster)
         run.position.histories |= share.position.histories

@@ -139,17 +139,17 @@ class MonitorOptions(RunOptions):
 
     def durations(self) -> dict[str, float]:
         spans = {name: self.parameters.get(name) for name in ("warmup", "relearn_after")}
-        if not str(self.notify_after).strip("0"):
-            raise ValueError(
-                "`notify_after` is too short. Give 1 sample or more, or a time like 2h."
-            )
-        return {
-            name: (nanoseconds(span, name) or 0) / 1e9
-            for name, span in (spans | {"notify_after": self.notify_after}).items()
-            if isinstance(span, str)
-            and not span.isdecimal()
-            and (name, span) != ("relearn_after", "auto")
-        }
+        seconds = {}
+        for name, span in (spans | {"notify_after": str(self.notify_after)}).items():
+            if not isinstance(span, str) or (name, span) == ("relearn_after", "auto"):
+                continue
+            if span[-1:].isalpha():
+                seconds[name] = (nanoseconds(span, name) or 0) / 1e9
+            elif not (span.isdecimal() and int(span)):
+                raise ValueError(
+                    f"`{name}={span}` is not valid. Give 1 sample or more, or a time such as 2h."
+                )
+        return seconds
 
 
 def _deaf() -> Callable[..., None]:

@@ -6,8 +6,9 @@ from functools import lru_cache
 from statistics import median
 
 import numpy as np
+import pyarrow.compute as pc
 
-from eigenstream.io.arrow import from_texts
+from eigenstream.io.arrow import as_texts, from_numpy, from_texts, text_scalar
 from eigenstream.io.pivot.times import NO_TIME, SECOND, Clock
 from eigenstream.runtime.batch import Batch
 
@@ -15,6 +16,7 @@ from eigenstream.runtime.batch import Batch
 _STEPS, _MOST_ROWS = 8, 2_000_000
 _UNIX = 10**8  # seconds, below which a number may count anything
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")
+_SPELT_DATE = re.compile(r"\d\d?[-/.]\w+[-/.]\d+ \d")
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 
 
@@ -64,10 +66,17 @@ class Stopwatch:
 
     def seconds_of(self, batch: Batch) -> np.ndarray:
         """Each row's time or count, or NaN. An open date is taken day first, if it can be."""
-        seconds = np.full(len(batch), np.nan)
+        seconds, times, since_midnight = np.full(len(batch), np.nan), batch.times, np.zeros(1)
+        if len(batch) and _SPELT_DATE.match(batch.time_of(0) or ""):
+            # Rows share their dates and their times of day, and each is read only once.
+            spaced = pc.binary_join_element_wise(as_texts(times), text_scalar(""), text_scalar(" "))
+            parts = pc.split_pattern(spaced, " ", max_splits=1).flatten()
+            times, clocks = (parts.take(from_numpy(np.arange(i, len(parts), 2))) for i in (0, 1))
+            moments = Clock().read(clocks)
+            since_midnight = np.where(moments == NO_TIME, 0, moments / SECOND)
         for order in self._orders:
-            moments = Clock(self._name, order=order).read(batch.times)
-            found = np.where(moments == NO_TIME, np.nan, moments / SECOND)
+            moments = Clock(self._name, order=order).read(times)
+            found = np.where(moments == NO_TIME, np.nan, moments / SECOND + since_midnight)
             if not np.isnan(seconds := np.where(np.isnan(seconds), found, seconds)).any():
                 break
         return seconds
