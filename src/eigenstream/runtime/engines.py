@@ -14,8 +14,9 @@ from eigenstream.extras import require
 from eigenstream.io import ReadOptions, ReadReport, open_source
 from eigenstream.modelfile import SavedModel
 from eigenstream.runtime.batch import Cursor, batches_of
-from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.runtime.bookmark import MOST_HASHED, Bookmark
 from eigenstream.runtime.checkpoint import Checkpoint
+from eigenstream.runtime.hashing import RUN
 from eigenstream.runtime.locations import checked_locations
 from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
 from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions, TrackOptions
@@ -26,7 +27,6 @@ from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run, open_run
 
 ENGINES = ("local", "dask", "mpi")
-_HEAD_CELLS = 2**17
 _MPI_KEYWORDS = ("n_components", "forgetting_factor", "center", "standardize")
 
 
@@ -66,7 +66,8 @@ def _paths(run: Run) -> list[str]:
 def fit_with_dask(run: Run, untrained: Any) -> Any:
     from eigenstream.cluster.dask import fit_files
 
-    read = partial(_read_on_worker, replace(run.options.reading, expected=run.columns))
+    reading = replace(run.options.reading, expected=run.columns)
+    read = partial(_read_on_worker, reading, MOST_HASHED // len(run.locations))
     tracker, summaries = fit_files(untrained, _paths(run), read, run.options.scheduler)
     bookmarks = run.position.bookmarks
     for account, bookmark in summaries:
@@ -74,15 +75,17 @@ def fit_with_dask(run: Run, untrained: Any) -> Any:
         bookmarks.append(bookmark)
     run.learnt.thin()
     # Workers cannot pass over rows that another has. Of two files, one starts in any overlap.
-    for index, location in enumerate(run.locations):
+    length = 4 * max([RUN, *(known.record.spacing for known in bookmarks if known.record)])
+    for index, location in enumerate(run.locations if len(bookmarks) > 1 else ()):
         others = bookmarks[index + 1 :][::-1] + bookmarks[:index]
         with run.open_source(location) as source:
-            head = list(Cursor(source).take(_HEAD_CELLS // len(run.columns) + 1))
+            head = list(Cursor(source).take(length))
         others = [known for known in others if known.rows]
         for overlap in Search(others).find(head.copy) if head else ():
             if not (overlap.doubt and run.options.overlap == "learn"):
+                names = " and ".join(sorted([os.path.basename(location), overlap.known.name]))
                 raise ValueError(
-                    f"{location} and {overlap.known.name} share rows, which `engine='dask'` "
+                    f"{names} share rows, which `engine='dask'` "
                     "would learn twice. Leave that option out."
                 )
     if run.source.named:
@@ -128,6 +131,7 @@ def share_out(run: Run, fleet: Any, job: Callable[[Run, Any], Any]) -> Outcome:
         run.position.bookmarks += share.position.bookmarks
         for sentence in share.notes:
             run.hooks.notify(sentence)
+    run.learnt.thin()
     roster, unjudged = Roster(), {name for share in shares for name in share.position.unjudged}
     run.position.unjudged = [name for name in run.position.unjudged if name in unjudged]
     for share in shares:
@@ -172,13 +176,15 @@ def _work(
 
 
 def _read_on_worker(
-    reading: ReadOptions, path: str
+    reading: ReadOptions, most_hashed: int, path: str
 ) -> Generator[np.ndarray, None, tuple[ReadReport, Bookmark]]:
     bookmark = Bookmark(os.path.basename(path))
     with open_source(path, reading) as source:
         for batch in batches_of(source):
             bookmark.advance(batch)
             yield batch.values
+        if bookmark.record and bookmark.rows > most_hashed:  # all the files' meet in one process
+            bookmark.keep(bookmark.record.thinned())
         return source.account, bookmark
 
 

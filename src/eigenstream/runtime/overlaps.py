@@ -70,7 +70,7 @@ class Search:
     def shows_in_parts(self, first: Batch) -> bool:
         """Whether an overlap would show in a part of this file, with no need to read it all."""
         new = Record.of(first, 0, _SAMPLED_ROWS)
-        return all(own.record and not _needs_sieve(own, own.record, new) for own in self._recent)
+        return all(own.record and not _may_be_rounded(own, own.record, new) for own in self._recent)
 
     def find(self, read: Read) -> list[Overlap]:
         """The overlaps, with the latest files first. Rows count from the first that is read."""
@@ -154,13 +154,10 @@ class _Comparison:
         # Each machine may have its own shift, and labels need none.
         if self._file.is_fleet and self._is_timed and old.is_complete:
             return self._by_labels() if has_labels else []
-        likely = shifts[:_MOST_SHIFTS] + self._first_row_shifts()
-        rounded = (
-            self._rounded_shifts() if is_recent and _needs_sieve(self._known, old, new) else []
-        )
-        tried = (
-            self._by_shift(shift, shift in likely) for shift in dict.fromkeys(likely + rounded)
-        )
+        shifts = likely = shifts[:_MOST_SHIFTS] + self._first_row_shifts()
+        if is_recent and _may_be_rounded(self._known, old, new):
+            shifts = likely + self._rounded_shifts()
+        tried = (self._by_shift(shift, shift in likely) for shift in dict.fromkeys(shifts))
         found = sorted(filter(None, tried), key=lambda overlap: overlap.rows[0])
         if any(earlier.rows[-1] >= later.rows[0] for earlier, later in pairwise(found)):
             doubt = "but they repeat themselves, or come in another order"
@@ -275,8 +272,8 @@ class _Comparison:
         order = slice(None, None, 1 if self._new.digits < old.digits else -1)
         for start, cells in self._file.cells():
             stop = start + len(cells)
-            # Each shift is tried in the batch that holds the first mark which it pairs.
-            for least in range(start if start else 1 - old.rows, stop, 2**20):
+            # The learnt file starts in this batch, or before the new one, whose head has a mark.
+            for least in range(start - (old.rows - 1) * (start < old.spacing), stop, 2**20):
                 shifts = np.arange(least, min(least + 2**20, stop))
                 first, last = (old.marks.searchsorted(row - shifts) for row in (start, stop))
                 kept = np.flatnonzero(last > first)
@@ -336,8 +333,8 @@ def _rises(times: list[str | None]) -> bool:
     return all(re.match(r"\d{4}\D", text) for text in texts) and texts == sorted(set(texts))
 
 
-def _needs_sieve(known: Bookmark, old: Record, new: Record) -> bool:
-    """Whether neither labels nor hashes could pair the rows, as when one file is less precise."""
+def _may_be_rounded(known: Bookmark, old: Record, new: Record) -> bool:
+    """Whether one file is less precise or has other channels, and labels cannot pair its rows."""
     if old.spelling == new.spelling != "" and (old.is_complete or not old.may_share_labels(new)):
         return False
     return known.is_outdated or (old.digits, old.cells.dtype) != (new.digits, new.cells.dtype)

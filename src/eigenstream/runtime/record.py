@@ -73,6 +73,11 @@ class Record:
         return int(self.marks[-1]) + 1
 
     @property
+    def spacing(self) -> int:
+        """The most rows from one mark to the next."""
+        return int(np.diff(self.marks, prepend=-1).max())
+
+    @property
     def is_complete(self) -> bool:
         return len(self.digests) == self.rows
 
