@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
 
 import eigenstream
 from eigenstream import Monitor, modelfile
@@ -200,7 +201,7 @@ def test_bad_parameters_are_named(parameters):
         (lambda monitor: monitor.score_one(X[0, :5]), "5 features"),
         (lambda monitor: monitor.process(X[0]), "2D"),
         (lambda monitor: monitor.update(X[:2]), "process"),
-        (lambda monitor: monitor.process(X + 1j), "complex"),
+        (lambda monitor: monitor.process(X + 1j), "Complex data"),
         (lambda monitor: monitor.process(X, names=["a"]), "one for each"),
     ],
 )
@@ -210,3 +211,11 @@ def test_a_refused_call_changes_nothing(call, message):
     with pytest.raises(ValueError, match=message):
         call(monitor)
     assert_same([first, monitor.process(X[800:])], Monitor().process(X))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learn_checks():
+    too_short = ["check_n_features_in_after_fitting", "check_fit2d_1sample", "check_fit2d_1feature"]
+    check_estimator(
+        Monitor(), expected_failed_checks=dict.fromkeys(too_short, "a history needs 20 rows")
+    )

@@ -49,7 +49,9 @@ def _named(
     table: Table, own: list[str] | None, given: Sequence[str] | None
 ) -> tuple[Table, list[str] | None]:
     if table.dtype.kind == "c":
-        raise ValueError("X is complex, and a Monitor takes real readings. Pass abs(X) or X.real.")
+        raise ValueError(
+            "Complex data not supported: a Monitor takes real readings. Pass abs(X) or X.real."
+        )
     names = _checked_names(given, table.shape[1])
     if own is not None:
         validation.check_names(own, names)

@@ -167,8 +167,9 @@ def is_any_held(state: Detector) -> bool:
             event = alarms.events[index]
             if is_crowded:
                 event.energy = max(event.energy - state.unexplained, 0)
-            else:
+            else:  # two events' tied channels can seem far off one by one, and be normal together
                 event.energy = own_energy(alarms, event, regime, work)
+                event.energy = min(event.energy, max(regime.energy - state.unexplained, 0))
             strays = state.signs.strays
             check_channels(alarms, event, regime, state.channels, strays)
             if state.streak == 0 and has_bias(event, state.parts.biases):  # a weak fault stays
