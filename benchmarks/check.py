@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.publish import publish, table
 from eigenstream import Monitor
-from eigenstream.kernels.monitor.loop import AFTER_BREAK, IGNORE
+from eigenstream.kernels.monitor_rows import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import check
 from tests.monitoring.streams import normal_running
 

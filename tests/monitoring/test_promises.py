@@ -504,3 +504,19 @@ def test_an_early_upset_in_a_history_does_not_keep_the_limit_up(seed):
     growth = np.geomspace(1, 300, 300)[:, None]
     X[250:550] += 0.001 * growth * np.random.default_rng(seed).normal(size=(300, 12)).cumsum(axis=0)
     assert Monitor().fit(X).update(X[-1]).limit < 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_events_of_two_tied_channels_do_not_hold_each_other(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(4000, 12))
+    X[:, 1] = X[:, 0] + 0.02 * random.normal(size=4000)
+    X[2100:2400, 0] += 12
+    X[2200:2400, 1] -= 12
+    X[2400, :2] += 2
+    monitor = Monitor().fit(X[:2000])
+    monitor.process(X[2000:2400])
+    assert len(monitor.open_events) == 2
+    t2 = monitor.update(X[2400]).t2
+    assert max(event.energy for event in monitor.state.alarms.events) <= t2
+    assert monitor.process(X[2401:]).alarm[30:].mean() < 0.01

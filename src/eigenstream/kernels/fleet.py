@@ -3,7 +3,8 @@
 from eigenstream.kernels.driver import ACCEPTED, Subspace, learn
 from eigenstream.kernels.language import Matrix, RealMatrix, RealVector, kernel
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.loop import accept, monitor_row
+from eigenstream.kernels.monitor.loop import accept
+from eigenstream.kernels.monitor_rows import monitor_row
 from eigenstream.kernels.stack import prefetch
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenstream.checks import check_number
-from eigenstream.kernels.monitor.loop import AFTER_BREAK, FAULT, IGNORE
+from eigenstream.kernels.monitor_rows import AFTER_BREAK, FAULT, IGNORE
 from eigenstream.monitoring import inputs
 from eigenstream.monitoring.monitor import Monitor, checked_kinds
 from eigenstream.monitoring.results import Event

@@ -11,15 +11,15 @@ from eigenstream import modelfile
 from eigenstream.kernels import compiled
 from eigenstream.kernels.fleet import monitor_fleet
 from eigenstream.kernels.monitor.detector import Detector
-from eigenstream.kernels.monitor.loop import (
+from eigenstream.kernels.monitor.loop import accept
+from eigenstream.kernels.monitor.regime import enough_readings
+from eigenstream.kernels.monitor_rows import (
     AFTER_BREAK,
     IGNORE,
     TRIED,
-    accept,
     impute_rows,
     monitor_rows,
 )
-from eigenstream.kernels.monitor.regime import enough_readings
 from eigenstream.kernels.stack import Stack
 from eigenstream.modelfile.saved import with_prefix
 from eigenstream.monitoring import inputs, settings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream.fleet import Fleet, encoded, grouped
-from eigenstream.kernels.monitor.loop import AFTER_BREAK
+from eigenstream.kernels.monitor_rows import AFTER_BREAK
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.stopwatch import Stopwatch
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from eigenstream.fleet import Fleet
 from eigenstream.io.sinks import plain
-from eigenstream.kernels.monitor.loop import AFTER_BREAK, IGNORE
+from eigenstream.kernels.monitor_rows import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
 from eigenstream.runtime import wording

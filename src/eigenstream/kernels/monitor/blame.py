@@ -32,6 +32,7 @@ from eigenstream.kernels.monitor.gaussian import (
     energy_of_inputs,
     fill_unknown,
 )
+from eigenstream.kernels.monitor.limit import NEARLY
 from eigenstream.kernels.monitor.meters import Meters
 from eigenstream.kernels.monitor.regime import USUAL_RANGE, Regime, deviation
 from eigenstream.kernels.monitor.signs import usual_step
@@ -39,7 +40,6 @@ from eigenstream.kernels.passes import blend, copy
 
 LEAST_RELATIVE_BLAME = 0.1  # beside the most responsible channel's
 RIVAL = 0.7  # beside the largest bias or spread, which also shows in the channels tied to its own
-STILL_OUT = 0.75  # of its range: a channel that moved and is this far outside keeps up the alarm
 MOST_PICKS = 5  # channels blamed for one sample, one after another
 
 
@@ -223,7 +223,7 @@ def check_channels(
         is_away *= positive(where(event.error[i] > 0, beyond, -beyond))
         miss = channels.reading[i] - (event.read[i] - event.error[i])
         away += is_away * positive(2 * abs(miss) - abs(event.error[i]))
-        margin = STILL_OUT * (channels.high[i] - channels.low[i])
+        margin = NEARLY * (channels.high[i] - channels.low[i])
         is_outside = positive(outside_range(channels, i, channels.reading[i]) - margin)
         is_live = 1 - channels.observed[i] + channels.usable[i]  # a frozen one has its own event
         moved += is_away * is_live

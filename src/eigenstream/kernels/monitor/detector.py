@@ -10,7 +10,14 @@ from eigenstream.kernels.monitor.bank import (
 from eigenstream.kernels.monitor.blame import check_channels, expect_levels, has_bias, own_energy
 from eigenstream.kernels.monitor.channels import FAR, Channels
 from eigenstream.kernels.monitor.events import N_EVENTS, OPEN, Alarms, Span, set_aside
-from eigenstream.kernels.monitor.limit import Limit, margin, severity_of, spread_margin, usual_score
+from eigenstream.kernels.monitor.limit import (
+    NEARLY,
+    Limit,
+    margin,
+    severity_of,
+    spread_margin,
+    usual_score,
+)
 from eigenstream.kernels.monitor.meters import Meters, read
 from eigenstream.kernels.monitor.outages import Outages, find_outages
 from eigenstream.kernels.monitor.regime import ordinary_energy
@@ -30,7 +37,6 @@ from eigenstream.kernels.state import State, scratch, setting, stored
 
 MOST_MEMORY = 10_000_000.0  # float32 counts samples exactly up to here
 PRESENT = 0.35  # a sample's own share in what is judged; the rest is the EWMA of those before it
-NEARLY = 0.7  # of a margin: a score this far up is not yet back to normal
 SURE = 0.1  # a log score this far past the ceiling opens an event; a channel's own sign counts so
 LONGEST_TAIL = 0.5  # the average keeps at most this above the limit, so alarms end with their cause
 LONGEST_SWITCH = 5.0  # in `smoothing`s: the time that a plant may take from one regime to another

@@ -17,7 +17,7 @@ from eigenstream.kernels.monitor.channels import (
     ratio,
     widen_range,
 )
-from eigenstream.kernels.monitor.detector import MOST_MEMORY, NEARLY, Detector
+from eigenstream.kernels.monitor.detector import MOST_MEMORY, Detector
 from eigenstream.kernels.monitor.lessons import (
     SHORTEST_REFRESH,
     is_newcomer,
@@ -26,7 +26,7 @@ from eigenstream.kernels.monitor.lessons import (
     learn_regime,
     restart_regime,
 )
-from eigenstream.kernels.monitor.limit import learn_limit
+from eigenstream.kernels.monitor.limit import NEARLY, learn_limit
 from eigenstream.kernels.monitor.outages import learn_spells
 from eigenstream.kernels.monitor.promotion import has_new_inputs, least_usual, promote, widen_ranges
 from eigenstream.kernels.monitor.regime import (
@@ -200,7 +200,7 @@ def learn(state: Detector) -> bool:
     is_open = is_trusted or not is_pinned(state)
     share = 1.0
     if not (is_open or regime.owed > 0):  # a history counts as half the memory, or more
-        share = min(2 * regime.weight / memory, 0.999) if state.adapts else 0
+        share = min(2 * regime.weight / memory, 1) if state.adapts else 0
     if learn_range(state, is_open or regime.owed > 0) + share > 0:
         learn_regime(regime, state.channels, state.bank.work, state.trust, share, memory)
     # A model with little of a spread's limit gets one from samples that it learns anyway.

@@ -4,6 +4,7 @@ from eigenstream.kernels.language import Real, exp, kernel, log, sqrt
 from eigenstream.kernels.state import State, setting, stored
 
 LEAST_SCORE = 0.01  # scores are near 1; this keeps the logarithm of a silent one finite
+NEARLY = 0.7  # of a margin: a score or a reading this far out is not yet back to normal
 RARE = 0.005  # times the log of the thousands seen, more still: a long run has rare excursions
 UNSEEN = 20.0  # over the samples seen, more variance: a short history shows little of the plant
 CHANCE = 0.25  # the variance that chance gives the score of one channel, were it not skewed

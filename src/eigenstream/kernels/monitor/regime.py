@@ -34,7 +34,6 @@ MOVED_CONSTANT = 30.0  # a constant channel that moves counts as this many stand
 USUAL_RANGE = 4.0  # in standard deviations
 PLAUSIBLE = 10.0  # a regime can have given a sample of up to this many times the usual energy
 ROUNDING_VARIANCE = 1 / 12  # of an error spread evenly over one step
-HARMLESS_STEP = (RIDGE / ROUNDING_VARIANCE) ** 0.5  # in standard deviations: the ridge covers it
 # The EWMA's covariance is this share of its covariance with the next sample, and the rest that
 # sample's own. It is 6/7 in a steady stream; a little less keeps the regression stable in any.
 LAGGED_SHARE = 0.8
@@ -124,8 +123,8 @@ def is_stale(regime: Regime, channels: Channels) -> bool:
     if regime.until_refresh <= 0 or not regime.is_known:
         return regime.until_refresh <= 0
     for i in lanes(regime.unit):
-        allowed = 2 * regime.resolution[i] + HARMLESS_STEP * regime.unit[i]
-        if any_lane(channels.resolution[i] * positive(regime.unit[i]) > allowed):
+        growth = in_units(regime, i, max(channels.resolution[i] - 2 * regime.resolution[i], 0))
+        if any_lane(ROUNDING_VARIANCE * growth * growth > RIDGE):
             return True
     return False
 
