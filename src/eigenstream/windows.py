@@ -145,7 +145,7 @@ class Windower:
         """Carry on from where ``state`` was taken."""
         values = {name: array.item() for name, array in state.items() if name != "tail"}
         tails, skip = np.array(state["tail"]), values.pop("skip", 0)  # as formats 1 and 2 held it
-        counts = json.loads(values.pop("counts", "0")) or {"": (len(tails), skip)}
+        counts = json.loads(values.pop("counts", "{}")) or {"": (len(tails), skip)}
         windower = cls(**values)
         for key, (length, skip) in counts.items():
             tail, tails = tails[:length], tails[length:]

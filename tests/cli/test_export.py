@@ -134,6 +134,19 @@ def test_a_fresh_monitor_is_exported_with_its_size_and_imported_with_its_bands(r
     assert event["evidence"][0]["band"] == "band 5"
 
 
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ("--window 64 --bands 4 -n 3", "4 channels for each signal"),
+        ("--bands 4", "needs --window"),
+        ("--window 64 --bands 4 --link", "without --bands"),
+        ("--window 16384 --bands 4", "a shorter --window"),
+    ],
+)
+def test_an_export_of_bands_names_the_remedy_that_helps(run, options, remedy):
+    assert remedy in run("export", "-k", 2, *options.split(), "--to", "out").err
+
+
 @needs("cc", "gcc")
 def test_the_state_of_a_link_is_imported(run, models, tmp_path):
     assert run("export", "pca.npz", "--link", "--to", "out").status == 0

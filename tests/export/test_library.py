@@ -144,7 +144,22 @@ def test_the_arduino_sketch_runs(tracker, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["", "2x", "a-b", "a b", "../up", "_x", "x_", "a__b", "pümp", "x\n", "x" * 33, "Math", "m"],
+    [
+        "",
+        "2x",
+        "a-b",
+        "a b",
+        "../up",
+        "_x",
+        "x_",
+        "a__b",
+        "pümp",
+        "x\n",
+        "x" * 33,
+        "Math",
+        "m",
+        "arm_mve",
+    ],
 )
 def test_a_bad_name_is_refused(tracker, tmp_path, name):
     with pytest.raises(ValueError, match="The name"):

@@ -80,6 +80,8 @@ def export(request: ExportRequest) -> None:
     link = options.given(
         error=request.error, packet_size=request.packet_size, repeat_every=request.repeat_every
     )
+    if request.link and windower.bands:
+        raise ValueError("A link sends whole windows. Use a model without `bands`.")
     if request.link:
         model = Encoder(model, **link, **inputs)
     elif link:

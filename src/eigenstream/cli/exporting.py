@@ -53,6 +53,8 @@ def device_position(request: DeviceModel, path: Path | None) -> Any:
         if saved and asked.get(name) not in (None, own := learnt.get(name, usual)):
             how = f"with --{name} {own}" if own != usual else f"without --{name}"
             raise ValueError(f"{path} was learnt {how}. Leave that option out.")
+    if "bands" in asked and "window" not in learnt | asked:
+        raise ValueError("`bands` works on windows, so it needs `window`.")
     windower = Windower(**{"window": 1} | learnt | asked) if learnt or asked else None
     return Position(old.columns, windower, old.bookmarks)
 

@@ -32,19 +32,22 @@ class Footprint(NamedTuple):
 
 
 def estimate(unit: Unit, inputs: Inputs) -> Footprint:
-    buffers = inputs.n_signals * inputs.window * (inputs.has_windows or inputs.gain is not None)
-    if inputs.bands:
-        buffers += inputs.window + inputs.n_signals * inputs.bands
-    code = ""
+    code = ""  # the public functions, which check the layout, and all that they call
     for function in reversed(unit.functions):  # callers first; some serve only Helium
         text = _NOT_COMPILED.sub("", function)
         if "->layout" in text or re.findall(r" \w+\(", text)[0][1:] in code:
             code += text
-    starting = [part.values for part in unit.stored if part.values.any()]
+    starting = [part.values for part in unit.starting]
     numbers = sum(values.size for values in [*starting, *inputs.tables.values()])
     flash = OTHER_BYTES + BYTES_AN_ACCESS * len(_ACCESS.findall(code)) + 4 * numbers
     flash += BYTES_A_FIELD * len(unit.stored) + 4 * len(starting)
-    return Footprint(4 * (unit.n_numbers + buffers) + STACK_BYTES, round(flash))
+    return Footprint(4 * (unit.n_numbers + _n_buffered(inputs)) + STACK_BYTES, round(flash))
+
+
+def _n_buffered(inputs: Inputs) -> int:
+    if inputs.bands:  # the windows, their levels, and one to transform in
+        return inputs.n_signals * (inputs.window + inputs.bands) + inputs.window
+    return inputs.n_signals * inputs.window if inputs.has_windows or inputs.gain is not None else 0
 
 
 def advice(settings: dict[str, float], inputs: Inputs) -> str:
@@ -52,6 +55,8 @@ def advice(settings: dict[str, float], inputs: Inputs) -> str:
     n, changes = int(settings["n"]), []
     if inputs.window > 1 and not inputs.bands:
         changes.append("`bands` in place of raw windows")
+    elif inputs.bands and 4 * _n_buffered(inputs) > LARGE_RAM / 4:
+        changes.append("a shorter `window`")
     if settings.get("n_regimes", 0) > 2:
         changes.append("`max_regimes=1`")
     is_whole = settings.get("is_narrow") and n >= 8  # a monitor that holds whole covariances

@@ -38,7 +38,8 @@ class Inputs:
         if rest:
             raise ValueError(
                 f"The model's {n} channels are no whole number of windows of {windower.width}. "
-                f"Give the `{'bands' if bands else 'window'}` that it was trained with."
+                f"Give the `{'bands' if bands else 'window'}` that it was trained with, or give a "
+                f"fresh one {windower.width} channels for each signal."
             )
         windower.check_width(n_signals)
         if bands and window != (power := max(1 << (window - 1).bit_length(), SHORTEST_TRANSFORM)):

@@ -10,7 +10,8 @@ _TAKEN = frozenset(
     arduino assert complex ctype endian errno features fenv float inttypes iso646 limits locale
     malloc math memory newlib reent setjmp signal stdalign stdarg stdatomic stdbool stddef stdint
     stdio stdlib stdnoreturn string strings tgmath threads time uchar unistd wchar wctype
-    all c clean debug edit_cache gcc general help install m optimized package rebuild_cache test
+    all arm_mve c clean debug edit_cache gcc general help install m optimized package rebuild_cache
+    test
     """.split()  # noqa: SIM905
 )
 

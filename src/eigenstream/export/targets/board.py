@@ -56,7 +56,7 @@ class Board(Child):
 
     def packets(self, X: ArrayLike) -> list[bytes]:
         """Send readings to the firmware of a ``link.Encoder``, and return what it transmits."""
-        rows, n_signals = np.asarray(X, "<f4"), self._library.n_signals
+        rows, n_signals = np.asarray(X, "<f4"), self._library.inputs.n_signals
         if "packet" not in self._library.functions or rows.shape[1:] != (n_signals,):
             raise ValueError(f"This takes the library of a link, and rows of {n_signals} signals.")
         packets = []

@@ -35,8 +35,8 @@ typedef float lanes __attribute__((vector_size(16)));
 #endif
 
 #if EIGENSTREAM_VECTORS
-/* No load or store of Helium's needs more than a float's alignment. But told so, GCC spends an
- * instruction on each address. */
+/* Rows start on any float, which is all that Helium's loads and stores need. GCC's type claims 8
+ * bytes even so, against the letter of C: aligned(4) costs an instruction an access. */
 #if HAS_HELIUM && !defined(__clang__)
 typedef lanes lanes_in_array;
 #else

@@ -114,6 +114,7 @@ class Unit:
         published = self._translate()
         self.structs = list(dict.fromkeys(self._structs(state)))
         self.stored = list(self._stored(state, "", ""))
+        self.starting = [part for part in self.stored if part.values.any()]  # the rest start at 0
         self.n_numbers = self._count(state)  # in the struct
         self.constants = _text(self._constants())
         self.helpers = [used.text for used in self._reached if isinstance(used, Helper)]

@@ -235,7 +235,7 @@ RESERVED = frozenset(
     void volatile far near repeat
     abs2 floor_divide is_finite is_nan magnitude_bits maximum minimum modulo rounded square_root
     image_crc image_field image_fields image_get image_load_field image_put image_save_field
-    gain_and_offset IMAGE_FIELD IN_FLASH READ_TABLE UNROLLED
+    gain_and_offset IMAGE_FLOATS IMAGE_WHOLE IN_FLASH READ_TABLE UNROLLED
     lanes lanes_in_array part rounded_lanes width ACROSS ADD_PRODUCT ADD_SCALED FEW_REGISTERS
     FOR_LANES HAS_HELIUM LOAD LOAD_FEW OUT_OF_LINE SPLAT STORE
     cbrt ceil cos erf exp expf fabs fabsf finite floor fma gamma hypot index infinity j0 j1 jn log
