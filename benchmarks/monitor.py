@@ -159,14 +159,7 @@ def time_case(n):
 
 def speed():
     header = ["Channels", "`AdaptivePCA.update`", "`Monitor.process`", "`Monitor.update`"]
-    publish(
-        "performance.md",
-        "monitor",
-        "## Monitor\n\nMicroseconds a row of dense, correlated channels, scored and learnt in "
-        "float64 on one thread, beside process-improve's `AdaptivePCA` with 95% of the variance, "
-        "up to 32 components (`python -m benchmarks.monitor`).\n\n"
-        + table(header, map(time_case, (8, 38, 100, 300))),
-    )
+    publish("performance.md", "monitor", table(header, map(time_case, (8, 38, 100, 300))))
 
 
 def main():

@@ -520,3 +520,9 @@ def test_the_events_of_two_tied_channels_do_not_hold_each_other(seed):
     t2 = monitor.update(X[2400]).t2
     assert max(event.energy for event in monitor.state.alarms.events) <= t2
     assert monitor.process(X[2401:]).alarm[30:].mean() < 0.01
+
+
+def test_a_history_that_ends_in_a_quiet_spell_leaves_no_alarm():
+    X = normal_running(4000)
+    X[2920:3000] *= 0.1
+    assert not Monitor().fit(X[:3000]).process(X[3000:]).alarm.any()

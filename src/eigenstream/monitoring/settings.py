@@ -100,8 +100,8 @@ def new_detector(monitor: Any, n_channels: int, dtype: np.dtype, **changes: floa
 def end_history(state: Detector) -> None:
     """Keep what a known-good history taught, but not its end: what follows is another stream."""
     state.channels.absent[:] = 1
-    for vector in (state.channels.still, state.meters.age, state.meters.surplus, state.parts.bias):
-        vector[:] = 0
+    state.channels.still[:] = state.meters.age[:] = state.meters.surplus[:] = 0
+    state.parts.bias[:] = state.parts.excess[:] = 0
     state.has_history = True
     state.streak = state.switching = 0
     state.smoothed = state.limit.mean
