@@ -73,6 +73,16 @@ def test_only_a_change_of_the_options_changes_the_channels(run):
         assert cause in run("monitor", "a.csv", *RESUME, "--columns", wrong).err
 
 
+def test_a_tag_that_comes_or_goes_is_no_input(run):
+    line = ["monitor", table("a.csv", slice(500)), *RESUME]
+    run(*line, "--exclude", "amps", "--inputs", "flow,speed")
+    added = run(*line, "--columns", ",".join(NAMES), "--inputs", "flow,speed,amps")
+    dropped = run(*line, "--exclude", "amps,flow", "--inputs", "flow,speed")
+    assert ("are: 'flow', 'speed'." in added.err, "are: 'speed'." in dropped.err) == (True, True)
+    assert model().channel_names_ == NAMES[:5]
+    assert run(*line, "--exclude", "amps,flow", "--inputs", "speed").status == 0
+
+
 def test_many_files_are_known_again(run):
     for day in range(12):
         table(f"{day}.csv", slice(100 * day, 100 * day + 100))

@@ -43,9 +43,7 @@ def test_known_faults_and_pasted_stretches(run):
     out = run("check", "a.csv", "--periods", "log.csv", "--report", "r.html").out
     assert re.search(r"5 seconds late +speed high by .*\n.* missed\n.* not in the history", out)
     assert "It finds 1 of 2." in out
-    assert "too short to tell the --threshold for 1/week, which takes 21 days" in " ".join(
-        out.split()
-    )
+    assert "to tell the --threshold for 1/week, which takes 21 days more" in " ".join(out.split())
     pasted = out[out.index("start,end,kind") :]
     assert re.fullmatch(rf'.*\n{time_of(1700)},[^,]*,ignore,"Alarm: volts low by .*"\n', pasted)
     assert "volts low by" in Path("r.html").read_text().split("as it was watched")[1]
@@ -64,16 +62,20 @@ def test_a_fleets_stretches_name_their_machine_unless_many_share_them(run):
         X[300:330, 0] += 9 * (unit > 0)
         X[800:830, 1] += 9 * (unit == 2)
         X[1000:1030, 3] += 9 * (unit < 2)
-        frames.append(table(X, unit=f'"u{unit}",'))
+        frames.append(table(X, unit=f'="u{unit}",'))
     pd.concat(frames).sort_values("time", kind="stable").to_csv("a.csv", index=False)
     Path("log.csv").write_text("start,end,kind\n2024-01-07 22:40,2024-01-08 03:30,fault\n")
     line = ["check", "a.csv", "--by", "unit", "--periods", "log.csv"]
     (found,) = run(*line, "--json", "--report", "r.html").json
-    assert [(one["start"], one["key"]) for one in found["unhealthy"]] == [(300, ""), (800, '"u2",')]
+    assert [(one["start"], one["key"]) for one in found["unhealthy"]] == [
+        (300, ""),
+        (800, '="u2",'),
+    ]
     assert (found["faults"][0]["n_found"], found["faults"][0]["n_machines"]) == (2, 4)
     assert "3 machines" in Path("r.html").read_text()
     with open("log.csv", "a") as log:
-        log.write("start" + run(*line).out.split("\nstart")[1])
+        log.write(pasted := "start" + run(*line).out.split("\nstart")[1])
+    assert """,ignore,"'=""u2"",",""" in pasted
     assert run(*line, "--json").json[0]["unhealthy"] == []
 
 

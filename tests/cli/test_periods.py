@@ -124,6 +124,20 @@ def test_a_live_run_follows_edits_and_outlasts_a_damaged_one(run, monkeypatch):
     assert spans(events) == [(800, "alarm")]
 
 
+def test_the_last_good_log_outlasts_a_restart(pipe, run):
+    values = X.copy()
+    values[np.r_[700:720, 800:820], 2] += 30
+    line = ["monitor", "-", *RESUME, *log((700, 720, "ignore", ""))]
+    assert pipe(csv_text(values[:600]), *line).json == []
+    assert time_of(700).encode() not in Path("m.npz").read_bytes()
+    log((700, 720, "ignor", ""))
+    header = csv_text(values[:1]).splitlines(keepends=True)[0]
+    result = pipe(header + csv_text(values[600:900], first=600), *line)
+    assert {event["start"] for event in result.json} == {800}
+    assert "'ignor'" in result.err
+    assert run("monitor", write_csv("a.csv", values), *line[2:]).status == 2
+
+
 def test_a_machine_may_be_silent_during_its_maintenance(run, monkeypatch):
     monkeypatch.setattr(pace.Pace, "patience", 0.4)
     log((49, 52, "ignore", ""))

@@ -29,6 +29,8 @@ def kinds(tmp_path, text, times=TIMES, keys=None, **reading):
         "\ufeffWork, 2024\n\nNote;From;To;Kind\n"
         '"seal; replaced\nby night";13.03.2024 12:00;13.03.2024 18:00; Fault\n;;;\n'
         ";14.03.2024;;IGNORE\n",
+        "Order,start,end,kind\n#71,2024-03-13  12:00,2024-03-13 18:00,fault\n"
+        "#,2024-03-13,,ignore\n,#2024-03-13,,ignore\n#72,2024-03-14,,ignore\n",
         "Date,Start time,End time,kind\n3/13/24,12:00 PM,6:00 PM,fault\n3/14/24,0:00,23:59,ignore",
         "start_date\tstart_time\tend_date\tend_time\tkind\n"
         "13 Mar 2024\t12:00\t14 Mar 2024\t12:00\tfault\n# a remark\n14 Mar 2024\t\t\t\tignore\n",
@@ -83,6 +85,12 @@ def test_a_doubtful_log_is_refused(tmp_path, text, message):
         kinds(tmp_path, text)
 
 
+@pytest.mark.parametrize(("cell", "key"), [("#3", "#3"), ("a  b", "a  b"), ("'=A1", "=A1")])
+def test_any_name_may_be_a_key(tmp_path, cell, key):
+    text = f"key,start,end,kind\n{cell},2,3,ignore"
+    assert kinds(tmp_path, text, [2, 2], [key, "b"], by="pump") == [IGNORE, NORMAL]
+
+
 def test_machines_under_an_unknown_heading_are_not_taken_for_all(tmp_path):
     with pytest.raises(InputError, match="line 2: 'b' is a machine"):
         kinds(tmp_path, "Anlage,start,end,kind\nb,2,3,ignore", [2, 2], ["a", "b"], by="pump")
@@ -93,13 +101,13 @@ def test_a_workbook(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "log.xlsx") as book:
         log[["kind"]].to_excel(book, sheet_name="Summary")
         log.to_excel(book, startrow=2, startcol=1)
-    assert Periods(path).kinds(pa.array(TIMES)).tolist() == RIGHT
+    assert Periods(path, ReadOptions()).kinds(pa.array(TIMES)).tolist() == RIGHT
     log.assign(end=log.end.max()).to_excel(path)
     with pytest.raises(InputError, match="line 2: in a workbook, 2024-03-14 may be"):
-        Periods(path)
+        Periods(path, ReadOptions())
     path.write_bytes(path.read_bytes()[:999])
     with pytest.raises(InputError, match="cannot be read"):
-        Periods(path)
+        Periods(path, ReadOptions())
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text('09:-/.,;"TZ+ \n\0é', max_size=8))

@@ -51,6 +51,14 @@ def test_each_kind_of_channel_has_its_figure_and_nothing_given_is_changed():
     pd.testing.assert_frame_equal(frame, before)
 
 
+def test_empty_rows_are_no_history_and_a_late_channel_is_not_called_blind():
+    X = pump(3000)
+    X[:700, 1] = X[800:] = np.nan
+    found = check(Monitor(), X)
+    assert (found.n_samples, np.isnan(found.smallest_fault["x1"])) == (800, True)
+    assert "x1" not in found.blind
+
+
 def test_known_faults_are_looked_for_and_never_learnt():
     X = pump(5000)
     X[1000:1300, 1] += 3

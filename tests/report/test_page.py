@@ -149,7 +149,7 @@ def test_a_fleets_map_has_dates_and_a_common_event_is_one_line(tmp_path, monkeyp
             pd.DataFrame(X, columns=NAMES).assign(time=times, unit=f"p{unit}")[20 * unit :]
         )
     pd.concat(frames).to_csv("a.csv", index=False)
-    page, rows = page_of("a.csv", "--by", "unit")
+    page, rows = page_of("a.csv", "--by", "unit", "--dates", "dmy")
     assert [(row[0], row[3]) for row in rows] == [
         ("07/03/2024 06:00", "p4"),
         ("07/03/2024 06:00", "p5"),
@@ -157,6 +157,8 @@ def test_a_fleets_map_has_dates_and_a_common_event_is_one_line(tmp_path, monkeyp
     ]
     assert re.findall(r"<p>(p\d): Alarm", rows[2][-1]) == ["p0", "p1", "p2", "p3"]
     assert "08 Mar" in Contents(page).text
+    # The events' two dates could as well be in July and August.
+    assert "each machine's sample" in Contents(page_of("a.csv", "--by", "unit")[0]).text
 
 
 def test_a_trend_shows_a_bias_though_it_became_the_new_normal_in_the_same_block(tmp_path):

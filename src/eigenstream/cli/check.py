@@ -38,8 +38,7 @@ def check(request: CheckRequest) -> None:
     from eigenstream.report.check import lines, page
     from eigenstream.runtime import checking
 
-    frozen = {"adapt": False} if request.options.frozen else {}
-    options = replace(request.options, parameters=request.parameters | frozen)
+    options = replace(request.options, parameters=request.parameters)
     with at_the_terminal(request, options, lambda outcome, is_live: None) as hooks:
         findings = checking.check(options, request.false_alarms, hooks)
     for remark in findings.remarks:

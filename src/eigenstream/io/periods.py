@@ -53,7 +53,8 @@ class Periods:
     """The periods in a CSV file or a workbook, for the rows of a source read with ``reading``.
 
     Times without a zone are compared with the source's as those are written. An end is included,
-    and one without a time of day stands for its whole day.
+    and one without a time of day stands for its whole day. Any ``kept`` from an earlier reading
+    stand in for the file's.
 
     Raises
     ------
@@ -61,20 +62,25 @@ class Periods:
         Here, naming the line, or when the source's times turn out to be of another sort.
     """
 
-    def __init__(self, path: str | PathLike[str], reading: ReadOptions | None = None) -> None:
-        self.name, reading = str(path), reading or ReadOptions()
-        lines = list(_table(Path(path), reading))
-        self.periods = [self._period(line, cells) for line, cells, _ in lines]
+    def __init__(
+        self, path: str | PathLike[str], reading: ReadOptions, kept: list[Period] | None = None
+    ) -> None:
+        self.name, self._order = str(path), str(reading.dates or "")
+        lines = list(_table(Path(path), reading)) if kept is None else []
+        self.periods = kept or [self._period(line, cells) for line, cells, _ in lines]
+        if not reading.by and (keyed := next((own for own in self.periods if own.key), None)):
+            raise self._refusal(
+                keyed.line,
+                f"it is for the machine {quoted(keyed.key)}, but the data name none. Add `by`, or "
+                "keep only this machine's lines and empty their key",
+            )
         #: The cells of a log that has no column of keys, with their lines.
         self._unkeyed = {cell: line for line, _, others in lines for cell in others}
-        self._order, self._is_fleet = str(reading.dates or ""), bool(reading.by)
         #: The seconds by which a row may follow a period and still be in it, as a window does.
         self.reach = 0.0
         texts = [text for period in self.periods for text in (period.start, period.end)]
-        # A log's dates are far apart, so how closely they lie says nothing of their order.
-        dates = {re.sub(rf"[T ]*{_TIME_OF_DAY}.*", "", text) for text in texts}
-        clock = Clock(order=reading.dates or "")
-        clock.settle([from_texts(sorted(dates))], self.name)
+        clock = Clock(order=self._order)
+        clock.settle_scattered(from_texts(texts), self.name)
         times = clock.read(from_texts(texts)) if texts else np.empty(0, np.int64)
         self._has_zones = any(re.search(_ZONED, text) for text in texts)
         self._has_dates = bool((times > _COUNTS).any())
@@ -99,13 +105,6 @@ class Periods:
         if times is None:
             raise InputError(
                 f"{self.name} gives times, but the data have none. Name their column with `time`."
-            )
-        keyed = next((period for period in self.periods if period.key), None)
-        if keyed and keys is None and not self._is_fleet:
-            raise self._refusal(
-                keyed.line,
-                f"it is for the machine {quoted(keyed.key)}, but the data name none. Add `by`, or "
-                "keep only this machine's lines and empty their key",
             )
         if keys is not None and self._unkeyed:
             for key in self._unkeyed.keys() & set(keys.unique().to_pylist()):
@@ -155,7 +154,7 @@ class Periods:
     def _period(self, line: int, cells: dict[str, str]) -> Period:
         start, end = (
             f"{cells['date']} {text}".strip() if re.fullmatch(_TIME_OF_DAY, text) else text
-            for text in (cells["start"], cells["end"])
+            for text in (" ".join(cells[edge].split()) for edge in ("start", "end"))
         )
         if (kind := KINDS.get(cells["kind"].lower())) is None:
             raise self._refusal(
@@ -163,7 +162,8 @@ class Periods:
                 f"its kind is {quoted(cells['kind'])}. Write ignore (neither judged nor learnt) or "
                 "fault (judged, never learnt)",
             )
-        return Period(line, start, end, kind, cells["key"])
+        # A CSV that was written for a spreadsheet has an apostrophe before any formula's sign.
+        return Period(line, start, end, kind, re.sub(r"(^|;\s*)'(?=[-+=@])", r"\1", cells["key"]))
 
     def _span(self, period: Period, start: int, end: int, are_numbers: bool) -> tuple[int, int]:
         for text, time in [(period.start, start), (period.end, end)][: 2 if period.end else 1]:
@@ -203,10 +203,10 @@ def _table(path: Path, reading: ReadOptions) -> Iterator[tuple[int, dict[str, st
     columns: dict[str, list[int]] = {}
     for rows in _readings_of(path, reading.encoding):
         for line, cells in rows:
-            cells = [" ".join(cell.strip("\ufeff").split()) for cell in cells]
+            cells = [cell.strip("\ufeff").strip() for cell in cells]
             if header := _header(cells, reading.by):
                 columns = header
-            elif columns and not "".join(cells).startswith("#"):
+            elif columns and not _is_comment(cells, columns):
                 cells += [""] * max(max(places, default=0) + 1 for places in columns.values())
                 row = {
                     name: " ".join(cells[i] for i in places).strip()
@@ -222,6 +222,13 @@ def _table(path: Path, reading: ReadOptions) -> Iterator[tuple[int, dict[str, st
         f"{path} has no line that names the columns start, end and kind. Add one, and save the "
         f"file as xlsx, or as CSV in {reading.encoding}."
     )
+
+
+def _is_comment(cells: list[str], columns: dict[str, list[int]]) -> bool:
+    """Whether a line starts with #, and not as the number of a machine or a work order, like #3."""
+    first, text = next(((i, cell) for i, cell in enumerate(cells) if cell), (0, ""))
+    is_time = first in columns["start"] + columns["end"] + columns["date"]
+    return text.startswith("#") and (is_time or not text[1:2].isdecimal())
 
 
 def _header(cells: list[str], by: str | None) -> dict[str, list[int]] | None:

@@ -143,36 +143,38 @@ def _is_plain(column: pa.Array) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
+def csv_cells(column: pa.Array) -> pa.Array:
+    """A column as the text of its cells, quoted and safe for a spreadsheet."""
+    texts = column.cast(pa.string())
+    if _is_plain(column):
+        return texts
+    # An apostrophe keeps a spreadsheet from running text as a formula. Quotes keep one that
+    # splits at semicolons or tabs from finding a formula further on.
+    if pc.any(pc.match_substring_regex(texts, r'^\s*[-+=@]|[",;\t\r\n]')).as_py():
+        marked = pc.utf8_replace_slice(texts, 0, 0, "'")
+        texts = pc.if_else(pc.match_substring_regex(texts, "(?s)" + _FORMULA), marked, texts)
+        texts = pc.replace_substring_regex(texts, r"([;\t\r\n]\s*)([-+=@])", r"\1'\2")
+        texts = pc.replace_substring(texts, '"', '""')
+        texts = pc.replace_substring_regex(texts, r'(?s)^.*[",;\t\r\n].*$', r'"\0"')
+    return texts
+
+
 class _CsvSink(Sink):
     separator = ","
 
     def _add(self, batch: pa.RecordBatch) -> None:
         if not self._started:
-            names = self._cells(from_texts(batch.schema.names)).to_pylist()
+            names = csv_cells(from_texts(batch.schema.names)).to_pylist()
             header = self.separator.join(names) + "\n"
             if self._target.first_line is None:
                 self._target.write(header.encode())
             else:
                 earlier = self._target.first_line.decode("utf-8-sig", "replace")
                 self._check_names(self._split(earlier), self._split(header))
-        self._write_lines([self._cells(column) for column in batch.columns], self.separator, "")
+        self._write_lines(list(map(csv_cells, batch.columns)), self.separator, "")
 
     def _split(self, line: str) -> list[str]:
         return next(csv.reader(io.StringIO(line, newline=None), delimiter=self.separator), [])
-
-    def _cells(self, column: pa.Array) -> pa.Array:
-        texts = column.cast(pa.string())
-        if _is_plain(column):
-            return texts
-        # An apostrophe keeps a spreadsheet from running text as a formula. Quotes keep one that
-        # splits at semicolons or tabs from finding a formula further on.
-        if pc.any(pc.match_substring_regex(texts, r'^\s*[-+=@]|[",;\t\r\n]')).as_py():
-            marked = pc.utf8_replace_slice(texts, 0, 0, "'")
-            texts = pc.if_else(pc.match_substring_regex(texts, "(?s)" + _FORMULA), marked, texts)
-            texts = pc.replace_substring_regex(texts, r"([;\t\r\n]\s*)([-+=@])", r"\1'\2")
-            texts = pc.replace_substring(texts, '"', '""')
-            texts = pc.replace_substring_regex(texts, r'(?s)^.*[",;\t\r\n].*$', r'"\0"')
-        return texts
 
 
 class _TsvSink(_CsvSink):

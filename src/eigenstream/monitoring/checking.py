@@ -53,7 +53,7 @@ class Check:
     false_events : list of Event
         All events outside the known faults.
     severity : ndarray of shape (m,)
-        Each row's ``score / limit`` while it was left out; NaN if ignored or in a known fault.
+        Each row's ``score / limit`` while it was left out; NaN if empty, ignored or in a fault.
     threshold : float or None
         The lowest that keeps to ``false_alarms``. None if none does, or if ``is_too_short``.
     is_too_short : bool
@@ -141,7 +141,7 @@ def check(
 
     severity, events = np.full(len(rows), np.nan), []
     for stretch, scores, own in trials.watch("Counting false events"):
-        severity[stretch] = scores
+        severity[stretch] = np.where(trials.is_read[stretch], scores, np.nan)
         events += own
 
     channels = list(signals or trials.monitor.channel_names_)
@@ -165,6 +165,14 @@ def check(
     )
 
 
+class _Place(NamedTuple):
+    """Where steps are tried: a state, the rows that come next, and the channels judged in them."""
+
+    state: dict[str, np.ndarray]
+    rows: slice
+    is_watched: np.ndarray
+
+
 class _Trials:
     """One monitor, which is put back to what it learnt without a part before each trial on it."""
 
@@ -183,14 +191,14 @@ class _Trials:
         is_healthy = kinds % AFTER_BREAK == 0
         if sum(lengths) != len(rows):
             raise ValueError(f"`lengths` add up to {sum(lengths):,}, not to {len(rows):,} rows.")
-        self._is_read = np.isfinite(rows).any(axis=1)
-        if (count := self._is_read[is_healthy].sum()) < FEWEST_ROWS:
+        self.is_read = np.isfinite(rows).any(axis=1)
+        if (count := int(self.is_read[is_healthy].sum())) < FEWEST_ROWS:
             raise ValueError(
-                f"The history has {count:,} healthy rows with a reading, and a check needs "
-                f"{FEWEST_ROWS}. Give more of normal running."
+                f"The history has {count:,} healthy row{'s' * (count != 1)} with a reading, and a "
+                f"check needs {FEWEST_ROWS}. Give more of normal running."
             )
         self.starts = np.cumsum([0, *lengths])
-        self._parts = _parts(np.split(is_healthy, self.starts[1:-1]), self._span)
+        self._parts = _parts(np.split(is_healthy & self.is_read, self.starts[1:-1]), self._span)
         self._used = np.where(is_healthy, self._parts, UNUSED)
         self._stretches = self._runs(self._used)
         self._learnt = [self._fit_without(part, names) for part in range(N_PARTS)]
@@ -204,7 +212,7 @@ class _Trials:
         self._progress("Fitting", part / N_PARTS)
         kept = np.minimum(self._used, 0)
         for run in self._runs(np.where(self._used == part, part, UNUSED)):
-            margin = int(MARGIN * (run.stop - run.start))
+            margin = int(MARGIN * self.is_read[run].sum())
             kept[max(run.start - margin, 0) : run.stop + margin] = UNUSED
         # A row to ignore after each run keeps the next from being a step.
         blocks = [
@@ -212,7 +220,7 @@ class _Trials:
             for run in self._runs(kept)
             for block in ((self._rows[run], self._kinds[run]), (self._rows[:1], [IGNORE]))
         ]
-        n_rows = int(self._is_read[kept != UNUSED].sum())
+        n_rows = int(self.is_read[kept != UNUSED].sum())
         self.monitor._fit_blocks(blocks, names, n_rows, for_fleet=False)
         return dict(self.monitor.state.arrays())
 
@@ -264,23 +272,25 @@ class _Trials:
             opened = bisect_left(range(last), True, first, key=lambda row: any(events_by(row)))
         return Detection(events[0], opened - first)
 
-    def calm_places(self, n_channels: int) -> list[tuple[dict[str, np.ndarray], slice]]:
+    def calm_places(self, n_channels: int) -> list[_Place]:
         """States of the monitor, spread over the history, with the calm rows that come next."""
         wanted = int(np.clip(800 // n_channels, 8, 32))  # more where they cost little
         longest = max(stretch.stop - stretch.start for stretch in self._stretches)
         span = min(self._span, longest * 3 // 4)
         lead = span // 3
-        starts = np.concatenate(
-            [np.arange(s.start + lead, s.stop - span + 1) for s in self._stretches]
-        )
+        ranges = [np.arange(s.start + lead, s.stop - span + 1) for s in self._stretches]
+        starts = (starts := np.concatenate(ranges))[self.is_read[starts]]
         places = []
         for candidates in np.array_split(starts, wanted):
             for start in candidates[:: len(candidates) // 4 + 1].tolist():
                 self._run(slice(start - lead, start), self._parts[start])
                 state, rows = self.monitor.state.arrays(), slice(start, start + span)
+                is_judged = ~np.isin(self.monitor.channel_names_, self.monitor.unjudged_channels)
                 alarms = self.monitor.process(self._rows[rows], kinds=self._kinds[rows]).alarm
                 if alarms.sum() < MOST_ALARM * span:
-                    places.append((state, rows))
+                    places.append(
+                        _Place(state, rows, is_judged & np.isfinite(self._rows[rows]).any(0))
+                    )
                     break
         return places
 
@@ -292,12 +302,11 @@ class _Trials:
             count += self.monitor.process(rows[head:], kinds=kinds[head:]).alarm.sum()
         return bool(count >= half)
 
-    def smallest_step(self, entries: np.ndarray, places: list[Any]) -> tuple[float, float]:
+    def smallest_step(self, entries: np.ndarray, places: list[_Place]) -> tuple[float, float]:
         """The least step in these columns that is flagged, and their range."""
         readings = self._rows[self._used != UNUSED, entries[0]]
         readings = readings[np.isfinite(readings)]
-        places = [place for place in places if np.isfinite(self._rows[place[1], entries]).any()]
-        if not places:
+        if not (places := [place for place in places if place.is_watched[entries].any()]):
             return math.nan, math.nan
         # Spikes are no part of a range, but a flag's rare moves are all of it.
         extent = float(np.ptp(np.quantile(readings, [0.001, 0.999])) or np.ptp(readings))
@@ -308,7 +317,7 @@ class _Trials:
         missed, flagged = np.zeros(len(places)), np.full(len(places), np.inf)
 
         def is_enough(size: float) -> bool:
-            for index, (state, rows) in enumerate(places):
+            for index, (state, rows, _) in enumerate(places):
                 if (missed >= size).mean() > 1 - RELIABLY or (flagged <= size).mean() >= RELIABLY:
                     break
                 if missed[index] < size < flagged[index]:

@@ -1,14 +1,14 @@
 """What `check` found, as the same sections for the terminal and for a page."""
 
-import csv
-import io
 import math
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from eigenstream.io.arrow import from_texts
 from eigenstream.io.read_report import counted
+from eigenstream.io.sinks import csv_cells
 from eigenstream.monitoring.checking import FEWEST_EVENTS
 from eigenstream.report.page import Section, Table
 from eigenstream.runtime import wording
@@ -59,7 +59,7 @@ def page(findings: Findings, respell: Callable[[str], str]) -> list[Section]:
         table, _ = event_blocks([Entry([event], event, None) for event in listed], len(events))
         blocks = timeline_block("Severity", findings.timeline, limited=True), table
     elif events:
-        blocks, _ = fleet_blocks(listed, len(events), findings.keys, {})
+        blocks, _ = fleet_blocks(listed, len(events), findings.keys, {}, findings.dates)
     text = "Each fifth of the history was watched by a monitor that had learnt from the rest."
     watched = Section("The history, as it was watched", text, blocks=blocks)
     return [*sections(findings.summary, respell), watched]
@@ -70,7 +70,7 @@ def _steps(found: Summary) -> Section:
     for name, step in found["smallest_fault"].items():
         size, extent = _number(step) + " dB" * found["in_decibels"], found["ranges"][name]
         if math.isnan(step):
-            cells = ["unknown", "", "no calm readings to try a step on"]
+            cells = ["unknown", "", "too few calm readings to try a step on"]
         elif step == 0:
             cells = ["any", "", "constant"]
         elif math.isinf(step):
@@ -112,7 +112,7 @@ def _false_events(found: Summary) -> Section:
     budget, threshold = found["false_alarms"], found["threshold"]
     if found["is_too_short"]:
         text += f" The history is too short to tell the `threshold` for {budget}, which takes "
-        text += f"{length(found['samples_needed'])}."
+        text += f"{length(found['samples_needed'] - n_samples)} more."
     elif threshold is not None and threshold > found["checked_threshold"]:
         text += f" For {budget}, use `threshold={threshold:g}`, and check again with it."
     elif threshold is not None:
@@ -150,10 +150,9 @@ def _unhealthy(found: Summary) -> Section:
     keys = ["key"] * any(one["key"] for one in stretches)
     rows = [["start", "end", "kind", *keys, "note"]]
     for one in (one for one in stretches if one in longest):
-        start, end = (one[f"{edge}_time"] or one[edge] for edge in ("start", "end"))
+        start, end = (one[f"{edge}_time"] or str(one[edge]) for edge in ("start", "end"))
         rows.append([start, end, "ignore", *[one[key] for key in keys], one["note"]])
-    csv.writer(table := io.StringIO(), lineterminator="\n").writerows(rows)
-    header, *pasted = table.getvalue().splitlines()
+    header, *pasted = (",".join(csv_cells(from_texts(row)).to_pylist()) for row in rows)
     text = "Paste any that were not normal running into the `periods` file, and check again."
     if stretches[0]["start_time"] is None:
         text = "These are samples' numbers. Cut out any that were not normal running."

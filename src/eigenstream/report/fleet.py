@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.dates import ConciseDateFormatter
@@ -16,7 +17,7 @@ from eigenstream.report.page import Plot, Section, Table, svg
 from eigenstream.report.plots import shortened
 from eigenstream.report.style import GREY, ORANGE, PURPLE, RED, figure
 from eigenstream.runtime import Outcome, wording
-from eigenstream.runtime.history import MAX_LISTED, Trend, notable, strength
+from eigenstream.runtime.history import MAX_LISTED, notable, strength
 from eigenstream.runtime.roster import Roster, leading
 
 _MOST_NAMED, _MOST_LISTED = 60, 2000  # machines on the map, and in a table
@@ -31,14 +32,8 @@ def sections(outcome: Outcome, roster: Roster, notes: Sequence[str]) -> list[Sec
     keys, histories = roster.ranked(), roster.histories
     facts = {name: f"{count:,}" for name, count in facts_of(outcome, roster).items()}
     if not watches(outcome):
-        cells = [
-            [
-                shortened(key, 40),
-                f"{roster.samples[roster.places[key]]:,}",
-                f"{roster.mean(key):.4g}",
-            ]
-            for key in keys[:_MOST_LISTED]
-        ]
+        counts = {key: roster.samples[roster.places[key]] for key in keys[:_MOST_LISTED]}
+        cells = [[shortened(k, 40), f"{n:,}", f"{roster.mean(k):.4g}"] for k, n in counts.items()]
         header = ["Machine", "Samples", "Mean residual energy"]
         table = Table("Least explained first", header, cells, _part(len(cells), len(keys)))
         return [Section("The fleet", "", facts, [table], notes)]
@@ -51,14 +46,12 @@ def sections(outcome: Outcome, roster: Roster, notes: Sequence[str]) -> list[Sec
     }
     total = sum(history.n_events for history in histories.values())
     trends = {key: history.trends for key, history in histories.items()}
-    blocks, drawn = fleet_blocks(notable(list(known.values()), MAX_LISTED), total, keys, trends)
+    listed = notable(list(known.values()), MAX_LISTED)
+    blocks, drawn = fleet_blocks(listed, total, keys, trends, outcome.dates)
     rows = [
-        [
-            shortened(key, 40),
-            f"{histories[key].n_events:,}",
-            wording.message(leading(histories[key])),
-        ]
-        for key in keys[: min(len(histories), _MOST_LISTED)]
+        [shortened(key, 40), f"{own.n_events:,}", wording.message(leading(own))]
+        for key in keys[:_MOST_LISTED]
+        if (own := histories.get(key))
     ]
     header = ["Machine", "Events", "The one that matters most"]
     caption = f"Those with open events come first. {_part(len(rows), len(histories))}"
@@ -67,10 +60,10 @@ def sections(outcome: Outcome, roster: Roster, notes: Sequence[str]) -> list[Sec
 
 
 def fleet_blocks(
-    events: list[Event], total: int, keys: list[str], trends: dict[str, dict[str, Trend]]
+    events: list[Event], total: int, keys: list[str], trends: dict[str, Any], dates: str | None
 ) -> tuple[tuple[Plot, Table], list[Plot]]:
     """A map and a table of some machines' events, and the evidence in those machines' trends."""
-    spans, clock = _spans(events)
+    spans, clock = _spans(events, Clock(order=dates or ""))
     entries = []
     for group in _together(events, spans, len(keys)):
         by_end = [events[i] for i in sorted(group, key=lambda i: spans[i, 1])]
@@ -82,11 +75,11 @@ def fleet_blocks(
     return (_map(events, spans, clock, mapped), table), drawn
 
 
-def _spans(events: list[Event]) -> tuple[np.ndarray, Clock | None]:
+def _spans(events: list[Event], clock: Clock) -> tuple[np.ndarray, Clock | None]:
     """Each event's start and end: in days since 1970 if there is a clock, and else in samples."""
     texts = from_texts([event[key] or "" for event in events for key in ("start_time", "end_time")])
     with suppress(InputError):  # too few dates to tell the day from the month
-        (clock := Clock()).settle([texts])
+        clock.settle_scattered(texts)
         if (days := clock.read(texts).reshape(-1, 2) / DAY).min() > _FIRST_DAY:
             return days, clock
     return np.array([[event["start"], event["end"]] for event in events], float), None

@@ -20,6 +20,7 @@ import msgspec
 from eigenstream import modelfile
 from eigenstream.atomic import replacing
 from eigenstream.fleet import Fleet
+from eigenstream.io.read_report import listed
 from eigenstream.io.source import Notify
 from eigenstream.monitoring import Monitor
 from eigenstream.runtime import wording
@@ -33,7 +34,6 @@ from eigenstream.runtime.position import LONE, Position
 POLL_SECONDS = 0.25
 #: How long a request holds. The run may have to compile first.
 WAIT_SECONDS = 120
-_MOST_NAMED = 10
 
 
 @dataclass
@@ -148,8 +148,7 @@ def _key_of(request: Request, checkpoint: Checkpoint, model: Any) -> str:
         return LONE
     if request.key is not None and request.key in model:
         return request.key
-    keys = [repr(key) for key, history in histories.items() if _alarms(history)]
-    named = ", ".join(keys[:_MOST_NAMED] + ["and more"] * (len(keys) > _MOST_NAMED))
+    named = listed(repr(key) for key, history in histories.items() if _alarms(history))
     problem = "holds a fleet" if request.key is None else f"has no machine {request.key!r}"
     raise ValueError(f"{name} {problem}. Name a machine with `key`. In alarm: {named or 'none'}.")
 

@@ -12,10 +12,11 @@ import numpy as np
 
 import eigenstream
 from eigenstream import modelfile
-from eigenstream.fleet import Fleet, encoded, grouped
+from eigenstream.fleet import Fleet
 from eigenstream.io import InputError, ReadOptions, open_source
 from eigenstream.io.opening import WideTableError
 from eigenstream.io.periods import IGNORE, NORMAL, Periods
+from eigenstream.kernels.monitor_rows import AFTER_BREAK
 from eigenstream.monitoring import Monitor, settings
 from eigenstream.runtime import durations
 from eigenstream.runtime.batch import Batch
@@ -36,11 +37,9 @@ def with_baseline(options: MonitorOptions, hooks: Hooks) -> MonitorOptions:
     """Checked options, in which a model that a frozen run only reads has become its baseline."""
     if isinstance(options.baseline, str | Path):
         options = replace(options, baseline=[options.baseline])
-    if options.frozen:
-        options = replace(options, parameters={**options.parameters, "adapt": False})
-        if _is_only_read(options) and options.model is not None:
-            hooks.notify(f"{options.model} is the baseline, and is left as it is.")
-            options = replace(options, baseline=[options.model], model=None, resume=False)
+    if options.frozen and _is_only_read(options) and options.model is not None:
+        hooks.notify(f"{options.model} is the baseline, and is left as it is.")
+        options = replace(options, baseline=[options.model], model=None, resume=False)
     log = [] if options.periods is None else [os.fspath(options.periods)]
     check_outputs(options.outputs(), expand(options.baseline or []) + log)
     options.durations()  # a mistake is refused before any work
@@ -88,8 +87,7 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
         settings.end_history(monitor.state)
     else:
         monitor = choose_monitor(options, None, hooks.notify)
-        with open_history(options, locations, hooks) as run:
-            durations.apply(monitor, run)
+        with open_history(options, locations, monitor, hooks) as run:
             _fit(monitor, run, for_fleet=bool(options.reading.by))
         position = run.position
     checkpoint.origin, checkpoint.position.columns = locations[0], position.columns
@@ -102,8 +100,10 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
 
 
 @contextmanager
-def open_history(options: MonitorOptions, locations: list[str], hooks: Hooks) -> Iterator[Run]:
-    """A started run on known-good files, with the options' windows and periods."""
+def open_history(
+    options: MonitorOptions, locations: list[str], monitor: Monitor, hooks: Hooks
+) -> Iterator[Run]:
+    """A started run on known-good files, whose spacing turns the monitor's times into counts."""
     files = MonitorOptions(
         sources=locations,
         reading=_reading(locations[0], options.reading),
@@ -115,9 +115,21 @@ def open_history(options: MonitorOptions, locations: list[str], hooks: Hooks) ->
             run.periods = Periods(options.periods, options.reading)
         run.start()
         durations.measure(run)
-        if run.periods is not None:
-            run.periods.reach = window_seconds(run)
+        durations.apply(monitor, run)
         yield run
+
+
+def history_of(run: Run, monitor: Monitor, task: str) -> Iterator[Batch]:
+    """That run's samples, with the kinds that its periods and the breaks in its times give."""
+    for index, batch in enumerate(run.second_pass(task)):
+        if index == 0:
+            check_order(monitor, run.name, batch)
+        if run.periods is not None and run.time_name:
+            run.periods.reach = window_seconds(run)
+            batch = replace(batch, kinds=run.periods.kinds(batch.times, batch.keys))
+        if run.position.windower is None:
+            batch = mark_breaks(batch, run.stopwatch, run.position.latest_times)
+        yield batch
 
 
 def _reading(location: str, reading: ReadOptions) -> ReadOptions:
@@ -138,27 +150,18 @@ def _by_machine(batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
     """Rows and their kinds. One to ignore after each machine keeps the next from being a step."""
     if batch.keys is None:
         return batch.values.copy(), batch.kinds
-    keys, codes = encoded(batch.keys)
-    rows, ends = batch.take(grouped(codes, len(keys))), np.cumsum(np.bincount(codes))
-    kinds = np.zeros(len(rows), np.uint8) if rows.kinds is None else rows.kinds
-    return np.insert(rows.values, ends, np.nan, axis=0), np.insert(kinds, ends, IGNORE)
+    _, order, counts = batch.by_machine()
+    rows, ends = batch.take(order), counts.cumsum()
+    return np.insert(rows.values, ends, np.nan, axis=0), np.insert(rows.all_kinds, ends, IGNORE)
 
 
 def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
     count = left_out = 0
-    periods = run.periods if run.time_name else None
 
     def blocks() -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         nonlocal count, left_out
-        for batch in run.second_pass("Learning the baseline"):
-            if not (count or left_out):
-                check_order(monitor, run.name, batch)
-            is_normal = np.ones(len(batch), bool)
-            if periods is not None:
-                kinds = periods.kinds(batch.times, batch.keys)
-                batch, is_normal = replace(batch, kinds=kinds), kinds == NORMAL
-            if run.position.windower is None:
-                batch = mark_breaks(batch, run.stopwatch, run.position.latest_times)
+        for batch in history_of(run, monitor, "Learning the baseline"):
+            is_normal = batch.all_kinds % AFTER_BREAK == NORMAL
             count, left_out = count + int(is_normal.sum()), left_out + int((~is_normal).sum())
             rows, entries = np.nonzero(batch.markers & is_normal[:, None])
             signals = np.repeat(run.columns, len(run.names) // len(run.columns))[entries]
@@ -174,7 +177,7 @@ def _fit(monitor: Any, run: Run, for_fleet: bool) -> None:
     monitor._fit_blocks(chain(head, rest), run.names, max(count, 1), for_fleet)
     others = ""
     if run.periods is not None:
-        why = f"{left_out:,} more lie in" if periods else "It has no times for"
+        why = f"{left_out:,} more lie in" if run.time_name else "It has no times for"
         others = f" {why} the periods of {run.periods.name}."
     run.hooks.notify(f"Learnt what is normal from {count:,} samples of {run.name}.{others}")
     for sentence in run.source.account.summary():

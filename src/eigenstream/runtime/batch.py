@@ -31,7 +31,7 @@ class Batch:
     raw: np.ndarray | None = None
     #: Whether it ends in a file's last line, and that may be half written.
     is_unfinished: bool = False
-    #: Each row's kind of period; None if all are normal.
+    #: Each row's kind, as `Monitor.process` takes them; None if all are normal.
     kinds: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -54,6 +54,10 @@ class Batch:
     @property
     def as_written(self) -> np.ndarray:
         return self.values if self.raw is None else self.raw
+
+    @property
+    def all_kinds(self) -> np.ndarray:
+        return np.zeros(len(self), np.uint8) if self.kinds is None else self.kinds
 
     @property
     def markers(self) -> np.ndarray:
@@ -100,29 +104,25 @@ class Batch:
         step = max(1, _MAX_CELLS * windower.hop // (windower.window * self.values.shape[1]))
         for start in range(0, len(self), step):
             rows, parts, ends = self[start : start + step], [], []
-            for key, places, own in rows._machines():
+            keys, order, counts = rows.by_machine()
+            for key, places in zip(keys, np.split(order, counts.cumsum()[:-1]), strict=True):
+                own = rows if rows.keys is None else rows.take(places)
                 if len(windows := windower.push(own.values, key)):
                     last = own.take(windower.ends)
                     parts.append(
                         Batch(windows, last.times, last.keys, own._in_windows(windows, windower))
                     )
                     ends.append(places[windower.ends])
-            if parts:
-                yield (
-                    parts[0]
-                    if len(parts) == 1
-                    else joined(parts).take(np.concatenate(ends).argsort())
-                )
+            if len(parts) > 1:
+                parts = [joined(parts).take(np.concatenate(ends).argsort())]
+            yield from parts
 
-    def _machines(self) -> "Iterator[tuple[str, np.ndarray, Batch]]":
-        """Each machine's key, where its rows lie, and those rows."""
+    def by_machine(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The machines' keys, the order that brings each one's rows together, and their counts."""
         if self.keys is None:
-            yield "", np.arange(len(self)), self
-            return
+            return [""], np.arange(len(self)), np.array([len(self)])
         keys, codes = encoded(self.keys)
-        each = np.split(grouped(codes, len(keys)), np.bincount(codes).cumsum())
-        for key, places in zip(keys, each, strict=False):
-            yield key, places, self.take(places)
+        return keys, grouped(codes, len(keys)), np.bincount(codes)
 
     def _in_windows(self, windows: np.ndarray, windower: Windower) -> np.ndarray | None:
         """The windows that these rows have just completed, with the markers among them put back."""

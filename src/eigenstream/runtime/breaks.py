@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.fleet import Fleet, encoded, grouped
+from eigenstream.fleet import Fleet
 from eigenstream.kernels.monitor_rows import AFTER_BREAK
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.stopwatch import Stopwatch
@@ -22,7 +22,7 @@ def mark_breaks(
 ) -> Batch:
     """The batch with those rows' ``kinds``. ``latest`` keeps each machine's last three times.
 
-    Many times are read only if ``model`` may have a counter, as that can take long.
+    A large batch's times are slow to read, so it is left alone if ``model`` can have no counter.
     """
     if batch.times is None:
         return batch
@@ -32,7 +32,7 @@ def mark_breaks(
         rows = _rows_after_breaks(batch, stopwatch, latest, model)
     if not rows:
         return batch
-    kinds = np.zeros(len(batch), np.uint8) if batch.kinds is None else batch.kinds.copy()
+    kinds = batch.all_kinds.copy()
     kinds[rows] += AFTER_BREAK
     return replace(batch, kinds=kinds)
 
@@ -51,15 +51,11 @@ def _follows_break(
 def _rows_after_breaks(
     batch: Batch, stopwatch: Stopwatch, latest: dict[str, list[float]], model: Any
 ) -> list[int]:
-    keys, order, counts = [""], np.arange(len(batch)), np.array([len(batch)])
-    if batch.keys is not None:
-        keys, codes = encoded(batch.keys)
+    keys, order, counts = batch.by_machine()
     if model is not None and not _may_have_counter(model, keys):
         for key in keys:
             latest.pop(key, None)
         return []
-    if batch.keys is not None:
-        order, counts = grouped(codes, len(keys)), np.bincount(codes)
     # Each machine's times, after the three that it had before.
     earlier = [[*_UNKNOWN, *latest.get(key, ())][-3:] for key in keys]
     starts = np.repeat(counts.cumsum() - counts, 3)

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from eigenstream import monitoring
-from eigenstream.fleet import encoded, grouped
 from eigenstream.io import InputError
 from eigenstream.io.options import nanoseconds
 from eigenstream.io.periods import FAULT, Period
 from eigenstream.io.pivot.times import SECOND
+from eigenstream.kernels.monitor_rows import AFTER_BREAK
 from eigenstream.monitoring.checking import FEWEST_EVENTS, Span
-from eigenstream.runtime import durations, wording
-from eigenstream.runtime.baseline import open_history
+from eigenstream.runtime import wording
+from eigenstream.runtime.baseline import history_of, open_history
 from eigenstream.runtime.batch import joined
-from eigenstream.runtime.breaks import mark_breaks
 from eigenstream.runtime.history import Timeline
 from eigenstream.runtime.locations import expand, is_live
 from eigenstream.runtime.machine import fields_of
@@ -26,7 +25,7 @@ from eigenstream.runtime.maintenance import tell_of_strays
 from eigenstream.runtime.models import choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import StoppedError
-from eigenstream.runtime.run import Run, check_order
+from eigenstream.runtime.run import Run
 
 WEEK = 7 * 86_400
 _UNITS = {"hour": "1h", "day": "1d", "week": "7d", "month": "30d", "year": "365d"}
@@ -40,6 +39,7 @@ class Findings:
     #: A lone machine's severity, over its history.
     timeline: Timeline
     remarks: list[str]
+    dates: str | None
 
 
 def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Findings:
@@ -47,9 +47,8 @@ def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Fi
     count, seconds, samples = _budget(false_alarms or "1/week")
     if any(map(is_live, locations := expand(options.sources))):
         raise ValueError("A check takes files, not a live source. Save the history as one.")
-    with open_history(options, locations, hooks) as run:
-        monitor = choose_monitor(options, None, hooks.notify)
-        durations.apply(monitor, run)
+    monitor = choose_monitor(options, None, hooks.notify)
+    with open_history(options, locations, monitor, hooks) as run:
         history = _History(run, monitor)
     if seconds and history.per_second is None and false_alarms:
         raise ValueError(
@@ -102,7 +101,9 @@ def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Fi
     }
     timeline = Timeline()
     timeline.add(found.severity, None, history.rows.time_of)
-    return Findings(summary, history.keys, timeline, run.source.account.summary())
+    return Findings(
+        summary, history.keys, timeline, run.source.account.summary(), options.reading.dates
+    )
 
 
 def _budget(text: str) -> tuple[float, float, int]:
@@ -125,17 +126,17 @@ class _History:
     """All the samples, machine by machine, with their times and the periods that they are in."""
 
     def __init__(self, run: Run, monitor: monitoring.Monitor) -> None:
-        self._run, self.keys = run, [""]
+        self._run = run
         # A reader may use its block's memory again.
-        if not (batches := [b.take(np.arange(len(b))) for b in run.second_pass("Reading")]):
+        batches = [
+            batch.take(np.arange(len(batch))) for batch in history_of(run, monitor, "Reading")
+        ]
+        if not batches:
             raise ValueError(f"{run.name} has no sample to check.")
-        check_order(monitor, run.name, batches[0])
-        self.rows = rows = joined(batches)
-        self.starts = np.array([0, len(rows)])
-        if rows.keys is not None:
-            self.keys, codes = encoded(rows.keys)
-            self.rows = rows = rows.take(grouped(codes, len(self.keys)))
-            self.starts = np.cumsum([0, *np.bincount(codes)])
+        rows = replace(joined(batches), kinds=np.concatenate([b.all_kinds for b in batches]))
+        self.keys, order, counts = rows.by_machine()
+        self.rows = rows = rows if rows.keys is None else rows.take(order)
+        self.starts = np.cumsum([0, *counts])
 
         #: The samples of all the machines together, for each second of the history.
         self.per_second: float | None = None
@@ -148,15 +149,13 @@ class _History:
         self.faults: list[tuple[Period, Span]] = []
         if run.periods is not None:
             tell_of_strays(run.periods, self.keys, run)
-            self.rows = replace(rows, kinds=(kinds := run.periods.kinds(rows.times, rows.keys)))
+            is_fault = rows.all_kinds % AFTER_BREAK == FAULT  # and not in a period to ignore
             for period, own in run.periods.find(rows.times, rows.keys):
-                own = np.sort(own[(kinds[own] == FAULT) & (period.kind == FAULT)])
+                own = np.sort(own[is_fault[own] & (period.kind == FAULT)])
                 cuts = np.flatnonzero((np.diff(own) > 1) | np.isin(own[1:], self.starts)) + 1
                 self.faults += [
                     (period, (int(r[0]), int(r[-1]))) for r in np.split(own, cuts) if len(r)
                 ]
-        if run.position.windower is None:
-            self.rows = mark_breaks(self.rows, run.stopwatch, {})
 
     def _machine(self, row: int) -> int:
         return int(np.searchsorted(self.starts, row, "right")) - 1

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenstream.fleet import encoded, grouped
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Run
@@ -25,9 +24,8 @@ class Round(NamedTuple):
 
 def rounds(run: Run, roster: Roster, batch: Batch, most: int | None = None) -> Iterator[Round]:
     """The rows of the run's share of the machines, with at most so many of a key in each round."""
-    keys, codes = encoded(batch.keys)
-    places, counts = roster.places_of(keys), np.bincount(codes)
-    order, starts = grouped(codes, len(keys)), np.cumsum(counts) - counts
+    keys, order, counts = batch.by_machine()
+    places, starts = roster.places_of(keys), np.cumsum(counts) - counts
     busy, most = np.flatnonzero(places % run.share[1] == run.share[0]), most or max(len(batch), 1)
     for done in range(0, counts[busy].max(initial=0), most):
         busy = busy[counts[busy] > done]

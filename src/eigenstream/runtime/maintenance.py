@@ -26,12 +26,10 @@ class Maintenance:
         self._run, self._periods, self._machines = run, periods, machines
         self._stamp: object = "unknown"
         self._is_damaged = False
-        # A log is tried on the source's first row, or until then on none.
-        times, keys = (
-            from_texts([]) if has else None for has in (run.time_name, run.options.reading.by)
-        )
-        self._example = Batch(np.empty((0, 0)), times, keys)
-        periods.kinds(times, keys)
+        #: The source's first row, on which each edit is tried.
+        self._example: Batch | None = None
+        if not run.time_name:
+            periods.kinds(None)  # which refuses that
 
     def mark(self, batch: Batch) -> Batch:
         """The batch with its ``kinds``, if any of its samples is in a period."""
@@ -45,8 +43,8 @@ class Maintenance:
                 raise
             run.notify_once(f"{error} Until then, no period applies.")
             return batch
-        if not len(self._example):
-            self._example = batch[:1]
+        self._example = self._example or batch[:1]
+        run.position.periods = self._periods.periods if run.live else None
         for kind, sentence in _COUNTED.items():
             if count := np.count_nonzero(kinds == kind):
                 run.source.account.events[sentence] += int(count)
@@ -68,7 +66,8 @@ class Maintenance:
         self._stamp = stamp
         try:
             new = Periods(old.name, run.options.reading)
-            new.kinds(self._example.times, self._example.keys)
+            if self._example:
+                new.kinds(self._example.times, self._example.keys)
         except InputError as error:
             run.hooks.notify(f"{error} Going on with what it held before: {contents(old)}.")
             self._is_damaged = True

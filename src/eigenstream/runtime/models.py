@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import eigenstream
+from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.source import Notify
 from eigenstream.runtime.options import MonitorOptions, RunOptions, TrackOptions
 from eigenstream.trackers.base import Tracker
@@ -52,6 +53,7 @@ def choose_monitor(options: MonitorOptions, resumed: Any, notify: Notify) -> Any
     _check_keywords(eigenstream.Monitor, options.parameters)
     times = options.durations()  # which become counts once the source shows its spacing
     given = {name: value for name, value in options.parameters.items() if name not in times}
+    given |= {"adapt": False} if options.frozen else {}
     if resumed is None:
         return eigenstream.Monitor(**given)
     if _is_fleet(options, resumed):
@@ -59,6 +61,13 @@ def choose_monitor(options: MonitorOptions, resumed: Any, notify: Notify) -> Any
         return resumed
     if isinstance(resumed, Tracker):
         raise ValueError(f"{options.model} holds a tracker. Resume it with track, not monitor.")
+    own = resumed.inputs or []
+    if {*(asked := given.pop("inputs", own) or [])} != {*own}:
+        raise ValueError(
+            f"`inputs` names {listed(map(quoted, asked))}, but those of {options.model} that are "
+            f"still read are: {listed(map(quoted, own)) or 'none'}. A dropped tag is no input, and "
+            "no other can become one. Name just those, or start again with `overwrite=True`."
+        )
     return _agreeing(options, resumed, given, notify)
 
 
@@ -121,8 +130,7 @@ def _check_keywords(method: type, given: Mapping[str, Any]) -> None:
 
 def _agreeing(options: RunOptions, model: Any, given: Mapping[str, Any], notify: Notify) -> Any:
     for name, value in given.items():
-        saved = getattr(model, name)
-        if saved != value and not (name == "inputs" and {*(saved or ())} == {*(value or ())}):
+        if (saved := getattr(model, name)) != value:
             if name not in _ADJUSTABLE:
                 raise _conflict(options, name, saved, value)
             if name != "adapt":

@@ -63,7 +63,7 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
         with _answering_meanwhile(run, model, delivery):
             run.start()
         if run.periods is not None:
-            hooks.notify(f"Read {run.periods.name}: {contents(run.periods)}.")
+            hooks.notify(f"From {run.periods.name}: {contents(run.periods)}.")
         if run.needs_spacing:
             durations.measure(run)
             durations.apply(model, run)

@@ -43,6 +43,8 @@ class Outcome:
         What a per-sample tracker's final components hold of the files that it has just learnt.
     roster : Roster or None
         A fleet's machines, with their counts and histories, in place of the three above.
+    dates : str or None
+        The order of day, month and year in the events' times, if it was given.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Outcome:
     this_run: History = field(default_factory=History)
     measured: ExplainedVariances | None = None
     roster: Roster | None = None
+    dates: str | None = None
 
     @property
     def variances(self) -> ExplainedVariances:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from eigenstream.io.periods import Period
 from eigenstream.runtime.bookmark import Bookmark
 from eigenstream.runtime.history import Count, History
 from eigenstream.windows import Windower
@@ -66,6 +67,8 @@ class Position:
     #: The `columns` and `exclude` that chose the channels, and added ones that are not yet judged.
     choice: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     unjudged: list[str] = field(default_factory=list)
+    #: A live run's last good periods, for a restart that finds their file damaged.
+    periods: list[Period] | None = None
     #: The name under which the store holds what `split` keeps from the model file.
     private: Token | None = None
 
@@ -91,6 +94,9 @@ class Position:
         if any(ending.unwritten for ending in tables):
             public.tables = [replace(ending, unwritten=b"") for ending in tables]
             held.append("tables")
+        if self.periods:
+            public.periods = None
+            held.append("periods")
         private = {name: getattr(self, name) for name in held}
         return public, msgspec.json.encode(private, enc_hook=_pack) if private else b""
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
 from eigenstream.fleet import MAX_KEY_LENGTH
-from eigenstream.io import ReadOptions, ReadReport, Sink, Source, open_source
+from eigenstream.io import InputError, ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.io.periods import Periods
 from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
@@ -97,14 +97,14 @@ class Run:
     ) -> None:
         self.options, self.hooks, self.locations = options, hooks, locations
         self.checkpoint, self._resources = checkpoint, resources
-        log = getattr(options, "periods", None)
-        self.periods = None if log is None else Periods(log, options.reading)
         # Taken before any reading, so that a file which grows meanwhile is seen to have grown.
         self._sizes = {name: os.path.getsize(name) for name in locations if os.path.isfile(name)}
         fall_back(checkpoint, self._sizes, self.open_source)
         self.position = checkpoint.position
         #: As far as they are known before `start`.
         self.live, self.columns = is_live(locations[0]), self.position.columns or []
+        log = getattr(options, "periods", None)
+        self.periods = None if log is None else self._read_periods(log)
         self.tables = Tables(options, locations[0], checkpoint, resources)
         resumed = None if checkpoint.resumed is None else checkpoint.path
         machines = checkpoint.resumed if resumed and options.reading.by else ()
@@ -211,11 +211,21 @@ class Run:
 
     def outcome(self, model: Any) -> Outcome:
         history = History() if self.options.reading.by else self.position.history
-        return Outcome(self.name, model, self.names, self.account, history)
+        dates = self.options.reading.dates
+        return Outcome(self.name, model, self.names, self.account, history, dates=dates)
 
     def open_table(self, path: str | Path, names: list[str]) -> Sink:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
         return self.tables.open_growing(path, names, self.source)
+
+    def _read_periods(self, log: str | Path) -> Periods:
+        """A damaged edit that a service outlasted must not stop its restart, which reports it."""
+        try:
+            return Periods(log, self.options.reading)
+        except InputError:
+            if not self.live or self.position.periods is None:
+                raise
+            return Periods(log, self.options.reading, self.position.periods)
 
     def _feed_source(self, job: Job, index: int) -> None:
         source, model, windower = self.source, job.model, self.position.windower

@@ -1,4 +1,4 @@
-"""Times as nanoseconds and back. Only readings that are pivoted need this."""
+"""Times as nanoseconds and back."""
 
 import re
 from collections.abc import Iterable
@@ -108,6 +108,10 @@ class Clock:
                     f"{source}: {quoted(example)} may be {_ORDERS[self.order]} or "
                     f"{_ORDERS[other]}. Pass `dates={self.order!r}` or `dates={other!r}`."
                 )
+
+    def settle_scattered(self, times: pa.Array, source: str = "") -> None:
+        """`settle`, for the times of a log, whose nearness says nothing of their dates' order."""
+        self.settle([pc.extract_regex(times, _OPEN_DATE).drop_null().field("date")], source)
 
     def read(self, times: pa.Array) -> np.ndarray:
         """Nanoseconds since 1970, with `NO_TIME` for what is not a time."""
