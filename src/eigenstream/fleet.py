@@ -89,10 +89,7 @@ class Fleet(Model):
     def with_channels(self, names: Sequence[str]) -> Self:
         """``Monitor.with_channels``, for every key and for those to come."""
         self._check_kind(Monitor, "partial_fit")
-        fleet = type(self)(self.state.template.with_channels(names))
-        fleet._begin(fleet._copy_of_model())
-        fleet._state.add(list(self))
-        fleet._state.stack.reserve(len(self))
+        fleet = self._with_room(self.state.template.with_channels(names), list(self))
         for place, key in enumerate(self):
             fleet._state.stack.put(place, self[key].with_channels(names).state.arrays())
         return fleet
@@ -212,16 +209,19 @@ class Fleet(Model):
             cls.from_saved(replace(saved, details=saved.details | {"keys": None})).model
             for saved in fleets
         )
-        fleet = cls(
-            max(templates, key=lambda model: model.state.dtype.itemsize)
-        )  # one may be wider
-        fleet._begin(fleet._copy_of_model())
-        members = fleet._state
-        members.add(keys)
-        members.stack.reserve(len(keys))
+        # One may have gone on in double precision.
+        fleet = cls._with_room(max(templates, key=lambda model: model.state.dtype.itemsize), keys)
         for saved in fleets:
-            places = np.array([members.places[key] for key in saved.details["keys"]], np.intp)
-            members.stack.extend(with_prefix(saved.arrays, "keys."), places)
+            places = np.array([fleet._state.places[key] for key in saved.details["keys"]], np.intp)
+            fleet._state.stack.extend(with_prefix(saved.arrays, "keys."), places)
+        return fleet
+
+    @classmethod
+    def _with_room(cls, model: Any, keys: list[str]) -> Self:
+        """A fleet of these keys, whose states are yet to be put in."""
+        (fleet := cls(model))._begin(deepcopy(model))
+        fleet._state.add(keys)
+        fleet._state.stack.reserve(len(keys))
         return fleet
 
     def _check_kind(self, kind: type, other: str) -> None:

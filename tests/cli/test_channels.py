@@ -78,7 +78,7 @@ def test_a_tag_that_comes_or_goes_is_no_input(run):
     run(*line, "--exclude", "amps", "--inputs", "flow,speed")
     added = run(*line, "--columns", ",".join(NAMES), "--inputs", "flow,speed,amps")
     dropped = run(*line, "--exclude", "amps,flow", "--inputs", "flow,speed")
-    assert ("are: 'flow', 'speed'." in added.err, "are: 'speed'." in dropped.err) == (True, True)
+    assert ("has 'flow', 'speed'." in added.err, "has 'speed'." in dropped.err) == (True, True)
     assert model().channel_names_ == NAMES[:5]
     assert run(*line, "--exclude", "amps,flow", "--inputs", "speed").status == 0
 

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -30,9 +31,10 @@ COMMANDS = [
     "network",
     "doa",
     "reproduce",
-]  # fmt: skip
+]
 
 BAD_INPUT = 2
+_COMPILING = "Compiling for this machine, which takes some seconds. Later runs reuse it."
 
 
 def _show_version(asked: bool) -> None:
@@ -78,7 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)  # spares the exit a search for cycles among all the modules
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names outside its encoding
-    on_compile.append(announce := _first_compile_notice())
+    once = cache(note)
+    on_compile.append(announce := lambda kernel: once(_COMPILING))
     try:
         try:
             # Typer would expand $NAME and patterns on Windows, whatever their quoting.
@@ -109,14 +112,3 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return str(error)
-
-
-def _first_compile_notice() -> Callable[[str], None]:
-    kernels: list[str] = []
-
-    def announce(kernel: str) -> None:
-        if not kernels:
-            note("Compiling for this machine, which takes some seconds. Later runs reuse it.")
-        kernels.append(kernel)
-
-    return announce

@@ -10,15 +10,7 @@ from eigenstream.cli.terminal import stop_on_signals
 from eigenstream.io.options import ReadOptions
 from eigenstream.options import Help
 
-_FINDER_KEYWORDS = (
-    "sample_rate",
-    "elevation",
-    "half_life",
-    "min_frequency",
-    "max_frequency",
-    "speed",
-    "frame",
-)
+_FINDER_KEYWORDS = "sample_rate elevation half_life min_frequency max_frequency speed frame"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +75,7 @@ def doa(request: DoaRequest) -> None:
         raise ValueError("--json and --output both write to -. Give --output a file.")
     shared = request.reading
     reading = ReadOptions(decimal=shared.decimal, encoding=shared.encoding, sheet=shared.sheet)
-    keywords = {name: getattr(request, name) for name in _FINDER_KEYWORDS}
+    keywords = {name: getattr(request, name) for name in _FINDER_KEYWORDS.split()}
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         source = stack.enter_context(

@@ -17,9 +17,10 @@ from eigenstream.io.arrow import as_texts, from_numpy, from_texts, text_scalar, 
 from eigenstream.io.options import InputError, ReadOptions
 from eigenstream.io.pivot.times import DAY, NO_TIME, SECOND, Clock
 from eigenstream.io.read_report import quoted
+from eigenstream.kernels.monitor_rows import FAULT, IGNORE
 
-#: A row's kind. Where periods overlap, the greater holds.
-NORMAL, FAULT, IGNORE = 0, 1, 2
+#: The kind of a row in no period. Where periods overlap, the greater kind holds.
+NORMAL = 0
 KINDS = {"fault": FAULT, "ignore": IGNORE}
 MAX_BYTES = 20_000_000
 

@@ -214,7 +214,7 @@ class _Trials:
         for run in self._runs(np.where(self._used == part, part, UNUSED)):
             margin = int(MARGIN * self.is_read[run].sum())
             kept[max(run.start - margin, 0) : run.stop + margin] = UNUSED
-        # A row to ignore after each run keeps the next from being a step.
+        # An ignored row between two runs hides the jump in readings.
         blocks = [
             block
             for run in self._runs(kept)

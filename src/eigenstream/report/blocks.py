@@ -22,7 +22,7 @@ def component_blocks(loadings: Loadings) -> list[Plot | Cards]:
         blocks.append(Plot("Loadings", svg(drawing), half=True))
     cards = [
         Bars(
-            [(name, weight, f"{weight:+.2f}") for name, weight in loadings.leading(index, 5)],
+            loadings.leading(index, 5),
             f"Component {index + 1}",
             "" if shares is None else f"{shares[index]:.1%} of the variance",
         )

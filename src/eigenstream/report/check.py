@@ -17,6 +17,8 @@ from eigenstream.runtime.checking import WEEK, Findings
 _MOST_STRETCHES = 20
 _ENOUGH_EVENTS = 10  # with fewer, chance alone may put their rate off by half
 
+_wrapped = textwrap.TextWrapper(100, break_on_hyphens=False).fill
+
 Summary = dict[str, Any]
 
 
@@ -39,10 +41,6 @@ def lines(found: Summary, respell: Callable[[str], str]) -> Iterator[str]:
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         yield from map(_wrapped, section.notes)
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, break_on_hyphens=False)
 
 
 def page(findings: Findings, respell: Callable[[str], str]) -> list[Section]:

@@ -64,15 +64,8 @@ def event_blocks(
     caption = f"Open events come first, then the rest in order of time. {SEVERITY}"
     if total > (count := sum(len(entry.events) for entry in entries)):
         caption += f" These are the strongest and the latest {count:,} of {total:,}."
-    header = [
-        "Start",
-        "End",
-        "Length",
-        *["Machine"] * is_fleet,
-        "Event",
-        "Severity",
-        "What was wrong",
-    ]
+    machine = ["Machine"] * is_fleet
+    header = ["Start", "End", "Length", *machine, "Event", "Severity", "What was wrong"]
     return Table(counted(count, "event"), header, rows, caption * bool(rows), is_prose=True), drawn
 
 
@@ -89,13 +82,12 @@ def _evidence(event: Event, trend: Trend, is_fleet: bool) -> Plot:
     end = min(event["end"], trend.first + len(trend.times))
     visible = {"start": event["start"], "end": end, "evidence": event["evidence"]}
     title = f"{wording.kind_of(event).capitalize()} {wording.span_of(event)}"
+    name = event_name(event["kind"], event["start"]).replace(" ", "-")
     return Plot(
         f"{event['key']}: {title}" if is_fleet else title,
         _drawn(msgspec.json.encode([visible, trend])),
         wording.ending(event),
-        anchor=event["id"]
-        if is_fleet
-        else event_name(event["kind"], event["start"]).replace(" ", "-"),
+        anchor=event["id"] if is_fleet else name,
     )
 
 

@@ -46,7 +46,7 @@ Cell = str | Link | Folded
 class Bars:
     """Named values from -1 to 1, as a card."""
 
-    items: Sequence[tuple[str, float, str]]  # name, value, and the value as text
+    items: Sequence[tuple[str, float]]
     title: str = ""
     subtitle: str = ""
 

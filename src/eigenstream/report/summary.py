@@ -30,13 +30,10 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
 
 
 def remarks(outcome: Outcome) -> list[str]:
-    return tracking_remarks(outcome) if is_lone_tracker(outcome) else outcome.account.summary()
-
-
-def tracking_remarks(outcome: Outcome) -> list[str]:
-    tracker = outcome.model
-    remarks = outcome.account.summary() + _gap_policy(outcome)
-    remarks += _scale_advice(tracker, outcome.names)
+    tracker, remarks = outcome.model, outcome.account.summary()
+    if not is_lone_tracker(outcome):
+        return remarks
+    remarks += _gap_policy(outcome) + _scale_advice(tracker, outcome.names)
     if not tracker.is_minor and not tracker.explained_variance_.any():
         remarks.append("No channel varies, so the components mean nothing.")
     return remarks

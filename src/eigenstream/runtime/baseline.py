@@ -15,8 +15,8 @@ from eigenstream import modelfile
 from eigenstream.fleet import Fleet
 from eigenstream.io import InputError, ReadOptions, open_source
 from eigenstream.io.opening import WideTableError
-from eigenstream.io.periods import IGNORE, NORMAL, Periods
-from eigenstream.kernels.monitor_rows import AFTER_BREAK
+from eigenstream.io.periods import NORMAL, Periods
+from eigenstream.kernels.monitor_rows import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import Monitor, settings
 from eigenstream.runtime import durations
 from eigenstream.runtime.batch import Batch
@@ -147,7 +147,7 @@ def _reading(location: str, reading: ReadOptions) -> ReadOptions:
 
 
 def _by_machine(batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
-    """Rows and their kinds. One to ignore after each machine keeps the next from being a step."""
+    """Rows and their kinds. An ignored row between two machines hides the jump in readings."""
     if batch.keys is None:
         return batch.values.copy(), batch.kinds
     _, order, counts = batch.by_machine()

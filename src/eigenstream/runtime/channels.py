@@ -125,9 +125,8 @@ class Newcomers:
             unjudged = model.unjudged_channels if model.ready else model.channel_names_
             waiting = np.isin(model.channel_names_, unjudged)[None]
         columns = position.columns or []
-        entries = waiting.reshape(
-            len(waiting), len(columns), -1
-        )  # a signal has several in a window
+        # A signal has several entries in a window.
+        entries = waiting.reshape(len(waiting), len(columns), -1)
         for name in position.unjudged[:]:
             count = np.count_nonzero(~entries[:, columns.index(name)].any(axis=1))
             if count == len(waiting):

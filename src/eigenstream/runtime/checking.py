@@ -11,9 +11,9 @@ import numpy as np
 from eigenstream import monitoring
 from eigenstream.io import InputError
 from eigenstream.io.options import nanoseconds
-from eigenstream.io.periods import FAULT, Period
+from eigenstream.io.periods import Period
 from eigenstream.io.pivot.times import SECOND
-from eigenstream.kernels.monitor_rows import AFTER_BREAK
+from eigenstream.kernels.monitor_rows import AFTER_BREAK, FAULT
 from eigenstream.monitoring.checking import FEWEST_EVENTS, Span
 from eigenstream.runtime import wording
 from eigenstream.runtime.baseline import history_of, open_history

@@ -77,7 +77,7 @@ class Machine:
         def time_of(sample: int) -> str | None:
             if sample >= first:
                 return batch.time_of(sample - first)
-            # A still spell with gaps in it is counted from later than it began.
+            # Gaps are not counted in a frozen spell, so its start may be a sample of no record.
             known = sample if sample in times else max((s for s in times if s < sample), default=-1)
             return times.get(known)
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from eigenstream.io import InputError
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.periods import FAULT, IGNORE, Periods
+from eigenstream.io.periods import Periods
 from eigenstream.io.read_report import counted, listed, quoted
+from eigenstream.kernels.monitor_rows import FAULT, IGNORE
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.run import Run
 

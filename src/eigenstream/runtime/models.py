@@ -32,10 +32,9 @@ def new_tracker(options: TrackOptions, n_features: int) -> Any:
 
 
 def choose_tracker(options: TrackOptions, tracker: Any, n_features: int, notify: Notify) -> Any:
-    if tracker is None and options.reading.by:
-        return eigenstream.Fleet(new_tracker(options, n_features))
     if tracker is None:
-        return new_tracker(options, n_features)
+        tracker = new_tracker(options, n_features)
+        return eigenstream.Fleet(tracker) if options.reading.by else tracker
     if _is_fleet(options, tracker):
         tracker.model = choose_tracker(alone(options), tracker.model, n_features, notify)
         return tracker
@@ -64,9 +63,9 @@ def choose_monitor(options: MonitorOptions, resumed: Any, notify: Notify) -> Any
     own = resumed.inputs or []
     if {*(asked := given.pop("inputs", own) or [])} != {*own}:
         raise ValueError(
-            f"`inputs` names {listed(map(quoted, asked))}, but those of {options.model} that are "
-            f"still read are: {listed(map(quoted, own)) or 'none'}. A dropped tag is no input, and "
-            "no other can become one. Name just those, or start again with `overwrite=True`."
+            f"`inputs` names {listed(map(quoted, asked))}, and {options.model} has "
+            f"{listed(map(quoted, own)) or 'none'}. An input cannot be added, and a dropped tag is "
+            "no longer one. Make `inputs` match, or start again with `overwrite=True`."
         )
     return _agreeing(options, resumed, given, notify)
 

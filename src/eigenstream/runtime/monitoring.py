@@ -22,13 +22,12 @@ from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.delivery import Delivery, open_delivery
 from eigenstream.runtime.engines import check_engine, share_out
 from eigenstream.runtime.history import History
-from eigenstream.runtime.keys import Round, rounds
 from eigenstream.runtime.machine import Machine, Member, may_have_event
 from eigenstream.runtime.maintenance import Maintenance, contents, tell_of_strays
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
 from eigenstream.runtime.position import LONE
-from eigenstream.runtime.roster import Roster
+from eigenstream.runtime.roster import Roster, Round
 from eigenstream.runtime.run import Job, Run, open_run
 from eigenstream.runtime.trends import STEP, FleetTrends, TrendRecorder
 
@@ -210,10 +209,9 @@ class MonitorJob(Job):
         warmup += f" ({wording.duration(template.warmup * spacing)})" if spacing else ""
         self._is_watching = is_ready or not self._is_lone
         if self._is_watching:
-            whose = " of each machine" * (not self._is_lone) + f", after its {warmup}" * (
-                not is_ready
-            )
-            run.hooks.notify(f"Watching {len(run.columns):,} channels{whose}.")
+            whose = "" if self._is_lone else " of each machine"
+            when = "" if is_ready else f", after its {warmup}"
+            run.hooks.notify(f"Watching {len(run.columns):,} channels{whose}{when}.")
         else:
             run.notify_once(f"Learning what is normal from the {warmup}.")
 
@@ -228,7 +226,7 @@ class MonitorJob(Job):
 
     def _judge_by_key(self, batch: Batch) -> list[Any]:
         columns = [np.empty(len(batch), bool if name == "alarm" else float) for name in READINGS]
-        for part in rounds(self._run, self.roster, batch, STEP if self._trends else None):
+        for part in self.roster.rounds(batch, self._run.share, STEP if self._trends else None):
             readings = self.model.process(part.rows.keys, part.rows.values, kinds=part.rows.kinds)
             self._follow(part, readings)
             for column, values in zip(columns, readings if self._table else (), strict=False):

@@ -2,11 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import History, strength
+
+
+class Round(NamedTuple):
+    """Some of a batch's rows, key by key."""
+
+    #: Where they lie in the batch.
+    where: np.ndarray
+    rows: Batch
+    keys: list[str]
+    #: Each key's place in the roster, and its number of rows.
+    places: np.ndarray
+    counts: np.ndarray
 
 
 @dataclass
@@ -31,6 +44,22 @@ class Roster:
             for name, old in self._arrays():
                 setattr(self, name, np.pad(old, (0, 2 * len(known) - len(old))))
         return places
+
+    def rounds(
+        self, batch: Batch, share: tuple[int, int], most: int | None = None
+    ) -> Iterator[Round]:
+        """The rows of a `Run.share` of the machines, with at most so many of each in a round."""
+        keys, order, counts = batch.by_machine()
+        places, starts = self.places_of(keys), np.cumsum(counts) - counts
+        busy, most = np.flatnonzero(places % share[1] == share[0]), most or max(len(batch), 1)
+        for done in range(0, counts[busy].max(initial=0), most):
+            busy = busy[counts[busy] > done]
+            sizes = np.minimum(counts[busy] - done, most)
+            firsts = starts[busy] + done - (np.cumsum(sizes) - sizes)
+            where = order[np.arange(sizes.sum()) + np.repeat(firsts, sizes)]
+            yield Round(
+                where, batch.take(where), [keys[i] for i in busy.tolist()], places[busy], sizes
+            )
 
     def add(self, places: np.ndarray, counts: np.ndarray, values: np.ndarray) -> None:
         """Take ``counts`` values in a row for each of some machines, with NaN for no score."""

@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_limits
 from eigenstream.fleet import MAX_KEY_LENGTH
 from eigenstream.io import InputError, ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.io.periods import Periods
-from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
 from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
@@ -29,7 +28,6 @@ from eigenstream.runtime.resuming import Learnt, all_new
 from eigenstream.runtime.stopwatch import Stopwatch
 from eigenstream.runtime.tables import Tables
 from eigenstream.runtime.windowing import choose_windows, settle_rate
-from eigenstream.trackers.validation import SampleError, check_values
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
@@ -167,25 +165,6 @@ class Run:
         if sentence not in self._said:
             self._said.add(sentence)
             self.hooks.notify(sentence)
-
-    def learnable(self, batch: Batch, dtype: np.dtype) -> Batch:
-        """Refuse readings too large for a tracker, or make them gaps if the source is live."""
-        try:
-            check_values(batch.values, dtype, allow_gaps=True)
-        except SampleError as error:
-            row, column = error.row, error.column or 0
-            where = f"{self.source.name}, column {self.names[column]}"
-            problem = f"{batch.values[row, column]:.3g} is too large to learn"
-            if not self.live:
-                if self.position.windower is None:
-                    where += f", data row {self.rows_before + row + 1:,}"
-                raise ValueError(f"{where}: {problem}. Empty that cell, or rescale.") from error
-            self.hooks.notify(f"{where}: {problem}, so it counts as a gap.")
-            largest = (MAX_ENERGY.of(dtype) / (2 * batch.values.shape[1])) ** 0.5
-            return replace(
-                batch, values=np.where(abs(batch.values) > largest, np.nan, batch.values)
-            )
-        return batch
 
     def second_pass(self, task: str = "Scoring") -> Iterator[Batch]:
         """Every sample of the files again, from their first."""

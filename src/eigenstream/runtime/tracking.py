@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.kernels.language import MAX_ENERGY
 from eigenstream.runtime import engines
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import History
-from eigenstream.runtime.keys import rounds
 from eigenstream.runtime.models import choose_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import ExplainedVariances, Outcome
@@ -20,7 +20,7 @@ from eigenstream.runtime.run import Job, Run, open_run
 from eigenstream.runtime.tables import check_not_live
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.per_sample import PerSampleTracker
-from eigenstream.trackers.validation import SampleError
+from eigenstream.trackers.validation import SampleError, check_values
 
 
 def track(options: TrackOptions, hooks: Hooks | None = None) -> Outcome:
@@ -100,20 +100,40 @@ class TrackJob(Job):
         if not len(batch):
             return
         if batch.keys is not None:
-            self._learn_by_key(run.learnable(batch, tracker.dtype_))
+            self._learn_by_key(self._learnable(batch))
             return
         try:
             self._learn(batch)
         except SampleError:
-            self._learn(run.learnable(batch, tracker.dtype_))
+            self._learn(self._learnable(batch))
 
     def outcome(self) -> Outcome:
         roster = self.roster if self._run.options.reading.by else None
         return replace(self._run.outcome(self.model), roster=roster)
 
+    def _learnable(self, batch: Batch) -> Batch:
+        """Refuse readings too large for a tracker, or make them gaps if the source is live."""
+        run, dtype = self._run, self.model.dtype_
+        try:
+            check_values(batch.values, dtype, allow_gaps=True)
+        except SampleError as error:
+            row, column = error.row, error.column or 0
+            where = f"{run.source.name}, column {run.names[column]}"
+            problem = f"{batch.values[row, column]:.3g} is too large to learn"
+            if not run.live:
+                if run.position.windower is None:
+                    where += f", data row {run.rows_before + row + 1:,}"
+                raise ValueError(f"{where}: {problem}. Empty that cell, or rescale.") from error
+            run.hooks.notify(f"{where}: {problem}, so it counts as a gap.")
+            largest = (MAX_ENERGY.of(dtype) / (2 * batch.values.shape[1])) ** 0.5
+            return replace(
+                batch, values=np.where(abs(batch.values) > largest, np.nan, batch.values)
+            )
+        return batch
+
     def _learn_by_key(self, batch: Batch) -> None:
         energies = np.empty(len(batch))
-        for part in rounds(self._run, self.roster, batch):
+        for part in self.roster.rounds(batch, self._run.share):
             energies[part.where] = found = self.model.update(part.rows.keys, part.rows.values)
             self.roster.add(part.places, part.counts, found)
         if self._scores is not None:
