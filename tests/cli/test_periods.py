@@ -92,6 +92,15 @@ def test_a_period_is_for_its_own_machine(run):
     assert "Add --by" in run("monitor", write_csv("b.csv", X), "--periods", "log.csv").err
 
 
+@pytest.mark.parametrize(("zone", "own"), [("Z", ""), ("", ""), ("Z", "+01:00")])
+def test_a_log_without_zones_is_said_to_be_read_in_utc(run, zone, own):
+    frame = pd.read_csv(write_csv("a.csv", X[:50]))
+    frame.assign(time=frame.time + zone).to_csv("a.csv", index=False)
+    Path("log.csv").write_text(f"start,end,kind\n{time_of(9)}{own},,ignore")
+    result = run("monitor", "a.csv", "--periods", "log.csv")
+    assert (result.status, "read in UTC" in result.err) == (0, (zone, own) == ("Z", ""))
+
+
 @contextmanager
 def watching(monkeypatch):
     notes, hooks = [], runtime.Hooks

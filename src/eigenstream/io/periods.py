@@ -84,6 +84,8 @@ class Periods:
         clock.settle_scattered(from_texts(texts), self.name)
         times = clock.read(from_texts(texts)) if texts else np.empty(0, np.int64)
         self._has_zones = any(re.search(_ZONED, text) for text in texts)
+        #: Whether it has dates without a zone.
+        self.is_local = bool(texts) and clock.is_local
         self._has_dates = bool((times > _COUNTS).any())
         self._spans = np.empty((len(self.periods), 2), np.int64)
         for index, period in enumerate(self.periods):
@@ -124,9 +126,9 @@ class Periods:
         )
         for index in np.flatnonzero(firsts < stops).tolist():
             period, rows = self.periods[index], order[firsts[index] : stops[index]]
-            if period.key and keys is None:  # a fleet's baseline may be of no machine
-                continue
-            if period.key and keys is not None:
+            if period.key:
+                if keys is None:  # a fleet's baseline may be of no machine
+                    continue
                 is_own = pc.equal(keys.take(from_numpy(rows)), text_scalar(period.key))
                 rows = rows[to_integers(is_own) > 0]
             if len(rows):

@@ -46,7 +46,7 @@ def lines(found: Summary, respell: Callable[[str], str]) -> Iterator[str]:
 def page(findings: Findings, respell: Callable[[str], str]) -> list[Section]:
     """Those sections, and then the false events themselves."""
     from eigenstream.report.blocks import timeline_block
-    from eigenstream.report.events import Entry, event_blocks
+    from eigenstream.report.events import entries_of, event_blocks
     from eigenstream.report.fleet import fleet_blocks
     from eigenstream.runtime.history import MAX_LISTED, notable
 
@@ -54,7 +54,7 @@ def page(findings: Findings, respell: Callable[[str], str]) -> list[Section]:
     listed = notable(events, MAX_LISTED)
     blocks: Any = ()
     if findings.keys == [""]:
-        table, _ = event_blocks([Entry([event], event, None) for event in listed], len(events))
+        table, _ = event_blocks(entries_of(listed, {}), len(events))
         blocks = timeline_block("Severity", findings.timeline, limited=True), table
     elif events:
         blocks, _ = fleet_blocks(listed, len(events), findings.keys, {}, findings.dates)

@@ -36,6 +36,12 @@ def trend_of(event: Event, trends: dict[str, Trend]) -> tuple[Event, Trend] | No
     return None if trend is None else (event, trend)
 
 
+def entries_of(events: list[Event], trends: dict[str, Trend]) -> list[Entry]:
+    """A line for each of one machine's events."""
+    ordered = sorted(events, key=lambda event: event["start"])
+    return [Entry([event], event, trend_of(event, trends)) for event in ordered]
+
+
 def event_blocks(
     entries: list[Entry], total: int, most: int = MAX_TRENDS, is_fleet: bool = False
 ) -> tuple[Table, list[Plot]]:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from eigenstream.report import fleet, plots, summary
 from eigenstream.report.blocks import component_blocks, timeline_block
-from eigenstream.report.events import Entry, Event, event_blocks, evidence_section, trend_of
+from eigenstream.report.events import entries_of, event_blocks, evidence_section
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.page import Section, write_page
 from eigenstream.report.style import figure
 from eigenstream.runtime import Outcome
-from eigenstream.runtime.history import History
 
 _EARLIER_TRENDS = 6
 
@@ -72,13 +71,13 @@ def monitoring_sections(
     if not monitor.ready:
         text = f"The warm-up of {monitor.warmup:,} samples has not finished: nothing was scored."
         return [Section("Alarms", text, facts, notes=notes)]
-    table, trends = event_blocks(_entries(run.all_events, history), run.n_events)
+    table, trends = event_blocks(entries_of(run.all_events, history.trends), run.n_events)
     blocks = timeline_block("Score and limit", run.timeline, limited=True, fault=fault), table
     sections = [Section("This run" if run.timeline.first else "Alarms", "", facts, blocks, notes)]
     sections += evidence_section(trends)
     if run.timeline.first and history.timeline.count > run.timeline.count:
         now = {event["id"] for event in run.events}
-        earlier = _entries([event for event in history.events if event["id"] not in now], history)
+        earlier = entries_of([e for e in history.events if e["id"] not in now], history.trends)
         table, trends = event_blocks(earlier, history.n_closed - run.n_closed, _EARLIER_TRENDS)
         whole = timeline_block("Score and limit, in all runs", history.timeline, limited=True)
         text = " ".join(summary.earlier_runs(outcome))
@@ -86,11 +85,6 @@ def monitoring_sections(
             Section("Earlier runs", text, blocks=[whole, *[table] * bool(earlier), *trends])
         )
     return sections
-
-
-def _entries(events: list[Event], history: History) -> list[Entry]:
-    ordered = sorted(events, key=lambda event: event["start"])
-    return [Entry([event], event, trend_of(event, history.trends)) for event in ordered]
 
 
 def draw_tracking(outcome: Outcome, path: Path, credit: str) -> None:

@@ -78,9 +78,8 @@ def first_monitor(options: MonitorOptions, checkpoint: Checkpoint, hooks: Hooks)
             )
         with modelfile.blaming(locations[0]):
             position = Position.of(found, modelfile.read_metadata(locations[0]))
-        if isinstance(found, Monitor):
-            source = expand(options.sources)[0]
-            found = change_channels(found, position, options.reading, source, hooks.notify)
+        source = expand(options.sources)[0]
+        found = change_channels(found, position, options.reading, source, hooks.notify)
         monitor = choose_monitor(saved, found, hooks.notify)
         if not monitor.ready:
             raise ValueError(f"{locations[0]} has not finished its warm-up, so it is no baseline.")

@@ -11,6 +11,7 @@ from eigenstream.io import ReadOptions, open_source
 from eigenstream.io.read_report import listed, quoted
 from eigenstream.io.schema.choice import Finder
 from eigenstream.io.source import Notify
+from eigenstream.monitoring import Monitor
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.history import event_name
 from eigenstream.runtime.locations import is_live
@@ -24,12 +25,12 @@ _STEP, _SLOWING = 10, 20
 def change_channels(
     model: Any, position: Position, reading: ReadOptions, location: str, notify: Notify
 ) -> Any:
-    """The model with the channels that ``reading`` asks for. Its position is changed to match."""
+    """A monitor with the channels that ``reading`` asks for. Its position is changed to match."""
     choice, old = (tuple(reading.columns or ()), tuple(reading.exclude)), position.columns
     if not any(choice) or choice == position.choice:
         return model
     earlier, position.choice = position.choice, choice
-    if model is None or old is None:
+    if old is None or not isinstance(getattr(model, "model", model), Monitor):
         return model
     # Only the options drop a channel, never its absence from the source.
     kept = _matching(choice[0] or old, old) - _matching(choice[1], old)

@@ -44,7 +44,7 @@ class Findings:
 
 def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Findings:
     """Check the monitor that the options ask for, with their sources as its baseline."""
-    count, seconds, samples = _budget(false_alarms or "1/week")
+    count, seconds, samples = _budget(asked := false_alarms or "1/week")
     if any(map(is_live, locations := expand(options.sources))):
         raise ValueError("A check takes files, not a live source. Save the history as one.")
     monitor = choose_monitor(options, None, hooks.notify)
@@ -90,7 +90,7 @@ def check(options: MonitorOptions, false_alarms: str | None, hooks: Hooks) -> Fi
         "false_rate": found.false_rate,
         "false_events_per_week": per_week and found.false_rate * per_week,
         "share_in_alarm": found.share_in_alarm,
-        "false_alarms": (false_alarms or "1/week") if budget else None,
+        "false_alarms": asked if budget else None,
         "checked_threshold": monitor.threshold,
         "threshold": found.threshold,
         "is_too_short": found.is_too_short,
@@ -153,9 +153,8 @@ class _History:
             for period, own in run.periods.find(rows.times, rows.keys):
                 own = np.sort(own[is_fault[own] & (period.kind == FAULT)])
                 cuts = np.flatnonzero((np.diff(own) > 1) | np.isin(own[1:], self.starts)) + 1
-                self.faults += [
-                    (period, (int(r[0]), int(r[-1]))) for r in np.split(own, cuts) if len(r)
-                ]
+                pieces = np.split(own, cuts) if len(own) else []
+                self.faults += [(period, (int(piece[0]), int(piece[-1]))) for piece in pieces]
 
     def _machine(self, row: int) -> int:
         return int(np.searchsorted(self.starts, row, "right")) - 1
@@ -202,10 +201,8 @@ class _History:
 
     def known_faults(self, found: monitoring.Check) -> list[dict[str, Any]]:
         """For each fault in the log, on how many machines it is found, and its first event."""
-        log = self._run.periods
-        tried: dict[Period, list[Any]] = {
-            p: [] for p in (log.periods if log else ()) if p.kind == FAULT
-        }
+        log = self._run.periods.periods if self._run.periods else []
+        tried: dict[Period, list[Any]] = {period: [] for period in log if period.kind == FAULT}
         for (period, (first, _)), detection in zip(self.faults, found.detections, strict=True):
             tried[period].append((self._machine(first), first, detection))
         faults = []

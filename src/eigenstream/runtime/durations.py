@@ -35,7 +35,7 @@ def apply(model: Any, run: Run) -> None:
         if count == getattr(monitor, name):
             continue
         option = f"`{name}={run.options.parameters[name]}`"
-        if name == "warmup" and _most_seen(model) >= min(count, monitor.warmup):
+        if name == "warmup" and _most_seen(model, monitor) >= min(count, monitor.warmup):
             run.hooks.notify(f"{option} comes too late: it stays at {monitor.warmup:,} samples.")
             continue
         if model is monitor:
@@ -49,9 +49,7 @@ def apply(model: Any, run: Run) -> None:
         )
 
 
-def _most_seen(model: Any) -> float:
+def _most_seen(model: Any, monitor: Any) -> float:
     """The most samples of a warm-up that any machine has had."""
-    if not hasattr(model, "model"):
-        return float(model.state.age) if model.is_started else 0
-    ages = model.states_of(list(model)).age if len(model) else []
-    return max([_most_seen(model.model), *ages])
+    ages = model.states_of(list(model)).age if model is not monitor and len(model) else []
+    return max([float(monitor.state.age) if monitor.is_started else 0, *ages])

@@ -1,6 +1,7 @@
 """A run's periods: each sample's kind, and the log's changes while the run goes on."""
 
 import os
+import re
 from collections.abc import Container
 from dataclasses import replace
 
@@ -14,6 +15,8 @@ from eigenstream.kernels.monitor_rows import FAULT, IGNORE
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.run import Run
 
+_IN_UTC = re.compile(r".*(Z|\+00:00)|\d{9,}(\.\d*)?")
+_NO_ZONE = "{} gives no zones, so it is read in UTC, as the data are. Add one, like +01:00, if not."
 _COUNTED = {
     IGNORE: "Samples in periods to ignore, which were neither judged nor learnt: {}.",
     FAULT: "Samples in periods of known faults, which were judged but not learnt: {}.",
@@ -45,6 +48,8 @@ class Maintenance:
             run.notify_once(f"{error} Until then, no period applies.")
             return batch
         self._example = self._example or batch[:1]
+        if self._periods.is_local and _IN_UTC.fullmatch(batch.time_of(0) or ""):
+            run.notify_once(_NO_ZONE.format(self._periods.name))
         run.position.periods = self._periods.periods if run.live else None
         for kind, sentence in _COUNTED.items():
             if count := np.count_nonzero(kinds == kind):

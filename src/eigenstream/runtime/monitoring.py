@@ -11,7 +11,7 @@ import numpy as np
 
 from eigenstream.fleet import Fleet
 from eigenstream.io.read_report import listed, quoted
-from eigenstream.monitoring import Event, Monitor, Readings
+from eigenstream.monitoring import Event, Readings
 from eigenstream.runtime import durations, wording
 from eigenstream.runtime.accepting import POLL_SECONDS, answer_requests
 from eigenstream.runtime.baseline import first_monitor, with_baseline
@@ -46,11 +46,9 @@ def monitor(options: MonitorOptions, hooks: Hooks | None = None) -> Outcome:
     options = with_baseline(options, hooks)
 
     def choose_channels(checkpoint: Checkpoint, location: str) -> None:
-        resumed, position = checkpoint.resumed, checkpoint.position
-        if isinstance(getattr(resumed, "model", resumed), Monitor | None):
-            checkpoint.resumed = change_channels(
-                resumed, position, options.reading, location, hooks.notify
-            )
+        checkpoint.resumed = change_channels(
+            checkpoint.resumed, checkpoint.position, options.reading, location, hooks.notify
+        )
 
     with (
         open_delivery(options, hooks) as delivery,

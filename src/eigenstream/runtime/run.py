@@ -31,6 +31,7 @@ from eigenstream.runtime.windowing import choose_windows, settle_rate
 from eigenstream.windows import Windower
 
 NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
+_NO_BANDS = "A gap leaves its signal without bands for a whole window."
 
 
 class Job:
@@ -220,9 +221,7 @@ class Run:
                     self._prepare(job, batch, bookmark, self.locations[index])
                 for samples in self._named(new).samples(windower):
                     if windower and windower.bands and np.isnan(samples.values).any():
-                        self.notify_once(
-                            "A gap leaves its signal without bands for a whole window."
-                        )
+                        self.notify_once(_NO_BANDS)
                     job.learn(samples)
                 job.attend()
                 if bookmark is not None:
