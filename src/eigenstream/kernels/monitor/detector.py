@@ -196,6 +196,7 @@ def judge(state: Detector, sample: Vector) -> None:
     usual = usual_score(state.limit)
     state.ceiling = state.limit.mean + margin(state.limit, usual)
     height_of_spread = spread_margin(state.spread_limit)
+    height_of_spread = max(height_of_spread, state.signs.record_spread - state.spread_limit.mean)
     if state.event.status == OPEN:
         height_of_spread *= NEARLY
     state.spread_ceiling = state.spread_limit.mean + height_of_spread

@@ -211,5 +211,7 @@ def learn(state: Detector) -> bool:
     is_normal = is_trusted or not (state.is_alarm or state.blend > state.ceiling)
     if is_open and is_normal and state.age >= 0.5 * state.warmup:
         calibrate(state, memory)
+        if state.is_fitting and not state.is_warming:
+            state.signs.record_spread = max(state.signs.record_spread, state.parts.spread)
         learn_records(state.signs, regime, state.parts.biases, is_trusted)
     return False

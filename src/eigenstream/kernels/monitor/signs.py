@@ -15,6 +15,7 @@ from eigenstream.kernels.monitor.channels import (
     RECORD_FADE,
     RECORD_GROWTH,
     Channels,
+    largest_of,
     outside_range,
     positive,
     ratio,
@@ -43,6 +44,7 @@ class Signs(State):
     record_residual: Real = stored()  # about the largest squared residual in normal running
     record_energy: Real = stored()  # and T² beyond an ordinary one
     record_bias: Real = stored()  # and channel's bias
+    record_spread: Real = stored()  # the largest log spread in a history, as at a start-up
     is_record: bool = scratch()
     jumps: RealVector = scratch("n")
     strays: RealVector = scratch("n")
@@ -144,10 +146,10 @@ def learn_records(signs: Signs, regime: Regime, biases: RealVector, is_trusted: 
     signs.record_residual = next_record(signs.record_residual, signs.is_record)
     is_record = regime.energy - ordinary_energy(regime) > signs.record_energy
     signs.record_energy = next_record(signs.record_energy, is_record)
-    is_record = is_any_above(biases, signs.record_bias)
-    signs.record_bias = next_record(signs.record_bias, is_record and is_trusted)
-    if is_record:
-        signs.record_bias *= BIAS_RECORD_GROWTH
+    signs.record_bias = next_record(signs.record_bias, False)
+    if is_any_above(biases, signs.record_bias):
+        growth = RECORD_GROWTH if is_trusted else BIAS_RECORD_GROWTH
+        signs.record_bias = min(largest_of(biases), growth * signs.record_bias)
 
 
 @kernel

@@ -127,7 +127,7 @@ def _upgrade(arrays: Arrays, parameters: dict[str, Any]) -> None:
     for name in ("signs.record_residual", "signs.record_energy", "signs.record_bias"):
         arrays[name] = np.full_like(arrays["age"], 100)
     arrays["usual_t2"] = arrays["last_t2"]
-    arrays["far_off"] = np.zeros_like(arrays["age"])
+    arrays["far_off"] = arrays["signs.record_spread"] = np.zeros_like(arrays["age"])
     arrays["has_history"] = np.zeros_like(arrays.pop("bank.has_moved_on"))
     arrays["parts.excess"] = np.zeros_like(arrays.pop("parts.drift"))
 
