@@ -28,7 +28,6 @@ from eigenstream.kernels.monitor.signs import (
     find_jumps,
     find_strays,
     has_break,
-    is_any_above,
     is_input_stepping,
     is_on_the_move,
 )
@@ -149,8 +148,8 @@ def has_sign(state: Detector) -> bool:
     else:
         clear(state.signs.jumps)
     strays = find_strays(state.signs, regime, state.channels, state.meters)
-    bound = break_bound(state.signs, state.signs.record_bias) / regime.confidence
-    is_biased = is_judged and state.trust > 0 and is_any_above(state.parts.biases, bound)
+    bias = regime.confidence * state.trust * state.parts.worst_bias
+    is_biased = is_judged and bias > break_bound(state.signs, state.signs.record_bias)
     return is_broken or is_biased or jumps + strays > 0
 
 

@@ -213,5 +213,5 @@ def learn(state: Detector) -> bool:
         calibrate(state, memory)
         if state.is_fitting and not state.is_warming:
             state.signs.record_spread = max(state.signs.record_spread, state.parts.spread)
-        learn_records(state.signs, regime, state.parts.biases, is_trusted)
+        learn_records(state.signs, regime, state.parts.worst_bias, is_trusted)
     return False

@@ -39,6 +39,7 @@ class Score(State):
     t2: Real = scratch()
     q: Real = scratch()
     bias_energy: Real = scratch()
+    worst_bias: Real = scratch()
     spread: Real = scratch()  # its logarithm
 
 
@@ -63,8 +64,8 @@ def measure_bias(score: Score, regime: Regime, channels: Channels, trust: Real) 
         square = score.biases[i] * score.biases[i]
         fourth_powers += square * square
     # The 4-norm stands for the worst channel, whose share would vanish among thousands.
-    worst = sqrt(sqrt(across(fourth_powers)))
-    return across(total) + worst * max(regime.n_varying / MOST_DILUTION - 1, 0)
+    score.worst_bias = sqrt(sqrt(across(fourth_powers)))
+    return across(total) + score.worst_bias * max(regime.n_varying / MOST_DILUTION - 1, 0)
 
 
 @kernel

@@ -15,7 +15,6 @@ from eigenstream.kernels.monitor.channels import (
     RECORD_FADE,
     RECORD_GROWTH,
     Channels,
-    largest_of,
     outside_range,
     positive,
     ratio,
@@ -126,30 +125,19 @@ def has_break(signs: Signs, regime: Regime, channels: Channels) -> bool:
 
 
 @kernel
-def is_any_above(parts: RealVector, bound: Real) -> bool:
-    """Whether any channel's part of an energy is above a bound."""
-    count = 0.0
-    for i in lanes(parts):
-        count += positive(parts[i] - bound)
-    return across(count) > 0
-
-
-@kernel
 def next_record(record: Real, is_broken: bool) -> Real:
     """A record after one more normal sample."""
     return max((RECORD_GROWTH if is_broken else RECORD_FADE) * record, USUAL_RANGE * USUAL_RANGE)
 
 
 @kernel
-def learn_records(signs: Signs, regime: Regime, biases: RealVector, is_trusted: bool) -> None:
+def learn_records(signs: Signs, regime: Regime, bias: Real, is_trusted: bool) -> None:
     """Let the records follow a normal sample."""
     signs.record_residual = next_record(signs.record_residual, signs.is_record)
     is_record = regime.energy - ordinary_energy(regime) > signs.record_energy
     signs.record_energy = next_record(signs.record_energy, is_record)
-    signs.record_bias = next_record(signs.record_bias, False)
-    if is_any_above(biases, signs.record_bias):
-        growth = RECORD_GROWTH if is_trusted else BIAS_RECORD_GROWTH
-        signs.record_bias = min(largest_of(biases), growth * signs.record_bias)
+    most = (RECORD_GROWTH if is_trusted else BIAS_RECORD_GROWTH) * signs.record_bias
+    signs.record_bias = max(next_record(signs.record_bias, False), min(bias, most))
 
 
 @kernel
