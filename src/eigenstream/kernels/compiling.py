@@ -26,7 +26,7 @@ from eigenstream.kernels.language import KERNELS
 from eigenstream.kernels.native.cache import CheckedCache
 from eigenstream.kernels.native.calls import Kernel, kinds_of, register_kernels
 from eigenstream.kernels.native.memory import Array, type_of
-from eigenstream.kernels.native.pipeline import hide_callees
+from eigenstream.kernels.native.pipeline import one_program
 from eigenstream.kernels.native.simd import Number, call_llvm
 from eigenstream.kernels.native.stacks import StackType
 from eigenstream.kernels.sources import source_digest
@@ -123,9 +123,9 @@ def _entrance(function: Kernel, inner: list[types.Type]) -> Any:
             given = zip(cgutils.unpack_tuple(builder, packed[0]), outer, call.args, strict=True)
             values = [context.cast(builder, *conversion) for conversion in given]
             restore = _flush_subnormals(builder)
-            result = context.get_function(callee, call)(builder, values)
+            with one_program(context):
+                result = context.get_function(callee, call)(builder, values)
             restore()
-            hide_callees(context)
             return context.cast(builder, result, call.return_type, _outside(call.return_type))
 
         return _outside(call.return_type)(types.StarArgTuple.from_types(outer)), emit

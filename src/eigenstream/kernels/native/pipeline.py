@@ -5,6 +5,8 @@ again at every level above it: several times slower to compile, and no faster to
 serve many entry points, so each is lowered only once in a process.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -142,7 +144,19 @@ def compile_into_caller(context: Any, function: Any, call: Any) -> Any:
     return _include(context, (function, call))
 
 
-def hide_callees(context: Any) -> None:
-    """Make the inner kernels private, so that LLVM inlines and drops them as it sees fit."""
+@contextmanager
+def one_program(context: Any) -> Iterator[None]:
+    """Have the kernels that are called meanwhile optimised together, and only once."""
+    library = context.active_code_library
+
+    def optimise() -> None:
+        # Level 3 copies loops for each way of their branches: thrice the time, for no more speed.
+        passes, builder = library.codegen._module_pass_manager(opt=2, loop_vectorize=False)
+        passes.run(library._final_module, builder)
+
+    library.add_llvm_module = library._final_module.link_in
+    library._optimize_final_module = optimise
+    yield
+    # LLVM may inline and drop private functions as it sees fit.
     for callee in list(_callees(context).values())[:-1]:
-        context.active_code_library.get_function(callee.mangled_name).linkage = "internal"
+        library.get_function(callee.mangled_name).linkage = "internal"
