@@ -7,9 +7,17 @@ import numpy as np
 import pytest
 
 from eigenstream.kernels.integer_gram import integer_gram
-from eigenstream.kernels.native.assembly import has_avx2
+from eigenstream.kernels.native.assembly import has_features
+from eigenstream.kernels.native.integer_products import INSTRUCTIONS
 
-pytestmark = pytest.mark.skipif(not has_avx2(), reason="this processor lacks AVX2")
+
+@pytest.fixture(
+    autouse=True, params=[x for x, needs in INSTRUCTIONS.items() if has_features(*needs)], ids=str
+)
+def every_kind_of_instructions_that_this_processor_has(request, monkeypatch):
+    target = "eigenstream.kernels.integer_gram.quickest_instructions"
+    monkeypatch.setattr(target, lambda: request.param)
+
 
 KINDS = {
     "normal": lambda random, shape: random.normal(size=shape),

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from eigenstream import StreamingPCA
 from eigenstream.datasets import make_spiked
 from eigenstream.kernels import integer_gram
-from eigenstream.kernels.native.assembly import has_avx2
+from eigenstream.kernels.native.halves import widened
 from eigenstream.trackers.covariance import choice, leading, precision
 
 
@@ -20,9 +20,9 @@ def bits_used(monkeypatch):
     """Let a short stream use integers, and collect the sizes of those that it does use."""
     used, compiled = set(), integer_gram._compiled
     monkeypatch.setattr(precision, "_LEAST_WORK", 0)
-    monkeypatch.setattr(precision, "_LEAST_WIDTH", 0)
+    monkeypatch.setattr(precision, "_BREAK_EVEN", dict.fromkeys([False, True], (0, 1)))
     monkeypatch.setattr(
-        integer_gram, "_compiled", lambda name, *bits: used.update(bits) or compiled(name, *bits)
+        integer_gram, "_compiled", lambda *given: used.update(given[2:]) or compiled(*given)
     )
     with threadpool_limits(1):
         yield used
@@ -47,7 +47,7 @@ def test_the_bits_follow_the_span_of_the_variances(bits_used, noise, k, bits, ke
         np.float32
     )
     assert_within_a_twentieth(StreamingPCA(k, **keywords).fit(X), X)
-    assert min(bits_used, default=None) == (bits if has_avx2() else None)
+    assert min(bits_used, default=None) == (bits if integer_gram.quickest_instructions() else None)
 
 
 @pytest.mark.parametrize("trouble", ["spike", "step", "louder", "binary"])
@@ -104,3 +104,15 @@ def test_wide_eigenpairs_are_lapacks(spectrum, k, unit, dtype, monkeypatch):
     expected = X.var(axis=0, ddof=1, dtype=float)[: model.n_components_]
     assert_allclose(model.explained_variance_, expected, rtol=1e-6)
     assert_allclose(model.transform(X).var(axis=0, ddof=1), expected, 1e-5, 1e-9 * unit**2)
+
+
+def test_every_float16_is_widened_exactly():
+    halves = np.arange(2**16 + 7).astype(np.uint16).view(np.float16)
+    for given in halves, halves[1:], halves[:5], halves[:60].reshape(6, 10).T:
+        np.testing.assert_array_equal(widened(given), given.astype(np.float32), strict=True)
+
+
+def test_float16_gives_the_model_of_its_float32_copy(bits_used):
+    X = make_spiked(30_000, 100, 5, noise_variance=0.25, random_state=0)[0].astype(np.float16)
+    halves, singles = (StreamingPCA(5).fit(rows) for rows in (X, X.astype(np.float32)))
+    np.testing.assert_array_equal(halves.components_, singles.components_)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from eigenstream.kernels.native import integer_products
-from eigenstream.kernels.native.assembly import LANES, has_avx2, routine
-from eigenstream.kernels.native.integer_products import BIAS, BLOCK, RUN
+from eigenstream.kernels.native.assembly import LANES, has_features, routine
+from eigenstream.kernels.native.integer_products import BLOCK, INSTRUCTIONS, RUN, Instructions
 from eigenstream.kernels.state import aligned_zeros
 
 _SINGLE = np.dtype(np.float32)
@@ -27,12 +27,16 @@ _LEAST_STEP = 1e-22
 #: Simulated samples are often drawn from small seeds, and the dither must not repeat their draws.
 _SALT = 0x9E3779B9
 
-_is_available = cache(has_avx2)
+
+@cache
+def quickest_instructions() -> Instructions | None:
+    """The best that this processor has, if any."""
+    return next((kind for kind, needs in INSTRUCTIONS.items() if has_features(*needs)), None)
 
 
 @cache
-def _compiled(name: str, *bits: int) -> Callable[..., None]:
-    return routine(getattr(integer_products, name), *bits)
+def _compiled(name: str, *constants: Any) -> Callable[..., None]:
+    return routine(getattr(integer_products, name), *constants)
 
 
 def integer_gram(
@@ -45,7 +49,7 @@ def integer_gram(
     if the processor lacks AVX2. With 8 bits the diagonal is exact. With 16 it is rounded like the
     rest, which keeps faint directions far more accurate.
     """
-    if not _is_available():
+    if (instructions := quickest_instructions()) is None:
         return None
     length, width = rows.shape
     padded = -(-width // LANES) * LANES
@@ -64,7 +68,7 @@ def integer_gram(
         ends = -(-len(chunk) // RUN) * RUN - BLOCK * np.arange(len(measures), dtype=_SINGLE)
         lengths = np.minimum(ends, BLOCK)[:, None]
         for bits in 8, 16:
-            steps = _steps(bits, measures)
+            steps = _steps(instructions, bits, measures)
             noise = (lengths * steps * steps).sum(axis=0, dtype=float) / 12
             if allows(bits, noise[:width] / len(chunk), len(chunk)):
                 break
@@ -73,7 +77,8 @@ def integer_gram(
         before = products.diagonal().astype(float)
         shape = len(chunk), width, padded
         operands = origin, *_terms(steps, lengths, random), panels, slivers, starts
-        _compiled("add_products", bits)(chunk, *shape, *operands, products, products.shape[1])
+        add_products = _compiled("add_products", instructions, bits)
+        add_products(chunk, *shape, *operands, products, products.shape[1])
         totals = measures[:, :2].sum(axis=0, dtype=float)
         sums += totals[0]
         diagonal += totals[1] if bits == 8 else products.diagonal() - before - noise
@@ -84,22 +89,23 @@ def integer_gram(
     return products[:width, :width], sums[:width]
 
 
-def _steps(bits: int, measures: np.ndarray) -> np.ndarray:
+def _steps(instructions: Instructions, bits: int, measures: np.ndarray) -> np.ndarray:
     """For each block and column, the finest step at which neither entries nor sums overflow.
 
     No sum of two columns' products can exceed the larger of their energies (Cauchy–Schwarz).
     """
     _, energy, peak, loudest = np.sqrt(np.abs(measures)).transpose(1, 0, 2)
-    if bits == 8:
-        return np.maximum(peak / (BIAS - _SLACK), loudest / (181 - _SLACK * (RUN / 2) ** 0.5))
-    return np.maximum(peak / (32767 - _SLACK), energy / (46340 - _SLACK * BLOCK**0.5))
+    if bits == 16:
+        return np.maximum(peak / (32767 - _SLACK), energy / (46340 - _SLACK * BLOCK**0.5))
+    of_sums = 0 if instructions.has_vnni else loudest / (181 - _SLACK * (RUN / 2) ** 0.5)
+    return np.maximum(peak / (instructions.bias - _SLACK), of_sums)
 
 
 def _terms(steps: np.ndarray, lengths: np.ndarray, random: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each block's dither for its rows, and the five rows of terms that the packing completes."""
+    """Each block's dither for its rows, and the rows of terms that the packing completes."""
     dithers = (random.random((len(steps), BLOCK), _SINGLE) - 0.5) * (np.arange(BLOCK) < lengths)
     phases = random.random(steps.shape, _SINGLE) - 0.5
     inverses = (steps > _LEAST_STEP) / np.maximum(steps, _LEAST_STEP)
     total, energy = dithers.sum(axis=1, keepdims=True), np.vecdot(dithers, dithers)[:, None]
-    terms = steps, inverses, phases, -lengths * phases / 2, -total * phases - energy / 2
-    return dithers, np.stack(terms, axis=1)
+    sums = -lengths * phases / 2, -total * phases - energy / 2, np.zeros_like(steps)
+    return dithers, np.stack([steps, inverses, phases, *sums], axis=1)

@@ -14,6 +14,7 @@ from eigenstream.modelfile import SavedModel
 from eigenstream.trackers import parameters, validation
 from eigenstream.trackers.base import Steps, Tracker
 from eigenstream.trackers.covariance.moments import BlockMoments, CovarianceSettings
+from eigenstream.trackers.covariance.precision import integers_pay
 from eigenstream.trackers.covariance.sketch import SketchedScatter, rank_for
 from eigenstream.trackers.covariance.snapshot import Snapshot
 from eigenstream.trackers.covariance.stream import CovarianceStream
@@ -377,7 +378,12 @@ class StreamingPCA(Tracker):
             self._state.expect(len(table))
             rest = table
             while len(rest):
-                rows = validation.as_piece(rest[: self._state.best_length()], self.dtype_)
+                rows = rest[: self._state.best_length()]
+                if rows.dtype == np.float16 and integers_pay(*rows.shape, len(table)):
+                    from eigenstream.kernels.native.halves import widened
+
+                    rows = widened(rows)
+                rows = validation.as_piece(rows, self.dtype_)
                 if not validation.is_clear(rows):
                     self._learn_table(rest, self._check_values(table, self.dtype_))
                     return

@@ -93,7 +93,7 @@ class Place:
     def get(self, kind: ir.Type | None = None) -> Value:
         """What lies here: a variable's value, or one of the given type."""
         pointer = self.pointer if kind is None else self._as(kind)
-        return Value(self.code, self.code.builder.load(pointer, align=4))
+        return Value(self.code, self.code.builder.load(pointer, align=1))
 
     def get_some(self, mask: Value, others: Value) -> Value:
         """A vector of floats, of which only the lanes in ``mask`` are read."""
@@ -154,10 +154,10 @@ class Code:
         self.builder.position_at_end(after)
 
 
-def has_avx2() -> bool:
-    """Whether this processor has AVX2 and fused multiply-adds."""
+def has_features(*names: str) -> bool:
+    """Whether this processor has all of these, by LLVM's names."""
     features = binding.get_host_cpu_features()
-    return bool(features.get("avx2") and features.get("fma"))
+    return all(features.get(name) for name in names)
 
 
 def routine(write: Callable[..., None], *constants: Any) -> Callable[..., None]:

@@ -1,12 +1,13 @@
 """The three passes of ``integer_gram`` over a block of rows: measure, round and multiply.
 
-A word of 32 bits holds one column's entries from 4 rows as bytes, or from 2 rows as halves. AVX2
-multiplies two vectors of those and adds neighbouring products, in one instruction: 32 or 16
-products, where floats give 8.
+A word of 32 bits holds one column's entries from 4 rows as bytes, or from 2 rows as halves. VNNI
+multiplies two vectors of those and adds each word's products to its sum, in one instruction: four
+or two times the products that floats give. One factor of bytes must be unsigned, so it carries a
+bias, which is taken off the sums.
 
-Its sums of bytes have only 16 bits, and widening each would undo the gain. So they are added up
-over a run of rows as they are. They may wrap on the way, since the scale is chosen for the total to
-fit. One factor must be unsigned, so it carries a bias, which each run's sums start by taking off.
+AVX2 alone sums products of bytes in 16 bits, and widening each would undo the gain. So they are
+added up over a run of rows as they are. They may wrap on the way, since the scale is chosen for the
+total to fit.
 """
 
 from functools import reduce
@@ -29,13 +30,42 @@ from eigenstream.kernels.native.assembly import (
 )
 
 BLOCK = 1024  # rows that share their columns' scales: a panel of them fills half of the L1 cache
-RUN = 64  # rows whose products of bytes are summed in 16 bits, half of them in each half-word
-BIAS = 90  # the largest byte: two products of 180 and 90 just fit 16 bits
-SLIVER = 4  # a tile has this many rows and LANES columns, in 8 of AVX2's 16 registers
+RUN = 64  # rows whose products of bytes AVX2 sums in 16 bits, half of them in each half-word
 UNROLL = 4
+N_TERMS = 6
 
-_BYTES, _HALVES, _EIGHT = (ir.VectorType(ir.IntType(bits), 256 // bits) for bits in (8, 16, 32))
-_SIDES = range(8), range(8, 16)  # the two AVX2 vectors of a cache line
+
+class Instructions(NamedTuple):
+    """Those that multiply: how many words a vector has, and whether VNNI sums their products."""
+
+    words: int
+    has_vnni: bool
+
+    @property
+    def bias(self) -> int:
+        """The largest byte. Without VNNI, two products of 180 and 90 just fit 16 bits."""
+        return 127 if self.has_vnni else 90
+
+    @property
+    def sliver(self) -> int:
+        """A tile has this many rows and LANES columns, whose sums fill half of the registers."""
+        return 16 if self.words == LANES else 4
+
+    @property
+    def sides(self) -> list[range]:
+        """The vectors of a cache line."""
+        return [range(first, first + self.words) for first in range(0, LANES, self.words)]
+
+    def vector(self, bits: int) -> ir.VectorType:
+        return ir.VectorType(ir.IntType(bits), self.words * 32 // bits)
+
+
+#: The quickest first, each with the features that it needs.
+INSTRUCTIONS = {
+    Instructions(16, True): ("avx512vnni", "avx512bw"),
+    Instructions(8, True): ("avxvnni", "fma"),
+    Instructions(8, False): ("avx2", "fma"),
+}
 
 
 class _Rows(NamedTuple):
@@ -50,15 +80,21 @@ class _Rows(NamedTuple):
 class _Packed(NamedTuple):
     """A block of integers, whose columns are padded with zeros to whole vectors."""
 
+    instructions: Instructions
     bits: int
     padded: Value
-    #: Five rows: each column's step, its inverse, its dither, and two sums that take dithers off.
+    #: Rows of each column's step, its inverse and its dither, and of three sums: two that take the
+    #: dithers off, and one that takes off the bias.
     terms: Place
-    #: The words twice: in strips of LANES columns, and with any bias in strips of SLIVER.
+    #: The words twice: in strips of LANES columns, and with any bias in slivers.
     panels: Place
     slivers: Place
-    #: What each run's sums of bytes start from.
+    #: What each run's sums start from, where they have 16 bits.
     starts: Place
+
+    @property
+    def has_narrow_sums(self) -> bool:
+        return self.bits == 8 and not self.instructions.has_vnni
 
 
 class _Columns:
@@ -72,7 +108,7 @@ class _Columns:
 
     def at(self, row: Value) -> Value:
         code, place = self.code, self.start + row * self.width
-        (place + 2 * LANES).prefetch()
+        (place + self.width * RUN).prefetch()
         count = (row < self.length).where(self.left, code.constant(WORD, 0))
         mask = code.constant(WORDS, list(range(LANES))) < count.spread()
         return place.get_some(mask, self.origin) - self.origin
@@ -108,6 +144,7 @@ def measure(
 
 def add_products(
     code: Code,
+    instructions: Instructions,
     bits: int,
     rows: Place,
     length: Value,
@@ -126,21 +163,23 @@ def add_products(
     with code.loop(0, length, BLOCK) as first:
         left, most = length - first, code.constant(INDEX, BLOCK)
         block = _Rows(rows + first * width, (left < most).where(left, most), width, origin)
-        packed = _Packed(bits, padded, terms + first // BLOCK * padded * 5, panels, slivers, starts)
+        own_terms = terms + first // BLOCK * padded * N_TERMS
+        packed = _Packed(instructions, bits, padded, own_terms, panels, slivers, starts)
         _pack(code, block, dithers + first, packed)
         _multiply(code, packed, block.length, out, stride)
 
 
 def _pack(code: Code, rows: _Rows, dither: Place, packed: _Packed) -> None:
-    """Round a block to integers q, and add Σq and Σ dither·q to the last two rows of its terms."""
-    bits, padded, terms, panels, slivers, starts = packed
-    per_word = 32 // bits
+    """Round a block to integers q, and add Σq, Σ dither·q and Σ bias·q to its terms' sums."""
+    instructions, bits, padded, terms, panels, slivers, starts = packed
+    per_word, sliver = 32 // bits, instructions.sliver
     depth = BLOCK // per_word
+    narrow_sides = instructions.sides if packed.has_narrow_sums else []
     with code.loop(0, rows.length, RUN) as run, code.loop(0, padded, LANES) as first:
         columns = _Columns(code, rows, first)
         inverse, phase = ((terms + first + padded * i).get(FLOATS) for i in (1, 2))
         total, dithered = (code.variable(code.constant(FLOATS, 0)) for _ in range(2))
-        start = [code.variable(code.constant(_HALVES, 0)) for _ in _SIDES]
+        of_bias = [code.variable(code.constant(instructions.vector(16), 0)) for _ in narrow_sides]
         with code.loop(run, run + RUN, per_word) as row:
             parts = []
             for i in range(per_word):
@@ -152,72 +191,82 @@ def _pack(code: Code, rows: _Rows, dither: Place, packed: _Packed) -> None:
                 parts.append((whole.cast("fptosi", WORDS) & (2**bits - 1)) << bits * i)
             words, step = reduce(or_, parts), row // per_word
             (panels + first * depth + step * LANES).set(words)
+            for side, sums in zip(narrow_sides, of_bias, strict=True):
+                bias = code.constant(instructions.vector(8), instructions.bias)
+                _add_products(instructions, 8, sums, bias, words.lanes(side))
             if bits == 8:
-                bias = code.constant(_BYTES, BIAS)
-                for side, place in zip(_SIDES, start, strict=True):
-                    place.set(place.get() - _products(code, 8, bias, words.lanes(side)))
-                as_bytes = ir.VectorType(ir.IntType(8), 4 * LANES)
-                words = (words.cast("bitcast", as_bytes) + BIAS).cast("bitcast", WORDS)
-            for i in range(0, LANES, SLIVER):
-                (slivers + (first + i) * depth + step * SLIVER).set(
-                    words.lanes(range(i, i + SLIVER))
-                )
+                as_bytes = words.cast("bitcast", ir.VectorType(ir.IntType(8), 4 * LANES))
+                words = (as_bytes + instructions.bias).cast("bitcast", WORDS)
+            for i in range(0, LANES, sliver):
+                place = slivers + (first + i) * depth + step * sliver
+                place.set(words.lanes(range(i, i + sliver)))
         (terms + first + padded * 3).add(total.get())
         (terms + first + padded * 4).add(dithered.get())
-        for side, place in zip(_SIDES, start, strict=True):
-            (starts + first * (BLOCK // RUN) + run // RUN * LANES + side[0]).set(place.get())
+        if bits == 8 and instructions.has_vnni:
+            (terms + first + padded * 5).add(total.get() * instructions.bias)
+        for side, sums in zip(narrow_sides, of_bias, strict=True):
+            (starts + first * (BLOCK // RUN) + run // RUN * LANES + side[0]).set(sums.get() * -1)
 
 
-def _products(code: Code, bits: int, left: Value, right: Value) -> Value:
-    """The sums of neighbouring products, in twice as many bits. Bytes on the left are unsigned."""
-    name, given, sums = (
-        ("pmadd.ub.sw", _BYTES, _HALVES) if bits == 8 else ("pmadd.wd", _HALVES, _EIGHT)
-    )
-    return code.call(f"x86.avx2.{name}", sums, *(x.cast("bitcast", given) for x in (left, right)))
+def _add_products(
+    instructions: Instructions, bits: int, sums: Place, left: Value, right: Value
+) -> None:
+    """Add the products of neighbouring entries to their sums. Bytes on the left are unsigned."""
+    factors = [factor.cast("bitcast", instructions.vector(bits)) for factor in (left, right)]
+    if instructions.has_vnni:
+        name = f"x86.avx512.vpdp{'bu' if bits == 8 else 'ws'}sd.{32 * instructions.words}"
+        sums.set(sums.code.call(name, instructions.vector(32), sums.get(), *factors))
+    else:
+        name = f"x86.avx2.pmadd.{'ub.sw' if bits == 8 else 'wd'}"
+        sums.add(sums.code.call(name, instructions.vector(2 * bits), *factors))
 
 
 def _multiply(code: Code, packed: _Packed, length: Value, out: Place, stride: Value) -> None:
     """Add a block's Gram matrix to the tiles of ``out`` on and below its diagonal."""
-    bits, padded, terms, panels, slivers, starts = packed
-    depth = BLOCK * bits // 32
-    with code.loop(0, padded, LANES) as column, code.loop(column, padded, SLIVER) as row:
-        targets = [out + (row + i) * stride + column for i in range(SLIVER)]
+    instructions, bits, padded, terms, panels, slivers, starts = packed
+    depth, words, sliver = BLOCK * bits // 32, instructions.words, instructions.sliver
+    floats = ir.VectorType(FLOAT, words)
+    with code.loop(0, padded, LANES) as column, code.loop(column, padded, sliver) as row:
+        targets = [out + (row + i) * stride + column for i in range(sliver)]
         for target in targets:
             target.prefetch()
         operands = slivers + row * depth, panels + column * depth, starts + column * (BLOCK // RUN)
-        tile = _tile(code, bits, length, *operands)
-        for i, target in enumerate(targets):
-            for side, sums in zip(_SIDES, tile[i], strict=True):
+        tile = _tile(code, packed, length, *operands)
+        places = [terms + padded * term for term in (0, 2, 3, 4, 5)]
+        for side, sums in zip(instructions.sides, zip(*tile, strict=True), strict=True):
+            step_j, phase_j, a_j, b_j, bias = ((x + column + side[0]).get(floats) for x in places)
+            for i, target in enumerate(targets):
                 # With dithers d and φ, Σ(qᵢ − φᵢ − d)(qⱼ − φⱼ − d) is Σqᵢqⱼ less the terms below.
-                places = [terms + padded * term for term in (0, 2, 3, 4)]
-                step_i, phase_i, a_i, b_i = ((x + row + i).get(FLOAT).spread(8) for x in places)
-                floats = ir.VectorType(FLOAT, 8)
-                step_j, phase_j, a_j, b_j = ((x + column + side[0]).get(floats) for x in places)
+                step_i, phase_i, a_i, b_i = (
+                    (x + row + i).get(FLOAT).spread(words) for x in places[:4]
+                )
                 dithers = a_i * phase_j + phase_i * a_j + (b_i + b_j)
-                (target + side[0]).add((sums.cast("sitofp", floats) - dithers) * (step_i * step_j))
+                product = sums[i].cast("sitofp", floats) - bias - dithers
+                (target + side[0]).add(product * (step_i * step_j))
 
 
 def _tile(
-    code: Code, bits: int, length: Value, sliver: Place, panel: Place, starts: Place
+    code: Code, packed: _Packed, length: Value, sliver: Place, panel: Place, starts: Place
 ) -> list[list[Value]]:
     """The products of a sliver's columns with a panel's, summed over the block in 32 bits."""
-    per_word = 32 // bits
-    totals = [[code.variable(code.constant(_EIGHT, 0)) for _ in _SIDES] for _ in range(SLIVER)]
+    instructions, per_word = packed.instructions, 32 // packed.bits
+    halves, words = instructions.vector(16), instructions.vector(32)
+    sides, height = instructions.sides, instructions.sliver
+    totals = [[code.variable(code.constant(words, 0)) for _ in sides] for _ in range(height)]
     with code.loop(0, length, RUN) as run:
         sums = totals
-        if bits == 8:
-            first = [(starts + run // RUN * LANES + side[0]).get(_HALVES) for side in _SIDES]
-            sums = [[code.variable(start) for start in first] for _ in range(SLIVER)]
-        lefts, rights = sliver + run // per_word * SLIVER, panel + run // per_word * LANES
+        if packed.has_narrow_sums:
+            first = [(starts + run // RUN * LANES + side[0]).get(halves) for side in sides]
+            sums = [[code.variable(start) for start in first] for _ in range(height)]
+        lefts, rights = sliver + run // per_word * height, panel + run // per_word * LANES
         with code.loop(0, RUN // per_word, UNROLL) as steps:
             for step in (steps + i for i in range(UNROLL)):
-                right = [(rights + step * LANES + side[0]).get(_EIGHT) for side in _SIDES]
-                for i in range(SLIVER):
-                    left = (lefts + step * SLIVER + i).get(WORD).spread(8)
+                right = [(rights + step * LANES + side[0]).get(words) for side in sides]
+                for i in range(height):
+                    left = (lefts + step * height + i).get(WORD).spread(instructions.words)
                     for place, vector in zip(sums[i], right, strict=True):
-                        place.add(_products(code, bits, left, vector))
-        if bits == 8:
-            ones = code.constant(_HALVES, 1)
+                        _add_products(instructions, packed.bits, place, left, vector)
+        if packed.has_narrow_sums:
             for wide, narrow in zip(chain(*totals), chain(*sums), strict=True):
-                wide.add(_products(code, 16, narrow.get(), ones))
+                _add_products(instructions, 16, wide, narrow.get(), code.constant(halves, 1))
     return [[place.get() for place in places] for places in totals]

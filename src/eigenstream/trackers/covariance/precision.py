@@ -14,8 +14,11 @@ _SINGLE_RANGE, _SINGLE_RANGE_EACH = 1e5, 500
 _MOST_NOISE = 1 / (2 * (3 * 20) ** 2)
 #: A block with more than this multiple of that would use up credit that many others could share.
 _MOST_EXCESS = 2.2
-#: Integers repay their packing from this width and length, and their compiling from this mn².
-_LEAST_WIDTH, _LEAST_LENGTH, _LEAST_WORK = 192, 512, 1.5e10
+#: Integers repay their calls from this length, and their compiling from this mn².
+_LEAST_LENGTH, _LEAST_WORK = 512, 1.5e10
+#: Without VNNI and with it: the width from which they repay their packing, and the most threads of
+#: BLAS that their one thread beats. More would fight BLAS's, which spin after each of its calls.
+_BREAK_EVEN = {False: (192, 1), True: (64, 2)}
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,11 @@ class Allowance:
 
 def integers_pay(length: int, width: int, expected: float) -> bool:
     """Whether they are quicker for a block, in a stream of at least ``expected`` samples."""
-    is_large = width >= _LEAST_WIDTH and length >= _LEAST_LENGTH
-    if not (is_large and expected * width**2 >= _LEAST_WORK):
+    if length < _LEAST_LENGTH or expected * width**2 < _LEAST_WORK:
         return False
-    # They use one thread. More would fight BLAS's, which spin for a while after each of its calls.
-    return all(pool["num_threads"] == 1 for pool in blas().info())
+    from eigenstream.kernels.integer_gram import quickest_instructions
+
+    if (instructions := quickest_instructions()) is None:
+        return False
+    least_width, most_threads = _BREAK_EVEN[instructions.has_vnni]
+    return width >= least_width and all(x["num_threads"] <= most_threads for x in blas().info())
