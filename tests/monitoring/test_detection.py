@@ -18,6 +18,17 @@ def test_false_alarms_stay_under_one_per_cent_over_a_million_samples(persistence
     assert alarms.reshape(10, -1).mean(axis=1).max() < 0.01
 
 
+@pytest.mark.parametrize("n", [20, 50])
+def test_channels_that_share_one_source_are_not_called_noisy_by_chance(n):
+    n_events = 0
+    for seed in range(10, 20):
+        X = normal_running(45_000, n, rank=1, seed=seed)
+        monitor = Monitor().fit(X[:5000])
+        monitor.process(X[5000:])
+        n_events += len(monitor.events)
+    assert n_events <= 4  # one in 100,000 rows
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("persistence", "noise"), [(0, 0.5), (0.9, 0.1), (0, 0)])
 def test_a_wide_stream_is_watched_through_a_tracked_subspace(dtype, persistence, noise):

@@ -59,7 +59,10 @@ def margin(limit: Limit, usual: Real) -> Real:
 @kernel
 def spread_margin(limit: Limit) -> Real:
     """The same for the spread by itself."""
-    deviation = sqrt(cautious_variance(limit)) + SPREAD_DEVIATION * skew(limit.n_varying)
+    # Channels that share a source grow noisy together, by chance too, and so count as fewer. One
+    # source gives half of CHANCE; a larger variance comes of the plant's own bursts.
+    freedom = min(limit.n_varying, CHANCE / min(max(limit.variance, RARE), 0.5 * CHANCE))
+    deviation = sqrt(cautious_variance(limit)) + SPREAD_DEVIATION * skew(freedom)
     return limit.threshold * deviation
 
 
