@@ -379,7 +379,7 @@ class StreamingPCA(Tracker):
             rest = table
             while len(rest):
                 rows = rest[: self._state.best_length()]
-                if rows.dtype == np.float16 and integers_pay(*rows.shape, len(table)):
+                if rows.dtype == np.float16 and integers_pay(len(rows), rows.shape[1], len(table)):
                     from eigenstream.kernels.native.halves import widened
 
                     rows = widened(rows)
