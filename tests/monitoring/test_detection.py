@@ -23,9 +23,7 @@ def test_channels_that_share_one_source_are_not_called_noisy_by_chance(n):
     n_events = 0
     for seed in range(10, 20):
         X = normal_running(45_000, n, rank=1, seed=seed)
-        monitor = Monitor().fit(X[:5000])
-        monitor.process(X[5000:])
-        n_events += len(monitor.events)
+        n_events += len(Monitor().fit(X[:5000]).process(X[5000:]).events)
     assert n_events <= 4  # one in 100,000 rows
 
 
