@@ -1,7 +1,7 @@
 """Numbers in kernels: real or complex, in one lane or a whole vector, in the data's precision.
 
-Vectors are LLVM's generic ones, which it splits to suit AVX-512, AVX2, SSE or NEON. Products may
-fuse with sums, but nothing is regrouped and NaN is honoured.
+Vectors are LLVM's generic ones, which it splits to suit AVX-512, AVX2, SSE or NEON. A product
+fuses with the sum that is written around it, but nothing is regrouped and NaN is honoured.
 """
 
 import operator
@@ -20,7 +20,6 @@ from eigenstream.kernels import language
 from eigenstream.kernels.native.primitive import Definition, primitive
 from eigenstream.kernels.state import VECTOR_BYTES
 
-FUSE = ("contract",)
 Parts = list[ir.Value]  # the real part, then any imaginary part
 
 
@@ -174,15 +173,31 @@ def arithmetic(*functions: Any, gives: str = "number") -> Callable[[Any], Any]:
     return register
 
 
+def _factors(builder: Any, value: ir.Value) -> list[ir.Value]:
+    """Those of a product or of a negated one, and none of any other value."""
+    operation = getattr(value, "opname", None)
+    if operation == "fneg" and (factors := _factors(builder, value.operands[0])):
+        return [builder.fneg(factors[0]), factors[1]]
+    return list(value.operands) if operation == "fmul" else []
+
+
+def _fused_sum(builder: Any, x: ir.Value, y: ir.Value) -> ir.Value:
+    """LLVM's own choice depends on the caller, so a fleet would round unlike a lone model."""
+    for product, addend in ((y, x), (x, y)):
+        if factors := _factors(builder, product):
+            return call_llvm(builder, f"llvm.fmuladd.{mangled(x.type)}", x.type, *factors, addend)
+    return builder.fadd(x, y)
+
+
 @arithmetic(operator.add, operator.iadd)
 def _add(builder: Any, a: Parts, b: Parts) -> Parts:
-    sums = [builder.fadd(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)]
+    sums = [_fused_sum(builder, x, y) for x, y in zip(a, b, strict=False)]
     return sums + a[len(sums) :] + b[len(sums) :]
 
 
 @arithmetic(operator.neg)
 def _negate(builder: Any, a: Parts) -> Parts:
-    return [builder.fneg(part, flags=FUSE) for part in a]
+    return [builder.fneg(part) for part in a]
 
 
 @arithmetic(operator.sub, operator.isub)
@@ -192,10 +207,10 @@ def _subtract(builder: Any, a: Parts, b: Parts) -> Parts:
 
 @arithmetic(operator.mul, operator.imul)
 def _multiply(builder: Any, a: Parts, b: Parts) -> Parts:
-    products = [builder.fmul(x, y, flags=FUSE) for x in a for y in b]
+    products = [builder.fmul(x, y) for x in a for y in b]
     if len(products) < 4:
         return products
-    return _add(builder, products[:2], [builder.fneg(products[3], flags=FUSE), products[2]])
+    return _add(builder, products[:2], [builder.fneg(products[3]), products[2]])
 
 
 @arithmetic(language.conj)
