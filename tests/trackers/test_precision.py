@@ -61,6 +61,14 @@ def test_a_stream_that_changes_under_integers(bits_used, trouble):
     assert_within_a_twentieth(StreamingPCA(5).fit(X), X)
 
 
+@pytest.mark.parametrize("unit", [1e-22, 1e-30])
+def test_tiny_channels_that_start_late_count_in_full_when_standardised(bits_used, unit):
+    X = make_spiked(20_000, 100, 5, noise_variance=0.25, dtype=np.float32, random_state=0)[0]
+    X[:10_000, :20] = 0
+    X[:, :20] *= unit
+    assert_within_a_twentieth(StreamingPCA(5, standardize=True).fit(X), X)
+
+
 def test_double_precision_is_never_rounded(bits_used):
     X = make_spiked(20_000, 100, 5, noise_variance=0.25, random_state=0)[0]
     expected = np.linalg.eigvalsh(np.cov(X.T))[:-6:-1]

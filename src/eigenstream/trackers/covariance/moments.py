@@ -172,6 +172,9 @@ class BlockMoments:
         length, variance = len(rows), self.variance
         if ((variance > 0) & (variance < _LEAST_SINGLE)).any():
             return None
+        still = np.flatnonzero((variance == 0) & self.settings.standardize)
+        if (rows[:, still] != self.mean[still]).any():  # a first move, whose scale is unknown
+            return None
         is_exact, scale = isinstance(self.scatter, ExactScatter), self.scale
         origin, found = self.mean.astype(np.float32), None
         allowance = Allowance(tolerance, scale, self.credit)
