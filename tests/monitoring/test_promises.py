@@ -400,7 +400,18 @@ def test_a_new_value_of_an_input_is_no_fault_while_the_rest_follow(seed):
     alarms, events = watch(monitor, X)
     assert alarms[:-300].mean() < 0.01
     assert alarms[-290:].all()
-    assert events[-1].channels[0] == f"x{X.shape[1] - 1}"
+    last = [event for event in events if event.kind == "alarm"][-1]
+    assert last.channels[0] == f"x{X.shape[1] - 1}"
+
+
+@plants
+def test_an_input_that_sticks_while_the_rest_move_on_is_reported(seed):
+    inputs, follow, _ = driven(seed, HISTORY + 600)
+    X = follow(inputs)
+    X[-400:, 1] = X[-400, 1]
+    _, events = watch(*started(X, seed, inputs=[0, 1]))
+    stuck = {event.evidence[0][:2] for event in events if event.kind == "sensor"}
+    assert stuck == {("x1", "frozen")}
 
 
 @plants

@@ -191,7 +191,8 @@ def judge(state: Detector, sample: Vector) -> None:
     state.gaps = read(state.meters, state.channels, sample, is_trusted)
     state.outages.is_any = False
     if not is_trusted:
-        find_outages(state.outages, state.bank.regimes[state.bank.current], state.channels)
+        regime = state.bank.regimes[state.bank.current]
+        find_outages(state.outages, regime, state.channels, state.event.status == OPEN)
     usual = usual_score(state.limit)
     state.ceiling = state.limit.mean + margin(state.limit, usual)
     height_of_spread = spread_margin(state.spread_limit)

@@ -46,11 +46,14 @@ class Outages(State):
 
 
 @kernel
-def find_outages(outages: Outages, regime: Regime, channels: Channels) -> None:
+def find_outages(outages: Outages, regime: Regime, channels: Channels, is_alarm: bool) -> None:
     """Find the channels that have failed.
 
-    A frozen one becomes a gap, unless it is out of range: then its reading may be the fault.
+    A frozen one becomes a gap, unless it is out of range: then its reading may be the fault. An
+    input may be held on purpose. So it counts only during an alarm, and never becomes a gap, which
+    could explain a true fault away.
     """
+    excuse = 0 if is_alarm else 1
     total = 0.0
     for i in lanes(outages.missing):
         absent = (1 - channels.observed[i]) * (channels.absent[i] + 1)
@@ -58,14 +61,14 @@ def find_outages(outages: Outages, regime: Regime, channels: Channels) -> None:
         outages.missing[i] = where(absent > patience, absent, 0)
 
         still = where(abs(channels.reading[i] - channels.last[i]) > 0, 0, channels.still[i] + 1)
-        # Set points and inputs may be held, and what rests at zero is switched off.
-        still *= where(channels.moves[i] >= MANY_MOVES, 1 - channels.is_input[i], 0)
+        # Set points may be held, and what rests at zero is switched off.
+        still *= where(channels.moves[i] >= MANY_MOVES, 1 - excuse * channels.is_input[i], 0)
         still *= positive(abs(channels.last[i]))
         patience = PATIENCE * max(regime.longest_still[i], outages.smoothing)
         frozen = where(still > patience, still, 0)
         outages.frozen[i] = frozen
         is_far = positive(outside_range(channels, i, channels.last[i]) - regime.unit[i])
-        channels.usable[i] *= 1 - positive(frozen) * (1 - is_far)
+        channels.usable[i] *= 1 - positive(frozen) * (1 - is_far) * (1 - channels.is_input[i])
         total += outages.missing[i] + frozen
     outages.is_any = across(total) > 0
 
