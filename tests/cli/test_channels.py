@@ -65,6 +65,7 @@ def test_only_a_change_of_the_options_changes_the_channels(run):
         (["--exclude", "flow,level"], NAMES[2:5]),
         ([], NAMES[2:5]),
         (["--exclude", "flow"], [*NAMES[2:5], "level"]),
+        (["--exclude", ""], [*NAMES[2:5], "level", "flow"]),
         (["--columns", "time,*s"], ["volts", "amps"]),
     ]:
         assert run("monitor", "a.csv", *RESUME, *options).status == 0

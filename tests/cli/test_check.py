@@ -32,6 +32,22 @@ def test_a_weeks_events_and_the_threshold_come_true_in_a_run(run):
     assert 0.5 < weekly(found["threshold"]) / 35 < 2
 
 
+def test_exports_that_overlap_are_one_history(run):
+    X = readings(3000)
+    write_csv("whole.csv", X)
+    write_csv("part1.csv", X[:2000])
+    write_csv("part2.csv", X[1200:], first=1200)
+    write_csv("new.csv", readings(3300)[3000:] + np.eye(6)[2], first=3000)
+    checks, scores = [], []
+    for history in "whole.csv", "part*.csv":
+        (found,) = run("check", history, "--json").json
+        checks.append(found | {"name": None})
+        run("monitor", "new.csv", "--baseline", history, "--output", f"{len(scores)}.csv")
+        scores.append(pd.read_csv(f"{len(scores)}.csv"))
+    assert checks[0] == checks[1]
+    pd.testing.assert_frame_equal(*scores)
+
+
 def test_known_faults_and_pasted_stretches(run):
     X = readings(3000)
     X[505:540, 2] += 20

@@ -151,6 +151,18 @@ def test_an_idle_live_run_checkpoints_and_survives_kill_9(pipe):
     np.testing.assert_allclose(result["mean"], X.mean(axis=0))
 
 
+@pytest.mark.parametrize(("first", "is_replay"), [(0, True), (100, False)])
+@pytest.mark.parametrize("was_live", [True, False])
+def test_a_pipe_that_starts_before_what_was_learnt_says_so(run, pipe, first, is_replay, was_live):
+    X = readings(200)
+    if was_live:
+        pipe(csv_text(X[:100]), "track", "-", *RESUME)
+    else:
+        run("track", write_csv("a.csv", X[:100]), *RESUME)
+    status, _, err = pipe(csv_text(X[first:], first=first), "track", "-", *RESUME)
+    assert (status, "has learnt up to 2024-01-01T00:01:39" in err) == (0, is_replay)
+
+
 def test_a_full_disk_keeps_the_old_model_and_does_not_stop_the_watch(run, tmp_path):
     X = faulty(900, 700, 720)
     run("monitor", write_csv("a.csv", X[:600]), *RESUME)

@@ -9,8 +9,8 @@ from eigenstream.options import Help
 from eigenstream.runtime.options import MonitorOptions
 
 _ONLY_FOR_RUNS = (
-    "baseline publish notify notify_after metrics output model checkpoint_every resume overlap "
-    "engine scheduler client_id ca_file cert_file key_file rebirth"
+    "baseline publish notify notify_after metrics output model checkpoint_every resume engine "
+    "scheduler client_id ca_file cert_file key_file rebirth"
 )
 
 

@@ -44,7 +44,9 @@ class ReadOptions:
         Sequence[str] | None,
         Help("NAMES", "Use only these columns or patterns (TI*), in this order.", commas=True),
     ] = None
-    exclude: Annotated[Sequence[str], Help("NAMES", "Leave out these columns.", commas=True)] = ()
+    exclude: Annotated[
+        Sequence[str] | None, Help("NAMES", "Leave out these columns.", commas=True)
+    ] = None
     expected: Sequence[str] | None = None
     time: Annotated[
         str | None, Help("NAME", "The time column, or those of its parts; '' if there is none.")

@@ -107,6 +107,7 @@ def open_history(
         sources=locations,
         reading=_reading(locations[0], options.reading),
         parameters=options.parameters,
+        overlap=options.overlap,
         **asked_windows(options),
     )
     with open_run(files, hooks) as run:
@@ -120,7 +121,7 @@ def open_history(
 
 def history_of(run: Run, monitor: Monitor, task: str) -> Iterator[Batch]:
     """That run's samples, with the kinds that its periods and the breaks in its times give."""
-    for index, batch in enumerate(run.second_pass(task)):
+    for index, batch in enumerate(run.samples(task, run.learnt)):
         if index == 0:
             check_order(monitor, run.name, batch)
         if run.periods is not None and run.time_name:

@@ -26,8 +26,8 @@ def change_channels(
     model: Any, position: Position, reading: ReadOptions, location: str, notify: Notify
 ) -> Any:
     """A monitor with the channels that ``reading`` asks for. Its position is changed to match."""
-    choice, old = (tuple(reading.columns or ()), tuple(reading.exclude)), position.columns
-    if not any(choice) or choice == position.choice:
+    choice, old = (tuple(reading.columns or ()), tuple(reading.exclude or ())), position.columns
+    if (not reading.columns and reading.exclude is None) or choice == position.choice:
         return model
     earlier, position.choice = position.choice, choice
     if old is None or not isinstance(getattr(model, "model", model), Monitor):
@@ -71,7 +71,8 @@ def _added(wanted: list[str], reading: ReadOptions, location: str, notify: Notif
         reasons = {k: why for k, why in source.account.left_out.items() if k != source.time_name}
     usable = [name for name, reason in reasons.items() if reason == "not in the model"]
     found = _matching(named, list(reasons)) | _matching(wanted, usable)
-    return [name for name in reasons if name in found - _matching(reading.exclude, list(reasons))]
+    found -= _matching(reading.exclude or (), list(reasons))
+    return [name for name in reasons if name in found]
 
 
 def _matching(patterns: Sequence[str], names: list[str]) -> set[str]:

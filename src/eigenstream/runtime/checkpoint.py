@@ -159,7 +159,8 @@ def open_checkpoint(options: RunOptions, notify: Notify) -> Iterator[Checkpoint]
     """The checkpoint, locked against another run for as long as this one lasts."""
     if options.resume and options.overwrite:
         raise ValueError(
-            "`resume=True` keeps the model and `overwrite=True` replaces it. Choose one."
+            "`resume=True` keeps the model and `overwrite=True` replaces it. Choose one: to start "
+            "again, run once with `overwrite=True` in place of `resume=True`."
         )
     if options.model is None:
         if options.resume:

@@ -52,6 +52,8 @@ class Position:
     fallback: Fallback | None = None
     #: A live source's `resume_state`.
     source: dict[str, Any] | None = None
+    #: The time of the last row from a live source. Such rows have no bookmark.
+    live_time: str | None = None
     #: None where a live run of format 1 kept no record of them.
     tables: list[Ending] | None = field(default_factory=list)
     #: By key.

@@ -114,6 +114,7 @@ class Run:
         self.row_groups: list[Sequence[int] | None] = [None] * len(locations)
         self.account, self._said = ReadReport(), set[str]()
         self._has_fallback = self._is_failing = False
+        self._latest: Batch | None = None
         #: The rows of the source that came before the batch in hand.
         self.rows_before = 0
 
@@ -169,16 +170,18 @@ class Run:
 
     def second_pass(self, task: str = "Scoring") -> Iterator[Batch]:
         """Every sample of the files again, from their first."""
-        used = self.position.windower
-        windower = None if used is None else Windower(**used.settings)
-        # Rows that two of the files share are scored once.
         quiet = replace(self.hooks, notify=lambda sentence: None)
         learnt = Learnt([], quiet, self.options.overlap or "learn")
-        has_repeats, rows = self.learnt.has_passed_over and len(self.locations) > 1, 0
+        return self.samples(task, learnt if self.learnt.has_passed_over else None)
+
+    def samples(self, task: str, learnt: Learnt | None) -> Iterator[Batch]:
+        """The files' samples. With ``learnt``, rows that two of them share come only once."""
+        used, rows = self.position.windower, 0
+        windower = None if used is None else Windower(**used.settings)
         with self._sharing_cores():
             for index, source in enumerate(self._sources()):
                 bookmark, batches = None, all_new(batches_of(source))
-                if has_repeats:
+                if learnt is not None and len(self.locations) > 1:
                     bookmark, batches = learnt.new_rows(source)
                 for batch, new in batches:
                     yield from new.samples(windower)
@@ -217,6 +220,10 @@ class Run:
             for batch, new in batches:
                 if source.machine_column:  # no reason to stop watching
                     self.notify_once(several_machines(source))
+                if len(new):
+                    if self._latest is None:
+                        self._tell_of_replay(new.time_of(0))
+                    self._latest = new
                 if len(new) or self.live:
                     self._prepare(job, batch, bookmark, self.locations[index])
                 for samples in self._named(new).samples(windower):
@@ -245,6 +252,16 @@ class Run:
             if source.live and not is_topic(self.locations[0]) and _has_learnt(model):
                 self._try_to_commit(model)
             raise
+
+    def _tell_of_replay(self, first: str | None) -> None:
+        """Live rows are not recorded or searched, so only a time can show that they come again."""
+        files = self.position.bookmarks[-1:] if self.live else []
+        for last in [self.position.live_time, *(known.last_time for known in files)]:
+            if self.stopwatch.between(first, last):
+                self.notify_once(
+                    f"{self.source.name} starts at {first}, and the model has learnt up to {last}. "
+                    "Rows from a live source cannot be known again, so any repeats count twice."
+                )
 
     def _prepare(self, job: Job, batch: Batch, bookmark: Bookmark | None, location: str) -> None:
         """Do what must come before a batch is learnt."""
@@ -277,6 +294,8 @@ class Run:
         if self.checkpoint.path is not None:
             self.position.tables = self.tables.endings(is_last)
             self.position.source = self.source.resume_state() or self.position.source
+            if self.live and self._latest is not None:
+                self.position.live_time = self._latest.time_of(-1)
             self.checkpoint.save(model)
             self.tables.publish()
         self.source.acknowledge()

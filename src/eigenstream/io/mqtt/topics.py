@@ -36,9 +36,10 @@ class MqttSource(Source):
         address, options = parse_address(self.name), self.options
         self._wildcards = Wildcards(address.filter, options.by == "topic")
         # The topic is no field, so leaving it out means that topics are merged.
-        self._is_merging = "topic" in options.exclude and bool(self._wildcards)
+        self._is_merging = "topic" in (options.exclude or ()) and bool(self._wildcards)
         if self._is_merging:
-            self.options = replace(options, exclude=[n for n in options.exclude if n != "topic"])
+            others = [name for name in options.exclude or () if name != "topic"]
+            self.options = replace(options, exclude=others)
         wanted, is_sparkplug = address.filter, address.filter.startswith("spBv1.0/")
         if is_sparkplug:
             from eigenstream.io.mqtt import sparkplug

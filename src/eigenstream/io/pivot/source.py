@@ -111,7 +111,7 @@ class PivotedSource(Source):
         names = [name for name in dict.fromkeys(names) if name]
         reasons = {i: "no numbers" for i, name in enumerate(names) if name not in numeric}
         # Exclusions may name the table's own columns too.
-        exclude = [name for name in self.options.exclude if name not in self.account.left_out]
+        exclude = [n for n in self.options.exclude or () if n not in self.account.left_out]
         options = replace(self.options, exclude=exclude)
         finder, columns = Finder(self.name, names), list(map(Column, names))
         chosen, self.columns, left_out = choose_channels(finder, columns, reasons, {}, options)

@@ -64,7 +64,7 @@ def choose_channels(
     """The positions and names of the channels, and why the other columns are none."""
     source, named = finder.source, any(column.named for column in columns)
     # A model picks its own columns, and `exclude` may have been meant for its history.
-    excluded = [p for p in options.exclude if options.expected is None or finder.matches(p)]
+    excluded = [p for p in options.exclude or () if options.expected is None or finder.matches(p)]
     barred = dict.fromkeys(finder.all(excluded, "`exclude`"), "excluded") | barred
     wanted = finder.all(options.columns or (), "`columns`")
     if wanted:
@@ -120,6 +120,7 @@ def _match_model(
         raise InputError(
             f"{finder.source} lacks {listed(missing)}, which the model was trained on. It has "
             f"{listed(quoted(n) for i, n in enumerate(finder.names) if i not in barred)}. "
-            "Supply the model's columns, or start a new model."
+            "Supply the model's columns, or start a new model. A monitor can also go on without "
+            "the channels that `exclude` names."
         )
     return list(channels)

@@ -75,7 +75,7 @@ def guess(source: str, columns: list[Column], options: ReadOptions, is_live: boo
     reasons |= barred
     clocks = given or _find_clocks(columns, reasons)
     times = list(zip(*(columns[i].texts for i in clocks), strict=True))
-    excluded = {i for pattern in options.exclude for i in finder.matches(pattern)}
+    excluded = {i for pattern in options.exclude or () for i in finder.matches(pattern)}
     free = [i for i in range(len(columns)) if i not in barred and i not in excluded]
 
     long, tags, suspect = None, [], None
