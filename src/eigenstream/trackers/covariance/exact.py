@@ -8,11 +8,7 @@ import numpy as np
 import scipy
 
 from eigenstream.trackers.covariance import leading
-from eigenstream.trackers.covariance.gram import gram_of_columns
-
-#: As shares of a Gram matrix's largest eigenvalue: the least that is right to five digits, and
-#: the most that rounding can invent.
-RESOLVED, ROUNDING = 1e-10, 1e-14
+from eigenstream.trackers.covariance.gram import RESOLVED, ROUNDING, gram_of_columns
 
 
 class Pooling(NamedTuple):

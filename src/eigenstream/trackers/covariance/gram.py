@@ -17,6 +17,10 @@ _TILED_WIDTHS = range(40, 244)
 #: The limit on threads is the whole process's, so only one caller at a time may set it back.
 _limiting = RLock()
 
+#: As shares of a Gram matrix's largest eigenvalue: the least that is right to five digits, and
+#: the most that rounding can invent.
+RESOLVED, ROUNDING = 1e-10, 1e-14
+
 
 def gram_of_columns(rows: np.ndarray) -> np.ndarray:
     """``rowsᴴ @ rows`` for contiguous rows, real or complex128, at the cost of one triangle."""

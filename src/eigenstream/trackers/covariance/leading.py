@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import scipy
 
-from eigenstream.trackers.covariance.gram import on_one_thread
+from eigenstream.trackers.covariance.gram import RESOLVED, on_one_thread
 
 #: Iterating pays from this width, and Lanczos's method from twice it, for so few pairs.
 _WIDE, _FEW = 256, 1 / 8
@@ -48,7 +48,7 @@ def single_eigenpairs(
     total = matrix.trace()
     if len(matrix) < 2 * _WIDE or not total > 0 or not (share or count <= _FEW * len(matrix)):
         return None
-    single = np.divide(matrix, total, out=np.empty(matrix.shape, np.float32), casting="same_kind")
+    single = _as_single(matrix, total)
     with on_one_thread():
         found = None if share else _lanczos(single, count)
         found = found or scipy.linalg.eigh(single.T, driver="evd", overwrite_a=True)
@@ -62,6 +62,22 @@ def single_eigenpairs(
     values = np.vecdot(directions @ matrix, directions)  # its error is the square of theirs
     order = np.argsort(-values)
     return values[order], directions[order]
+
+
+def rough_eigenpairs(
+    matrix: np.ndarray, count: int, guess: np.ndarray, may_round: bool
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """One step of ``estimates`` in the least precision that resolves them; None if none does."""
+    if may_round and (total := matrix.trace()) > 0:
+        values, directions, _ = next(estimates(_as_single(matrix, total), count, guess))
+        if values[count - 1] > _LEAST_SINGLE:
+            return values[:count].astype(float) * total, directions.astype(float)
+    values, directions, _ = next(estimates(matrix, count, guess))
+    return (values[:count], directions) if values[count - 1] > RESOLVED * values[0] else None
+
+
+def _as_single(matrix: np.ndarray, unit: float) -> np.ndarray:
+    return np.divide(matrix, unit, out=np.empty(matrix.shape, np.float32), casting="same_kind")
 
 
 @on_one_thread()
@@ -100,7 +116,7 @@ def estimates(
     a share of the first value.
     """
     probes = np.random.default_rng(0).random((count + _SPARE - len(guess), len(matrix))) - 0.5
-    images = np.vstack([guess, probes]) @ matrix
+    images = np.vstack([guess, probes], dtype=matrix.dtype) @ matrix
     while True:
         basis = np.linalg.qr(images.T).Q.T
         images = basis @ matrix

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenstream.trackers.covariance.exact import RESOLVED, Pooling, eigen_of_factor
+from eigenstream.trackers.covariance.exact import Pooling, eigen_of_factor
+from eigenstream.trackers.covariance.gram import RESOLVED
 
 #: Random directions with which a further step searches what was discarded.
 _PROBES = 8

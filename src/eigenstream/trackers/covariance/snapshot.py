@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from eigenstream.trackers.covariance import leading
-from eigenstream.trackers.covariance.exact import RESOLVED, ROUNDING, ExactScatter, has_mixed_units
+from eigenstream.trackers.covariance.exact import ExactScatter, has_mixed_units
 from eigenstream.trackers.covariance.gaps import Filler
+from eigenstream.trackers.covariance.gram import ROUNDING
 from eigenstream.trackers.covariance.moments import BlockMoments
 from eigenstream.trackers.covariance.precision import Tolerance
 from eigenstream.trackers.covariance.rank import most_likely_rank
@@ -65,9 +66,8 @@ class Snapshot:
         count = settings.n_components if settings.has_fixed_size else _FOLLOWED
         if type(scatter) is ExactScatter and scatter.rank >= max(_WIDE, 4 * count):
             matrix, guess = scatter.scaled(self.scale), self._reference[:count]
-            values, directions, _ = next(leading.estimates(matrix, count, guess))
-            if values[count - 1] > RESOLVED * values[0]:
-                return values[:count], _aligned(directions, self._reference)
+            if found := leading.rough_eigenpairs(matrix, count, guess, settings.may_round):
+                return found[0], _aligned(found[1], self._reference)
         return self.eigen
 
     def tolerance(self, values: np.ndarray, directions: np.ndarray) -> Tolerance | None:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from eigenstream.trackers.covariance.exact import RESOLVED, ExactScatter
+from eigenstream.trackers.covariance.exact import ExactScatter
+from eigenstream.trackers.covariance.gram import RESOLVED
 from eigenstream.trackers.covariance.moments import BlockMoments, constant_kept, weigh
 from eigenstream.trackers.covariance.sketch import (
     SketchedScatter,
