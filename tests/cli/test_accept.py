@@ -10,7 +10,7 @@ import pytest
 
 import eigenstream
 from eigenstream import modelfile, runtime
-from eigenstream.runtime import accepting
+from eigenstream.runtime.jobs import accepting
 from tests.cli.streams import NAMES, command, csv_text, readings, write_csv
 from tests.mosquitto import wait_until
 from tests.runtime.test_delivery import free_port, scrape, webhook  # noqa: F401

@@ -11,7 +11,7 @@ import pytest
 
 import eigenstream
 from eigenstream import modelfile, runtime
-from eigenstream.runtime import pace, wording
+from eigenstream.runtime.events import pace, wording
 from tests.cli.streams import NAMES, csv_text, readings, time_of, write_csv
 from tests.mosquitto import wait_until
 

@@ -14,8 +14,8 @@ import eigenstream
 from eigenstream import runtime
 from eigenstream.cluster import archive
 from eigenstream.io import ReadOptions
-from eigenstream.runtime import pace
-from eigenstream.runtime.monitoring import MonitorJob
+from eigenstream.runtime.events import pace
+from eigenstream.runtime.jobs.monitoring import MonitorJob
 from tests.cli.streams import command
 from tests.mosquitto import Mosquitto, wait_until
 from tests.programs import needs

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import eigenstream
 from eigenstream import runtime
-from eigenstream.runtime import pace
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.breaks import mark_breaks
+from eigenstream.runtime.events import pace
+from eigenstream.runtime.jobs.breaks import mark_breaks
 from eigenstream.runtime.stopwatch import Stopwatch
 from tests.cli.streams import NAMES, csv_text, readings, time_of, write_csv
 from tests.cli.test_accept import service

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from eigenstream import runtime
 from eigenstream.cli import main
-from eigenstream.runtime import history
-from eigenstream.runtime.history import History, Timeline
+from eigenstream.runtime.events import history
+from eigenstream.runtime.events.history import History, Timeline
 from tests.cli.streams import NAMES, command, csv_text, faulty, readings, time_of, write_csv
 from tests.mosquitto import wait_until
 from tests.programs import needs

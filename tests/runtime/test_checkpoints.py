@@ -13,7 +13,7 @@ import pytest
 
 import eigenstream
 from eigenstream import modelfile
-from eigenstream.runtime.position import Position
+from eigenstream.runtime.saving.position import Position
 from tests.cli.streams import csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]

@@ -23,7 +23,7 @@ from tests.programs import needs
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    [__name__, "eigenstream.runtime.monitoring", "eigenstream.report.summary"]
+    [__name__, "eigenstream.runtime.jobs.monitoring", "eigenstream.report.summary"]
 )
 #: The calls that change a file or tell the broker something.
 CHANGES = {"replace", "fsync", "truncate", "unlink", "send", "sendall", "executemany"}

@@ -12,7 +12,7 @@ import eigenstream
 from eigenstream import runtime
 from eigenstream.io import ReadOptions
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import Bookmark
+from eigenstream.runtime.resume.bookmark import Bookmark
 from tests.cli.streams import csv_text, readings
 from tests.runtime.test_overlaps import RESUME, X, export, learnt
 
@@ -43,7 +43,9 @@ def test_machines_that_share_their_weather_are_both_learnt(run, clock, together)
 @pytest.mark.parametrize("clock", [True, False])
 @pytest.mark.parametrize("rows", [slice(900, None), slice(1001, 1002), slice(0, 40)])
 def test_a_faulty_run_after_a_healthy_one_is_never_passed_over(run, monkeypatch, clock, rows):
-    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 64)  # the fault lies between two
+    monkeypatch.setattr(
+        "eigenstream.runtime.resume.record.MAX_MARKS", 64
+    )  # the fault lies between two
     faulty = X[:2000].copy()
     faulty[rows, 5] += 3.0001
     learnt(run, table("a.csv", X[:2000], clock))
@@ -65,7 +67,7 @@ def test_quiet_runs_whose_clocks_start_at_zero_are_all_learnt(run, flicker):
 
 
 def test_a_blip_at_another_time_makes_another_run(run, monkeypatch):
-    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 16)
+    monkeypatch.setattr("eigenstream.runtime.resume.record.MAX_MARKS", 16)
     first, second = np.full((2, 500, 3), 20.5)
     first[101, 1] = second[303, 1] = 29.5
     assert learnt(run, table("a.csv", first), table("b.csv", second)) == 1000
@@ -109,8 +111,8 @@ def test_a_wide_rolling_export_resumes_by_its_few_marks(run):
 
 
 def test_a_file_that_falls_between_two_marks_is_refused(run, monkeypatch):
-    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 16)
-    monkeypatch.setattr("eigenstream.runtime.bookmark.MOST_HASHED", 1000)
+    monkeypatch.setattr("eigenstream.runtime.resume.record.MAX_MARKS", 16)
+    monkeypatch.setattr("eigenstream.runtime.resume.bookmark.MOST_HASHED", 1000)
     learnt(run, export("a.csv", slice(None)))
     assert "times alone. New rows may" in run("track", export("b.csv", slice(9, 99)), *RESUME).err
 
@@ -287,9 +289,9 @@ def test_no_remedy_drops_a_new_row(tmp_path_factory, orders, learnt, start, chan
     second[columns].to_csv(folder / "b.csv", index=False, date_format=spelling)
     given = {"sources": [folder / "?.csv"], "reading": ReadOptions(by="unit")}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("eigenstream.runtime.bookmark.MOST_HASHED", most)
-        patch.setattr("eigenstream.runtime.record.MAX_MARKS", 128)
-        patch.setattr("eigenstream.runtime.resuming._PART_CELLS", part)
+        patch.setattr("eigenstream.runtime.resume.bookmark.MOST_HASHED", most)
+        patch.setattr("eigenstream.runtime.resume.record.MAX_MARKS", 128)
+        patch.setattr("eigenstream.runtime.resume.learnt._PART_CELLS", part)
         is_comparable = most > 600 and change not in ("spelt otherwise", "untimed")
         try:
             model = runtime.track(runtime.TrackOptions(**given, overlap="skip")).model
@@ -326,8 +328,8 @@ def test_to_skip_a_revised_export_keeps_the_rows_that_came_late(run):
 
 
 def test_a_file_past_the_limit_is_refused_and_may_be_skipped(run, monkeypatch):
-    monkeypatch.setattr("eigenstream.runtime.bookmark.MOST_HASHED", 1000)
-    monkeypatch.setattr("eigenstream.runtime.record.MAX_MARKS", 128)
+    monkeypatch.setattr("eigenstream.runtime.resume.bookmark.MOST_HASHED", 1000)
+    monkeypatch.setattr("eigenstream.runtime.resume.record.MAX_MARKS", 128)
     assert learnt(run, export("a.csv", slice(2000)), export("grown.csv", slice(3000))) == 3000
     assert "Add --overlap skip" in run("track", export("b.csv", slice(999, None)), *RESUME).err
     assert count(run, "b.csv", "--overlap", "skip") == 5000

@@ -14,8 +14,8 @@ from eigenstream import modelfile
 from eigenstream.datasets import PLANT
 from eigenstream.io import open_source
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import Bookmark
-from eigenstream.runtime.overlaps import Search
+from eigenstream.runtime.resume.bookmark import Bookmark
+from eigenstream.runtime.resume.overlaps import Search
 from tests.cli.streams import NAMES, csv_text, faulty, readings, write_csv
 
 RESUME = ["--model", "m.npz", "--resume"]

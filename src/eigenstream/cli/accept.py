@@ -20,7 +20,7 @@ def accept(
     It works whether or not a run is using the model, and prints the events that it closed.
     """
     asked = time.time()  # before the imports, during which another alarm may open
-    from eigenstream.runtime import accepting
+    from eigenstream.runtime.jobs import accepting
 
     answer = accepting.accept(model, key, asked, note)
     whose = str(model) if key is None else f"{key!r} in {model}"

@@ -36,7 +36,7 @@ def check(request: CheckRequest) -> None:
     eigenstream check may.csv --by inverter --inputs sun --false-alarms 1/week
     """
     from eigenstream.report.check import lines, page
-    from eigenstream.runtime import checking
+    from eigenstream.runtime.jobs import checking
 
     options = replace(request.options, parameters=request.parameters)
     with at_the_terminal(request, options, lambda outcome, is_live: None) as hooks:

@@ -42,7 +42,7 @@ class DeviceModel:
 def device_position(request: DeviceModel, path: Path | None) -> Any:
     """What a command noted of the model, with the device's windows and no run in progress."""
     from eigenstream.modelfile import read_metadata
-    from eigenstream.runtime.position import Position
+    from eigenstream.runtime.saving.position import Position
     from eigenstream.windows import Windower
 
     saved = read_metadata(path).get("position") if path else None
@@ -120,7 +120,7 @@ def _new_tracker(request: DeviceModel, n_features: int) -> Any:
     """The tracker that `track` would make from the same options."""
     from eigenstream.export.tracker import DEFAULT_METHOD, method_class
     from eigenstream.runtime import TrackOptions
-    from eigenstream.runtime.models import new_tracker
+    from eigenstream.runtime.jobs.models import new_tracker
 
     method = method_class(request.method or ("isvd" if request.link else DEFAULT_METHOD)).__name__
     if (request.components or 0) > n_features:

@@ -30,7 +30,7 @@ def import_(request: ImportRequest) -> None:
     from eigenstream.io import check_output
     from eigenstream.link.encoder import as_isvd
     from eigenstream.modelfile import read_metadata
-    from eigenstream.runtime.position import to_json
+    from eigenstream.runtime.saving.position import to_json
 
     *exported, state = request.files
     if len(exported) > 1:

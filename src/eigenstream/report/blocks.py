@@ -4,7 +4,7 @@ from eigenstream.report import plots
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.page import Bars, Cards, Plot, svg
 from eigenstream.report.style import figure
-from eigenstream.runtime.history import Timeline
+from eigenstream.runtime.events.history import Timeline
 
 _MAX_CARDS = 6
 

@@ -11,8 +11,8 @@ from eigenstream.io.read_report import counted
 from eigenstream.io.sinks import csv_cells
 from eigenstream.monitoring.checking import FEWEST_EVENTS
 from eigenstream.report.page import Section, Table
-from eigenstream.runtime import wording
-from eigenstream.runtime.checking import WEEK, Findings
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.jobs.checking import WEEK, Findings
 
 _MOST_STRETCHES = 20
 _ENOUGH_EVENTS = 10  # with fewer, chance alone may put their rate off by half
@@ -48,7 +48,7 @@ def page(findings: Findings, respell: Callable[[str], str]) -> list[Section]:
     from eigenstream.report.blocks import timeline_block
     from eigenstream.report.events import entries_of, event_blocks
     from eigenstream.report.fleet import fleet_blocks
-    from eigenstream.runtime.history import MAX_LISTED, notable
+    from eigenstream.runtime.events.history import MAX_LISTED, notable
 
     events = findings.summary["false_events"]
     listed = notable(events, MAX_LISTED)

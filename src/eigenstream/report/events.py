@@ -11,8 +11,8 @@ from eigenstream.io.read_report import counted
 from eigenstream.report import plots
 from eigenstream.report.page import Cell, Folded, Link, Plot, Section, Table, svg
 from eigenstream.report.style import figure
-from eigenstream.runtime import wording
-from eigenstream.runtime.history import MAX_TRENDS, Trend, event_name, notable, strength
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import MAX_TRENDS, Trend, event_name, notable, strength
 
 SEVERITY = (
     "Severity is 1 at the limit, and grows as a logarithm: near 1 is slight, and 2 is far off."

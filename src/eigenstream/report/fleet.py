@@ -16,9 +16,10 @@ from eigenstream.report.fleet_summary import facts_of, watches
 from eigenstream.report.page import Plot, Section, Table, svg
 from eigenstream.report.plots import shortened
 from eigenstream.report.style import GREY, ORANGE, PURPLE, RED, figure
-from eigenstream.runtime import Outcome, wording
-from eigenstream.runtime.history import MAX_LISTED, notable, strength
-from eigenstream.runtime.roster import Roster, leading
+from eigenstream.runtime import Outcome
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import MAX_LISTED, notable, strength
+from eigenstream.runtime.events.roster import Roster, leading
 
 _MOST_NAMED, _MOST_LISTED = 60, 2000  # machines on the map, and in a table
 _FEWEST_TOGETHER, _SHARE_TOGETHER = 3, 0.1  # machines whose events are shown as one

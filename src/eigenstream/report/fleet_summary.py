@@ -3,8 +3,9 @@
 from typing import Any
 
 from eigenstream.io.read_report import counted
-from eigenstream.runtime import Outcome, wording
-from eigenstream.runtime.roster import Roster, leading
+from eigenstream.runtime import Outcome
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.roster import Roster, leading
 
 _PRINTED = 10  # machines
 

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from eigenstream.report.loadings import Loadings
 from eigenstream.report.style import BLUE, GREY, INK, ORANGE, RED, log_axis
-from eigenstream.runtime import wording
-from eigenstream.runtime.history import Timeline, Trend
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import Timeline, Trend
 
 _MAX_BARS = 60
 _LARGEST = 1e300  # beyond it, an axis's own arithmetic overflows

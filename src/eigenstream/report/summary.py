@@ -7,8 +7,9 @@ import numpy as np
 from eigenstream.io.read_report import counted
 from eigenstream.report import fleet_summary
 from eigenstream.report.loadings import Loadings
-from eigenstream.runtime import Outcome, wording
-from eigenstream.runtime.history import notable
+from eigenstream.runtime import Outcome
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import notable
 
 _MAX_COMPONENTS_PRINTED, _MAX_EVENTS_PRINTED = 20, 10
 

@@ -11,8 +11,8 @@ _EXPORTS = {
     "RunOptions": "options",
     "StoppedError": "outcome",
     "TrackOptions": "options",
-    "monitor": "monitoring",
-    "track": "tracking",
+    "monitor": "jobs.monitoring",
+    "track": "jobs.tracking",
 }
 
 __all__ = list(_EXPORTS)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenstream.io import ReadReport
-from eigenstream.runtime.history import History
-from eigenstream.runtime.roster import Roster
+from eigenstream.runtime.events.history import History
+from eigenstream.runtime.events.roster import Roster
 
 
 class StoppedError(Exception):

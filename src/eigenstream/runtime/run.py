@@ -17,16 +17,16 @@ from eigenstream.fleet import MAX_KEY_LENGTH
 from eigenstream.io import InputError, ReadOptions, ReadReport, Sink, Source, open_source
 from eigenstream.io.periods import Periods
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
-from eigenstream.runtime.bookmark import Bookmark, opening
-from eigenstream.runtime.checkpoint import Checkpoint, open_checkpoint
-from eigenstream.runtime.fallback import fall_back, may_grow
-from eigenstream.runtime.history import History
+from eigenstream.runtime.events.history import History
 from eigenstream.runtime.locations import checked_locations, is_live, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
-from eigenstream.runtime.resuming import Learnt, all_new
+from eigenstream.runtime.resume.bookmark import Bookmark, opening
+from eigenstream.runtime.resume.learnt import Learnt, all_new
+from eigenstream.runtime.saving.checkpoint import Checkpoint, open_checkpoint
+from eigenstream.runtime.saving.fallback import fall_back, may_grow
+from eigenstream.runtime.saving.tables import Tables
 from eigenstream.runtime.stopwatch import Stopwatch
-from eigenstream.runtime.tables import Tables
 from eigenstream.runtime.windowing import choose_windows, settle_rate
 from eigenstream.windows import Windower
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from eigenstream.io import Source
-from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.options import RunOptions
+from eigenstream.runtime.saving.checkpoint import Checkpoint
 from eigenstream.windows import Windower
 
 

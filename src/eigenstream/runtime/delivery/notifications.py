@@ -11,10 +11,10 @@ from typing import Any
 from eigenstream.io.read_report import counted
 from eigenstream.io.source import Notify
 from eigenstream.modelfile.store import Store
-from eigenstream.runtime import wording
 from eigenstream.runtime.delivery.outbox import Outbox
 from eigenstream.runtime.delivery.service import Service
 from eigenstream.runtime.delivery.status import Outlet, Status
+from eigenstream.runtime.events import wording
 from eigenstream.runtime.options import MonitorOptions
 
 #: A receiver gets up to this many messages at once, and then one in each interval.

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from eigenstream.extras import require
 from eigenstream.io.read_report import counted
-from eigenstream.runtime import wording
+from eigenstream.runtime.events import wording
 
 apprise = require("apprise", "notify")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from eigenstream.io.read_report import counted
 from eigenstream.monitoring.settings import SHORTEST_WARMUP
-from eigenstream.runtime import wording
+from eigenstream.runtime.events import wording
 from eigenstream.runtime.run import Run
 
 #: The parameters that may be times, and the fewest samples that each may be.

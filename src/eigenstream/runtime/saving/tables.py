@@ -10,10 +10,10 @@ from pathlib import Path
 from eigenstream.io import Sink, Source, open_sink, table_heading
 from eigenstream.io.appending import Appender, whole_length
 from eigenstream.io.sinks import can_grow, make_sink, open_to_continue
-from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.locations import is_live, is_topic
 from eigenstream.runtime.options import RunOptions
-from eigenstream.runtime.position import Ending
+from eigenstream.runtime.saving.checkpoint import Checkpoint
+from eigenstream.runtime.saving.position import Ending
 
 _SCORES = re.compile(r"residual_energy|alarm.{1,12}t2")
 _CHECKED_BYTES = 4096

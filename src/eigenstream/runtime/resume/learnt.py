@@ -9,11 +9,11 @@ import numpy as np
 
 from eigenstream.io import Source
 from eigenstream.io.read_report import counted
-from eigenstream.runtime import bookmark as bookmarks
 from eigenstream.runtime.batch import Batch, Cursor
-from eigenstream.runtime.bookmark import Bookmark, opening
 from eigenstream.runtime.options import Hooks
-from eigenstream.runtime.overlaps import RECENT, Overlap, Search
+from eigenstream.runtime.resume import bookmark as bookmarks
+from eigenstream.runtime.resume.bookmark import Bookmark, opening
+from eigenstream.runtime.resume.overlaps import RECENT, Overlap, Search
 
 #: Files before the latest keep the hashes of so many rows in all, and marks of so many cells.
 _EARLIER_ROWS, _EARLIER_CELLS = 2**20, 2**21

@@ -14,17 +14,17 @@ from eigenstream.extras import require
 from eigenstream.io import ReadOptions, ReadReport, open_source
 from eigenstream.modelfile import SavedModel
 from eigenstream.runtime.batch import Cursor, batches_of
-from eigenstream.runtime.bookmark import MOST_HASHED, Bookmark
-from eigenstream.runtime.checkpoint import Checkpoint
+from eigenstream.runtime.events.roster import Roster
 from eigenstream.runtime.hashing import RUN
+from eigenstream.runtime.jobs.models import DEFAULT_METHOD, new_tracker
 from eigenstream.runtime.locations import checked_locations
-from eigenstream.runtime.models import DEFAULT_METHOD, new_tracker
 from eigenstream.runtime.options import Hooks, MonitorOptions, RunOptions, TrackOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
-from eigenstream.runtime.overlaps import Search
-from eigenstream.runtime.position import Position
-from eigenstream.runtime.roster import Roster
+from eigenstream.runtime.resume.bookmark import MOST_HASHED, Bookmark
+from eigenstream.runtime.resume.overlaps import Search
 from eigenstream.runtime.run import Run, open_run
+from eigenstream.runtime.saving.checkpoint import Checkpoint
+from eigenstream.runtime.saving.position import Position
 
 ENGINES = ("local", "dask", "mpi")
 _MPI_KEYWORDS = ("n_components", "forgetting_factor", "center", "standardize")

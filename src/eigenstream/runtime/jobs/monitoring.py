@@ -12,24 +12,25 @@ import numpy as np
 from eigenstream.fleet import Fleet
 from eigenstream.io.read_report import listed, quoted
 from eigenstream.monitoring import Event, Readings
-from eigenstream.runtime import durations, wording
-from eigenstream.runtime.accepting import POLL_SECONDS, answer_requests
-from eigenstream.runtime.baseline import first_monitor, with_baseline
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.breaks import mark_breaks
-from eigenstream.runtime.channels import Newcomers, change_channels
-from eigenstream.runtime.checkpoint import Checkpoint
 from eigenstream.runtime.delivery import Delivery, open_delivery
-from eigenstream.runtime.engines import check_engine, share_out
-from eigenstream.runtime.history import History
-from eigenstream.runtime.machine import Machine, Member, may_have_event
-from eigenstream.runtime.maintenance import Maintenance, contents, tell_of_strays
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import History
+from eigenstream.runtime.events.roster import Roster, Round
+from eigenstream.runtime.events.trends import STEP, FleetTrends, TrendRecorder
+from eigenstream.runtime.jobs import durations
+from eigenstream.runtime.jobs.accepting import POLL_SECONDS, answer_requests
+from eigenstream.runtime.jobs.baseline import first_monitor, with_baseline
+from eigenstream.runtime.jobs.breaks import mark_breaks
+from eigenstream.runtime.jobs.channels import Newcomers, change_channels
+from eigenstream.runtime.jobs.engines import check_engine, share_out
+from eigenstream.runtime.jobs.machine import Machine, Member, may_have_event
+from eigenstream.runtime.jobs.maintenance import Maintenance, contents, tell_of_strays
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
-from eigenstream.runtime.position import LONE
-from eigenstream.runtime.roster import Roster, Round
 from eigenstream.runtime.run import Job, Run, open_run
-from eigenstream.runtime.trends import STEP, FleetTrends, TrendRecorder
+from eigenstream.runtime.saving.checkpoint import Checkpoint
+from eigenstream.runtime.saving.position import LONE
 
 READINGS = ["score", "limit", "alarm", "t2", "q"]
 _SILENCE_CHECK_SECONDS = 0.2

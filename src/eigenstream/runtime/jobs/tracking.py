@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from eigenstream.kernels.language import MAX_ENERGY
-from eigenstream.runtime import engines
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.history import History
-from eigenstream.runtime.models import choose_tracker
+from eigenstream.runtime.events.history import History
+from eigenstream.runtime.events.roster import Roster
+from eigenstream.runtime.jobs import engines
+from eigenstream.runtime.jobs.models import choose_tracker
 from eigenstream.runtime.options import Hooks, TrackOptions
 from eigenstream.runtime.outcome import ExplainedVariances, Outcome
-from eigenstream.runtime.position import LONE
-from eigenstream.runtime.roster import Roster
 from eigenstream.runtime.run import Job, Run, open_run
-from eigenstream.runtime.tables import check_not_live
+from eigenstream.runtime.saving.position import LONE
+from eigenstream.runtime.saving.tables import check_not_live
 from eigenstream.trackers.base import Tracker
 from eigenstream.trackers.per_sample import PerSampleTracker
 from eigenstream.trackers.validation import SampleError, check_values

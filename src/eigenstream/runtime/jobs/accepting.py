@@ -23,13 +23,13 @@ from eigenstream.fleet import Fleet
 from eigenstream.io.read_report import listed
 from eigenstream.io.source import Notify
 from eigenstream.monitoring import Monitor
-from eigenstream.runtime import wording
-from eigenstream.runtime.checkpoint import Checkpoint, InUseError, lock_of, open_checkpoint
 from eigenstream.runtime.delivery import event_id
-from eigenstream.runtime.history import MAX_EVENTS, History, event_name
-from eigenstream.runtime.machine import FLEET_EVENTS, fields_of
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import MAX_EVENTS, History, event_name
+from eigenstream.runtime.jobs.machine import FLEET_EVENTS, fields_of
 from eigenstream.runtime.options import RunOptions
-from eigenstream.runtime.position import LONE, Position
+from eigenstream.runtime.saving.checkpoint import Checkpoint, InUseError, lock_of, open_checkpoint
+from eigenstream.runtime.saving.position import LONE, Position
 
 POLL_SECONDS = 0.25
 #: How long a request holds. The run may have to compile first.

@@ -15,14 +15,14 @@ from eigenstream.io.periods import Period
 from eigenstream.io.pivot.times import SECOND
 from eigenstream.kernels.monitor_rows import AFTER_BREAK, FAULT
 from eigenstream.monitoring.checking import FEWEST_EVENTS, Span
-from eigenstream.runtime import wording
-from eigenstream.runtime.baseline import history_of, open_history
 from eigenstream.runtime.batch import joined
-from eigenstream.runtime.history import Timeline
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import Timeline
+from eigenstream.runtime.jobs.baseline import history_of, open_history
+from eigenstream.runtime.jobs.machine import fields_of
+from eigenstream.runtime.jobs.maintenance import tell_of_strays
+from eigenstream.runtime.jobs.models import choose_monitor
 from eigenstream.runtime.locations import expand, is_live
-from eigenstream.runtime.machine import fields_of
-from eigenstream.runtime.maintenance import tell_of_strays
-from eigenstream.runtime.models import choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import StoppedError
 from eigenstream.runtime.run import Run

@@ -21,8 +21,8 @@ from eigenstream.io.source import Notify
 from eigenstream.loading import build
 from eigenstream.modelfile.store import Store
 from eigenstream.runtime.options import RunOptions
-from eigenstream.runtime.position import Fallback, Position, to_json
-from eigenstream.runtime.record import Record
+from eigenstream.runtime.resume.record import Record
+from eigenstream.runtime.saving.position import Fallback, Position, to_json
 
 _KINDS = ("saves/", "records/")  # of the items in the store that a save replaces
 _PIECE_BYTES = 16 << 20  # SQLite holds no value over a gigabyte

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 
 from eigenstream.io.arrow import from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.bookmark import Bookmark, bits_of
 from eigenstream.runtime.hashing import RUN, digests_of, labels_of, runs_of
-from eigenstream.runtime.record import Record, spelling_of
+from eigenstream.runtime.resume.bookmark import Bookmark, bits_of
+from eigenstream.runtime.resume.record import Record, spelling_of
 
 #: The latest files, which are also sought by their labels and in rounded form.
 RECENT = 8

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.history import History, strength
+from eigenstream.runtime.events.history import History, strength
 
 
 class Round(NamedTuple):

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenstream.runtime.batch import Batch
+from eigenstream.runtime.events.history import Count
 from eigenstream.runtime.hashing import RUN, hashes_of, real_cells
-from eigenstream.runtime.history import Count
-from eigenstream.runtime.record import Record
+from eigenstream.runtime.resume.record import Record
 
 #: The most rows that are known one by one, at 12 bytes each.
 MOST_HASHED = 2**24

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 import msgspec
 import numpy as np
 
-from eigenstream.runtime.pace import Pace
+from eigenstream.runtime.events.pace import Pace
 
 MAX_SPANS = 1000
 MAX_EVENTS, MAX_TRENDS = 200, 18

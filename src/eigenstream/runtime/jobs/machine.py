@@ -12,11 +12,11 @@ from eigenstream.io.sinks import plain
 from eigenstream.kernels.monitor_rows import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
-from eigenstream.runtime import wording
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.delivery import Delivery, Status, event_id
-from eigenstream.runtime.history import MAX_EVENTS, MAX_LISTED, History, Timeline, event_name
-from eigenstream.runtime.maintenance import Maintenance
+from eigenstream.runtime.events import wording
+from eigenstream.runtime.events.history import MAX_EVENTS, MAX_LISTED, History, Timeline, event_name
+from eigenstream.runtime.jobs.maintenance import Maintenance
 from eigenstream.runtime.run import Run
 from eigenstream.windows import band_of
 

@@ -18,17 +18,17 @@ from eigenstream.io.opening import WideTableError
 from eigenstream.io.periods import NORMAL, Periods
 from eigenstream.kernels.monitor_rows import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import Monitor, settings
-from eigenstream.runtime import durations
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.breaks import mark_breaks
-from eigenstream.runtime.channels import change_channels
-from eigenstream.runtime.checkpoint import Checkpoint
+from eigenstream.runtime.jobs import durations
+from eigenstream.runtime.jobs.breaks import mark_breaks
+from eigenstream.runtime.jobs.channels import change_channels
+from eigenstream.runtime.jobs.maintenance import window_seconds
+from eigenstream.runtime.jobs.models import alone, choose_monitor
 from eigenstream.runtime.locations import check_outputs, expand, is_topic
-from eigenstream.runtime.maintenance import window_seconds
-from eigenstream.runtime.models import alone, choose_monitor
 from eigenstream.runtime.options import Hooks, MonitorOptions
-from eigenstream.runtime.position import Position
 from eigenstream.runtime.run import Run, check_order, open_run
+from eigenstream.runtime.saving.checkpoint import Checkpoint
+from eigenstream.runtime.saving.position import Position
 from eigenstream.runtime.windowing import asked_windows
 from eigenstream.windows import Windower
 

@@ -13,9 +13,9 @@ from eigenstream.io.schema.choice import Finder
 from eigenstream.io.source import Notify
 from eigenstream.monitoring import Monitor
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.history import event_name
+from eigenstream.runtime.events.history import event_name
 from eigenstream.runtime.locations import is_live
-from eigenstream.runtime.position import LONE, Position
+from eigenstream.runtime.saving.position import LONE, Position
 from eigenstream.windows import Windower
 
 #: Samples of each machine between looks at the new channels; later, a twentieth of those so far.

@@ -11,8 +11,8 @@ from eigenstream.io.sinks import plain
 from eigenstream.monitoring import Event, Readings
 from eigenstream.monitoring.results import most_responsible
 from eigenstream.runtime.batch import Batch, joined
-from eigenstream.runtime.history import History, Trend, event_name, strength
-from eigenstream.runtime.roster import leading
+from eigenstream.runtime.events.history import History, Trend, event_name, strength
+from eigenstream.runtime.events.roster import leading
 
 BEFORE, LENGTH = 60, 180  # samples before the start, and in all
 MOST_CHANNELS, MOST_INPUTS, MOST_PARTNERS = 3, 3, 2

@@ -12,9 +12,9 @@ from itertools import islice
 
 from eigenstream.io import Source
 from eigenstream.runtime.batch import Batch, Cursor
-from eigenstream.runtime.bookmark import Bookmark, opening
-from eigenstream.runtime.checkpoint import Checkpoint
-from eigenstream.runtime.overlaps import Search
+from eigenstream.runtime.resume.bookmark import Bookmark, opening
+from eigenstream.runtime.resume.overlaps import Search
+from eigenstream.runtime.saving.checkpoint import Checkpoint
 
 WRITING_SECONDS = 3600  # a file that has not changed for this long has no writer
 

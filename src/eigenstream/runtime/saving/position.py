@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from eigenstream.io.periods import Period
-from eigenstream.runtime.bookmark import Bookmark
-from eigenstream.runtime.history import Count, History
+from eigenstream.runtime.events.history import Count, History
+from eigenstream.runtime.resume.bookmark import Bookmark
 from eigenstream.windows import Windower
 
 #: The key of a lone model's one machine.

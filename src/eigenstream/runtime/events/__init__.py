@@ -1,0 +1,1 @@
+"""What is kept and said of each machine: its events, their evidence and their wording."""

@@ -1,0 +1,1 @@
+"""What `track`, `monitor`, `check` and `accept` do with the samples of a run."""

@@ -1,0 +1,1 @@
+"""Which rows of a file a model has learnt already."""
