@@ -261,7 +261,7 @@ def test_compression_and_encodings(tmp_path, path):
         ("a.csv", long_table("b,a\n1,2\n"), "line 3,002: the header comes again"),
         ("a.csv", "time,label\n10:00,1\n", "no column of readings"),
         ("a.csv", "1," * 100_001 + "\n", "limit of 100,000"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], "cannot be read"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cannot be read"),
         ("a.mat", "", "not read"),
         ("absent.csv", None, "does not exist"),
     ],
