@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import openpyxl
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import soundfile
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenstream.io import InputError
@@ -140,6 +141,43 @@ def test_any_line_gives_labelled_numbers_or_is_refused(text):
     with suppress(ValueError):
         (record,) = parse_labelled(text.encode())
         assert all(cell in text for cell in record.values())
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.datetimes(datetime(1970, 1, 2), datetime(2060, 1, 1)), min_size=2, max_size=6),
+    st.sampled_from(
+        [
+            ("%d/%m/%Y %H:%M", "m", 0),
+            ("%d.%m.%Y %H:%M:%S,%f", "us", 0),
+            ("%d/%m/%Y %I:%M:%S %p", "s", 0),
+            ("%d-%b-%Y %H:%M:%S:%f", "us", 0),
+            ("%d/%m/%Y %H:%M+05:30", "m", 330),
+            ("%d/%m/%Y -03:30", "D", -210),
+        ]
+    ),
+)
+def test_spelt_times_are_those_that_were_written(moments, manner):
+    spelling, unit, minutes_east = manner
+    texts = from_texts([moment.strftime(spelling) for moment in moments])
+    expected = np.array(moments, f"M8[{unit}]") - np.timedelta64(minutes_east, "m")
+    assert Clock().read(texts[1:]).tolist() == expected[1:].astype("M8[ns]").view(int).tolist()
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.from_regex(r"(1/2/2025 )?[0-9:]{1,10}( ?pm|\.5|x)?", fullmatch=True), max_size=4)
+)
+def test_a_time_is_the_same_whether_its_hour_is_parsed_or_all_of_it(texts):
+    texts = from_texts(["1/2/2025 3:04", *texts])
+    assert Clock().read(texts).tolist() == Clock()._parse(texts, np.ones(len(texts))).tolist()
+
+
+def test_stray_numbers_do_not_outvote_the_times_of_one_hour():
+    times = Clock().read(
+        from_texts([*(f"1/2/2025 3:{minute}" for minute in range(10, 20)), *"012"])
+    )
+    assert (times == NO_TIME).tolist() == [False] * 10 + [True] * 3
 
 
 @given(st.lists(st.text("0129-/.:, TZ+ejanpm", max_size=24), min_size=1, max_size=4))

@@ -6,17 +6,15 @@ from functools import lru_cache
 from statistics import median
 
 import numpy as np
-import pyarrow.compute as pc
 
-from eigenstream.io.arrow import as_texts, from_numpy, from_texts, text_scalar
-from eigenstream.io.pivot.times import NO_TIME, SECOND, Clock
+from eigenstream.io.arrow import from_texts
+from eigenstream.io.pivot.times import EITHER_ORDER, NO_TIME, SECOND, Clock
 from eigenstream.runtime.batch import Batch
 
 #: The first steps of a stream, whose median is its spacing, and the rows that may show them.
 _STEPS, _MOST_ROWS = 8, 2_000_000
 _UNIX = 10**8  # seconds, below which a number may count anything
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")
-_SPELT_DATE = re.compile(r"\d\d?[-/.]\w+[-/.]\d+ \d")
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 
 
@@ -25,7 +23,7 @@ class Stopwatch:
 
     def __init__(self, name: str | None, order: str | None, reads_counts: bool) -> None:
         self._name, self._reads_counts = (name or "").lower(), reads_counts
-        self._orders = [order] if order else ["dmy", "mdy"]
+        self._order, self._orders = order or EITHER_ORDER, [order] if order else ["dmy", "mdy"]
         self._unit = self._rows = 0
         #: Each machine's latest time, and how many of its rows have it.
         self._latest: dict[str, tuple[str | None, int]] = {}
@@ -61,25 +59,12 @@ class Stopwatch:
 
     def seconds_at(self, time: str | None) -> float | None:
         """`seconds_of`, for one time."""
-        found = (self._seconds(time, order, True) for order in self._orders if time)
-        return next((seconds for seconds in found if seconds is not None), None)
+        return self._seconds(time, self._order, True) if time else None
 
     def seconds_of(self, batch: Batch) -> np.ndarray:
         """Each row's time or count, or NaN. An open date is taken day first, if it can be."""
-        seconds, times, since_midnight = np.full(len(batch), np.nan), batch.times, np.zeros(1)
-        if len(batch) and _SPELT_DATE.match(batch.time_of(0) or ""):
-            # Rows share their dates and their times of day, and each is read only once.
-            spaced = pc.binary_join_element_wise(as_texts(times), text_scalar(""), text_scalar(" "))
-            parts = pc.split_pattern(spaced, " ", max_splits=1).flatten()
-            times, clocks = (parts.take(from_numpy(np.arange(i, len(parts), 2))) for i in (0, 1))
-            moments = Clock().read(clocks)
-            since_midnight = np.where(moments == NO_TIME, 0, moments / SECOND)
-        for order in self._orders:
-            moments = Clock(self._name, order=order).read(times)
-            found = np.where(moments == NO_TIME, np.nan, moments / SECOND + since_midnight)
-            if not np.isnan(seconds := np.where(np.isnan(seconds), found, seconds)).any():
-                break
-        return seconds
+        moments = Clock(self._name, order=self._order).read(batch.times)
+        return np.where(moments == NO_TIME, np.nan, moments / SECOND)
 
     def _seconds(self, text: str, order: str, reads_counts: bool) -> float | None:
         if self._unit and _NUMBER.fullmatch(text):

@@ -32,11 +32,14 @@ _ZONES |= {"mesz": 2, "eet": 2, "eest": 3, "aest": 10, "aedt": 11, "nzst": 12, "
 _ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 #: March is spelt m3 first, since strptime's %b depends on the system and its language.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_SPELLINGS = {
+_SPELLINGS: dict[str, tuple[str, ...]] = {
     "dmy": ("%d-%m-%y", "%d-%m-%Y"),
     "mdy": ("%m-%d-%y", "%m-%d-%Y"),
     "ymd": ("%y-%m-%d", "%y-m%m-%d"),
 }
+#: For a `Clock` that takes each date day first if it can be, and else month first.
+EITHER_ORDER = "dmy or mdy"
+_SPELLINGS[EITHER_ORDER] = (*_SPELLINGS["dmy"], *_SPELLINGS["mdy"])
 _IN_ANY_ORDER = ("%Y-%m-%d", "%d-m%m-%y", "%d-m%m-%Y", "m%m-%d-%y", "m%m-%d-%Y", "%Y-m%m-%d")
 #: Seconds either side of 1970 in which a date is believed. strptime takes 31 for a year.
 _ERA = 230 * 365 * 86_400
@@ -118,9 +121,16 @@ class Clock:
         if pa.types.is_timestamp(times.type):
             self.is_utc = times.type.tz is not None
             return to_integers(times.cast(pa.timestamp("ns", times.type.tz), safe=False), NO_TIME)
-        # Tags share their times, so each spelling is parsed once.
-        coded = as_texts(times).dictionary_encode()
-        return self._parse(coded.dictionary)[to_integers(coded.indices)]
+        texts = as_texts(times)
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(pa.timestamp("ns", zone))  # to fail is slow, so try one first
+                return self.read(texts.cast(pa.timestamp("ns", zone)))
+        # Parsing is slow, so it is done once for all the times of an hour.
+        hours, seconds = _on_the_hour(texts)
+        places = to_integers((coded := hours.dictionary_encode()).indices)
+        times = self._parse(coded.dictionary, np.bincount(places))[places]
+        return np.where(times == NO_TIME, NO_TIME, times + seconds * SECOND)
 
     def count_days(self, times: np.ndarray, restarts: np.ndarray) -> np.ndarray:
         """Times of day as times: a step back of over an hour is into the next day.
@@ -148,16 +158,13 @@ class Clock:
             return pc.utf8_slice_codeunits(texts, len("1970-01-01 "))
         return pc.replace_substring_regex(texts, " (.*)", r"T\1Z") if self.is_utc else texts
 
-    def _parse(self, texts: pa.Array) -> np.ndarray:
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                texts[:1].cast(pa.timestamp("ns", zone))  # to fail is slow, so try one first
-                return self.read(texts.cast(pa.timestamp("ns", zone)))
+    def _parse(self, texts: pa.Array, counts: np.ndarray) -> np.ndarray:
+        """Texts that each stand for so many rows, as numbers if most rows are."""
         if not self.unit and _is_compact(texts):
             # A zero before each part of the time stands in for one that is absent.
             texts = pc.replace_substring_regex(texts, _COMPACT, r"\1-\2-\3 0\4:0\5:0\6\7")
         is_number = pc.match_substring_regex(texts, _NUMBER)
-        if self.unit or 2 * is_number.true_count > len(texts):
+        if self.unit or 2 * (counts @ to_integers(is_number)) > counts.sum():
             times = np.full(len(texts), NO_TIME)
             if is_number.true_count:
                 times[to_integers(is_number) > 0] = self._numbers(texts.filter(is_number))
@@ -206,6 +213,28 @@ class Clock:
         return np.where(is_time, seconds * SECOND + fraction, NO_TIME)
 
 
+def _on_the_hour(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The texts with 00 for minutes and seconds of two digits, and the seconds that this took."""
+    seconds, colons = np.zeros(len(texts), int), to_integers(pc.find_substring(texts, ":"))
+    if not (is_cut := colons > 0).any():
+        return texts, seconds
+    offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+    codes = np.frombuffer(texts.buffers()[2], np.uint8)[offsets[0] : offsets[-1]].copy()
+    offsets = offsets - offsets[0]
+    places, ends, zero = offsets[:-1] + colons, offsets[1:], np.uint8(ord("0"))
+    sign = codes.take(places - 3, mode="clip")
+    is_cut &= (sign != ord("+")) & (sign != ord("-"))  # a zone after a date alone
+    for size in (60, 1):
+        colon, tens, ones, after = (codes.take(places + i, mode="clip") - zero for i in range(4))
+        is_last = (places + 3 == ends) | ((places + 3 < ends) & (after > 9))
+        is_cut &= (colon == ord(":") - zero) & (tens <= 9) & (ones <= 9) & is_last
+        seconds += size * ((10 * tens + ones) * is_cut).astype(int)
+        codes[places[is_cut] + 1] = codes[places[is_cut] + 2] = zero
+        places += 3
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(codes)]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers), seconds
+
+
 def _days(dates: pa.Array, order: str) -> np.ndarray:
     """Days since 1970, or `NO_TIME` for a date that is impossible in this order."""
     if pc.match_substring_regex(dates, "[A-Za-z]").true_count:
@@ -215,6 +244,8 @@ def _days(dates: pa.Array, order: str) -> np.ndarray:
     for spelling in (*_SPELLINGS[order], *_IN_ANY_ORDER):
         seconds = to_integers(pc.strptime(dates, spelling, "s", error_is_null=True), _ERA)
         days = np.where((days == NO_TIME) & (abs(seconds) < _ERA), seconds // 86_400, days)
+        if NO_TIME not in days:
+            break
     return days
 
 
