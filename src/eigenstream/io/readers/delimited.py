@@ -40,6 +40,7 @@ from eigenstream.io.schema.layout import (
 from eigenstream.io.source import Piece
 
 _MAX_THREADS = 4
+_FEW_LINES = 4  # which are read cell by cell in less time than Arrow takes to start
 _TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
 _LEADING_WORD = re.compile(rb"\n[A-Za-z*]")
 #: A serial monitor puts this between its own time stamp and the line that it received.
@@ -190,7 +191,8 @@ class DelimitedReader:
     def _parse(self, chunk: Chunk) -> tuple[Chunk, Piece | None, Counter[str]]:
         """Parse a chunk on any thread. The piece is None if it must be read cell by cell."""
         has_header = self._layout.has_segments and _LEADING_WORD.search(b"\n" + chunk.text)
-        if chunk.text and not has_header and not _TOTALS.search(_last_lines(chunk.text)):
+        is_short = not chunk.text or (self._lines.live and chunk.line_count <= _FEW_LINES)
+        if not is_short and not has_header and not _TOTALS.search(_last_lines(chunk.text)):
             for as_text in (True,) if self._expects_text else (False, True):
                 try:
                     return chunk, *self._parse_with_arrow(chunk, as_text)

@@ -75,17 +75,18 @@ class Timeline:
         """Append scores, NaN where there is none. ``time_of`` takes an index into them."""
         while self.count + len(score) > MAX_SPANS * self.span:
             self._double()
-        start = 0
-        while start < len(score):
+        limit, start = np.ones_like(score) if limit is None else limit, 0
+        while left := len(score) - start:
             filled = self.count % self.span
-            if filled == 0:
-                self.extremes.append(None)
-                self.times.append(time_of(start))
-            stop = min(len(score), start + self.span - filled)
-            found = _extremes(score[start:stop], None if limit is None else limit[start:stop])
-            self.extremes[-1] = _merge(self.extremes[-1], found)
-            self.count += stop - start
-            start = stop
+            width = min(left, self.span - filled)
+            stop = start + (left - left % width if width == self.span else width)
+            found = _extremes(*(array[start:stop].reshape(-1, width) for array in (score, limit)))
+            if filled:
+                self.extremes[-1] = _merge(self.extremes[-1], found[0])
+            else:
+                self.extremes += found
+                self.times += map(time_of, range(start, stop, width))
+            self.count, start = self.count + stop - start, stop
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """Each span's middle sample, lowest score, highest score and limit."""
@@ -100,14 +101,14 @@ class Timeline:
         self.span *= 2
 
 
-def _extremes(score: np.ndarray, limit: np.ndarray | None) -> Extremes | None:
-    severity = score if limit is None else score / limit
+def _extremes(score: np.ndarray, limit: np.ndarray) -> list[Extremes | None]:
+    """Those of each row."""
+    severity = score / limit
     known = np.isfinite(severity)
-    if not known.any():
-        return None
-    worst = np.where(known, severity, -np.inf).argmax()
-    its_limit = 1.0 if limit is None else float(limit[worst])
-    return [float(score[known].min()), float(score[worst]), its_limit]
+    worst = np.arange(len(score)), np.where(known, severity, -np.inf).argmax(axis=1)
+    lowest = np.where(known, score, np.inf).min(axis=1)
+    rows = np.array([lowest, score[worst], limit[worst]], float).T.tolist()
+    return [row if row[0] < math.inf else None for row in rows]
 
 
 def _merge(first: Extremes | None, second: Extremes | None) -> Extremes | None:
