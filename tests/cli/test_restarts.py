@@ -206,6 +206,6 @@ def test_memory_is_flat_over_ten_million_samples(tmp_path, monkeypatch, name):
 def test_a_save_that_lacks_memory_is_a_clear_error_and_keeps_the_old_model(run, monkeypatch):
     run("track", write_csv("a.csv", readings(50)), *RESUME)
     monkeypatch.setattr(np.lib.format, "write_array", lambda *_, **__: np.empty(2**57))
-    monkeypatch.setattr("eigenstream.runtime.resume.record.Record.pack", lambda marks: b"")
+    monkeypatch.setattr("eigenstream.runtime.saving.records.Records.save", lambda *_: None)
     status, _, err = run("track", write_csv("a.csv", readings(90)), *RESUME)
     assert (status, "out of memory: m.npz could not be saved" in err, seen()) == (2, True, 50)

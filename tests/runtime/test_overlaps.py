@@ -13,6 +13,7 @@ import eigenstream
 from eigenstream import modelfile
 from eigenstream.datasets import PLANT
 from eigenstream.io import open_source
+from eigenstream.modelfile.store import Store
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.resume.bookmark import Bookmark
 from eigenstream.runtime.resume.overlaps import Search
@@ -183,6 +184,28 @@ def test_a_file_too_large_to_keep_is_read_again(run, monkeypatch):
         assert learnt(run, f"{name}.npy") == (rows.stop or len(values))
     np.testing.assert_allclose(eigenstream.load("m.npz").mean_, values.mean(axis=0))
     assert len(json.dumps(modelfile.read_metadata("m.npz"))) < 50_000
+
+
+def test_a_growing_log_stores_each_hash_once_and_is_known_from_them(run, monkeypatch):
+    monkeypatch.setattr("eigenstream.runtime.saving.records._SEGMENT_ROWS", 256)
+    written, write = [], Store.write
+
+    def noting(store, put=(), remove=()):
+        write(store, items := list(put), remove)
+        written.extend(name for name, _ in items if name.startswith("hashes/"))
+
+    monkeypatch.setattr(Store, "write", noting)
+    for stop in (1000, 2000, 3000):
+        learnt(run, export("a.csv", slice(stop)))
+    assert len(written) == len(Store("m.npz").read("hashes/")) == 2 * (3000 // 256)
+    assert learnt(run, export("b.csv", np.r_[100:3500:3])) == 3000 + len(np.r_[3001:3500:3])
+
+
+def test_hashes_that_no_file_needs_leave_the_store(run, monkeypatch):
+    monkeypatch.setattr("eigenstream.runtime.saving.records._SEGMENT_ROWS", 256)
+    learnt(run, export("a.csv", slice(3000)))
+    run("track", export("b.csv", slice(3000, 3300)), "--model", "m.npz", "--overwrite")
+    assert [len(Store("m.npz").read(kind)) for kind in ("files/", "hashes/")] == [1, 2]
 
 
 @pytest.mark.parametrize("line", ["track --filled out.csv", "monitor --output out.csv"])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.columns import extremes_of
 from eigenstream.io.read_report import quoted
 from eigenstream.io.schema.cells import rough_value
 from eigenstream.io.schema.vocabulary import SET_POINT, words_of
@@ -30,7 +31,6 @@ CUSTOMARY = (
 )
 #: Smaller numbers than this are plausible as settings, and positive ones as first readings.
 _IMPLAUSIBLE = 9999
-_LONG_ROW = 256
 
 
 class Markers:
@@ -62,7 +62,7 @@ class Markers:
         if not len(markers):
             return values
         flat = np.ascontiguousarray(values).ravel()
-        places = np.flatnonzero(table.take(_fingerprints(flat), mode="wrap"))  # the quickest mode
+        places = np.flatnonzero(table.take(_fingerprints(flat)))
         places = places[
             markers.take(markers.searchsorted(flat[places]), mode="clip") == flat[places]
         ]
@@ -70,9 +70,10 @@ class Markers:
         if len(places):
             cleared = values.copy()
             cleared.flat[places] = np.nan
-        earlier = self._low, self._high
-        self._low = np.fmin(self._low, _by_channel(np.fmin, cleared))
-        self._high = np.fmax(self._high, _by_channel(np.fmax, cleared))
+        earlier, (low, high) = (self._low, self._high), extremes_of(cleared)
+        self._low, self._high = np.fmin(self._low, low), np.fmax(self._high, high)
+        if not (len(places) or self._openings):
+            return values
         is_real = np.zeros(len(places), bool)
         if self.is_guess and len(places):
             is_real = self._are_readings(cleared, places, flat[places], *earlier)
@@ -127,14 +128,6 @@ def _is_in_reach(markers: Any, low: Any, high: Any) -> Any:
 
 def _spelt(marker: float) -> str:
     return str(marker).removesuffix(".0")
-
-
-def _by_channel(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
-    """Each column's extreme. NumPy is quick only along long rows, so narrow ones are joined."""
-    count, width = _LONG_ROW // values.shape[1] + 1, values.shape[1]
-    cut = len(values) // count * count
-    joined = extreme.reduce(values[:cut].reshape(-1, count * width), initial=np.nan)
-    return np.asarray(extreme.reduce(np.concatenate([joined.reshape(count, width), values[cut:]])))
 
 
 def _fingerprints(flat: np.ndarray) -> np.ndarray:

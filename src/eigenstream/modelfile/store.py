@@ -64,7 +64,8 @@ class Store:
         try:
             with closing(sqlite3.connect(place, _WAIT_SECONDS)) as database, database:
                 if not database.execute("PRAGMA page_count").fetchone()[0]:
-                    database.execute("PRAGMA auto_vacuum = FULL")  # only a new file can take it
+                    # Only a new file can take these. Large pages halve the time to write hashes.
+                    database.executescript("PRAGMA page_size = 32768; PRAGMA auto_vacuum = FULL")
                 database.execute("CREATE TABLE IF NOT EXISTS items (name TEXT UNIQUE, value BLOB)")
                 yield database
         except sqlite3.OperationalError as error:  # a full disk, or no permission

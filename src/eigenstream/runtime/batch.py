@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from eigenstream.fleet import encoded, grouped
 from eigenstream.io import Source
 from eigenstream.io.arrow import from_numpy
-from eigenstream.runtime.hashing import digests_of, hashes_of, labels_of, real_cells, shortened
+from eigenstream.runtime.hashing import digests_of, hashes_of, real_cells
 from eigenstream.windows import Windower
 
 _MAX_CELLS, _FLEET_CELLS = 2**20, 2**22
@@ -72,14 +72,6 @@ class Batch:
         cells = real_cells(self.as_written)
         keys = np.zeros(len(self), np.uint64) if self.keys is None else hashes_of(self.keys)
         return cells, keys, digests_of(cells) + keys
-
-    @cached_property
-    def digests(self) -> np.ndarray:
-        return shortened(self.hashed[2])
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        return labels_of(self.times, self.hashed[1])
 
     def time_of(self, row: int) -> str | None:
         time = None if self.times is None else self.times[row]

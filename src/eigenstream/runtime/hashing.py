@@ -50,20 +50,31 @@ def hashes_of(keys: pa.Array) -> np.ndarray:
     return np.array(hashes, np.uint64)[to_integers(coded.indices)]
 
 
-def labels_of(times: pa.Array, keys: np.ndarray) -> np.ndarray:
-    """A hash of each row's time, as it is written, and of its key's hash."""
+def words_of(times: pa.Array) -> np.ndarray:
+    """Each time as a row of 64-bit words. A text's are in the order in which it is read."""
     if pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type):
-        words = to_integers(times).view(np.uint64)[:, None]
-    else:
-        texts = as_texts(times)
-        longest = pc.max(pc.binary_length(texts)).as_py()
-        width = min(longest, _LONGEST_TIME) // 8 + 1
-        padded = pc.ascii_rpad(texts, 8 * width, "\0").cast(pa.binary())
-        if longest > _LONGEST_TIME:
-            padded = pc.binary_slice(padded, 0, 8 * width)
-        words = np.frombuffer(padded.buffers()[2], np.uint64, width * len(keys)).reshape(-1, width)
-    weights = _weights(words.shape[1] + 1, keys.dtype)[1:]
-    return np.asarray(np.einsum("ij,j->i", _mixed(words.copy()), weights) + keys * _ODD)
+        return to_integers(times).view(np.uint64)[:, None]
+    texts = as_texts(times)
+    longest = pc.max(pc.binary_length(texts)).as_py()
+    width = min(longest, _LONGEST_TIME) // 8 + 1
+    padded = pc.ascii_rpad(texts, 8 * width, "\0").cast(pa.binary())
+    if longest > _LONGEST_TIME:
+        padded = pc.binary_slice(padded, 0, 8 * width)
+    words = np.frombuffer(padded.buffers()[2], ">u8", width * len(times))
+    return words.astype(np.uint64).reshape(-1, width)
+
+
+def labels_of(words: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """A hash of each row's time, as it is written, and of its key's hash."""
+    labels = keys * _ODD
+    for column, weight in zip(words.T, _weights(words.shape[1] + 1, keys.dtype)[1:], strict=True):
+        labels += _mixed(column.copy()) * weight
+    return labels
+
+
+def ordered_sum(hashes: np.ndarray, start: int = 0) -> int:
+    """A checksum that changes with the order, of hashes whose first has the number ``start``."""
+    return int(np.arange(2 * start + 1, 2 * (start + len(hashes)), 2, dtype=np.uint64) @ hashes)
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:

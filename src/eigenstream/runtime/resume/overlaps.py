@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from eigenstream.io.arrow import from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.hashing import RUN, digests_of, labels_of, runs_of
+from eigenstream.runtime.hashing import RUN, digests_of, labels_of, runs_of, words_of
 from eigenstream.runtime.resume.bookmark import Bookmark, bits_of
 from eigenstream.runtime.resume.record import Record, spelling_of
 
@@ -294,7 +294,7 @@ def _by_last_row(known: Bookmark, file: _File, machines: Iterable[str]) -> list[
     for batch in file.read():
         has_time, times = np.zeros(len(batch), bool), np.arange(len(batch), dtype=np.uint64)
         if known.last_time is not None and batch.times is not None:
-            times = labels_of(batch.times, 0 * times)
+            times = labels_of(words_of(batch.times), 0 * times)
             with suppress(pa.ArrowException):  # they are times of another kind
                 last = from_texts([known.last_time]).cast(batch.times.type)[0]
                 has_time = to_integers(pc.equal(batch.times, last)) > 0

@@ -1,6 +1,5 @@
 """What is kept of a file's rows, to know them again in another. It holds readings."""
 
-import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -9,15 +8,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from eigenstream.io.arrow import as_texts, to_integers
+from eigenstream.columns import extremes_of
+from eigenstream.io.arrow import as_texts
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.hashing import RUN, hashes_of, runs_of
+from eigenstream.runtime.hashing import RUN, hashes_of, labels_of, runs_of, shortened, words_of
 
 #: A file keeps at most so many rows, and so many cells, as marks.
 MAX_MARKS, _MAX_CELLS = 8192, 2**17
 _SAMPLED_CELLS = 251
+_BOUNDED_WORDS = 2  # of a time as text, which hold its date and its minute
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Record:
 
     #: How times are written; "" without any. Those of another spelling cannot be compared.
     spelling: str
-    #: The least and the greatest of them, and the hashes of the machines.
+    #: The least and the greatest of their first words, and the hashes of the machines.
     bounds: np.ndarray
     machines: np.ndarray
     #: The marks' numbers, their readings, and the hash of the run of rows that ends at each.
@@ -40,20 +40,20 @@ class Record:
     @classmethod
     def of(cls, batch: Batch, start: int, most_marks: int | None = None) -> "Record":
         """That of a batch whose first row has this number, to be `joined` to those before it."""
-        cells, keys, _ = batch.hashed
+        cells, keys, hashes = batch.hashed
         marks = _spaced(start, start + len(batch), most_marks or _most_marks(cells))
-        rows, digests = marks - start, batch.digests
+        rows, digests = marks - start, shortened(hashes)
         recent = digests[np.maximum(rows + np.arange(1 - RUN, 1)[:, None], 0)]
         # A run in which few rows differ identifies nothing.
         is_lively = ((recent[1:] != recent[:-1]).sum(axis=0) >= RUN // 2) & (rows >= RUN - 1)
-        spelling, bounds, labels = "", np.empty(0), np.empty(0, np.uint64)
+        spelling, bounds, labels = "", np.zeros((2, _BOUNDED_WORDS), np.uint64), keys[:0].copy()
         if (times := batch.times) is not None:
-            labels = batch.labels
+            labels = labels_of(words := words_of(times), keys)
+            bounds[:, : words.shape[1]] = extremes_of(words)[:, :_BOUNDED_WORDS]
             if pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type):
-                spelling, bounds = str(times.type), _bounds(to_integers(times))
-            else:
-                spelling = "" if start else spelling_of(as_texts(times[:RUN]).to_pylist())
-                bounds = np.array([*pc.min_max(as_texts(times)).as_py().values()])
+                spelling = str(times.type)
+            elif not start:
+                spelling = spelling_of(as_texts(times[:RUN]).to_pylist())
         machines = keys[:1].copy() if batch.keys is None else hashes_of(batch.keys.unique())
         runs = runs_of(recent)[0] * is_lively
         return cls(spelling, bounds, machines, marks, cells.take(rows, 0), runs, digests, labels)
@@ -65,7 +65,8 @@ class Record:
             field.name: np.concatenate([getattr(part, field.name) for part in parts])
             for field in fields(cls)[1:]
         }
-        arrays |= {"bounds": _bounds(arrays["bounds"]), "machines": np.unique(arrays["machines"])}
+        arrays["bounds"] = extremes_of(arrays["bounds"])
+        arrays["machines"] = np.unique(arrays["machines"])
         return cls(parts[0].spelling, **arrays).with_marks(_most_marks(arrays["cells"]))
 
     @property
@@ -101,7 +102,7 @@ class Record:
         """Whether both have some of the same machines, over some of the same time."""
         if not self.spelling == other.spelling != "":
             return False
-        meets = self.bounds[0] <= other.bounds[1] and other.bounds[0] <= self.bounds[1]
+        meets = ((self.bounds[0] <= other.bounds[1]) & (other.bounds[0] <= self.bounds[1])).all()
         return bool(meets and np.isin(self.machines, other.machines).any())
 
     @cached_property
@@ -121,15 +122,6 @@ class Record:
         is_single = (counts == 1) & (runs != 0)
         return runs[is_single], self.marks[chosen[firsts[is_single]]]
 
-    def pack(self) -> bytes:
-        np.savez(packed := io.BytesIO(), *(getattr(self, field.name) for field in fields(self)))
-        return packed.getvalue()
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> "Record":
-        spelling, *arrays = np.load(io.BytesIO(packed)).values()
-        return cls(str(spelling), *arrays)
-
 
 def spelling_of(times: Iterable[str | None]) -> str:
     """The first time's punctuation, and the most decimals in any."""
@@ -147,7 +139,3 @@ def _spaced(start: int, stop: int, most: int) -> np.ndarray:
     """The marks from ``start`` on, of a file of ``stop`` rows. A longer file keeps some of them."""
     spacing, last = 1 << ((stop - 1) // most).bit_length(), max(stop - min(RUN, most), start)
     return np.append(np.arange(start + -start % spacing, last, spacing), np.arange(last, stop))
-
-
-def _bounds(times: np.ndarray) -> np.ndarray:
-    return times[[times.argmin(), times.argmax()]] if len(times) else times

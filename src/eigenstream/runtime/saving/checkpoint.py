@@ -7,10 +7,9 @@ import secrets
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,10 @@ from eigenstream.io.source import Notify
 from eigenstream.loading import build
 from eigenstream.modelfile.store import Store
 from eigenstream.runtime.options import RunOptions
-from eigenstream.runtime.resume.record import Record
 from eigenstream.runtime.saving.position import Fallback, Position, to_json
+from eigenstream.runtime.saving.records import Records
 
-_KINDS = ("saves/", "records/")  # of the items in the store that a save replaces
+_KINDS = ("saves/", "files/", "hashes/")  # of the items in the store that a save replaces
 _PIECE_BYTES = 16 << 20  # SQLite holds no value over a gigabyte
 
 
@@ -48,7 +47,7 @@ class Checkpoint:
         self._notify, self._interval = notify, options.checkpoint_every
         self._last_try = time.monotonic()
         self._metadata: dict[str, Any] = {}
-        self._stored: dict[str, Record] = {}
+        self._records = Records(self.store)
         exists = self.path is not None and self.path.exists() and not options.overwrite
         if exists and not options.resume:
             raise ValueError(
@@ -59,6 +58,7 @@ class Checkpoint:
         if exists and self.path is not None:
             self.resumed = eigenstream.load(self.path)
             self._metadata = modelfile.read_metadata(self.path)
+            self._records.load()
             self.position = self._position(self.resumed, self._metadata)
         elif options.resume:
             notify(f"{self.path} does not exist yet: starting a new model.")
@@ -75,17 +75,18 @@ class Checkpoint:
         if self.path is None:
             return
         public, private = self.position.split()
+        self._records.save(public.bookmarks)
         if private:
             public.private = secrets.token_hex(4)
-        self._put([(f"saves/{public.private}/", private)] if private else [])
+            self.store.write([(f"saves/{public.private}/", private)])
         model.save(self.path, metadata=self._with(public))
-        kept = {public.private, *(bookmark.identity for bookmark in public.bookmarks)}
-        kept |= {public.fallback.token, public.fallback.record} if public.fallback else set()
-        names = (name.split("/") for name in self.store.names() if name.startswith(_KINDS))
-        old = {(kind, key) for kind, key, *_ in names if key not in kept}
+        saves, files = [public.private], [bookmark.identity for bookmark in public.bookmarks]
+        if fallback := public.fallback:
+            saves, files = [*saves, fallback.token], [*files, fallback.record]
+        kept = self._records.keep_only(files) | {f"saves/{token}/" for token in saves}
+        held = {name[: name.rfind("/") + 1] for name in self.store.names()}
         with suppress(OSError):  # the model is saved, and the next save tries again
-            self.store.write(remove=[f"{kind}/{key}/" for kind, key in old])
-        self._stored = {key: record for key, record in self._stored.items() if key in kept}
+            self.store.write(remove=[name for name in held - kept if name.startswith(_KINDS)])
 
     def save_fallback(self, model: Any) -> None:
         """Keep the model as it is now, in the store alone."""
@@ -95,7 +96,8 @@ class Checkpoint:
             model.save(file, metadata)
             file.seek(0)
             pieces = enumerate(iter(lambda: file.read(_PIECE_BYTES), b""))
-            self._put((f"saves/{fallback.token}/{number}", piece) for number, piece in pieces)
+            self.store.write((f"saves/{fallback.token}/{i}", piece) for i, piece in pieces)
+        self._records.save(self.position.bookmarks)
         self.position.fallback = fallback
 
     def at(self, fallback: Fallback) -> tuple[Any, Position] | None:
@@ -108,14 +110,6 @@ class Checkpoint:
     def _with(self, position: Position) -> dict[str, Any]:
         return {**self._metadata, "position": to_json(position)}
 
-    def _put(self, items: Iterable[tuple[str, bytes]]) -> None:
-        """Store these, and the records that have changed."""
-        records = {own.identity: own.record for own in self.position.bookmarks if own.record}
-        new = {key: own for key, own in records.items() if self._stored.get(key) is not own}
-        if items or new:
-            self.store.write(chain(items, ((f"records/{key}/", new[key].pack()) for key in new)))
-        self._stored |= new
-
     def _position(self, model: Any, metadata: dict[str, Any]) -> Position:
         with modelfile.blaming(self.path or ""):
             position = Position.of(model, metadata)
@@ -125,15 +119,11 @@ class Checkpoint:
                 f"{Path(self.store.path or '').name} is missing or out of date, so the events' "
                 "evidence or the last few rows are lost: carrying on without."
             )
-        packed = self.store.read("records/")
-        with modelfile.blaming(self.store.path or ""):
-            if private:
+        if private:
+            with modelfile.blaming(self.store.path or ""):
                 whole = metadata["position"] | json.loads(private[""])
                 position = Position.of(model, {"position": whole})
-            for known in position.bookmarks:
-                if content := packed.pop(f"{known.identity}/", None):
-                    self._stored[known.identity] = record = Record.unpack(content)
-                    known.keep(record)
+        self._records.give_to(position.bookmarks)
         return replace(position, private=None)
 
 

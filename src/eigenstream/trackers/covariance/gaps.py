@@ -1,11 +1,11 @@
 """Filling gaps with their expected value, given the rest of the row and a Gaussian model."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
+from eigenstream.columns import extremes_of
 from eigenstream.kernels.gaps import GUESSED_RANGE, RANGE_MARGIN
 from eigenstream.trackers.covariance.exact import ExactScatter
 from eigenstream.trackers.covariance.gram import on_one_thread
@@ -101,11 +101,7 @@ class Ranges:
     @classmethod
     def of(cls, rows: np.ndarray) -> "Ranges":
         """Those of some rows with gaps."""
-        parts = _parts(rows)
-        # NumPy is slow down narrow columns, so groups of rows are first laid side by side.
-        lines = parts.reshape(-1, math.gcd(len(parts), 64) * parts.shape[1])
-        low, high = (edge.reduce(lines).reshape(-1, parts.shape[1]) for edge in (np.fmin, np.fmax))
-        return cls(np.fmin.reduce(low).astype(float), np.fmax.reduce(high).astype(float))
+        return cls(*extremes_of(_parts(rows)).astype(float))
 
     def joined(self, other: "Ranges") -> "Ranges":
         """Those of both sets of readings."""
