@@ -221,6 +221,15 @@ def test_a_model_without_its_hidden_file_goes_by_its_last_row(run):
     assert learnt(run, export("b.csv", slice(900, 3000))) == 3000
 
 
+def test_a_model_without_its_hidden_file_drops_no_row_that_came_late(run):
+    learnt(run, export("a.csv", np.r_[500:1500, 1550:2000]))
+    Path(".m.npz.sqlite").unlink()
+    for options in [], ["--overlap", "skip"]:
+        late = export("b.csv", slice(500, 3000))
+        assert "cannot be passed over" in run("track", late, *RESUME, *options).err
+    assert learnt(run, export("b.csv", np.r_[:1500, 1550:3000])) == 2950
+
+
 def test_a_rolling_export_may_lack_a_slow_tags_first_readings(run):
     learnt(run, export("a.csv", slice(2000)))
     later = X.copy()

@@ -308,11 +308,13 @@ def _by_last_row(known: Bookmark, file: _File, machines: Iterable[str]) -> list[
     hits = np.flatnonzero(is_sure if is_sure.any() else has_time if is_same_clock else has_readings)
     if not len(hits):
         return _by_times(known, file)
-    rows = np.flatnonzero(is_met[: hits[0] + 1])[-known.rows :]
+    rows = (earlier := np.flatnonzero(is_met[: hits[0] + 1]))[-known.rows :]
     # In order of time, each time's rows lie together. Otherwise those before the last may be new.
     changes = np.count_nonzero(times[1:] != times[:-1])
     is_paired = not file.is_fleet or (is_same_clock and changes < len(np.unique(times)))
     doubt = "" if is_sure.any() and is_paired else "going by the last of them alone"
+    if not doubt and len(rows) == known.rows and int(sums[rows].sum()) != known.checksum:
+        doubt, is_paired = "but others among them differ", len(earlier) == known.rows
     return [Overlap(known, rows, rows, doubt, bool(is_paired))] if len(rows) else []
 
 
