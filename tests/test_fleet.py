@@ -191,6 +191,16 @@ def test_new_parameters_reach_every_key():
         fleet.set_params(model__warmup=50).process(["a"], X[:1])
 
 
+def test_new_parameters_need_no_second_copy_of_the_keys():
+    fleet, X = Fleet(monitor()), plant(5000)
+    fleet.process(range(5000), X)
+    tracemalloc.start()
+    fleet.set_params(model__threshold=1.0).process([0], X[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000 * fleet.state.stack.item_bytes / 10
+
+
 def test_threads_may_share_a_fleet():
     fleet, lone, X = Fleet(monitor()), monitor(), plant(600)
 

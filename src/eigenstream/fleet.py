@@ -199,7 +199,8 @@ class Fleet(Model):
         arrays = with_prefix(saved.arrays, "model.")
         fleet = cls(build(modelfile.SavedModel(kind, saved.parameters, details, arrays)))
         if keys is not None:
-            fleet._begin(fleet._copy_of_model(), keys, with_prefix(saved.arrays, "keys."))
+            fleet._begin(fleet._copy_of_model())
+            fleet._state.restore(keys, with_prefix(saved.arrays, "keys."))
         return fleet
 
     @classmethod
@@ -236,15 +237,11 @@ class Fleet(Model):
             )
         return deepcopy(self.model)
 
-    def _begin(self, template: Any, keys: Sequence[str] = (), arrays: Any = None) -> None:
+    def _begin(self, template: Any, earlier: "_Members | None" = None) -> None:
         members = _Members(template)
-        if arrays is not None:
-            members.add(keys)
-            if len(members.places) < len(keys) or not all(isinstance(key, str) for key in keys):
-                raise ValueError("its keys are not distinct texts")
-            members.stack.extend(arrays, np.arange(len(keys)))
-            if isinstance(template, Monitor):
-                settings.check_places(members.stack[: len(keys)])
+        if earlier is not None:
+            members.add(earlier.keys)
+            members.stack.take_over(earlier.stack)
         names = getattr(template, "feature_names_in_", None)
         self._install(members, template.n_features_in_, template.dtype_, names)
 
@@ -271,7 +268,7 @@ class Fleet(Model):
             raise ValueError(f"{new!r} does not fit what {old!r} learnt. Set the model back.")
         if new.state.dtype.itemsize < old.state.dtype.itemsize:
             new.widen()
-        self._begin(new, list(self), self._state.stack.lazy_arrays())
+        self._begin(new, self._state)
 
     def _walk(
         self, keys: Any, table: Table, names: Any, kinds: Any = None
@@ -323,7 +320,7 @@ class Fleet(Model):
         """Go on in double precision once one key would, as all share a state."""
         stack = self._state.stack
         if 0 < stack.original.most_samples <= stack[places].seen.max(initial=0):
-            self._begin(deepcopy(self._state.template).widen(), list(self), stack.arrays())
+            self._begin(deepcopy(self._state.template).widen(), self._state)
 
     def _events(self, place: int, are_open: bool) -> list[Event]:
         members = self._state
@@ -344,6 +341,15 @@ class _Members:
         _check_keys(keys, count, min(MAX_KEYS, MAX_FILE_BYTES // self.stack.item_bytes))
         self.places.update(zip(keys, range(len(self.keys), count), strict=True))
         self.keys += keys
+
+    def restore(self, keys: Sequence[str], arrays: dict[str, np.ndarray]) -> None:
+        """Take in what a model file holds."""
+        self.add(keys)
+        if len(self.places) < len(keys) or not all(isinstance(key, str) for key in keys):
+            raise ValueError("its keys are not distinct texts")
+        self.stack.extend(arrays, np.arange(len(keys)))
+        if isinstance(self.template, Monitor):
+            settings.check_places(self.stack[: len(keys)])
 
     def places_of(self, keys: list[str]) -> np.ndarray:
         """The places of distinct keys. New ones are added."""

@@ -10,9 +10,10 @@ from eigenstream.kernels.state import ARRAY_KINDS, VECTOR_BYTES, Field, State, a
 
 WORD_BYTES = 8
 _MOVED_AT_ONCE = 256  # copies, as NumPy holds them a third time on the way
-EXTRA_WORDS = (
-    2  # of a header: the bytes from one copy's part to the next's, and the first's address
-)
+#: Room to grow takes addresses but no memory. Past this much, a stack grows by a quarter.
+_SPARE_BYTES = 2**29
+#: Of a header: the bytes from one copy's part to the next's, and the first's address.
+EXTRA_WORDS = 2
 
 
 def prefetch(state: State) -> None:
@@ -39,9 +40,10 @@ class Stack:
 
     def grow(self, count: int) -> None:
         """Add copies of the original, as it was when the stack was made."""
+        spare = max(min(3 * self.size, _SPARE_BYTES // self.item_bytes), self.size // 4)
         for part in self._parts.values():
             if self.size + count > len(part.memory):
-                part.move(max(self.size + count, self.size + self.size // 4), self.size)
+                part.move(self.size + max(count, spare), self.size)
             if part.first.any():
                 part.memory[self.size : self.size + count] = part.first
         self.size += count
@@ -87,6 +89,19 @@ class Stack:
                         f"should be {column.dtype} of shape {shape}."
                     )
                 column[used] = found
+
+    def take_over(self, other: "Stack") -> None:
+        """Take the copies of a stack that is used no more, and if they fit, its very memory."""
+        if other._shapes() != self._shapes():
+            self.extend(other.lazy_arrays(), np.arange(other.size))
+            return
+        for name, part in self._parts.items():
+            part.use(other._parts[name].memory)
+        self.size = other.size
+
+    def _shapes(self) -> list[tuple[Any, ...]]:
+        fields = (field for part in self._parts.values() for field in part.fields)
+        return [(name, value.shape, value.dtype) for name, _, value, _ in fields]
 
     def put(self, place: int, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Fill a place that has held nothing with what ``State.arrays`` gave."""
@@ -164,7 +179,10 @@ class _Part:
         for start in range(0, len(used), _MOVED_AT_ONCE):
             kept = used[start : start + _MOVED_AT_ONCE]
             memory[kept] = self.memory[kept]
-        self.memory, start = memory, memory.ctypes.data
+        self.use(memory)
+
+    def use(self, memory: NDArray[Any]) -> None:
+        self.memory, start, (capacity, width) = memory, memory.ctypes.data, memory.shape
         for header in self.headers:
             header[-EXTRA_WORDS:] = width, start
         for (name, field, value, header), offset in zip(self.fields, self._offsets, strict=True):
