@@ -66,7 +66,7 @@ def doa(request: DoaRequest) -> None:
     from eigenstream.direction import Reports
     from eigenstream.io import open_sink
     from eigenstream.runtime import Hooks
-    from eigenstream.runtime.run import open_or_stop
+    from eigenstream.runtime.stream import open_or_stop
     from eigenstream.trials.bearings import choose_finder, follow
 
     inputs = [request.recording, str(request.positions)]

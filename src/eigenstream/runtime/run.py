@@ -1,36 +1,30 @@
-"""The loop: from the sources, through windows, to a job's model, with checkpoints on the way."""
+"""The loop: from a stream to a job's model, with checkpoints on the way."""
 
 import os
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-from threadpoolctl import threadpool_limits
 
 from eigenstream.fleet import MAX_KEY_LENGTH
-from eigenstream.io import InputError, ReadOptions, ReadReport, Sink, Source, open_source
-from eigenstream.io.periods import Periods
+from eigenstream.io import ReadReport, Sink
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
 from eigenstream.runtime.events.history import History
-from eigenstream.runtime.locations import checked_locations, is_live, is_topic
+from eigenstream.runtime.locations import checked_locations, is_topic
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
 from eigenstream.runtime.resume.bookmark import Bookmark, opening
-from eigenstream.runtime.resume.learnt import Learnt, all_new
+from eigenstream.runtime.resume.learnt import all_new
 from eigenstream.runtime.saving.checkpoint import Checkpoint, open_checkpoint
 from eigenstream.runtime.saving.fallback import fall_back, may_grow
 from eigenstream.runtime.saving.tables import Tables
-from eigenstream.runtime.stopwatch import Stopwatch
-from eigenstream.runtime.windowing import choose_windows, settle_rate
-from eigenstream.windows import Windower
+from eigenstream.runtime.stream import Stream, open_for_model
 
-NARROW = 1000  # up to this many entries a sample, reading takes longer than learning
 _NO_BANDS = "A gap leaves its signal without bands for a whole window."
 
 
@@ -73,18 +67,8 @@ def open_run(
         yield Run(options, hooks, locations, checkpoint, resources)
 
 
-def open_or_stop(location: str, reading: ReadOptions, hooks: Hooks) -> Source:
-    """Open a source, which may wait for its first record until the run is stopped."""
-    try:
-        return open_source(location, reading, hooks.notify, hooks.stop)
-    except KeyboardInterrupt:
-        if hooks.stop.is_set():
-            raise StoppedError from None
-        raise
-
-
-class Run:
-    """The sources, as one stream of samples that starts where the checkpoint ends."""
+class Run(Stream):
+    """A stream that starts where the checkpoint ends, and is saved as it is learnt."""
 
     def __init__(
         self,
@@ -94,49 +78,19 @@ class Run:
         checkpoint: Checkpoint,
         resources: ExitStack,
     ) -> None:
-        self.options, self.hooks, self.locations = options, hooks, locations
-        self.checkpoint, self._resources = checkpoint, resources
         # Taken before any reading, so that a file which grows meanwhile is seen to have grown.
         self._sizes = {name: os.path.getsize(name) for name in locations if os.path.isfile(name)}
-        fall_back(checkpoint, self._sizes, self.open_source)
-        self.position = checkpoint.position
-        #: As far as they are known before `start`.
-        self.live, self.columns = is_live(locations[0]), self.position.columns or []
-        log = getattr(options, "periods", None)
-        self.periods = None if log is None else self._read_periods(log)
+        fall_back(checkpoint, self._sizes, partial(open_for_model, options, hooks, checkpoint))
+        super().__init__(options, hooks, locations, checkpoint, resources)
         self.tables = Tables(options, locations[0], checkpoint, resources)
-        resumed = None if checkpoint.resumed is None else checkpoint.path
-        machines = checkpoint.resumed if resumed and options.reading.by else ()
-        self.learnt = Learnt(self.position.bookmarks, hooks, options.overlap, resumed, machines)
         self.keeps_bookmarks = checkpoint.path is not None or len(locations) > 1
-        #: On a Dask worker: ``(i, n)`` to take every nth machine, and each location's row groups.
+        #: On a Dask worker, ``(i, n)`` takes every nth machine.
         self.share = (0, 1)
-        self.row_groups: list[Sequence[int] | None] = [None] * len(locations)
-        self.account, self._said = ReadReport(), set[str]()
+        self.account = ReadReport()
         self._has_fallback = self._is_failing = False
         self._latest: Batch | None = None
         #: The rows of the source that came before the batch in hand.
         self.rows_before = 0
-
-    def start(self) -> None:
-        """Open the first source, which may wait long for its first record."""
-        choose_windows(self.options, self.checkpoint)
-        first = self.open_source(self.locations[0], self.row_groups[0])
-        self.source = self._first = self._resources.enter_context(first)
-        settle_rate(first, self.checkpoint)
-        self.live, self.time_name, self.name = first.live, first.time_name, first.name
-        if self.live:  # its end, with the full account, may be months away
-            for sentence in first.account.omissions():
-                self.hooks.notify(sentence)
-        if len(self.locations) > 1:
-            self.name = f"{len(self.locations):,} files from {self.name}"
-        self.position.columns = self.columns = first.columns
-        windower = self.position.windower
-        #: Whether the time between samples is needed, which is not measured otherwise.
-        self.needs_spacing = bool(self.options.durations() or (self.periods and windower))
-        self.stopwatch = Stopwatch(self.time_name, self.options.reading.dates, self.needs_spacing)
-        #: The names of a sample's entries.
-        self.names = self.columns if windower is None else windower.names(self.columns)
 
     def feed(self, job: Job) -> Outcome:
         """Hand the job each sample that its model has not seen, and leave the model saved."""
@@ -163,35 +117,6 @@ class Run:
                 self._feed_source(job, index)
                 self.account.merge(source.account)
 
-    def notify_once(self, sentence: str) -> None:
-        if sentence not in self._said:
-            self._said.add(sentence)
-            self.hooks.notify(sentence)
-
-    def second_pass(self, task: str = "Scoring") -> Iterator[Batch]:
-        """Every sample of the files again, from their first."""
-        quiet = replace(self.hooks, notify=lambda sentence: None)
-        learnt = Learnt([], quiet, self.options.overlap or "learn")
-        return self.samples(task, learnt if self.learnt.has_passed_over else None)
-
-    def samples(self, task: str, learnt: Learnt | None) -> Iterator[Batch]:
-        """The files' samples. With ``learnt``, rows that two of them share come only once."""
-        used, rows = self.position.windower, 0
-        windower = None if used is None else Windower(**used.settings)
-        with self._sharing_cores():
-            for index, source in enumerate(self._sources()):
-                bookmark, batches = None, all_new(batches_of(source))
-                if learnt is not None and len(self.locations) > 1:
-                    bookmark, batches = learnt.new_rows(source)
-                for batch, new in batches:
-                    yield from new.samples(windower)
-                    if bookmark is not None:
-                        bookmark.advance(batch)
-                    rows += len(batch)
-                    self.hooks.progress(task, self._progress(index, source), rows)
-        if self.hooks.stop.is_set():
-            raise StoppedError
-
     def outcome(self, model: Any) -> Outcome:
         history = History() if self.options.reading.by else self.position.history
         dates = self.options.reading.dates
@@ -200,15 +125,6 @@ class Run:
     def open_table(self, path: str | Path, names: list[str]) -> Sink:
         """A table that gains a row for each sample learnt, and keeps step with the checkpoint."""
         return self.tables.open_growing(path, names, self.source)
-
-    def _read_periods(self, log: str | Path) -> Periods:
-        """A damaged edit that a service outlasted must not stop its restart, which reports it."""
-        try:
-            return Periods(log, self.options.reading)
-        except InputError:
-            if not self.live or self.position.periods is None:
-                raise
-            return Periods(log, self.options.reading, self.position.periods)
 
     def _feed_source(self, job: Job, index: int) -> None:
         source, model, windower = self.source, job.model, self.position.windower
@@ -315,42 +231,6 @@ class Run:
                 self.hooks.notify(f"Saved {path} again.")
         self.checkpoint.wait()
         return not self._is_failing
-
-    def _progress(self, index: int, source: Source) -> float | None:
-        return None if source.progress is None else (index + source.progress) / len(self.locations)
-
-    def _sharing_cores(self) -> AbstractContextManager[Any]:
-        # Between small products BLAS's threads spin, on the cores that the reader needs. The limit
-        # holds for the whole process, so a run on another thread leaves it alone.
-        is_main = threading.current_thread() is threading.main_thread()
-        return threadpool_limits(1 if is_main and len(self.names) <= NARROW else None, "blas")
-
-    def open_source(self, location: str, row_groups: Sequence[int] | None = None) -> Source:
-        reading = replace(
-            self.options.reading,
-            expected=self.checkpoint.position.columns,
-            checkpoint=self.checkpoint.path,
-            resume_state=self.checkpoint.position.source,
-            row_groups=row_groups,
-        )
-        if (windower := self.checkpoint.position.windower) and windower.bands:
-            # A knock that clips at 32767 is no lost reading, and as a gap it would go unseen.
-            reading = replace(reading, na_values=reading.na_values or ())
-        return open_or_stop(location, reading, self.hooks)
-
-    def _sources(self) -> Iterator[Source]:
-        yield self._first
-        for location, row_groups in zip(self.locations[1:], self.row_groups[1:], strict=True):
-            if self.hooks.stop.is_set():
-                return
-            with self.open_source(location, row_groups) as source:
-                settle_rate(source, self.checkpoint)
-                if (source.time_name is None) != (self.time_name is None):
-                    raise ValueError(
-                        f"Only one of {self._first.name} and {source.name} has a time column. "
-                        "Give files of one kind, or leave that column out with `exclude`."
-                    )
-                yield source
 
     def _named(self, batch: Batch) -> Batch:
         """The rows that name a machine. No stray message may stop a live run."""

@@ -27,6 +27,7 @@ from eigenstream.runtime.delivery import event_id
 from eigenstream.runtime.events import wording
 from eigenstream.runtime.events.history import MAX_EVENTS, History, event_name
 from eigenstream.runtime.jobs.machine import FLEET_EVENTS, fields_of
+from eigenstream.runtime.jobs.members import member, template_of
 from eigenstream.runtime.options import RunOptions
 from eigenstream.runtime.saving.checkpoint import Checkpoint, InUseError, lock_of, open_checkpoint
 from eigenstream.runtime.saving.position import LONE, Position
@@ -138,7 +139,7 @@ def answer_requests(
 
 def _key_of(request: Request, checkpoint: Checkpoint, model: Any) -> str:
     name, histories = checkpoint.path, checkpoint.position.histories
-    if not isinstance(getattr(model, "model", model), Monitor):
+    if not isinstance(template_of(model), Monitor):
         raise ValueError(f"{name} holds a tracker, which has no alarms. Give a monitor's model.")
     if not isinstance(model, Fleet):
         # A lone monitor's events have a key too, which a script may pass on.
@@ -168,10 +169,9 @@ def _carry_out(
                 "Nothing was accepted, because this alarm may be newer than the request. Look at "
                 f"it, and try again if it is normal too. {wording.message(alarm)}"
             )
-    is_lone = not isinstance(model, Fleet)
-    if not (events := model.accept() if is_lone else model.accept(key)):
+    if not (events := member(model, key).accept()):
         return []
-    entries = (model if is_lone else model.state.template).channel_names_
+    entries = member(model, key).channel_names_
     standing = {event_name(e["kind"], e["start"]): e for e in history.open_events}
     closed = []
     for event in events:
@@ -184,7 +184,7 @@ def _carry_out(
         fields |= {"key": known.get("key", name), "accepted_time": when}
         closed.append(fields | {"message": wording.message(fields)})
     history.open_events = list(standing.values())
-    history.add_events(closed, MAX_EVENTS if is_lone else FLEET_EVENTS)
+    history.add_events(closed, FLEET_EVENTS if key else MAX_EVENTS)
     history.untold += closed
     position.histories[key] = history
     position.fallback = None  # starting from that earlier save would undo this

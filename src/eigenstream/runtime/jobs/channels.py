@@ -14,8 +14,9 @@ from eigenstream.io.source import Notify
 from eigenstream.monitoring import Monitor
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.events.history import event_name
+from eigenstream.runtime.jobs.members import member, template_of
 from eigenstream.runtime.locations import is_live
-from eigenstream.runtime.saving.position import LONE, Position
+from eigenstream.runtime.saving.position import Position
 from eigenstream.windows import Windower
 
 #: Samples of each machine between looks at the new channels; later, a twentieth of those so far.
@@ -30,7 +31,7 @@ def change_channels(
     if (not reading.columns and reading.exclude is None) or choice == position.choice:
         return model
     earlier, position.choice = position.choice, choice
-    if old is None or not isinstance(getattr(model, "model", model), Monitor):
+    if old is None or not isinstance(template_of(model), Monitor):
         return model
     # Only the options drop a channel, never its absence from the source.
     kept = _matching(choice[0] or old, old) - _matching(choice[1], old)
@@ -87,8 +88,7 @@ def _is_pattern(name: str) -> bool:
 def _close_dropped_events(model: Any, position: Position) -> None:
     """The run that starts tells of them, as of those that were accepted."""
     for key, history in position.histories.items():
-        standing = model.open_events if key == LONE else model.open_events_of(key)
-        names = {event_name(event.kind, event.start) for event in standing}
+        names = {event_name(event.kind, event.start) for event in member(model, key).open_events}
         gone = [
             event
             for event in history.open_events

@@ -6,6 +6,7 @@ from typing import Any
 from eigenstream.io.read_report import counted
 from eigenstream.monitoring.settings import SHORTEST_WARMUP
 from eigenstream.runtime.events import wording
+from eigenstream.runtime.jobs.members import template_of
 from eigenstream.runtime.run import Run
 
 #: The parameters that may be times, and the fewest samples that each may be.
@@ -27,7 +28,7 @@ def measure(run: Run) -> None:
 
 def apply(model: Any, run: Run) -> None:
     """Give a monitor or a fleet the parameters that are times, once the spacing is known."""
-    spacing, monitor = run.position.sample_seconds, getattr(model, "model", model)
+    spacing, monitor = run.position.sample_seconds, template_of(model)
     for name, seconds in run.options.durations().items():
         if spacing is None or name not in _LEAST:
             continue

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.fleet import Fleet
 from eigenstream.io.sinks import plain
 from eigenstream.kernels.monitor_rows import AFTER_BREAK, IGNORE
 from eigenstream.monitoring import Event, Readings
@@ -204,29 +203,6 @@ class Machine:
         ready, events = self.monitor.ready, self.history.open_events
         status = Status(self.key, self._seen, self._severity, ready, events, self._heard)
         self._delivery.update(status)
-
-
-class Member:
-    """What a `Machine` reads of a monitor, straight from the fleet's state."""
-
-    def __init__(self, fleet: Fleet, key: str) -> None:
-        self._fleet, self._key, self.state = fleet, key, fleet.states_of(key)
-        self.channel_names_, self.warmup = fleet.state.template.channel_names_, fleet.model.warmup
-
-    @property
-    def n_samples_seen_(self) -> int:
-        return int(self.state.seen)
-
-    @property
-    def ready(self) -> bool:
-        return bool(self.state.age >= self.warmup)
-
-    @property
-    def open_events(self) -> list[Event]:
-        return self._fleet.open_events_of(self._key)
-
-    def impute(self, rows: np.ndarray) -> Any:
-        return self._fleet[self._key].impute(rows)
 
 
 def fields_of(

@@ -24,8 +24,9 @@ from eigenstream.runtime.jobs.baseline import first_monitor, with_baseline
 from eigenstream.runtime.jobs.breaks import mark_breaks
 from eigenstream.runtime.jobs.channels import Newcomers, change_channels
 from eigenstream.runtime.jobs.engines import check_engine, share_out
-from eigenstream.runtime.jobs.machine import Machine, Member, may_have_event
+from eigenstream.runtime.jobs.machine import Machine, may_have_event
 from eigenstream.runtime.jobs.maintenance import Maintenance, contents, tell_of_strays
+from eigenstream.runtime.jobs.members import keys_of, member, template_of
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
 from eigenstream.runtime.run import Job, Run, open_run
@@ -101,8 +102,7 @@ def _answering_meanwhile(run: Run, model: Any, delivery: Delivery) -> Iterator[N
 def _new_machine(run: Run, model: Any, key: str, delivery: Delivery) -> Machine:
     """Start to follow a machine, which tells of its status and of what was accepted."""
     history = run.position.histories.setdefault(key, History())
-    monitor = Member(model, key) if isinstance(model, Fleet) else model
-    return Machine(key, monitor, history, run, delivery)
+    return Machine(key, member(model, key), history, run, delivery)
 
 
 class MonitorJob(Job):
@@ -115,7 +115,7 @@ class MonitorJob(Job):
         self._newcomers = Newcomers(model, run.position, run.hooks.notify)
         self._maintenance = Maintenance(run, run.periods, model) if run.periods else None
         self.roster = Roster()
-        self.roster.places_of(keys := [LONE] if self._is_lone else list(model))
+        self.roster.places_of(keys := keys_of(model))
         columns = READINGS if self._is_lone else ["key", *READINGS]
         self._table = run.open_table(options.output, columns) if options.output else None
         self._trends: Any = None
@@ -194,16 +194,15 @@ class MonitorJob(Job):
         run = self._run
         run.position.sample_seconds = run.stopwatch.spacing([batch])
         durations.apply(self.model, run)
-        if not self._is_lone:  # new parameters move a fleet's states
-            for key, machine in self.machines.items():
-                machine.monitor = Member(self.model, key)
+        for key, machine in self.machines.items():
+            machine.monitor = member(self.model, key)
 
     def _tell_stage(self) -> None:
         """Say that a live run warms up, and then that it watches."""
         run, spacing = self._run, self._run.position.sample_seconds
         if not run.live or self._is_watching or (run.needs_spacing and spacing is None):
             return
-        template = self.model if self._is_lone else self.model.model
+        template = template_of(self.model)
         is_ready, warmup = template.ready, f"first {template.warmup:,} samples"
         warmup += f" ({wording.duration(template.warmup * spacing)})" if spacing else ""
         self._is_watching = is_ready or not self._is_lone
