@@ -201,6 +201,16 @@ def test_a_growing_log_stores_each_hash_once_and_is_known_from_them(run, monkeyp
     assert learnt(run, export("b.csv", np.r_[100:3500:3])) == 3000 + len(np.r_[3001:3500:3])
 
 
+def test_days_with_the_same_hours_keep_their_own_hashes(run):
+    for day, seed in ("2024-02-11", 1), ("2024-03-01", 2):
+        times = pd.date_range(day, periods=70_000, freq="s", name="time")
+        table = pd.DataFrame(readings(70_000, seed), times, NAMES)
+        table.to_csv("a.csv", date_format="%d.%m.%Y %H:%M:%S")
+        learnt(run, "a.csv")
+    table[100:30_000].to_csv("b.csv", date_format="%d.%m.%Y %H:%M:%S")
+    assert learnt(run, "b.csv") == 140_000
+
+
 def test_hashes_that_no_file_needs_leave_the_store(run, monkeypatch):
     monkeypatch.setattr("eigenstream.runtime.saving.records._SEGMENT_ROWS", 256)
     learnt(run, export("a.csv", slice(3000)))

@@ -3,13 +3,13 @@
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenstream import modelfile
 from eigenstream.modelfile.store import Store
-from eigenstream.runtime.hashing import ordered_sum
 from eigenstream.runtime.resume.bookmark import Bookmark
 from eigenstream.runtime.resume.record import Record
 
@@ -76,7 +76,7 @@ def _packed(record: Record) -> tuple[bytes, dict[str, memoryview]]:
     for name in _SEGMENTED:
         ends = range(_SEGMENT_ROWS, len(arrays[name]), _SEGMENT_ROWS)
         *whole, arrays[name] = np.split(arrays[name], ends)
-        names = arrays[f"{name}_segments"] = [f"{name}-{ordered_sum(own):x}" for own in whole]
+        names = arrays[f"{name}_segments"] = [sha256(own.data).hexdigest() for own in whole]
         segments.update(zip(names, (own.data for own in whole), strict=True))
     np.savez(packed := io.BytesIO(), **arrays)
     return packed.getvalue(), segments
