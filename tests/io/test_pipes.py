@@ -47,6 +47,20 @@ def test_each_line_is_answered_as_it_arrives(pipe, lines):
     assert source.account.malformed == len(said) == 1
 
 
+@pytest.mark.parametrize("count", [1, 50])
+def test_lines_are_read_alike_singly_and_in_bulk(pipe, count):
+    pipe.write(b'time, unit, a, b\n10:00, "pump", 1.5, 2.5\n')
+    with open_source("-", ReadOptions(by="unit")) as source:
+        blocks = iter(source)
+        assert next(blocks).keys.to_pylist() == ["pump"]
+        for line, last in (b'10:01, "pump", 3, 4\n', 4), (b"10:02,pump,3,-nan\n", np.nan):
+            pipe.write(line * count)
+            block = next(blocks)
+            assert block.keys.to_pylist() == ["pump"] * count
+            assert_array_equal(block.values, [[3, last]] * count)
+        assert not source.account.text_cells
+
+
 def test_an_idle_pipe_wakes_its_consumer_and_can_be_stopped(pipe):
     stop = Event()
     pipe.write(b"1.5,2.5\n3.5,4")

@@ -41,6 +41,7 @@ from eigenstream.io.source import Piece
 
 _MAX_THREADS = 4
 _FEW_LINES = 4  # which are read cell by cell in less time than Arrow takes to start
+_UNUSUAL = re.compile(rb"(?i)[^\t\n\r -~]|nan|inf")  # which Arrow spaces or counts in its own way
 _TOTALS = re.compile(rf"(?<![^\s,;|\"]){TOTALS}(?![^\s,;|\"])".encode())
 _LEADING_WORD = re.compile(rb"\n[A-Za-z*]")
 #: A serial monitor puts this between its own time stamp and the line that it received.
@@ -191,8 +192,9 @@ class DelimitedReader:
     def _parse(self, chunk: Chunk) -> tuple[Chunk, Piece | None, Counter[str]]:
         """Parse a chunk on any thread. The piece is None if it must be read cell by cell."""
         has_header = self._layout.has_segments and _LEADING_WORD.search(b"\n" + chunk.text)
-        is_short = not chunk.text or (self._lines.live and chunk.line_count <= _FEW_LINES)
-        if not is_short and not has_header and not _TOTALS.search(_last_lines(chunk.text)):
+        is_few = self._lines.live and chunk.line_count <= _FEW_LINES
+        is_by_cell = not chunk.text or (is_few and not _UNUSUAL.search(chunk.text))
+        if not (is_by_cell or has_header or _TOTALS.search(_last_lines(chunk.text))):
             for as_text in (True,) if self._expects_text else (False, True):
                 try:
                     return chunk, *self._parse_with_arrow(chunk, as_text)
@@ -236,6 +238,8 @@ class DelimitedReader:
             channels = pa.RecordBatch.from_arrays(columns, names=channels.schema.names)
             self._expects_text = bool(texts or schema.switches)
         labels = [batch[str(i)] for i in schema.labels]
+        if has_quotes and b' "' in text:  # Arrow takes a quote after a space for a character
+            labels = [pc.replace_substring_regex(own, r'^ +"(.*)" *$', r"\1") for own in labels]
         ends = len(labels) - len(schema.watched)  # the watch trims the few cells that it looks at
         labels[:ends] = map(pc.ascii_trim_whitespace, labels[:ends])
         piece = Piece(to_matrix(channels), labels)
