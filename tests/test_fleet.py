@@ -191,6 +191,12 @@ def test_new_parameters_reach_every_key():
         fleet.set_params(model__warmup=50).process(["a"], X[:1])
 
 
+def test_parameters_that_need_a_state_of_another_size_are_refused():
+    fleet = Fleet(eigenstream.ISVD(2)).partial_fit([1] * 50, plant(50))
+    with pytest.raises(ValueError, match="does not fit what"):
+        fleet.set_params(model__forgetting_factor=0.99).partial_fit([1], plant(50)[:1])
+
+
 def test_new_parameters_need_no_second_copy_of_the_keys():
     fleet, X = Fleet(monitor()), plant(5000)
     fleet.process(range(5000), X)

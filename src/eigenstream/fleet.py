@@ -264,7 +264,7 @@ class Fleet(Model):
             ages = self._state.stack[: len(self)].age
             if ages.max(initial=0) >= min(new.warmup, old.warmup):
                 raise ValueError("warmup cannot change once a key has reached it. Set it back.")
-        if not changed or changed.state.arrays().keys() != old.state.arrays().keys():
+        if not changed or _shapes_of(changed) != _shapes_of(old):
             raise ValueError(f"{new!r} does not fit what {old!r} learnt. Set the model back.")
         if new.state.dtype.itemsize < old.state.dtype.itemsize:
             new.widen()
@@ -366,6 +366,10 @@ def grouped(codes: np.ndarray, count: int) -> np.ndarray:
     # NumPy sorts 16 bits in linear time.
     digits = [codes, codes >> 16] if count > 2**16 else [codes]
     return np.lexsort([digit.astype(np.uint16) for digit in digits])
+
+
+def _shapes_of(model: Any) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in model.state.arrays().items()}
 
 
 def _check_keys(keys: Sequence[str], count: int, limit: int) -> None:
