@@ -166,6 +166,31 @@ def test_a_fleets_export_may_repeat_an_hour(run, order):
     assert eigenstream.load("m.npz").n_samples_seen_ == 900
 
 
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M", "%m/%d/%Y %H:%M", "%d.%m.%Y %H:%M"]
+)
+def test_a_fleets_export_in_another_order_and_spelling_is_learnt_once_or_refused(run, spelling):
+    fleet(["time"]).query("index < 200").to_parquet("a.parquet", index=False)
+    run("track", "a.parquet", "--by", "unit", *RESUME)
+    later = fleet(["unit", "time"])
+    later.query("index >= 100").to_csv("b.csv", index=False, date_format=spelling)
+    result = run("track", "b.csv", "--by", "unit", *RESUME)
+    if not spelling.startswith("%Y"):
+        assert "Export only the rows that came after" in result.err
+        later.query("index >= 200").to_csv("b.csv", index=False, date_format=spelling)
+        run("track", "b.csv", "--by", "unit", *RESUME)
+    assert eigenstream.load("m.npz").n_samples_seen_ == 900
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_workbook_that_gives_midnight_as_a_date_is_known_again(run, start):
+    times = pd.date_range("2024-10-01", periods=300, freq="h", name="time")
+    rows = pd.DataFrame(X[:300] / 7, times).add_prefix("s")[start:]
+    rows[:200].to_excel("a.xlsx")
+    rows.to_csv("b.csv")
+    assert learnt(run, "a.xlsx", "b.csv") == len(rows)
+
+
 def test_to_skip_a_fleets_revised_rows_loses_no_new_one(run):
     rows = fleet(["unit", "time"])
     rows.query("index < 200").to_csv("a.csv", index=False)
@@ -222,12 +247,14 @@ def test_a_model_without_its_hidden_file_goes_by_its_last_row(run):
 
 
 def test_a_model_without_its_hidden_file_drops_no_row_that_came_late(run):
-    learnt(run, export("a.csv", np.r_[500:1500, 1550:2000]))
+    signed, plain = X.copy(), X.copy()
+    signed[700, 0], plain[700, 0] = -0.0, 0.0
+    learnt(run, export("a.csv", np.r_[500:1500, 1550:2000], signed))
     Path(".m.npz.sqlite").unlink()
     for options in [], ["--overlap", "skip"]:
         late = export("b.csv", slice(500, 3000))
         assert "cannot be passed over" in run("track", late, *RESUME, *options).err
-    assert learnt(run, export("b.csv", np.r_[:1500, 1550:3000])) == 2950
+    assert learnt(run, export("b.csv", np.r_[:1500, 1550:3000], plain)) == 2950
 
 
 def test_a_rolling_export_may_lack_a_slow_tags_first_readings(run):

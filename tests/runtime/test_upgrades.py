@@ -63,6 +63,15 @@ def test_a_tracker_knows_a_grown_or_rolling_export(run, rows, model, start):
     np.testing.assert_allclose(result["mean"], rows.iloc[:, 1:].mean(), rtol=1e-12)
 
 
+@pytest.mark.parametrize("start", [0, 300])
+def test_a_spreadsheets_copy_is_refused_and_may_be_skipped(run, rows, start):
+    rows["time"] = pd.to_datetime(rows.time).dt.strftime("%m/%d/%Y %H:%M:%S")
+    rows[start:].to_csv("log.csv", index=False, float_format="%.1f")
+    line = ["track", "log.csv", "--model", "tracker.npz", "--resume", "--json"]
+    assert "Add --overlap skip" in run(*line).err
+    assert run(*line, "--overlap", "skip").json[0]["n_samples"] == 700
+
+
 def test_an_edited_file_is_refused_and_may_be_skipped(run, rows):
     rows.iloc[100, 1] += 1
     rows.to_csv("log.csv", index=False)

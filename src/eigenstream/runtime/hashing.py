@@ -1,5 +1,6 @@
 """Hashes of rows, and of runs of rows, by which files are compared. Saved models hold some."""
 
+import re
 import zlib
 from functools import cache
 
@@ -8,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenstream.io.arrow import as_texts, to_integers
+from eigenstream.io.pivot.times import Clock
 
 #: So many consecutive rows identify a place, even in a signal of few values.
 RUN = 16
 _CACHED_CELLS = 2**15
 _LONGEST_TIME = 64  # bytes
+_ISO_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d")
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -50,9 +53,18 @@ def hashes_of(keys: pa.Array) -> np.ndarray:
     return np.array(hashes, np.uint64)[to_integers(coded.indices)]
 
 
+def are_iso(times: pa.Array) -> bool:
+    """Whether times are dates that have one reading, however the rest of them is spelt."""
+    if pa.types.is_timestamp(times.type):
+        return True
+    return any(map(_ISO_DATE.match, as_texts(times[:RUN]).to_pylist()))
+
+
 def words_of(times: pa.Array) -> np.ndarray:
-    """Each time as a row of 64-bit words. A text's are in the order in which it is read."""
-    if pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type):
+    """Each time as a row of 64-bit words: its moment, its number, or else its text in order."""
+    if are_iso(times):
+        return Clock().read(times).view(np.uint64)[:, None]
+    if pa.types.is_integer(times.type):
         return to_integers(times).view(np.uint64)[:, None]
     texts = as_texts(times)
     longest = pc.max(pc.binary_length(texts)).as_py()
@@ -65,7 +77,7 @@ def words_of(times: pa.Array) -> np.ndarray:
 
 
 def labels_of(words: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """A hash of each row's time, as it is written, and of its key's hash."""
+    """A hash of each row's time and of its key's hash."""
     labels = keys * _ODD
     for column, weight in zip(words.T, _weights(words.shape[1] + 1, keys.dtype)[1:], strict=True):
         labels += _mixed(column.copy()) * weight

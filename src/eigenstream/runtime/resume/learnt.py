@@ -13,7 +13,8 @@ from eigenstream.runtime.batch import Batch, Cursor
 from eigenstream.runtime.options import Hooks
 from eigenstream.runtime.resume import bookmark as bookmarks
 from eigenstream.runtime.resume.bookmark import Bookmark, opening
-from eigenstream.runtime.resume.overlaps import RECENT, Overlap, Search
+from eigenstream.runtime.resume.overlaps import RECENT, Search
+from eigenstream.runtime.resume.searched import Overlap
 
 #: Files before the latest keep the hashes of so many rows in all, and marks of so many cells.
 _EARLIER_ROWS, _EARLIER_CELLS = 2**20, 2**21

@@ -5,22 +5,18 @@ a shift in their numbers. Then every channel of the pairs is compared. A row wit
 and nothing that the user can say passes over it.
 """
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from eigenstream.io.arrow import from_texts, to_integers
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.hashing import RUN, digests_of, labels_of, runs_of, words_of
-from eigenstream.runtime.resume.bookmark import Bookmark, bits_of
-from eigenstream.runtime.resume.record import Record, spelling_of
+from eigenstream.runtime.hashing import RUN, digests_of, runs_of
+from eigenstream.runtime.resume.bookmark import Bookmark
+from eigenstream.runtime.resume.endings import by_last_row, by_times
+from eigenstream.runtime.resume.record import Record
+from eigenstream.runtime.resume.searched import SAMPLED_ROWS, Overlap, Read, SearchedFile
 
 #: The latest files, which are also sought by their labels and in rounded form.
 RECENT = 8
@@ -33,23 +29,8 @@ _FILTER_BITS = 22
 _UNREPEATED = 500
 #: Readings this close are the same in single precision.
 _SINGLE = 2e-7
-#: The rows from which a file's precision is told, and those whose information is counted.
-_SAMPLED_ROWS, _WEIGHED_ROWS = 128, 2**16
-
-#: Reads a file's rows, each time from the same one.
-Read = Callable[[], Iterable[Batch]]
-
-
-class Overlap(NamedTuple):
-    """Rows that were learnt from the file ``known``; with a ``doubt``, they may not have been."""
-
-    known: Bookmark
-    rows: np.ndarray
-    #: Those that were seen to agree.
-    agreeing: np.ndarray
-    doubt: str = ""
-    #: Whether each has a learnt row in its place, so that none that is new lies among them.
-    is_paired: bool = True
+#: The rows whose information is counted.
+_WEIGHED_ROWS = 2**16
 
 
 class Search:
@@ -69,17 +50,17 @@ class Search:
 
     def shows_in_parts(self, first: Batch) -> bool:
         """Whether an overlap would show in a part of this file, with no need to read it all."""
-        new = Record.of(first, 0, _SAMPLED_ROWS)
+        new = Record.of(first, 0, SAMPLED_ROWS)
         return all(own.record and not _may_be_rounded(own, own.record, new) for own in self._recent)
 
     def find(self, read: Read) -> list[Overlap]:
         """The overlaps, with the latest files first. Rows count from the first that is read."""
-        file = _File(read)
+        file = SearchedFile(read)
         found, is_learnt = [], np.zeros(file.record.rows, bool)
         shifts = self._shifts(file.record)
         for known in reversed(dict.fromkeys([*shifts, *self._recent])):
             if known.record is None:
-                own = _by_last_row(known, file, self._machines)
+                own = by_last_row(known, file, self._machines)
             else:
                 is_recent = known in self._recent
                 own = _Comparison(known, known.record, file, is_learnt).overlaps(
@@ -106,40 +87,12 @@ class Search:
         return shifts
 
 
-class _File:
-    """The file that is searched."""
-
-    def __init__(self, read: Read) -> None:
-        self.read, parts = read, list[Record]()
-        for batch in read():
-            if not parts:
-                self.first_time = batch.time_of(0)
-                # An export has no reading of a slow tag until its first.
-                is_read = batch.hashed[0] == batch.hashed[0]
-                self.onsets = np.where(is_read.any(axis=0), is_read.argmax(axis=0), len(batch))
-            parts.append(Record.of(batch, parts[-1].rows if parts else 0, _SAMPLED_ROWS))
-        self.record, self.is_fleet = Record.joined(parts), batch.keys is not None
-        self.is_unfinished, self.last_time = batch.is_unfinished, batch.time_of(-1)
-
-    def cells(self) -> Iterator[tuple[int, np.ndarray]]:
-        start = 0
-        for batch in self.read():
-            yield start, batch.hashed[0]
-            start += len(batch)
-
-    def cells_at(self, rows: np.ndarray) -> np.ndarray:
-        """The readings in some rows, which are in order."""
-        pieces = (
-            cells[rows[slice(*rows.searchsorted([start, start + len(cells)]))] - start]
-            for start, cells in self.cells()
-        )
-        return np.concatenate(list(pieces))
-
-
 class _Comparison:
     """A learnt file beside the one that is searched, of which some rows are known to be learnt."""
 
-    def __init__(self, known: Bookmark, old: Record, file: _File, is_learnt: np.ndarray) -> None:
+    def __init__(
+        self, known: Bookmark, old: Record, file: SearchedFile, is_learnt: np.ndarray
+    ) -> None:
         self._known, self._old, self._file, self._new = known, old, file, file.record
         self._is_learnt, self._is_timed = is_learnt, old.spelling == file.record.spelling != ""
         #: The channels that it has readings of.
@@ -162,8 +115,15 @@ class _Comparison:
         if any(earlier.rows[-1] >= later.rows[0] for earlier, later in pairwise(found)):
             doubt = "but they repeat themselves, or come in another order"
             found = [overlap._replace(doubt=doubt, is_paired=False) for overlap in found]
-        is_sure = found and not any(overlap.doubt for overlap in found)
-        return found + (self._by_labels() if has_labels and is_recent and not is_sure else [])
+        if found and not any(overlap.doubt for overlap in found):
+            return found
+        if has_labels and (is_recent or (old.is_complete and self._file.is_fleet)):
+            return found + self._by_labels()
+        # A fleet's rows may be in any order, so that no shift finds them.
+        is_hidden = self._file.is_fleet and not (found or old.has_labels_like(new))
+        return (
+            by_times(self._known, self._file) if is_hidden and old.shares_machines(new) else found
+        )
 
     def _by_shift(self, shift: int, is_likely: bool) -> Overlap | None:
         """Pair each row with the one that is ``shift`` further on in the new file."""
@@ -195,7 +155,7 @@ class _Comparison:
         places, rows = np.append(places, left[0][more[0]]), np.append(rows, left[1][more[1]])
         order = rows.argsort(kind="stable")
         if self._is_learnt[rows].all():  # also if there are none
-            return [] if len(rows) or old.is_complete else _by_times(self._known, self._file)
+            return [] if len(rows) or old.is_complete else by_times(self._known, self._file)
         if (found := self._compare(places[order], rows[order])) is None:
             return []
         if not old.is_complete:
@@ -286,53 +246,6 @@ class _Comparison:
                 found += zip((last - first)[kept].tolist(), shifts[kept].tolist(), strict=True)
                 found = sorted(found, reverse=True)[:_MOST_SHIFTS]
         return [shift for _, shift in found]
-
-
-def _by_last_row(known: Bookmark, file: _File, machines: Iterable[str]) -> list[Overlap]:
-    """All that a model file says of a file without a record: the rows up to its last are learnt."""
-    names, parts = from_texts(list(machines)), []
-    for batch in file.read():
-        has_time, times = np.zeros(len(batch), bool), np.arange(len(batch), dtype=np.uint64)
-        if known.last_time is not None and batch.times is not None:
-            times = labels_of(words_of(batch.times), 0 * times)
-            with suppress(pa.ArrowException):  # they are times of another kind
-                last = from_texts([known.last_time]).cast(batch.times.type)[0]
-                has_time = to_integers(pc.equal(batch.times, last)) > 0
-        is_met = np.ones(len(batch))  # whether the model has the row's machine
-        if batch.keys is not None:
-            is_met = to_integers(pc.is_in(batch.keys, names))
-        parts.append((bits_of(batch).sum(axis=1, dtype=np.uint64), has_time, times, is_met))
-    sums, has_time, times, is_met = map(np.concatenate, zip(*parts, strict=True))
-    is_sure = (has_readings := sums == known.last) & has_time
-    is_same_clock = spelling_of([known.last_time]) == spelling_of([file.first_time]) != ""
-    hits = np.flatnonzero(is_sure if is_sure.any() else has_time if is_same_clock else has_readings)
-    if not len(hits):
-        return _by_times(known, file)
-    rows = (earlier := np.flatnonzero(is_met[: hits[0] + 1]))[-known.rows :]
-    # In order of time, each time's rows lie together. Otherwise those before the last may be new.
-    changes = np.count_nonzero(times[1:] != times[:-1])
-    is_paired = not file.is_fleet or (is_same_clock and changes < len(np.unique(times)))
-    doubt = "" if is_sure.any() and is_paired else "going by the last of them alone"
-    if not doubt and len(rows) == known.rows and int(sums[rows].sum()) != known.checksum:
-        doubt, is_paired = "but others among them differ", len(earlier) == known.rows
-    return [Overlap(known, rows, rows, doubt, bool(is_paired))] if len(rows) else []
-
-
-def _by_times(known: Bookmark, file: _File) -> list[Overlap]:
-    """A file of which no row can be compared is in doubt, if its times fall among those learnt."""
-    ends = file.first_time, file.last_time
-    if not any(_rises([known.first_time, time, known.last_time]) for time in ends):
-        return []
-    rows = np.arange(file.record.rows)
-    return [Overlap(known, rows, rows, "going by their times alone", False)]
-
-
-def _rises(times: list[str | None]) -> bool:
-    """Whether times rise. Only numbers, and dates that start with the year, can be sorted."""
-    texts = [time or "" for time in times]
-    if all(re.fullmatch(r"-?\d+(\.\d*)?", text) for text in texts):
-        return all(float(a) < float(b) for a, b in pairwise(texts))
-    return all(re.match(r"\d{4}\D", text) for text in texts) and texts == sorted(set(texts))
 
 
 def _may_be_rounded(known: Bookmark, old: Record, new: Record) -> bool:

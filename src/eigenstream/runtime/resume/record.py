@@ -12,11 +12,20 @@ import pyarrow as pa
 from eigenstream.columns import extremes_of
 from eigenstream.io.arrow import as_texts
 from eigenstream.runtime.batch import Batch
-from eigenstream.runtime.hashing import RUN, hashes_of, labels_of, runs_of, shortened, words_of
+from eigenstream.runtime.hashing import (
+    RUN,
+    are_iso,
+    hashes_of,
+    labels_of,
+    runs_of,
+    shortened,
+    words_of,
+)
 
 #: A file keeps at most so many rows, and so many cells, as marks.
 MAX_MARKS, _MAX_CELLS = 8192, 2**17
 _SAMPLED_CELLS = 251
+_ISO = "ISO"
 _BOUNDED_WORDS = 2  # of a time as text, which hold its date and its minute
 
 
@@ -24,7 +33,7 @@ _BOUNDED_WORDS = 2  # of a time as text, which hold its date and its minute
 class Record:
     """Hashes of each row, and the *marks*: every so many rows and the last ones, in full."""
 
-    #: How times are written; "" without any. Those of another spelling cannot be compared.
+    #: How times are written; "" without any. Another spelling may have cut or shifted them.
     spelling: str
     #: The least and the greatest of their first words, and the hashes of the machines.
     bounds: np.ndarray
@@ -54,6 +63,7 @@ class Record:
                 spelling = str(times.type)
             elif not start:
                 spelling = spelling_of(as_texts(times[:RUN]).to_pylist())
+            spelling = _ISO * are_iso(times) + spelling
         machines = keys[:1].copy() if batch.keys is None else hashes_of(batch.keys.unique())
         runs = runs_of(recent)[0] * is_lively
         return cls(spelling, bounds, machines, marks, cells.take(rows, 0), runs, digests, labels)
@@ -98,12 +108,18 @@ class Record:
         arrays: Any = {name: getattr(self, name)[kept] for name in names}
         return self if kept.all() else replace(self, **arrays)
 
+    def has_labels_like(self, other: "Record") -> bool:
+        """Whether a row that both have would have the same label in each."""
+        is_iso = self.spelling.startswith(_ISO) and other.spelling.startswith(_ISO)
+        return is_iso or self.spelling == other.spelling != ""
+
+    def shares_machines(self, other: "Record") -> bool:
+        return bool(np.isin(self.machines, other.machines).any())
+
     def may_share_labels(self, other: "Record") -> bool:
         """Whether both have some of the same machines, over some of the same time."""
-        if not self.spelling == other.spelling != "":
-            return False
         meets = ((self.bounds[0] <= other.bounds[1]) & (other.bounds[0] <= self.bounds[1])).all()
-        return bool(meets and np.isin(self.machines, other.machines).any())
+        return bool(meets) and self.has_labels_like(other) and self.shares_machines(other)
 
     @cached_property
     def digits(self) -> int:
