@@ -61,16 +61,16 @@ class Markers:
         markers, table = _lookup(self._markers, values.dtype)
         if not len(markers):
             return values
-        flat = np.ascontiguousarray(values).ravel()
-        places = np.flatnonzero(table.take(_fingerprints(flat)))
-        places = places[
-            markers.take(markers.searchsorted(flat[places]), mode="clip") == flat[places]
-        ]
+        flat, (low, high) = np.ascontiguousarray(values).ravel(), extremes_of(values)
+        # Often no channel's range holds a marker, which spares a look at each reading.
+        has_marker = markers.searchsorted(low) < markers.searchsorted(high, "right")
+        places = _places_of(flat, markers, table) if has_marker.any() else np.empty(0, int)
         cleared = values
         if len(places):
             cleared = values.copy()
             cleared.flat[places] = np.nan
-        earlier, (low, high) = (self._low, self._high), extremes_of(cleared)
+            low, high = extremes_of(cleared)
+        earlier = self._low, self._high
         self._low, self._high = np.fmin(self._low, low), np.fmax(self._high, high)
         if not (len(places) or self._openings):
             return values
@@ -128,6 +128,12 @@ def _is_in_reach(markers: Any, low: Any, high: Any) -> Any:
 
 def _spelt(marker: float) -> str:
     return str(marker).removesuffix(".0")
+
+
+def _places_of(flat: np.ndarray, markers: np.ndarray, table: np.ndarray) -> np.ndarray:
+    places = np.flatnonzero(table.take(_fingerprints(flat)))
+    found = flat[places]
+    return places[markers.take(markers.searchsorted(found), mode="clip") == found]
 
 
 def _fingerprints(flat: np.ndarray) -> np.ndarray:
