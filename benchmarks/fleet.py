@@ -135,8 +135,8 @@ def whole_runs(folder, layout, n_channels, rows, scheduler):
 def dask():
     with tempfile.TemporaryDirectory() as folder, connect(max_workers=2) as client:
         address = client.scheduler.address
-        cases = [("by file", 8, 4 * ROWS), ("by file", 48, ROWS), ("by row group", 8, 4 * ROWS)]
-        cases.append(("mixed", 8, 4 * ROWS))
+        cases = [("by file", 8, 4 * ROWS), ("by file", 48, 4 * ROWS), ("by file", 48, ROWS)]
+        cases += [("by row group", 8, 4 * ROWS), ("mixed", 8, 4 * ROWS)]
         lines = [whole_runs(Path(folder), *case, address) for case in cases]
     header = ["Machines are", "Channels", "Rows", "One process", "Two workers", "Gain"]
     text = "Whole runs on Parquet files of 1,000 machines, with the cluster already started:"
