@@ -112,7 +112,7 @@ def main():
         seconds_a_sample, rows = zip(*(compare(shape, path) for shape in SHAPES), strict=True)
         project(seconds_a_sample)
         track = "eigenstream", "track", path, f"-k{K}", "--engine=mpi"
-        one, two = (best_time(lambda n=n: launch(n, *track), 1) for n in (1, 2))
+        one, two = (best_time(lambda n=n: launch(n, *track)) for n in (1, 2))
     header = ["Channels", "Samples", "StreamingPCA", "1 rank", "2 ranks", "2 ranks over 1"]
     grid = table([*header, "Subspace error (StreamingPCA's)"], rows)
     note = f"On the last, the whole command takes {one:.1f} s on one rank and {two:.1f} s on two."
