@@ -169,7 +169,7 @@ def test_spelt_times_are_those_that_were_written(moments, manner):
     st.lists(st.from_regex(r"(1/2/2025 )?[0-9:]{1,10}( ?pm|\.5|x)?", fullmatch=True), max_size=4)
 )
 def test_a_time_is_the_same_whether_its_hour_is_parsed_or_all_of_it(texts):
-    texts = from_texts(["1/2/2025 3:04", *texts])
+    texts = from_texts(["1/2/2025 3:04", *texts]).unique()
     assert Clock().read(texts).tolist() == Clock()._parse(texts, np.ones(len(texts))).tolist()
 
 
