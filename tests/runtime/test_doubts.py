@@ -43,9 +43,8 @@ def test_machines_that_share_their_weather_are_both_learnt(run, clock, together)
 @pytest.mark.parametrize("clock", [True, False])
 @pytest.mark.parametrize("rows", [slice(900, None), slice(1001, 1002), slice(0, 40)])
 def test_a_faulty_run_after_a_healthy_one_is_never_passed_over(run, monkeypatch, clock, rows):
-    monkeypatch.setattr(
-        "eigenstream.runtime.resume.record.MAX_MARKS", 64
-    )  # the fault lies between two
+    # The fault lies between two marks.
+    monkeypatch.setattr("eigenstream.runtime.resume.record.MAX_MARKS", 64)
     faulty = X[:2000].copy()
     faulty[rows, 5] += 3.0001
     learnt(run, table("a.csv", X[:2000], clock))

@@ -84,11 +84,6 @@ def labels_of(words: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return labels
 
 
-def ordered_sum(hashes: np.ndarray, start: int = 0) -> int:
-    """A checksum that changes with the order, of hashes whose first has the number ``start``."""
-    return int(np.arange(2 * start + 1, 2 * (start + len(hashes)), 2, dtype=np.uint64) @ hashes)
-
-
 def _mixed(words: np.ndarray) -> np.ndarray:
     """In place. Round numbers differ only in their highest bits, which a product would lose."""
     words ^= words >> np.uint64(32)

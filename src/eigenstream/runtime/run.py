@@ -16,6 +16,7 @@ from eigenstream.io import ReadReport, Sink
 from eigenstream.runtime.batch import Batch, batches_of, several_machines
 from eigenstream.runtime.events.history import History
 from eigenstream.runtime.locations import checked_locations, is_topic
+from eigenstream.runtime.members import template_of
 from eigenstream.runtime.options import Hooks, RunOptions
 from eigenstream.runtime.outcome import Outcome, StoppedError
 from eigenstream.runtime.resume.bookmark import Bookmark, opening
@@ -265,8 +266,7 @@ class Run(Stream):
 
 def check_order(model: Any, name: str, batch: Batch) -> None:
     """A monitor, or a tracker that forgets, would take the oldest rows for the present."""
-    model = getattr(model, "model", model)  # a fleet's
-    if getattr(model, "forgetting_factor", 0) != 1 and batch.runs_backwards():
+    if getattr(template_of(model), "forgetting_factor", 0) != 1 and batch.runs_backwards():
         raise ValueError(
             f"{name} has its newest row first: {batch.time_of(0)}, then {batch.time_of(10)}. "
             "Sort it from oldest to newest."

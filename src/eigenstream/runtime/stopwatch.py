@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from eigenstream.io.arrow import from_texts
-from eigenstream.io.pivot.times import EITHER_ORDER, NO_TIME, SECOND, Clock
+from eigenstream.io.pivot.times import EITHER_ORDER, NO_TIME, OPEN_ORDERS, SECOND, Clock
 from eigenstream.runtime.batch import Batch
 
 #: The first steps of a stream, whose median is its spacing, and the rows that may show them.
@@ -23,7 +23,7 @@ class Stopwatch:
 
     def __init__(self, name: str | None, order: str | None, reads_counts: bool) -> None:
         self._name, self._reads_counts = (name or "").lower(), reads_counts
-        self._order, self._orders = order or EITHER_ORDER, [order] if order else ["dmy", "mdy"]
+        self._order, self._orders = order or EITHER_ORDER, [order] if order else OPEN_ORDERS
         self._unit = self._rows = 0
         #: Each machine's latest time, and how many of its rows have it.
         self._latest: dict[str, tuple[str | None, int]] = {}

@@ -37,6 +37,8 @@ _SPELLINGS: dict[str, tuple[str, ...]] = {
     "mdy": ("%m-%d-%y", "%m-%d-%Y"),
     "ymd": ("%y-%m-%d", "%y-m%m-%d"),
 }
+#: The orders that a date such as 01/02/2024 leaves open.
+OPEN_ORDERS = ("dmy", "mdy")
 #: For a `Clock` that takes each date day first if it can be, and else month first.
 EITHER_ORDER = "dmy or mdy"
 _SPELLINGS[EITHER_ORDER] = (*_SPELLINGS["dmy"], *_SPELLINGS["mdy"])

@@ -27,7 +27,7 @@ from eigenstream.runtime.delivery import event_id
 from eigenstream.runtime.events import wording
 from eigenstream.runtime.events.history import MAX_EVENTS, History, event_name
 from eigenstream.runtime.jobs.machine import FLEET_EVENTS, fields_of
-from eigenstream.runtime.jobs.members import member, template_of
+from eigenstream.runtime.members import member, template_of
 from eigenstream.runtime.options import RunOptions
 from eigenstream.runtime.saving.checkpoint import Checkpoint, InUseError, lock_of, open_checkpoint
 from eigenstream.runtime.saving.position import LONE, Position
@@ -169,9 +169,10 @@ def _carry_out(
                 "Nothing was accepted, because this alarm may be newer than the request. Look at "
                 f"it, and try again if it is normal too. {wording.message(alarm)}"
             )
-    if not (events := member(model, key).accept()):
+    monitor = member(model, key)
+    if not (events := monitor.accept()):
         return []
-    entries = member(model, key).channel_names_
+    entries = monitor.channel_names_
     standing = {event_name(e["kind"], e["start"]): e for e in history.open_events}
     closed = []
     for event in events:

@@ -14,8 +14,8 @@ from eigenstream.io.source import Notify
 from eigenstream.monitoring import Monitor
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.events.history import event_name
-from eigenstream.runtime.jobs.members import member, template_of
 from eigenstream.runtime.locations import is_live
+from eigenstream.runtime.members import member, template_of
 from eigenstream.runtime.saving.position import Position
 from eigenstream.windows import Windower
 

@@ -6,7 +6,7 @@ from typing import Any
 from eigenstream.io.read_report import counted
 from eigenstream.monitoring.settings import SHORTEST_WARMUP
 from eigenstream.runtime.events import wording
-from eigenstream.runtime.jobs.members import template_of
+from eigenstream.runtime.members import template_of
 from eigenstream.runtime.run import Run
 
 #: The parameters that may be times, and the fewest samples that each may be.

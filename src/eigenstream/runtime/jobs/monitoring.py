@@ -26,7 +26,7 @@ from eigenstream.runtime.jobs.channels import Newcomers, change_channels
 from eigenstream.runtime.jobs.engines import check_engine, share_out
 from eigenstream.runtime.jobs.machine import Machine, may_have_event
 from eigenstream.runtime.jobs.maintenance import Maintenance, contents, tell_of_strays
-from eigenstream.runtime.jobs.members import keys_of, member, template_of
+from eigenstream.runtime.members import keys_of, member, template_of
 from eigenstream.runtime.options import Hooks, MonitorOptions
 from eigenstream.runtime.outcome import Outcome
 from eigenstream.runtime.run import Job, Run, open_run

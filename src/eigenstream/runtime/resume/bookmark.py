@@ -11,7 +11,7 @@ import numpy as np
 
 from eigenstream.runtime.batch import Batch
 from eigenstream.runtime.events.history import Count
-from eigenstream.runtime.hashing import RUN, hashes_of, ordered_sum, real_cells
+from eigenstream.runtime.hashing import RUN, hashes_of, real_cells
 from eigenstream.runtime.resume.record import Record
 
 #: The most rows that are known one by one, at 12 bytes each.
@@ -66,9 +66,9 @@ class Bookmark:
         self._parts = [*self._parts, Record.of(batch, start)]
         if self.rows > MOST_HASHED:
             self._parts = [Record.joined([part.thinned() for part in self._parts])]
-        hashes = batch.hashed[2]
-        self.order = (self._all_in_order + ordered_sum(hashes[:-1], start)) % 2**64
-        self._all_in_order = self.order + ordered_sum(hashes[-1:], self.rows - 1)
+        weighted = np.arange(2 * start + 1, 2 * self.rows, 2, dtype=np.uint64) * batch.hashed[2]
+        self.order = (self._all_in_order + int(weighted[:-1].sum())) % 2**64
+        self._all_in_order = self.order + int(weighted[-1])
         bits = bits_of(batch)
         self.checksum = (self.checksum + int(bits.sum(dtype=np.uint64))) % 2**64
         self.last, self.last_time = int(bits[-1].sum(dtype=np.uint64)), batch.time_of(-1)

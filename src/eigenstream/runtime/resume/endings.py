@@ -8,13 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenstream.io.arrow import from_texts, to_integers
-from eigenstream.io.pivot.times import NO_TIME, Clock
+from eigenstream.io.pivot.times import NO_TIME, OPEN_ORDERS, Clock
 from eigenstream.runtime.hashing import labels_of, words_of
 from eigenstream.runtime.resume.bookmark import Bookmark, bits_of
 from eigenstream.runtime.resume.record import spelling_of
 from eigenstream.runtime.resume.searched import Overlap, SearchedFile
-
-_ORDERS = ("dmy", "mdy")
 
 
 def by_last_row(known: Bookmark, file: SearchedFile, machines: Iterable[str]) -> list[Overlap]:
@@ -52,7 +50,7 @@ def by_last_row(known: Bookmark, file: SearchedFile, machines: Iterable[str]) ->
 def by_times(known: Bookmark, file: SearchedFile) -> list[Overlap]:
     """A file of which no row can be compared is in doubt, if its times fall among those learnt."""
     ends = known.first_time, file.first_time, known.last_time, file.last_time
-    for order in _ORDERS:
+    for order in OPEN_ORDERS:
         moments = [_moment(time, order) for time in ends]
         if NO_TIME not in moments and max(moments[:2]) < min(moments[2:]):
             rows = np.arange(file.record.rows)
@@ -69,7 +67,7 @@ def _is_written_as(times: pa.Array, time: str) -> np.ndarray:
 def _may_be(times: pa.Array, time: str) -> np.ndarray:
     """Which times are the same as this one, in either order of day and month."""
     found = np.zeros(len(times), bool)
-    for order in _ORDERS:
+    for order in OPEN_ORDERS:
         if (moment := _moment(time, order)) != NO_TIME:
             found |= Clock(order=order).read(times) == moment
     return found

@@ -55,15 +55,11 @@ class Record:
         recent = digests[np.maximum(rows + np.arange(1 - RUN, 1)[:, None], 0)]
         # A run in which few rows differ identifies nothing.
         is_lively = ((recent[1:] != recent[:-1]).sum(axis=0) >= RUN // 2) & (rows >= RUN - 1)
-        spelling, bounds, labels = "", np.zeros((2, _BOUNDED_WORDS), np.uint64), keys[:0].copy()
-        if (times := batch.times) is not None:
-            labels = labels_of(words := words_of(times), keys)
+        bounds, labels = np.zeros((2, _BOUNDED_WORDS), np.uint64), np.empty(0, np.uint64)
+        if batch.times is not None:
+            labels = labels_of(words := words_of(batch.times), keys)
             bounds[:, : words.shape[1]] = extremes_of(words)[:, :_BOUNDED_WORDS]
-            if pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type):
-                spelling = str(times.type)
-            elif not start:
-                spelling = spelling_of(as_texts(times[:RUN]).to_pylist())
-            spelling = _ISO * are_iso(times) + spelling
+        spelling = "" if start or batch.times is None else _spelling_of_column(batch.times)
         machines = keys[:1].copy() if batch.keys is None else hashes_of(batch.keys.unique())
         runs = runs_of(recent)[0] * is_lively
         return cls(spelling, bounds, machines, marks, cells.take(rows, 0), runs, digests, labels)
@@ -145,6 +141,12 @@ def spelling_of(times: Iterable[str | None]) -> str:
         return ""
     decimals = max(len("".join(re.findall(r"[.,](\d+)\D*$", text))) for text in texts)
     return re.sub(r"^-|[.,]\d+$|[^\W_]", "", texts[0]) + str(decimals)
+
+
+def _spelling_of_column(times: pa.Array) -> str:
+    is_typed = pa.types.is_timestamp(times.type) or pa.types.is_integer(times.type)
+    spelling = str(times.type) if is_typed else spelling_of(as_texts(times[:RUN]).to_pylist())
+    return _ISO * are_iso(times) + spelling
 
 
 def _most_marks(cells: np.ndarray) -> int:

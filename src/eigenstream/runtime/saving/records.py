@@ -1,7 +1,7 @@
 """The records of learnt files, in the store beside the model."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import fields
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -43,23 +43,17 @@ class Records:
     def save(self, bookmarks: list[Bookmark]) -> None:
         """Store the records that have changed."""
         held = {name for stored in self._stored.values() for name in stored.segments}
-        new: dict[str, _Stored] = {}
-
-        def items() -> Iterator[tuple[str, Any]]:
-            for key, record in changed.items():
-                packed, segments = _packed(record)
-                new[key] = _Stored(record, list(segments))
-                yield f"files/{key}/", packed
-                yield from ((f"hashes/{n}/", segments[n]) for n in segments if n not in held)
-
-        records = {own.identity: own.record for own in bookmarks if own.record}
-        changed = {
-            key: record
-            for key, record in records.items()
-            if key not in self._stored or self._stored[key].record is not record
-        }
-        if changed:
-            self._store.write(items())
+        new, items = dict[str, _Stored](), list[tuple[str, Any]]()
+        for bookmark in bookmarks:
+            key, record = bookmark.identity, bookmark.record
+            if record is None or (key in self._stored and self._stored[key].record is record):
+                continue
+            packed, segments = _packed(record)
+            new[key] = _Stored(record, list(segments))
+            items.append((f"files/{key}/", packed))
+            items += [(f"hashes/{name}/", segments[name]) for name in segments if name not in held]
+        if items:
+            self._store.write(items)
             self._stored |= new
 
     def keep_only(self, identities: Iterable[str]) -> set[str]:
